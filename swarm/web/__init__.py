@@ -1,0 +1,1 @@
+"""URLs, links, robots.txt, sitemaps and HTTP. Knows of no swarm."""

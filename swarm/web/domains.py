@@ -1,0 +1,33 @@
+"""Registrable domains, by the Public Suffix List."""
+
+from functools import cache, lru_cache
+from hashlib import sha256
+from pathlib import Path
+
+from publicsuffixlist import PSLFILE, PublicSuffixList
+
+# About 15 MB when full; a miss costs only a few microseconds.
+_CACHED_HOSTS = 2**16
+
+
+@lru_cache(maxsize=_CACHED_HOSTS)
+def domain_of(host: str) -> str:
+    """The registrable domain of a normalised host. An IP literal or a bare suffix is its own."""
+    name = host.removesuffix(".") or host
+    # The URL standard lets only an IPv4 address end in a number.
+    if name.startswith("[") or name.rpartition(".")[2].isdigit():
+        return name
+    return _suffix_list().privatesuffix(name) or name
+
+
+@cache
+def suffix_list_digest() -> str:
+    """Names the list in use: agents whose lists differ disagree on who owns a host."""
+    lines = (line.strip() for line in Path(PSLFILE).read_bytes().splitlines())
+    rules = sorted(line for line in lines if line and not line.startswith(b"//"))
+    return sha256(b"\n".join(rules)).hexdigest()[:16]
+
+
+@cache
+def _suffix_list() -> PublicSuffixList:
+    return PublicSuffixList()

@@ -1,0 +1,116 @@
+"""URLs as a browser reads them (the WHATWG URL Standard), in the one spelling that we store.
+
+A normalised URL is ASCII and http(s), has no fragment and no userinfo, and is at most
+`MAX_URL_CHARS` long. Normalising it again changes nothing.
+"""
+
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+from ada_url import join_url
+
+# nginx and Apache refuse a longer request line by default.
+MAX_URL_CHARS = 8192
+# The longest name that DNS can hold, with its final dot.
+MAX_HOST_CHARS = 254
+
+# A reference that the standard copies as it stands, unless it has a dot segment. Most links are
+# such, and this match costs a fifth of a parse. "%" is let through only if it spells no dot.
+_PLAIN = re.compile(
+    r"(https?://[a-z0-9.:-]++(?=/))?+((?:[\w/.?=&~!$()*+,;:@-]++|%(?!2[eE]))++)(?:#|\Z)", re.ASCII
+)
+
+# Names that mean a session and nothing else. "sid" is as often a story or a shop, so it and its
+# like count only with a value that looks like a token.
+_SESSION_PARAMETER = re.compile(
+    r"(?:phpsessid|jsessionid|aspsessionid[a-z]*|oscsid|zenid|cfid|cftoken)=.*"
+    r"|(?:sid|sessid|session_?id)=[a-z0-9]{24,}",
+    re.IGNORECASE,
+)
+_SESSION_IN_PATH = re.compile(r";jsessionid=[^/;]*|/\(S\([a-z0-9]{24}\)\)(?=/)", re.IGNORECASE)
+
+
+def normalise(reference: str, base: str | None = None) -> str | None:
+    """The URL that `reference` names on the page at `base`, or None if we cannot fetch it."""
+    try:
+        url = join_url(reference if base is None else base, reference)
+    except ValueError:
+        return None
+    if not url.startswith(("https://", "http://")):
+        return None
+    url = url.partition("#")[0]
+    if "@" in url:
+        scheme, _, authority, path = url.split("/", 3)
+        url = f"{scheme}//{authority.rpartition('@')[2]}/{path}"
+    if len(url) > MAX_HOST_CHARS and (
+        len(url) > MAX_URL_CHARS or len(split(url)[1]) > MAX_HOST_CHARS
+    ):
+        return None
+    return url
+
+
+def resolver(base: str) -> Callable[[str], str | None]:
+    """A quicker `normalise` for many references on one page. `base` is normalised."""
+    own_origin = base[: base.index("/", 8)]
+    folder = base[: base.partition("?")[0].rindex("/") + 1]
+    match = _PLAIN.match
+
+    def resolve(reference: str) -> str | None:
+        plain = match(reference)
+        if plain is None:
+            return normalise(reference, base)
+        origin, rest = plain.groups()
+        if "/." in rest:
+            return normalise(reference, base)
+        if origin:
+            root = _normal_origin(origin)
+            if root is None:
+                return None
+            url = root + rest
+        elif rest[0] == "/" and rest[:2] != "//":
+            url = own_origin + rest
+        elif rest[0] not in "/.?" and ":" not in rest:
+            url = folder + rest
+        else:
+            return normalise(reference, base)
+        return url if len(url) <= MAX_URL_CHARS else None
+
+    return resolve
+
+
+def _normal_origin(origin: str) -> str | None:
+    # A page may name an origin of megabytes, which the cache must not keep.
+    parse = _parse_origin if len(origin) <= MAX_HOST_CHARS else _parse_origin.__wrapped__
+    return parse(origin)
+
+
+@lru_cache(maxsize=4096)
+def _parse_origin(origin: str) -> str | None:
+    url = normalise(origin)
+    return url and url[:-1]
+
+
+def split(url: str) -> tuple[str, str, str]:
+    """The origin, host and request target of a normalised URL. An IPv6 host keeps its brackets."""
+    slash = url.index("/", 8)
+    host = url[8 if url[4] == "s" else 7 : slash]
+    if ":" in host and host[-1] != "]":
+        host = host.rpartition(":")[0]
+    return url[:slash], host, url[slash:]
+
+
+def duplicate_key(url: str) -> str:
+    """A normalised URL less its session ids; the same object when it has none."""
+    if "=" not in url and "(" not in url:
+        return url
+    lower = url.lower()
+    if "id" not in lower and "cftoken" not in lower and "(s(" not in lower:
+        return url
+    path, mark, query = url.partition("?")
+    slash = path.index("/", 8)
+    kept = [part for part in query.split("&") if not _SESSION_PARAMETER.fullmatch(part)]
+    key = path[:slash] + _SESSION_IN_PATH.sub("", path[slash:])
+    if kept:
+        key += mark + "&".join(kept)
+    return url if key == url else key
