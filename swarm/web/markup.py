@@ -1,0 +1,158 @@
+"""Finds the tags and the text of an HTML page, by the HTML Standard's tokenizer rules.
+
+No tree and no stack of open elements is kept, so nesting costs nothing, and every pattern here
+takes whatever it starts on to its end, or to the end of the page, so time is linear. Tags that
+can hold no link are passed over inside one match, which makes this twice as fast as a C parser
+that calls Python for each tag.
+"""
+
+import html
+import re
+from collections.abc import Collection, Iterator
+from html.entities import html5
+from typing import NamedTuple
+
+
+class Tag(NamedTuple):
+    """A start tag. `text` is the content of an element, such as `style`, that holds no markup."""
+
+    name: str
+    attributes: dict[str, str]
+    text: str
+
+
+def any_run(*choices: str) -> str:
+    """A pattern for any number of `choices`, which never backtracks and needs no memory."""
+    # Before Python 3.11.5, such a loop loses its place unless its last choice fails at once.
+    return f"(?:{'|'.join(choices)}|(?!))*+"
+
+
+_FLAGS = re.ASCII | re.DOTALL
+_SPACE = r"\t\n\f\r "
+_NAME_END = rf"(?=[{_SPACE}/>])"
+_TAG_NAME = rf"[a-zA-Z][^{_SPACE}/>]*+"
+_KEY = rf"[^{_SPACE}/>][^{_SPACE}/>=]*+"
+_EQUALS = rf"[{_SPACE}]*+=[{_SPACE}]*+"
+_VALUE = rf"""(?:"[^"]*+"?|'[^']*+'?|[^{_SPACE}>]*+)"""
+_ATTRIBUTE = rf"{_KEY}(?:{_EQUALS}{_VALUE})?"
+_ATTRIBUTES = any_run(rf"[{_SPACE}/]++", _ATTRIBUTE)
+_COMMENT = r"<!--(?:-?>|.*?(?:--!?>|\Z))|<(?:[!?]|/(?![a-zA-Z]))[^>]*+>?"
+_LONE_BRACKET = r"<(?![a-zA-Z/!?])"
+
+_PAIRS = re.compile(rf"({_KEY})(?:{_EQUALS}({_VALUE}))?", _FLAGS)
+_TEXT_THEN_TAG = re.compile(
+    rf"({any_run('[^<]++', _LONE_BRACKET)})(?:{_COMMENT}|<(/?{_TAG_NAME})({_ATTRIBUTES})>?|\Z)",
+    _FLAGS,
+)
+_ENTITY = re.compile(r"&(?:#0*([0-9]+);?|#[xX][0-9a-fA-F]+;?|([a-zA-Z0-9]+[;=]?))")
+
+# Inside "<!--", a script may write another whole script, whose end tag does not end the first.
+_NOT_SCRIPT_END = rf"<(?!/script{_NAME_END})"
+_INNER_SCRIPT = rf"<script{_NAME_END}{any_run('[^<-]++', '-(?!->)', _NOT_SCRIPT_END)}(?:</script)?"
+_SCRIPT_COMMENT = "<!(?=--)" + any_run("[^<-]++", "-(?!->)", _INNER_SCRIPT, _NOT_SCRIPT_END)
+
+# Browsers also hide what is in noscript, noframes and iframe, which is meant for clients like us.
+_RAW_TEXT = {
+    name: re.compile(any_run("[^<]++", *extra, rf"<(?!/{name}{_NAME_END})"), _FLAGS | re.IGNORECASE)
+    for name, *extra in [
+        ("script", _SCRIPT_COMMENT),
+        ("style",),
+        ("textarea",),
+        ("title",),
+        ("xmp",),
+    ]
+}
+
+
+class TagFinder:
+    """Finds the start tags that have one of the given names, or one of the given attributes."""
+
+    def __init__(self, names: Collection[str], attributes: Collection[str]) -> None:
+        wanted_name = rf"(?i:{'|'.join(sorted({*names, *_RAW_TEXT}))}){_NAME_END}"
+        wanted_key = rf"(?i:{'|'.join(attributes)})[{_SPACE}=]"
+        usual = any_run(r' (?:class|id|title|rel|target)="[^"]*+"')
+        unwanted = any_run(
+            "[^<]++",
+            # The next two only take the commonest tags sooner than the general rules below.
+            "</[a-z0-9]++>",
+            f"<(?:span|div|p|li|td|tr|code|ul|dt|dd|em|strong|br){usual}>",
+            f"<(?!{wanted_name}){_TAG_NAME}"
+            + any_run(rf"[{_SPACE}/]++", f"(?!{wanted_key}){_ATTRIBUTE}")
+            + ">",
+            f"</{_TAG_NAME}{_ATTRIBUTES}>?",
+            _COMMENT,
+            _LONE_BRACKET,
+        )
+        anchor = rf'<a{usual} href="([^"\0]*+)"{usual}>'
+        self._next = re.compile(
+            f"{unwanted}(?:{anchor}|<({_TAG_NAME})({_ATTRIBUTES})>)", _FLAGS
+        ).match
+
+    def find(self, page: str) -> Iterator[Tag | str]:
+        """The tags in order. A plain `<a href>`, by far the commonest, comes as its href alone."""
+        position = 0
+        while match := self._next(page, position):
+            position = match.end()
+            href, name, source = match.groups()
+            if name is None:
+                yield unescape_attribute(href) if "&" in href else href
+            else:
+                name = name.lower()
+                text = _raw_text(name, source, page, position)
+                position += len(text)
+                yield Tag(name, parse_attributes(source), text)
+
+
+def text_runs(page: str) -> Iterator[tuple[str, str]]:
+    """Each run of text, with the name of the tag after it: "p", "/p", or "" if there is none."""
+    position = 0
+    while position < len(page) and (match := _TEXT_THEN_TAG.match(page, position)):
+        text, name, source = match.groups("")
+        name = name.lower()
+        yield _unescape_text(text), name
+        raw = _raw_text(name, source, page, match.end())
+        position = match.end() + len(raw)
+        if raw and name not in ("script", "style"):
+            yield _unescape_text(raw), ""
+
+
+def _raw_text(name: str, attributes: str, page: str, start: int) -> str:
+    # In XHTML and SVG "<script/>" is a whole element, and must not swallow the page.
+    if name not in _RAW_TEXT or attributes.endswith("/"):
+        return ""
+    match = _RAW_TEXT[name].match(page, start)
+    return match[0] if match else ""
+
+
+def parse_attributes(source: str) -> dict[str, str]:
+    """The attributes in what follows a tag's name. Of two with one name the first counts."""
+    attributes: dict[str, str] = {}
+    for pair in _PAIRS.finditer(source.replace("\0", "\ufffd")):
+        key, value = pair.groups("")
+        if value.startswith(('"', "'")):
+            value = value[1:-1]
+        attributes.setdefault(key.lower(), unescape_attribute(value) if "&" in value else value)
+    return attributes
+
+
+def unescape_attribute(value: str) -> str:
+    """Unlike `html.unescape`, which is for text, this leaves `&copy=1` and `&region` alone."""
+    if value.count("&") == value.count("&amp;"):
+        return value.replace("&amp;", "&")
+    return _ENTITY.sub(_character, value)
+
+
+def _unescape_text(text: str) -> str:
+    if "&" not in text:
+        return text
+    return _ENTITY.sub(
+        lambda match: html.unescape(match[0]) if match[2] else _character(match), text
+    )
+
+
+def _character(entity: re.Match[str]) -> str:
+    decimal, name = entity.groups()
+    if name:
+        return html5.get(name, entity[0])
+    # Eight digits are already past Unicode, and `int` raises an error for thousands.
+    return html.unescape(f"&#{decimal[:8]};" if decimal else entity[0])

@@ -1,0 +1,42 @@
+"""URL shapes that no real site has, but that a faulty link makes without end."""
+
+import re
+
+# Deep source trees reach about 20 folders.
+MAX_SEGMENTS = 32
+# Search forms and analytics tags reach about 40.
+MAX_PARAMETERS = 64
+# Segments, or name=value pairs, that repeat an earlier one. A source tree such as
+# /x/x/tree/main/x/src/main/java/x has four. Numbers are not counted: dates and ids repeat them.
+MAX_REPEATS = 5
+
+# A link that quotes the page's own URL, such as ?next=, escapes it once more each time. Real
+# sign-in chains go three deep; this is five.
+_ESCAPED_AGAIN = re.compile(r"%(?:25){4}|(?:amp(?:;|%3B)){4}", re.IGNORECASE)
+
+
+def trap_in(url: str) -> str | None:
+    """Why a normalised URL looks like a crawler trap, or None if it does not."""
+    if "?" not in url and url.count("/") <= MAX_REPEATS + 3 and "%25" not in url:
+        return None
+    path, _, query = url.partition("?")
+    segments = path.split("/")[3:]
+    if len(segments) > MAX_SEGMENTS:
+        return "too many path segments"
+    if _repeats_too_often(segments):
+        return "repeating path segments"
+    parameters = query.split("&")
+    if len(parameters) > MAX_PARAMETERS:
+        return "too many query parameters"
+    if _repeats_too_often(parameters) or query.count("?") > MAX_REPEATS:
+        return "repeating query parameters"
+    if ("%25" in url or "amp" in query) and _ESCAPED_AGAIN.search(url):
+        return "repeated escaping"
+    return None
+
+
+def _repeats_too_often(parts: list[str]) -> bool:
+    if len(parts) <= MAX_REPEATS + 1:
+        return False
+    words = [part for part in parts if not part.isdigit()]
+    return len(words) - len(set(words)) > MAX_REPEATS
