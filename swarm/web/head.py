@@ -1,0 +1,45 @@
+"""Reads a response's status line and headers, as tolerantly as a browser."""
+
+import re
+
+_STATUS_LINE = re.compile(r"\s*HTTP/(\d(?:\.\d)?)[ \t]+(\d{3})(?!\d)", re.IGNORECASE | re.ASCII)
+
+
+class Head:
+    """Any bytes make a head; one with no status line has status 0.
+
+    Names are lower case, and text has one character for each byte.
+    """
+
+    __slots__ = ("fields", "raw", "status", "version")
+
+    def __init__(self, raw: bytes) -> None:
+        self.raw = raw
+        first, *lines = raw.decode("latin-1").lstrip().split("\n")
+        match = _STATUS_LINE.match(first)
+        self.version: str = match[1] if match else ""
+        self.status = int(match[2]) if match else 0
+        self.fields: dict[str, list[str]] = {}
+        values: list[str] = []
+        for line in lines:
+            if line[:1] in " \t":
+                if values and (folded := line.strip(" \t\r")):
+                    values[-1] += " " + folded
+                continue
+            name, colon, value = line.partition(":")
+            if colon:
+                values = self.fields.setdefault(name.rstrip(" \t").lower(), [])
+                values.append(value.strip(" \t\r"))
+            else:
+                values = []
+
+    def tokens(self, name: str) -> list[str]:
+        """The lower-case items of a header that is a list."""
+        values = self.fields.get(name)
+        if values is None:
+            return []
+        return [word for item in ",".join(values).lower().split(",") if (word := item.strip(" \t"))]
+
+    @property
+    def chunked(self) -> bool:
+        return "chunked" in self.tokens("transfer-encoding")
