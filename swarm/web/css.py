@@ -14,13 +14,15 @@ _STRING = "|".join(
 )
 _COMMENT = r"/\*.*?(?:\*/|\Z)"
 _UNQUOTED = any_run(rf"""[^{_SPACE}"'()\\]++""", _ESCAPE)
+_BAD_URL = any_run(r"[^)\\]++", _ESCAPE) + r"\)?"
 
 # The leading look-ahead spares most characters the choices that follow it.
 _TOKEN = re.compile(
     r"""(?=[/"'\\@ui()])(?:"""
     rf"{_COMMENT}|{_ESCAPE}|@namespace[^;]*+"
     rf"|(?<![\w-])url\([{_SPACE}]*+"
-    rf"(?:(?P<quoted>{_STRING})(?:[{_SPACE}]*+\))?|(?P<bare>{_UNQUOTED})[{_SPACE}]*+(?:\)|\Z))"
+    rf"(?:(?P<quoted>{_STRING})(?:[{_SPACE}]*+\))?|(?P<bare>{_UNQUOTED})[{_SPACE}]*+(?:\)|\Z)"
+    rf"|{_BAD_URL})"
     rf"|@import{any_run(f'[{_SPACE}]++', _COMMENT)}(?P<imported>{_STRING})?"
     rf"|(?P<string>{_STRING})|(?P<images>image-set\()|(?P<open>\()|(?P<close>\)))",
     re.IGNORECASE | re.DOTALL | re.ASCII,

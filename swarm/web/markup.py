@@ -10,7 +10,11 @@ import html
 import re
 from collections.abc import Collection, Iterator
 from html.entities import html5
+from itertools import islice
 from typing import NamedTuple
+
+# Read from one tag. Real tags have a few dozen at most.
+MAX_ATTRIBUTES = 1000
 
 
 class Tag(NamedTuple):
@@ -127,7 +131,7 @@ def _raw_text(name: str, attributes: str, page: str, start: int) -> str:
 def parse_attributes(source: str) -> dict[str, str]:
     """The attributes in what follows a tag's name. Of two with one name the first counts."""
     attributes: dict[str, str] = {}
-    for pair in _PAIRS.finditer(source.replace("\0", "\ufffd")):
+    for pair in islice(_PAIRS.finditer(source.replace("\0", "\ufffd")), MAX_ATTRIBUTES):
         key, value = pair.groups("")
         if value.startswith(('"', "'")):
             value = value[1:-1]

@@ -25,7 +25,7 @@ _LINE = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _TOKEN = re.compile(r"[A-Za-z0-9_-]+")
-_SECONDS = re.compile(r"(\d+[.,]?\d*|\.\d+) ?(?:s|secs?|seconds?)?", re.ASCII | re.IGNORECASE)
+_SECONDS = re.compile(r"(\d++[.,]?\d*+|\.\d++) ?(?:s|secs?|seconds?)?", re.ASCII | re.IGNORECASE)
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 # "*" and "$" are escaped too, which is how a rule names them literally; "'", as browsers do.
 _RESPELT = re.compile(r"%[0-9a-fA-F]{2}|[^A-Za-z0-9._~:/?\[\]@!&()+,;=-]")

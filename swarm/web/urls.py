@@ -34,7 +34,7 @@ _SESSION_IN_PATH = re.compile(r";jsessionid=[^/;]*|/\(S\([a-z0-9]{24}\)\)(?=/)",
 def normalise(reference: str, base: str | None = None) -> str | None:
     """The URL that `reference` names on the page at `base`, or None if we cannot fetch it."""
     try:
-        url = join_url(reference if base is None else base, reference)
+        url = join_url(base or "about:blank", reference)
     except ValueError:
         return None
     if not url.startswith(("https://", "http://")):

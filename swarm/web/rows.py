@@ -1,0 +1,112 @@
+"""Splits a seed list into rows of cells, whether it is one URL a line or a spreadsheet's table."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from typing import BinaryIO
+
+import webencodings
+
+from swarm.errors import UsageError
+
+# Room for the longest URL and many other columns.
+MAX_LINE_CHARS = 2**16
+# A quote that is still open after so many lines is a stray one, and must not swallow the list.
+MAX_CELL_LINES = 20
+
+_CHUNK_BYTES = 2**16
+_LINE_END = re.compile(r"\r\n|\r|\n")
+# gzip, zip (as .xlsx and .ods are), bzip2, zstd, xz, PDF and .xls, once decoded as UTF-8.
+_NOT_TEXT = re.compile("\x1f\ufffd|PK\x03\x04|BZh\\d|\\(\ufffd/\ufffd|\ufffd7zXZ|%PDF-|\ufffd+\x11")
+_DELIMITERS = "\t,;|"
+_QUOTED = re.compile(r'"[^"]*+"')
+_IGNORED = re.compile(r'[\s\x1a\ufeff]*+(?:#(?![,;\t]\w)|sep=.$|[\s\x1a,;|"]*+$)')
+# A comma or semicolon in a path or query belongs to the URL, unless it ends the line or stands
+# between a slash and a number.
+_LONE_URL = re.compile(
+    r"(?:(?:\d++[.):]?|[-*•]) ++)?"
+    r'(?!\S*/[,;]\d++(?!\S))(?:\w++://)?+[^\s,;|"/?]++(?:[/?][^\s"]*+(?<![,;]))?(?:\s++#.*)?\s*+'
+)
+
+
+class Rows:
+    """Yields each row's line number and its cells. A line that is too long has no cells."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._lines = enumerate(_lines(stream), 1)
+        self._ahead: deque[tuple[int, str]] = deque()
+        self._delimiter = ","
+        self._columns = 0
+        self._marks_after_url = -1  # Delimiters in the last row, if it began with a URL.
+
+    def expect_columns(self, count: int) -> None:
+        """Says that the last row was a header, so that those to come are split as it was."""
+        self._columns = count
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        while entry := self._ahead.popleft() if self._ahead else next(self._lines, None):
+            number, line = entry
+            if len(line) > MAX_LINE_CHARS:
+                yield number, []
+            elif not _IGNORED.match(line):
+                yield number, [cell.strip() for cell in self._cells(line.lstrip(" \ufeff"))]
+
+    def _cells(self, line: str) -> list[str]:
+        marks = line.count(self._delimiter)
+        in_table = marks > 0 and (self._columns > 1 or marks == self._marks_after_url)
+        if not in_table:
+            if _LONE_URL.fullmatch(line):
+                return [line]
+            self._delimiter = _delimiter_of(line) or self._delimiter
+        if '"' in line:
+            return self._quoted_cells(line)
+        cells = line.split(self._delimiter)
+        if len(cells) > 1:
+            self._marks_after_url = len(cells) - 1 if "://" in cells[0] and cells[-1] else -1
+        # Ranked lists do not quote, so in "7,a.test/x,y" the rest of the line is the URL.
+        if self._columns < 3 and len(cells) > 2:
+            first, _, rest = line.partition(self._delimiter)
+            if first.isdigit() and _LONE_URL.fullmatch(rest):
+                return [first, rest]
+        return cells
+
+    def _quoted_cells(self, line: str) -> list[str]:
+        lines = [line]
+        if line.count('"') % 2:
+            self._ahead.extend(islice(self._lines, MAX_CELL_LINES - len(self._ahead)))
+            lines += ("\n" + text for _, text in self._ahead)
+        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True, strict=True)
+        try:
+            cells = next(reader)
+        except csv.Error:
+            return line.split(self._delimiter)
+        for _ in range(reader.line_num - 1):
+            self._ahead.popleft()
+        return cells
+
+
+def _delimiter_of(line: str) -> str | None:
+    """A tab if there is one, since no URL holds it; otherwise the first outside quotes."""
+    line = _QUOTED.sub("", line) if '"' in line else line
+    if "\t" in line:
+        return "\t"
+    return min((mark for mark in _DELIMITERS if mark in line), key=line.index, default=None)
+
+
+def _lines(stream: BinaryIO) -> Iterator[str]:
+    """Of a line past `MAX_LINE_CHARS`, only enough is kept to show that it is."""
+    chunks, _ = webencodings.iter_decode(iter(partial(stream.read, _CHUNK_BYTES), b""), "utf-8")
+    rest, first, after_return = "", True, False
+    for chunk in chunks:
+        text = rest + (chunk.removeprefix("\n") if after_return else chunk)
+        if first and _NOT_TEXT.match(text):
+            raise UsageError("the seed list is not text: unpack it, or save it as CSV")
+        after_return = chunk.endswith("\r")
+        *lines, rest = _LINE_END.split(text)
+        rest = rest[: MAX_LINE_CHARS + 1]
+        first = first and not lines
+        yield from lines
+    yield rest

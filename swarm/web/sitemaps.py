@@ -1,0 +1,179 @@
+"""The URLs in a sitemap: XML, an index of others, a text list, RSS or Atom, gzipped or not."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from itertools import chain, islice
+from typing import NamedTuple
+
+import webencodings
+from isal import isal_zlib
+from isal.igzip_lib import IsalError
+from w3lib.encoding import html_body_declared_encoding
+
+from swarm.web.links import Kind
+from swarm.web.markup import parse_attributes
+from swarm.web.response import Response
+from swarm.web.urls import MAX_URL_CHARS, normalise
+from swarm.web.xmlscan import UNKNOWN, scan
+
+# The protocol allows 50 MB unpacked and 50,000 URLs a file, and real files overshoot both.
+MAX_SITEMAP_BYTES = 100 * 2**20
+MAX_SITEMAP_ENTRIES = 500_000
+MAX_CHILD_SITEMAPS = 50_000
+
+_BLOCK_BYTES = 2**17
+# Enough for a declaration, a style sheet and a generator's comment before the root.
+_SNIFFED_BYTES = 4096
+# The longest URL, with room for the indentation around it.
+_MAX_FIELD_CHARS = 2 * MAX_URL_CHARS
+
+_ROOTS = frozenset({"urlset", "sitemapindex", "rss", "feed", "RDF"})
+_RECORDS = {"url": Kind.PAGE, "sitemap": Kind.SITEMAP, "item": Kind.PAGE, "entry": Kind.PAGE}
+_DATES = ("lastmod", "updated", "pubDate", "published")
+_FIELDS = frozenset({"", "loc", "link", "guid", *_DATES})
+_ABSOLUTE = re.compile(r"\s*+https?://", re.IGNORECASE)
+_LINE_END = re.compile(r"[\r\n]+")
+
+
+class Entry(NamedTuple):
+    """A page or a further sitemap, with when it last changed (Unix time) if the file says."""
+
+    url: str
+    kind: Kind
+    modified: float | None
+
+
+def entries(response: Response) -> Iterator[Entry]:
+    """Streams what a sitemap lists, up to the limits. A faulty file gives what can be read."""
+    start, chunks = _open(response, MAX_SITEMAP_BYTES)
+    found = _xml_entries(chunks, response.url) if start.startswith("<") else _listed(chunks)
+    children = {hash(response.url)}
+    for entry in islice(found, MAX_SITEMAP_ENTRIES):
+        if entry.kind is Kind.SITEMAP:
+            if hash(entry.url) in children or len(children) > MAX_CHILD_SITEMAPS:
+                continue
+            children.add(hash(entry.url))
+        yield entry
+
+
+def is_sitemap(response: Response) -> bool:
+    """Judges by the first bytes, since servers give sitemaps all sorts of media types."""
+    start, _ = _open(response, _SNIFFED_BYTES)
+    if start.startswith("<"):
+        root = next((name for name, _ in scan([start]) if name), "")
+        return root.rpartition(":")[2] in _ROOTS
+    words = start.split()
+    return bool(words) and all(map(_ABSOLUTE.match, words[:-1] or words))
+
+
+def _open(response: Response, limit: int) -> tuple[str, Iterator[str]]:
+    """The first text that is not blank, and all the text."""
+    if not 200 <= response.status < 300:
+        return "", iter(())
+    blocks = _blocks(response.decoded(limit))
+    first = next(blocks, b"")
+    if first.startswith(b"\x1f\x8b"):
+        blocks = _blocks(_gunzip(chain([first], blocks), limit))
+        first = next(blocks, b"")
+    label = html_body_declared_encoding(first) or "utf-8"
+    encoding = webencodings.lookup(label) or webencodings.UTF8
+    chunks, _ = webencodings.iter_decode(chain([first], blocks), encoding)
+    start = next(filter(None, (chunk.lstrip("\ufeff \t\r\n") for chunk in chunks)), "")
+    return start, chain([start], chunks)
+
+
+def _blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes in blocks of one size, however they came."""
+    held = bytearray()
+    for piece in pieces:
+        held += piece
+        while len(held) >= _BLOCK_BYTES:
+            yield bytes(held[:_BLOCK_BYTES])
+            del held[:_BLOCK_BYTES]
+    yield bytes(held)
+
+
+def _gunzip(blocks: Iterable[bytes], limit: int) -> Iterator[bytes]:
+    """Unpacks member after member, until `limit` bytes or until what follows is not gzip."""
+    inflater = isal_zlib.decompressobj(wbits=31)
+    for data in blocks:
+        while limit > 0:
+            try:
+                piece = inflater.decompress(data, min(limit, _BLOCK_BYTES))
+            except IsalError:
+                return
+            limit -= len(piece)
+            yield piece
+            data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+            if inflater.eof:
+                inflater = isal_zlib.decompressobj(wbits=31)
+            if not data and not piece:
+                break
+
+
+def _listed(chunks: Iterable[str]) -> Iterator[Entry]:
+    rest = ""
+    for chunk in chain(chunks, "\n"):
+        *lines, rest = _LINE_END.split(rest + chunk)
+        rest = rest[:_MAX_FIELD_CHARS]
+        for line in lines:
+            if _ABSOLUTE.match(line) and (url := normalise(line)):
+                yield Entry(url, Kind.PAGE, None)
+
+
+def _xml_entries(chunks: Iterable[str], base: str) -> Iterator[Entry]:
+    for kind, fields in _records(chunks):
+        reference = (fields.get("loc") or fields.get("link", "")).strip()
+        if not reference:
+            # An RSS item may have only a permalink, and a careless index a URL with no <loc>.
+            other = fields.get("" if kind is Kind.SITEMAP else "guid", "")
+            reference = other if _ABSOLUTE.match(other) else ""
+        if reference and UNKNOWN not in reference and (url := normalise(reference, base)):
+            date = next(filter(None, map(fields.get, _DATES)), None)
+            yield Entry(url, kind, _timestamp(date.strip()) if date else None)
+
+
+def _records(chunks: Iterable[str]) -> Iterator[tuple[Kind, dict[str, str]]]:
+    """Each record's fields by name; "" is the text that stands in the record itself."""
+    record = prefix = ""
+    field: str | None = None
+    fields: dict[str, str] = {}
+    for name, value in scan(chunks):
+        if not name:
+            if field is not None and len(fields[field]) <= _MAX_FIELD_CHARS:
+                fields[field] += value
+        elif record and name[0] == "/":
+            field = None
+            if name[1:] == record:
+                yield _RECORDS[record.removeprefix(prefix)], fields
+                record = ""
+        elif (not record or name == record) and (local := name.rpartition(":")[2]) in _RECORDS:
+            if record:  # The last one was never closed.
+                yield _RECORDS[local], fields
+            record, prefix = name, name.removesuffix(local)
+            field, fields = "", {"": ""}
+        elif record:
+            # Only a name with the record's own prefix counts: <image:loc> is not <loc>.
+            field = name.removeprefix(prefix)
+            if field not in _FIELDS or field in fields:
+                field = None
+            elif field == "link" and "href" in (attributes := parse_attributes(value)):
+                if attributes.get("rel", "alternate") == "alternate":
+                    fields[field] = attributes["href"]
+                field = None
+            else:
+                fields[field] = ""
+
+
+def _timestamp(text: str) -> float | None:
+    """Reads the W3C dates of sitemaps and Atom, which may stop at the year or month, and RSS's."""
+    try:
+        if text[:4].isdigit():
+            moment = datetime.fromisoformat(text + "-01-01"[len(text) - 4 :])
+        else:
+            moment = parsedate_to_datetime(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None
