@@ -1,0 +1,87 @@
+"""The seam between the archive and the file system.
+
+Every lasting change to an archive folder is one of these calls, so the lab can drop
+what was never synced, as a power cut does.
+"""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO, TypeVar, TypeVarTuple
+
+import trio
+
+Arguments = TypeVarTuple("Arguments")
+Result = TypeVar("Result")
+
+# Each step of the write path, and what recovery does after a crash there.
+CRASH_POINTS = {
+    "rotate": "A new file has no record yet: it is removed, and the one before it goes on.",
+    "append": "Records are written but not synced: they are cut off and fetched again.",
+    "fsync": "Records are synced but not committed: they are cut off and fetched again.",
+    "commit": "The state names the records: they stay, and unsent links go out.",
+    "acknowledge": "The links are on disk: a batch that comes again changes nothing.",
+    "index": "An index is written but not in place: it is removed and written again.",
+    "seal": "An index is in place and its file still open: sealing is done again.",
+    "tidy": "A file is sealed and its unsorted index lines remain: they are removed.",
+    "hand-over": "The old owner still holds the range: it is sent again and merged.",
+}
+
+
+class Disk:
+    """The real disk. With `durable=False` nothing is synced, for state that is thrown away."""
+
+    def __init__(self, durable: bool = True) -> None:
+        self.durable = durable
+
+    async def run(self, function: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
+        """Calls a blocking function off the event loop. Cancellation waits for it."""
+        return await trio.to_thread.run_sync(function, *args)
+
+    def open(self, path: Path) -> BinaryIO:
+        """Opens a file to append to, creating it if need be."""
+        return path.open("ab")
+
+    def truncate(self, file: BinaryIO, length: int) -> None:
+        file.truncate(length)
+        file.seek(length)
+
+    def sync(self, file: BinaryIO) -> None:
+        file.flush()
+        if self.durable:
+            _fsync(file.fileno())
+
+    def rename(self, old: Path, new: Path) -> None:
+        old.replace(new)
+
+    def remove(self, path: Path) -> None:
+        path.unlink(missing_ok=True)
+
+    def sync_folder(self, path: Path) -> None:
+        """Makes the folder's creations, renames and removals last."""
+        if self.durable:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                _fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def free_bytes(self, path: Path) -> int:
+        return shutil.disk_usage(path).free
+
+    def reach(self, point: str) -> None:
+        """Marks one of `CRASH_POINTS`. Only the lab acts on it."""
+
+
+def _fsync(descriptor: int) -> None:
+    # On macOS plain fsync stops at the drive's cache. Network shares refuse the full one.
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+        except OSError:
+            pass
+        else:
+            return
+    os.fsync(descriptor)

@@ -1,0 +1,70 @@
+"""What archive files are called, and where they are found."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from swarm.errors import UsageError
+
+OPEN = ".open"
+_ARCHIVE_SUFFIX = re.compile(r"\.w?arc(\.gz)?(\.open)?$", re.I)
+
+
+class Names:
+    """The paths that belong to one of an agent's WARC files."""
+
+    def __init__(self, folder: Path, agent: str, serial: int) -> None:
+        self.folder = folder
+        stem = _stem(agent, serial)
+        self.sealed = folder / f"{stem}.warc.gz"
+        self.open = folder / f"{stem}.warc.gz{OPEN}"
+        self.index = folder / f"{stem}.cdxj"
+        self.open_index = folder / f"{stem}.cdxj{OPEN}"
+        self.lines = folder / f"{stem}.lines{OPEN}"  # Index lines in the order of writing.
+
+
+def file_name(agent: str, serial: int) -> str:
+    """The name of a WARC file once it is sealed."""
+    return f"{_stem(agent, serial)}.warc.gz"
+
+
+def _stem(agent: str, serial: int) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", agent, re.A):
+        raise UsageError(f"{agent!r} cannot name a file: use letters, digits, '.', '-' and '_'.")
+    return f"{agent}-{serial:05d}"
+
+
+def serials(folder: Path, agent: str) -> list[int]:
+    """The serials under which the agent has left anything in the folder."""
+    ours = re.compile(
+        re.escape(agent) + r"-([0-9]{5,})\.(?:(?:warc\.gz|cdxj)(?:\.open)?|lines\.open)"
+    )
+    return sorted(
+        {int(name[1]) for path in folder.iterdir() if (name := ours.fullmatch(path.name))}
+    )
+
+
+def index_path(archive: Path) -> Path:
+    """Where the index of anyone's WARC or ARC file belongs."""
+    return archive.with_name(_ARCHIVE_SUFFIX.sub("", archive.name) + ".cdxj")
+
+
+def find_archives(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """Each file that is named, and each WARC or ARC file below a folder that is, once."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if path.is_dir():
+            files = sorted(filter(_is_archive, path.rglob("*")))
+        elif path.exists():
+            files = [path]
+        else:
+            raise UsageError(f"{str(path)!r} does not exist: name a crawl folder or a WARC file.")
+        for file in files:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def _is_archive(path: Path) -> bool:
+    # macOS leaves a "._" twin of each file on disks that are not its own.
+    return bool(_ARCHIVE_SUFFIX.search(path.name)) and path.name[:2] != "._" and path.is_file()

@@ -1,0 +1,39 @@
+"""Makes gzip members, and spends no time on what is compressed already."""
+
+import struct
+import zlib
+from collections.abc import Iterable, Iterator
+
+from isal import isal_zlib
+
+# Level 0 is faster but its fixed codes grow binary data by a fifth; 2 and 3 save under 1%.
+LEVEL = 1
+# Deflating runs at a tenth of the speed of storing, so it must save at least this share.
+LEAST_SAVING = 0.05
+SAMPLE_BYTES = 2048
+
+_GZIP = 31  # zlib's number for the gzip wrapper.
+_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
+
+
+def deflated(data: bytes) -> bytes:
+    """One whole member."""
+    return isal_zlib.compress(data, LEVEL, _GZIP)
+
+
+def worth_deflating(chunk: bytes) -> bool:
+    """Judges by the end of a body's first chunk, past the header that media files begin with."""
+    sample = chunk[-SAMPLE_BYTES:]
+    return len(sample) < SAMPLE_BYTES or len(deflated(sample)) < SAMPLE_BYTES * (1 - LEAST_SAVING)
+
+
+def streamed(chunks: Iterable[bytes], deflate: bool) -> Iterator[bytes]:
+    """One member, piece by piece. Only zlib can store, and only isal sums quickly."""
+    packer = isal_zlib.compressobj(LEVEL, wbits=-15) if deflate else zlib.compressobj(0, wbits=-15)
+    checksum = size = 0
+    yield _HEADER
+    for chunk in chunks:
+        checksum = isal_zlib.crc32(chunk, checksum)
+        size += len(chunk)
+        yield packer.compress(chunk)
+    yield packer.flush() + struct.pack("<II", checksum, size % 2**32)

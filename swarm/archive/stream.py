@@ -1,0 +1,129 @@
+"""An archive file's bytes, gzipped or not, read with a sense of place.
+
+A place is an offset in the file and a number of bytes to skip after inflating from there.
+The second is 0 unless records share a gzip member, as in a file gzipped as a whole.
+"""
+
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from isal import igzip_lib
+
+GZIP_MAGIC = b"\x1f\x8b\x08"
+READ_BYTES = 2**16
+# A gzip member can expand a thousandfold, so it is inflated this much at a time.
+PIECE_BYTES = 2**20
+
+
+class BrokenMember(Exception):
+    """A gzip member that cannot be inflated to its end."""
+
+    def __init__(self, offset: int, cut: bool) -> None:
+        self.offset, self.cut = offset, cut
+
+
+class Stream:
+    def __init__(self, file: BinaryIO, offset: int, gzipped: bool) -> None:
+        self._file, self.gzipped = file, gzipped
+        self.seek(offset)
+
+    def seek(self, offset: int) -> None:
+        self._file.seek(offset)
+        self._read_to = offset
+        self._raw = b""  # Read from the file and not yet given to an inflater.
+        self._inflater: igzip_lib.IgzipDecompressor | None = None
+        self._member = offset
+        self._piece, self._at = b"", 0
+        self._before = 0  # Bytes from `_member` to the start of the piece.
+
+    def place(self) -> tuple[int, int]:
+        """Where the next byte lies. After a member's last byte, that is the next member."""
+        if not self.gzipped:
+            return self._member + self._before + self._at, 0
+        if self._inflater is None and self._at == len(self._piece):
+            return self._read_to - len(self._raw), 0
+        return self._member, self._before + self._at
+
+    def peek(self, size: int) -> bytes:
+        """Up to `size` bytes, and none only at the end of the file."""
+        self._fill()
+        return self._piece[self._at : self._at + size]
+
+    def read(self, size: int) -> bytes:
+        """Up to `size` bytes, never from two members."""
+        data = self.peek(size)
+        self._at += len(data)
+        return data
+
+    def line(self, limit: int) -> bytes:
+        """Ends in a newline unless the limit or the end of the file came first."""
+        line = b""
+        while len(line) < limit and not line.endswith(b"\n") and self._fill():
+            stop = self._at + limit - len(line)
+            end = self._piece.find(b"\n", self._at, stop) + 1 or min(stop, len(self._piece))
+            line += self._piece[self._at : end]
+            self._at = end
+        return line
+
+    def skip_newlines(self) -> None:
+        """Stops at the end of a member, whose checksum has then been checked."""
+        while self._fill(next_member=False):
+            ahead = self._piece[self._at : self._at + 64]
+            rest = ahead.lstrip(b"\r\n")
+            self._at += len(ahead) - len(rest)
+            if rest:
+                return
+
+    def find_member(self, offset: int) -> bool:
+        """Goes to the next thing that begins like a gzip member, if there is one."""
+        for start, window in self._windows(offset):
+            if (found := window.find(GZIP_MAGIC)) >= 0:
+                self.seek(start + found)
+                return True
+        return False
+
+    def _windows(self, offset: int) -> Iterator[tuple[int, bytes]]:
+        while True:
+            self._file.seek(offset)
+            window = self._file.read(READ_BYTES)
+            if len(window) < len(GZIP_MAGIC):
+                return
+            yield offset, window
+            offset += len(window) - len(GZIP_MAGIC) + 1
+
+    def _fill(self, next_member: bool = True) -> bool:
+        while self._at == len(self._piece):
+            self._before += self._at
+            self._piece, self._at = b"", 0
+            if not self.gzipped:
+                self._piece = self._take()
+                return bool(self._piece)
+            if self._inflater is None:
+                if not next_member:
+                    return False
+                self._raw = self._take()
+                if not self._raw:
+                    return False
+                self._member, self._before = self._read_to - len(self._raw), 0
+                self._inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
+            self._inflate(self._inflater)
+        return True
+
+    def _inflate(self, inflater: igzip_lib.IgzipDecompressor) -> None:
+        raw = self._take() if inflater.needs_input else b""
+        starved = inflater.needs_input and not raw
+        try:
+            self._piece = inflater.decompress(raw, PIECE_BYTES)
+        except igzip_lib.IsalError:
+            raise BrokenMember(self._member, cut=False) from None
+        if inflater.eof:
+            self._raw, self._inflater = inflater.unused_data, None
+        elif starved and not self._piece:
+            raise BrokenMember(self._member, cut=True)
+
+    def _take(self) -> bytes:
+        raw, self._raw = self._raw, b""
+        if not raw:
+            raw = self._file.read(READ_BYTES)
+            self._read_to += len(raw)
+        return raw
