@@ -19,7 +19,7 @@ _BAD_URL = any_run(r"[^)\\]++", _ESCAPE) + r"\)?"
 # The leading look-ahead spares most characters the choices that follow it.
 _TOKEN = re.compile(
     r"""(?=[/"'\\@ui()])(?:"""
-    rf"{_COMMENT}|{_ESCAPE}|@namespace[^;]*+"
+    rf"{_COMMENT}|{_ESCAPE}[\w-]*+|@namespace[^;]*+"
     rf"|(?<![\w-])url\([{_SPACE}]*+"
     rf"(?:(?P<quoted>{_STRING})(?:[{_SPACE}]*+\))?|(?P<bare>{_UNQUOTED})[{_SPACE}]*+(?:\)|\Z)"
     rf"|{_BAD_URL})"

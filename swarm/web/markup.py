@@ -74,12 +74,13 @@ class TagFinder:
     def __init__(self, names: Collection[str], attributes: Collection[str]) -> None:
         wanted_name = rf"(?i:{'|'.join(sorted({*names, *_RAW_TEXT}))}){_NAME_END}"
         wanted_key = rf"(?i:{'|'.join(attributes)})[{_SPACE}=]"
-        usual = any_run(r' (?:class|id|title|rel|target)="[^"]*+"')
+        # Attributes in their usual spelling that are of no interest, on an anchor or a span.
+        usual = any_run(' class="[^"]*+"', f' (?!href|{"|".join(attributes)})[a-z-]++="[^"]*+"')
         unwanted = any_run(
+            # The first two only take the commonest tags sooner than the general rules below.
+            "</[a-z0-9]++>[^<]*+",
+            f"<(?:span|div|p|li|td|tr|code|ul|dt|dd|em|strong|br|a){usual}>[^<]*+",
             "[^<]++",
-            # The next two only take the commonest tags sooner than the general rules below.
-            "</[a-z0-9]++>",
-            f"<(?:span|div|p|li|td|tr|code|ul|dt|dd|em|strong|br){usual}>",
             f"<(?!{wanted_name}){_TAG_NAME}"
             + any_run(rf"[{_SPACE}/]++", f"(?!{wanted_key}){_ATTRIBUTE}")
             + ">",
@@ -133,7 +134,7 @@ def parse_attributes(source: str) -> dict[str, str]:
     attributes: dict[str, str] = {}
     for pair in islice(_PAIRS.finditer(source.replace("\0", "\ufffd")), MAX_ATTRIBUTES):
         key, value = pair.groups("")
-        if value.startswith(('"', "'")):
+        if value and value[0] in "\"'":
             value = value[1:-1]
         attributes.setdefault(key.lower(), unescape_attribute(value) if "&" in value else value)
     return attributes

@@ -23,12 +23,15 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 _NOT_TEXT = re.compile("\x1f\ufffd|PK\x03\x04|BZh\\d|\\(\ufffd/\ufffd|\ufffd7zXZ|%PDF-|\ufffd+\x11")
 _DELIMITERS = "\t,;|"
 _QUOTED = re.compile(r'"[^"]*+"')
-_IGNORED = re.compile(r'[\s\x1a\ufeff]*+(?:#(?![,;\t]\w)|sep=.$|[\s\x1a,;|"]*+$)')
+# A note, an empty row, a code fence or Excel's "sep=" line. A cell of "#" or "#N/A" is no note.
+_IGNORED = re.compile(
+    r'[\s\ufeff]*+(?:#(?!(?:N/A|[A-Z/0]++[!?])?[,;\t][\w"])|[\s\x1a,;|"]*+$|```|sep=.$)'
+)
 # A comma or semicolon in a path or query belongs to the URL, unless it ends the line or stands
 # between a slash and a number.
 _LONE_URL = re.compile(
     r"(?:(?:\d++[.):]?|[-*•]) ++)?"
-    r'(?!\S*/[,;]\d++(?!\S))(?:\w++://)?+[^\s,;|"/?]++(?:[/?][^\s"]*+(?<![,;]))?(?:\s++#.*)?\s*+'
+    r'(?=[^/]*[.:])(?!\S*/[,;]\d++(?!\S))(?:\w++://)?+[^\s,;|"/?]++(?:[/?][^\s"]*+(?<![,;]))?(?:\s++#.*)?\s*+'
 )
 
 

@@ -21,7 +21,8 @@ _SECOND_URL = re.compile(r"\shttps?://", re.IGNORECASE)
 
 _NOTE = re.compile(r"\s#")
 _LIST_MARK = re.compile(r"(?:(\d{1,18})[.):]?|[-*•]) +(?=\S+$)")
-_RANK = re.compile(r"(\d{1,18}|\d{1,3}(?:[,. '\xa0\u202f]\d{3}){1,5})(?:[.,]0{0,2})?", re.ASCII)
+_THOUSANDS = re.compile(r"\d{1,3}(?:[,. '\xa0\u202f]\d{3}){1,5}")
+_NUMBER = re.compile(r"\d{1,15}(?:[.,]\d+)?(?:[eE]\+?0?\d)?")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
 _PLURAL = re.compile(r"(?<=ss)es$|(?<!s)s$")
 # Best first: a table with both a URL and a domain means the URL.
@@ -181,5 +182,9 @@ def _first_seed(candidates: Iterable[tuple[int, str]]) -> tuple[int, Seed]:
 
 
 def _rank(cell: str) -> int | None:
-    match = _RANK.fullmatch(cell)
-    return int(re.sub(r"\D", "", match[1])) if match else None
+    """A whole number, however a spreadsheet shows it: 3000, 3,000, 3.000, 3000,0 or 3E+03."""
+    if _THOUSANDS.fullmatch(cell):
+        return int(re.sub(r"\D", "", cell))
+    if _NUMBER.fullmatch(cell) and (number := float(cell.replace(",", "."))).is_integer():
+        return int(number) if number < 2**63 else None
+    return None

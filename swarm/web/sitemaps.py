@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
 import webencodings
-from isal import isal_zlib
-from isal.igzip_lib import IsalError
 from w3lib.encoding import html_body_declared_encoding
 
+from swarm.web import codings
 from swarm.web.links import Kind
 from swarm.web.markup import parse_attributes
 from swarm.web.response import Response
@@ -72,11 +72,10 @@ def _open(response: Response, limit: int) -> tuple[str, Iterator[str]]:
     """The first text that is not blank, and all the text."""
     if not 200 <= response.status < 300:
         return "", iter(())
-    blocks = _blocks(response.decoded(limit))
-    first = next(blocks, b"")
-    if first.startswith(b"\x1f\x8b"):
-        blocks = _blocks(_gunzip(chain([first], blocks), limit))
-        first = next(blocks, b"")
+    # A body that is not gzip passes through as it is.
+    packed = partial(response.decoded, codings.input_limit(limit))
+    blocks = _blocks(codings.decode(packed, ["gzip"], limit))
+    first = next(blocks)
     label = html_body_declared_encoding(first) or "utf-8"
     encoding = webencodings.lookup(label) or webencodings.UTF8
     chunks, _ = webencodings.iter_decode(chain([first], blocks), encoding)
@@ -93,24 +92,6 @@ def _blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
             yield bytes(held[:_BLOCK_BYTES])
             del held[:_BLOCK_BYTES]
     yield bytes(held)
-
-
-def _gunzip(blocks: Iterable[bytes], limit: int) -> Iterator[bytes]:
-    """Unpacks member after member, until `limit` bytes or until what follows is not gzip."""
-    inflater = isal_zlib.decompressobj(wbits=31)
-    for data in blocks:
-        while limit > 0:
-            try:
-                piece = inflater.decompress(data, min(limit, _BLOCK_BYTES))
-            except IsalError:
-                return
-            limit -= len(piece)
-            yield piece
-            data = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
-            if inflater.eof:
-                inflater = isal_zlib.decompressobj(wbits=31)
-            if not data and not piece:
-                break
 
 
 def _listed(chunks: Iterable[str]) -> Iterator[Entry]:

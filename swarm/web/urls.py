@@ -59,7 +59,7 @@ def resolver(base: str) -> Callable[[str], str | None]:
     def resolve(reference: str) -> str | None:
         plain = match(reference)
         if plain is None:
-            return normalise(reference, base)
+            return base if reference.startswith("#") else normalise(reference, base)
         origin, rest = plain.groups()
         if "/." in rest:
             return normalise(reference, base)
