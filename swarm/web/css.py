@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 
 from swarm.web.markup import any_run
+from swarm.web.urls import MAX_URL_CHARS
 
 _SPACE = r"\t\n\f\r "
 _ESCAPE = rf"\\(?:[0-9a-f]{{1,6}}+(?:\r\n|[{_SPACE}])?|\r\n|.)"
@@ -36,11 +37,11 @@ def css_references(css: str) -> Iterator[str]:
     for token in _TOKEN.finditer(css):
         kind = token.lastgroup
         if kind == "bare":
-            yield _ESCAPES.sub(_unescape, token[kind])
+            yield _ESCAPES.sub(_unescape, token[kind], MAX_URL_CHARS)
         elif kind == "quoted" or kind == "imported" or (kind == "string" and depth == 1):
             string = token[kind]
             if string[1:].endswith(string[0]):
-                yield _ESCAPES.sub(_unescape, string[1:-1])
+                yield _ESCAPES.sub(_unescape, string[1:-1], MAX_URL_CHARS)
         elif kind == "images":
             depth = 1
         elif depth and kind in ("open", "close"):

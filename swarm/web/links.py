@@ -17,6 +17,8 @@ __all__ = ["MAX_LINKS", "MAX_PARSED_BYTES", "Kind", "extract"]
 
 # Distinct references on one page. A listing of a huge folder has about this many in 16 MB.
 MAX_LINKS = 200_000
+# Tags that may hold a link, repeats included. They take about a second to read.
+MAX_TAGS = 500_000
 # Each relative link repeats the base URL, so a long base lowers the count, to keep to this total.
 MAX_BASE_CHARS_IN_ALL = 32 * 2**20
 
@@ -126,7 +128,7 @@ class _References:
 
     def read_html(self, page: str, *, inner: bool = False) -> None:
         kinds = self._kinds
-        for tag in _TAGS.find(page):
+        for tag in islice(_TAGS.find(page), MAX_TAGS):
             if len(kinds) >= MAX_LINKS:
                 break
             if isinstance(tag, str):

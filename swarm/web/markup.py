@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 # Read from one tag. Real tags have a few dozen at most.
 MAX_ATTRIBUTES = 1000
+# Decoded in one attribute, at 70 bytes each. A whole document in `srcdoc` has fewer.
+MAX_ENTITIES = 100_000
 
 
 class Tag(NamedTuple):
@@ -144,7 +146,7 @@ def unescape_attribute(value: str) -> str:
     """Unlike `html.unescape`, which is for text, this leaves `&copy=1` and `&region` alone."""
     if value.count("&") == value.count("&amp;"):
         return value.replace("&amp;", "&")
-    return _ENTITY.sub(_character, value)
+    return _ENTITY.sub(_character, value, MAX_ENTITIES)
 
 
 def _unescape_text(text: str) -> str:

@@ -122,6 +122,8 @@ def test_limits(monkeypatch):
     html = "".join(f"<a href={n}>" for n in range(5000))
     assert len(links(html)) == 5000
     assert len(links(html, url=f"http://a.test/{'x' * 8000}/")) < 4200
+    monkeypatch.setattr("swarm.web.links.MAX_TAGS", 20)
+    assert len(links(html)) == 20
     monkeypatch.setattr("swarm.web.links.MAX_LINKS", 10)
     assert len(links(html)) == 10
     monkeypatch.setattr("swarm.web.text.MAX_PARSED_BYTES", 30)
