@@ -1,0 +1,308 @@
+"""The peer link in virtual time: the same seed gives the same run.
+
+There is no task here. Sending works out when the message arrives and puts it in the receiver's
+heap, and the receiver sleeps until the earliest. Like TCP, a lane keeps its order, unless
+`reordering` or `duplication` says otherwise.
+"""
+
+import heapq
+import itertools
+import math
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Any
+
+import trio
+
+from swarm.errors import SwarmError, UsageError
+from swarm.exchange.endpoints import join_address, split_address
+from swarm.exchange.link import LINGER_SECONDS, Lane, Link, Trouble, check_size, has_room
+
+# A repeated or reordered message comes up to so much later: longer than a heartbeat's interval.
+MAX_STRAGGLE_SECONDS = 2.0
+_FIRST_FREE_PORT = 49152
+
+Observer = Callable[[str, str, Lane, bytes], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """The path from one address to another. Times are seconds, rates bytes a second."""
+
+    latency: float = 0.001
+    jitter: float = 0.0
+    """Up to so much is added to each message's latency."""
+    bandwidth: float = math.inf
+    """Of the bulk lane. At 0, messages wait until it is raised."""
+    control_bandwidth: float = math.inf
+    loss: float = 0.0
+    duplication: float = 0.0
+    reordering: float = 0.0
+    cut: bool = False
+
+    def __post_init__(self) -> None:
+        if not all(0 <= share <= 1 for share in (self.loss, self.duplication, self.reordering)):
+            raise UsageError("loss, duplication and reordering are shares, from 0 to 1")
+        if min(self.latency, self.jitter, self.bandwidth, self.control_bandwidth) < 0:
+            raise UsageError("latency, jitter and bandwidth cannot be negative")
+
+
+@dataclass(slots=True)
+class Traffic:
+    """What was given to `send`, whatever became of it."""
+
+    messages: int = 0
+    bytes: int = 0
+    overflowed: int = 0
+    """Messages dropped because the lane's queue was full."""
+
+
+@dataclass(slots=True)
+class _Message:
+    payload: bytes
+    receiver: "_SimulatedLink"
+    pair: "_Pair"
+    cuts: int
+    """The pair's count of cuts when it was sent: a later cut loses it."""
+    leaves: float = math.inf
+    schedule: int = 0
+    """Rises to void the arrivals that are in the receiver's heap."""
+
+
+class _Line:
+    """One lane of a pair: the messages that have yet to leave, first the one on its way out."""
+
+    def __init__(self) -> None:
+        self.queue: deque[_Message] = deque()
+        self.queued_bytes = 0
+        self.last_arrival = 0.0
+        self.traffic = Traffic()
+
+    def advance(self, now: float) -> None:
+        while self.queue and self.queue[0].leaves <= now:
+            self.queued_bytes -= len(self.queue.popleft().payload)
+
+    def take_queue(self, now: float) -> list[_Message]:
+        """Empties the queue, and calls off its arrivals."""
+        self.advance(now)
+        messages = list(self.queue)
+        self.queue.clear()
+        self.queued_bytes = 0
+        for message in messages:
+            message.schedule += 1
+        return messages
+
+
+class _Pair:
+    """One direction between two addresses."""
+
+    def __init__(self, conditions: Conditions, random: Random) -> None:
+        self.conditions = conditions
+        self.cuts = 0
+        self.lines = (_Line(), _Line())
+        self._random = random
+
+    def carry(self, lane: Lane, payload: bytes, receiver: "_SimulatedLink") -> None:
+        now = trio.current_time()
+        line = self.lines[lane]
+        line.advance(now)
+        if has_room(len(line.queue), line.queued_bytes, payload):
+            self._enqueue(lane, _Message(payload, receiver, self, self.cuts), now)
+        else:
+            line.traffic.overflowed += 1
+
+    def change(self, changes: dict[str, Any]) -> None:
+        old_rates = [self._rate(lane) for lane in Lane]
+        self.conditions = replace(self.conditions, **changes)
+        self.cuts += self.conditions.cut
+        for lane, line, old_rate in zip(Lane, self.lines, old_rates, strict=True):
+            if line.queue and (self.conditions.cut or self._rate(lane) != old_rate):
+                now = trio.current_time()
+                line.advance(now)
+                if line.queue:
+                    self._requeue(lane, old_rate, now)
+
+    def _requeue(self, lane: Lane, old_rate: float, now: float) -> None:
+        line = self.lines[lane]
+        first, *others = line.take_queue(now)
+        line.last_arrival = min(line.last_arrival, now + self.conditions.latency)
+        if not self.conditions.cut:
+            unsent = (first.leaves - now) * old_rate if old_rate else None
+            self._enqueue(lane, first, now, unsent)
+            for message in others:
+                self._enqueue(lane, message, now)
+
+    def _rate(self, lane: Lane) -> float:
+        return self.conditions.bandwidth if lane else self.conditions.control_bandwidth
+
+    def _enqueue(
+        self, lane: Lane, message: _Message, now: float, unsent: float | None = None
+    ) -> None:
+        line, path, chance = self.lines[lane], self.conditions, self._random.random
+        rate = self._rate(lane)
+        size = len(message.payload) if unsent is None else unsent
+        starts = line.queue[-1].leaves if line.queue else now
+        message.leaves = starts + size / rate if rate else math.inf
+        if message.leaves > now:
+            line.queue.append(message)
+            line.queued_bytes += len(message.payload)
+        if message.leaves == math.inf or (path.loss and chance() < path.loss):
+            return
+        arrives = message.leaves + path.latency + (path.jitter and path.jitter * chance())
+        arrives = line.last_arrival = max(arrives, line.last_arrival)
+        if path.duplication and chance() < path.duplication:
+            message.receiver.expect(message, arrives + MAX_STRAGGLE_SECONDS * chance())
+        if path.reordering and chance() < path.reordering:
+            arrives += MAX_STRAGGLE_SECONDS * chance()
+        message.receiver.expect(message, arrives)
+
+
+class Network:
+    """Links between simulated agents. Keywords are the `Conditions` that every pair starts with."""
+
+    def __init__(self, random: Random, **conditions: Any) -> None:
+        self.observers: list[Observer] = []
+        """Each is called with the source, target, lane and payload of every send."""
+        self._random = random
+        self._default = Conditions(**conditions)
+        self._changes: list[tuple[str | None, str | None, dict[str, Any]]] = []
+        self._pairs: dict[tuple[str, str], _Pair] = {}
+        self._links: dict[str, _SimulatedLink] = {}
+
+    @asynccontextmanager
+    async def open_link(self, address: str, secret: str = "") -> AsyncIterator[Link]:
+        """Port 0 picks a free one. What was on its way to a link that closes is lost."""
+        host, port = split_address(address)
+        if port == 0:
+            free = (join_address(host, port) for port in itertools.count(_FIRST_FREE_PORT))
+            address = next(address for address in free if address not in self._links)
+        if address in self._links:
+            raise SwarmError(f"cannot listen on {address}: the port is in use")
+        link = self._links[address] = _SimulatedLink(self, address, secret)
+        try:
+            yield link
+        finally:
+            del self._links[address]
+            link.close()
+
+    def set(self, source: str | None = None, target: str | None = None, **changes: Any) -> None:
+        """Changes the `Conditions` from `source` to `target`, at once; None stands for anyone."""
+        replace(self._default, **changes)  # Refuses a bad value even if no pair exists yet.
+        if source is not None and target is not None:
+            self._pair(source, target).change(changes)
+            return
+        self._changes.append((source, target, changes))
+        for (sender, receiver), pair in self._pairs.items():
+            if source in (None, sender) and target in (None, receiver):
+                pair.change(changes)
+
+    def cut(self, side: Iterable[str], other_side: Iterable[str], *, one_way: bool = False) -> None:
+        """Loses all that `side` sends to `other_side`, and the reverse unless `one_way`."""
+        for source, target in itertools.product(side, other_side):
+            self.set(source, target, cut=True)
+            if not one_way:
+                self.set(target, source, cut=True)
+
+    def heal(self) -> None:
+        """Mends every cut."""
+        self.set(cut=False)
+
+    def conditions(self, source: str, target: str) -> Conditions:
+        return self._pair(source, target).conditions
+
+    def traffic(
+        self, source: str | None = None, target: str | None = None, lane: Lane | None = None
+    ) -> Traffic:
+        """The sum over the pairs and lanes named; None stands for all."""
+        total = Traffic()
+        for (sender, receiver), pair in self._pairs.items():
+            if source in (None, sender) and target in (None, receiver):
+                for line in pair.lines if lane is None else [pair.lines[lane]]:
+                    total.messages += line.traffic.messages
+                    total.bytes += line.traffic.bytes
+                    total.overflowed += line.traffic.overflowed
+        return total
+
+    def _pair(self, source: str, target: str) -> _Pair:
+        pair = self._pairs.get((source, target))
+        if pair is None:
+            pair = self._pairs[source, target] = _Pair(self._default, self._random)
+            for sender, receiver, changes in self._changes:
+                if sender in (None, source) and receiver in (None, target):
+                    pair.change(changes)
+        return pair
+
+
+class _SimulatedLink:
+    def __init__(self, network: Network, address: str, secret: str) -> None:
+        self.address = address
+        self._network = network
+        self._secret = secret
+        self._troubles: dict[str, Trouble | None] = {}
+        self._arrivals: list[tuple[float, int, int, _Message]] = []
+        self._order = itertools.count()
+        self._sleep: trio.CancelScope | None = None
+        self._closed = False
+
+    def send(self, address: str, lane: Lane, payload: bytes) -> None:
+        check_size(payload)
+        if self._closed:
+            return
+        for observer in self._network.observers:
+            observer(self.address, address, lane, payload)
+        pair = self._network._pair(self.address, address)
+        traffic = pair.lines[lane].traffic
+        traffic.messages += 1
+        traffic.bytes += len(payload)
+        receiver = self._network._links.get(address)
+        if receiver is None or pair.conditions.cut:
+            self._troubles[address] = "unreachable"
+        elif receiver._secret != self._secret:
+            self._troubles[address] = "secret"
+        else:
+            self._troubles[address] = None
+            pair.carry(lane, payload, receiver)
+
+    async def receive(self) -> bytes:
+        arrivals = self._arrivals
+        if arrivals and arrivals[0][0] <= trio.current_time():
+            await trio.lowlevel.checkpoint()
+        else:
+            await self._until_arrival()
+        while True:
+            _, _, schedule, message = heapq.heappop(arrivals)
+            if schedule == message.schedule and message.cuts == message.pair.cuts:
+                return message.payload
+            await self._until_arrival()
+
+    def trouble(self, address: str) -> Trouble | None:
+        return self._troubles.get(address)
+
+    def drop(self, address: str) -> None:
+        if address in self._troubles:
+            del self._troubles[address]
+            last_chance = trio.current_time() + LINGER_SECONDS
+            for line in self._network._pair(self.address, address).lines:
+                if line.take_queue(last_chance):
+                    line.last_arrival = min(line.last_arrival, last_chance)
+
+    def close(self) -> None:
+        self._closed = True
+        for address in list(self._troubles):
+            self.drop(address)
+
+    def expect(self, message: _Message, when: float) -> None:
+        heapq.heappush(self._arrivals, (when, next(self._order), message.schedule, message))
+        if self._sleep is not None and when < self._sleep.deadline:
+            self._sleep.deadline = when
+
+    async def _until_arrival(self) -> None:
+        deadline = self._arrivals[0][0] if self._arrivals else math.inf
+        try:
+            with trio.CancelScope(deadline=deadline) as self._sleep:
+                await trio.sleep_forever()
+        finally:
+            self._sleep = None
