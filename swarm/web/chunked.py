@@ -29,7 +29,7 @@ class Dechunker:
 
     def __init__(self) -> None:
         self.state: State = _FIRST_SIZE
-        self.chunks = 0  # Those that ended as they should.
+        self.chunks = 0  # Those that ended as they should, and trailer lines.
         self._left = 0
         self._line = b""
 
@@ -74,6 +74,7 @@ class Dechunker:
             self.chunks += 1
             return _SIZE
         if state is _TRAILER:
+            self.chunks += 1
             return _DONE if line == b"\r\n" or line == b"\n" else _TRAILER
         size = _SIZE_LINE.fullmatch(line)
         if size is None:

@@ -1,0 +1,70 @@
+"""Decides which addresses may be dialled, so that no link leads a crawl into a private network."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
+
+from swarm.errors import UsageError
+
+# IANA's special-purpose registries. `is_global` differs between Python releases.
+_NOT_PUBLIC = [
+    ip_network(block)
+    for block in """0.0.0.0/8 10.0.0.0/8 100.64.0.0/10 127.0.0.0/8 169.254.0.0/16 172.16.0.0/12
+    192.0.0.0/24 192.0.2.0/24 192.88.99.0/24 192.168.0.0/16 198.18.0.0/15 198.51.100.0/24
+    203.0.113.0/24 224.0.0.0/3 2001::/23 2001:db8::/32 3fff::/20
+    168.63.129.16/32""".split()  # noqa: SIM905 The last is a cloud's own service address.
+]
+_GLOBAL_UNICAST = IPv6Network("2000::/3")
+_NAT64 = IPv6Network("64:ff9b::/96")
+
+_CACHED_ADDRESSES = 2**15
+
+
+class Guard:
+    """Permits public addresses, `allowed_networks`, and loopback for `loopback_origins`."""
+
+    def __init__(self, allowed_networks: Iterable[str], loopback_origins: Iterable[str]) -> None:
+        self._allowed = [parse_network(text) for text in allowed_networks]
+        self._loopback_origins = frozenset(loopback_origins)
+        self._open_to_all = lru_cache(_CACHED_ADDRESSES)(self._judge)
+
+    def permitted(self, origin: str, addresses: Sequence[str]) -> tuple[str, ...]:
+        """Those of `addresses` that may be dialled for `origin`, in order."""
+        if origin in self._loopback_origins:
+            return tuple(one for one in addresses if is_loopback(one) or self._open_to_all(one))
+        return tuple(filter(self._open_to_all, addresses))
+
+    def _judge(self, address: str) -> bool:
+        ip = _parse(address)
+        if ip is None:
+            return False
+        final = ip
+        if isinstance(ip, IPv6Address):
+            final = IPv4Address(ip.packed[12:]) if ip in _NAT64 else ip.sixtofour or ip
+        if any(ip in network or final in network for network in self._allowed):
+            return True
+        if final.version == 6 and final not in _GLOBAL_UNICAST:
+            return False
+        return not any(final in network for network in _NOT_PUBLIC)
+
+
+def parse_network(text: str) -> IPv4Network | IPv6Network:
+    """A CIDR block, or one address."""
+    try:
+        return ip_network(text.strip().replace("[", "").replace("]", ""), strict=False)
+    except ValueError:
+        raise UsageError(f"{text!r} is not a network: write one like 10.0.0.0/8") from None
+
+
+@lru_cache(1024)
+def is_loopback(address: str) -> bool:
+    ip = _parse(address)
+    return ip is not None and ip.is_loopback
+
+
+def _parse(address: str) -> IPv4Address | IPv6Address | None:
+    try:
+        ip = ip_address(address)
+    except ValueError:
+        return None
+    return (ip.ipv4_mapped or ip) if isinstance(ip, IPv6Address) else ip

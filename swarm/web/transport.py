@@ -1,0 +1,109 @@
+"""Swarm's HTTP client as an httpx transport."""
+
+import math
+import os
+import re
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import httpx
+import trio
+
+from swarm.web import urls
+from swarm.web.client import Answer, Client
+from swarm.web.dns import Resolver, system_resolver
+from swarm.web.faults import Fault
+from swarm.web.proxies import Proxies
+from swarm.web.response import Response
+
+_READ_BYTES = 64 * 2**10
+_LINE_BREAK = re.compile(rb"[\r\n\0]")
+_ERRORS: dict[str, type[httpx.TransportError]] = {
+    "disconnect": httpx.RemoteProtocolError,
+    "protocol": httpx.RemoteProtocolError,
+    "proxy": httpx.ProxyError,
+}
+
+
+class Transport(httpx.AsyncBaseTransport):
+    """HTTP/1.1 under trio, as tolerant as a browser.
+
+    A request's "address" extension pins the address to dial. Like any transport it dials what it
+    is told to, private addresses too. A request's body is sent from memory.
+    """
+
+    def __init__(
+        self,
+        *,
+        proxy: str | None = None,
+        ca_file: str | Path | None = None,
+        resolver: Resolver = system_resolver,
+    ) -> None:
+        ca_path = Path(ca_file) if ca_file else None
+        self._client = Client(Proxies(proxy, os.environ), ca_path, resolver)
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        url = urls.normalise(str(request.url))
+        if url is None:
+            raise httpx.UnsupportedProtocol("not an http or https URL", request=request)
+        origin, host, _ = urls.split(url)
+        timeouts = request.extensions.get("timeout", {})
+        connect, read = (timeouts.get(name) or math.inf for name in ("connect", "read"))
+        address, data = request.extensions.get("address"), await _serialise(request)
+        addresses: tuple[str, ...] = (address,) if address else ()
+        try:
+            with trio.move_on_after(connect + read if connect < math.inf else read):
+                if not addresses and not self._client.proxies.choose(origin, host):
+                    addresses = await self._client.resolve(host)
+                answer = await self._client.ask(
+                    origin, host, addresses, data, connect, request.method
+                )
+                return httpx.Response(
+                    answer.head.status,
+                    headers=Response.from_wire(url, answer.head.raw, b"").headers,
+                    stream=_Body(answer, read),
+                    extensions={
+                        "http_version": f"HTTP/{answer.head.version}".encode(),
+                        "address": answer.address,
+                    },
+                )
+        except Fault as fault:
+            error = _ERRORS.get(fault.reason, httpx.ConnectError)
+            raise error(fault.detail, request=request) from fault
+        raise httpx.ReadTimeout("no answer in time", request=request)
+
+    async def aclose(self) -> None:
+        self._client.close()
+
+
+class _Body(httpx.AsyncByteStream):
+    def __init__(self, answer: Answer, read_seconds: float) -> None:
+        self._answer, self._read_seconds, self._closed = answer, read_seconds, False
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while not self._answer.done:
+            with trio.move_on_after(self._read_seconds) as scope:
+                _, payload = await self._answer.read(_READ_BYTES)
+            if scope.cancelled_caught:
+                raise httpx.ReadTimeout("the body stalled")
+            yield payload
+        yield self._answer.held_back()
+        if self._answer.truncated:
+            raise httpx.RemoteProtocolError("the body was cut short")
+
+    async def aclose(self) -> None:
+        if not self._closed:
+            self._closed = True
+            await self._answer.aclose()
+
+
+async def _serialise(request: httpx.Request) -> bytes:
+    body = await request.aread()
+    headers = request.headers.copy()
+    if headers.pop("transfer-encoding", None):
+        headers["Content-Length"] = str(len(body))
+    lines = [b"%b %b HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
+    lines += [b"%b: %b" % pair for pair in headers.raw]
+    if any(map(_LINE_BREAK.search, lines)):
+        raise httpx.LocalProtocolError("a line break in a header", request=request)
+    return b"\r\n".join([*lines, b"", body])
