@@ -6,7 +6,7 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import webencodings
@@ -25,11 +25,13 @@ Node = str | int
 
 # A spreadsheet or a data frame may have made floats of the integers.
 _INTEGER = re.compile(r"([0-9]{1,20})(?:[.,]0{1,2})?")
+# As R and NumPy write them. A spreadsheet's 1.23457E+11 has lost digits, and is refused.
+_EXPONENT = re.compile(r"([0-9])(?:\.([0-9]{1,20}))?[eE]\+([01][0-9])")
 _URL = re.compile(r"https?://", re.IGNORECASE)
 _NO_ROW = re.compile(r'[\s\ufeff"]*+[#%](?![,;\t]\w)|sep=.$|[\s\x1a\ufeff,;|"]*+$')
 # Least likely inside a URL first. None is any run of spaces.
 _DELIMITERS = ("\t", None, ";", ",", "|")
-_SPACES = re.compile(r"\s*[,;|]\s+|\s+[,;|]?")
+_SPACED = re.compile(r"[,;|]\s+\S|\s[,;|]")
 _SOURCE = re.compile(r"(source|src|from|origin|parent)[\W_]?(url|node|page)?[\W_]?(id)?", re.I)
 _TARGET = re.compile(
     r"(target|dst|dest|destination|to|child)[\W_]?(url|node|page)?[\W_]?(id)?", re.I
@@ -109,22 +111,25 @@ def _layout(
 ) -> tuple[tuple[int, str], str | None, tuple[int, int]]:
     """Reads up to the first link. Returns its row, the delimiter, and the two columns."""
     heading: list[tuple[int, str]] = []
-    for number, row in rows:
+    for number, row in islice(rows, MAX_HEADING_ROWS + 1):
         for delimiter in _DELIMITERS:
             names = _cells(heading[-1][1], delimiter) if heading else []
             named = _named_columns(names)
-            if _pair(_cells(row, delimiter), named or (0, 1)):
+            columns = named or (0, 1)
+            if _pair(_cells(row, delimiter), columns) and (delimiter or not _SPACED.search(row)):
+                # A damaged first link must not pass for a title.
+                for above in heading:
+                    cells = _cells(above[1], delimiter)
+                    if any(_node(cells[n]) is not None for n in columns if n < len(cells)):
+                        raise _bad_row(path, *above)
                 if len(names) > 2 and not named:
                     raise UsageError(
                         f"{path}: cannot tell which columns hold the links; "
                         "head them source and target"
                     )
-                return (number, row), delimiter, named or (0, 1)
-        starts_as_link = any(_node(_cells(row, mark)[0]) is not None for mark in _DELIMITERS)
-        if starts_as_link or len(heading) == MAX_HEADING_ROWS:
-            raise _bad_row(path, number, row)
+                return (number, row), delimiter, columns
         heading.append((number, row))
-    raise UsageError(f"{path} holds no links: write one a line, as two URLs or two integers")
+    raise UsageError(f"{path} holds no links: write one a line, as two http(s) URLs or integers")
 
 
 def _named_columns(names: list[str]) -> tuple[int, int] | None:
@@ -137,7 +142,7 @@ def _named_columns(names: list[str]) -> tuple[int, int] | None:
 
 def _cells(row: str, delimiter: str | None) -> list[str]:
     if delimiter is None:
-        cells = [cell.strip('"') for cell in _SPACES.split(row.strip())]
+        cells = [cell.strip('"') for cell in row.split()]
     elif '"' in row and len(row) < csv.field_size_limit():
         cells = next(csv.reader([row], delimiter=delimiter, skipinitialspace=True))
     else:
@@ -160,6 +165,11 @@ def _pair(cells: list[str], columns: tuple[int, int]) -> tuple[Node, Node] | Non
 def _node(cell: str) -> Node | None:
     if integer := _INTEGER.fullmatch(cell):
         return int(integer[1])
+    if number := _EXPONENT.fullmatch(cell):
+        places = int(number[3])
+        digits = number[2] or "0" * places
+        exact = len(digits) >= places and not digits[places:].strip("0")
+        return int(number[1] + digits[:places]) if exact else None
     return normalise(cell) if _URL.match(cell) else None
 
 
