@@ -28,7 +28,8 @@ _INTEGER = re.compile(r"([0-9]{1,20})(?:[.,]0{1,2})?")
 # As R and NumPy write them. A spreadsheet's 1.23457E+11 has lost digits, and is refused.
 _EXPONENT = re.compile(r"([0-9])(?:\.([0-9]{1,20}))?[eE]\+([01][0-9])")
 _URL = re.compile(r"https?://", re.IGNORECASE)
-_NO_ROW = re.compile(r'[\s\ufeff"]*+[#%](?![,;\t]\w)|sep=.$|[\s\x1a\ufeff,;|"]*+$')
+# Comments and blank rows, but not a header that starts "#," or a spreadsheet's #N/A or #REF!.
+_NO_ROW = re.compile(r'[\s\ufeff"]*+[#%](?![,;\t]\w|N/A|[A-Z/0]+[!?])|sep=.$|[\s\x1a\ufeff,;|"]*+$')
 # Least likely inside a URL first. None is any run of spaces.
 _DELIMITERS = ("\t", None, ";", ",", "|")
 _SPACED = re.compile(r"[,;|]\s+\S|\s[,;|]")

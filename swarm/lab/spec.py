@@ -88,6 +88,12 @@ class WebSpec:
     def __post_init__(self) -> None:
         if self.graph not in GRAPHS:
             raise _unknown("graph", self.graph, GRAPHS)
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if isinstance(value, float) and field.type is not float:  # Such as pages=1e5.
+                if not value.is_integer():
+                    raise _wrong(f"{field.name} must be a whole number, not {value}")
+                object.__setattr__(self, field.name, int(value))
         for key, (least, most) in _RANGES.items():
             value = getattr(self, key)
             if value is not None and not least <= value <= most:
@@ -151,9 +157,9 @@ class WebSpec:
 
 
 def _read(key: str, value: str) -> str | float:
-    types = {field.name: field.type for field in fields(WebSpec)}
-    if key not in types:
-        raise _unknown("key", key, types)
+    keys = [field.name for field in fields(WebSpec)]
+    if key not in keys:
+        raise _unknown("key", key, keys)
     if key == "path":
         return value
     if key == "graph":
@@ -168,11 +174,7 @@ def _read(key: str, value: str) -> str | float:
         number = math.nan
     if not math.isfinite(number):
         raise _wrong(f"{key} must be a plain number such as 25000, 1e5 or 0.1, not {value!r}")
-    if types[key] is float:
-        return number
-    if not number.is_integer():
-        raise _wrong(f"{key} must be a whole number, not {value}")
-    return int(value) if value.isdecimal() else int(number)
+    return int(value) if value.isdecimal() else number
 
 
 def _wrong(problem: str) -> UsageError:

@@ -66,6 +66,7 @@ def test_start_pages_and_hosts(tmp_path):
         ("1 x\n1 2", "line 1"),
         ("from,to\nNaN,2\n1,2", "line 2"),
         ("1 2\n1.23457E+11 2", "line 2"),
+        ("1,2\n#N/A,3", "line 2"),
         ("1 2\n\n3", "line 3"),
         (f"1 2\n{A} {C}", "line 2"),
         (f"{A},{C}\n{A},{A}x,y", "line 2"),

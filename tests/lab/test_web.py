@@ -262,6 +262,7 @@ def test_pagerank_of_a_chain_is_the_closed_form():
 def test_a_spec_is_read_as_typed_and_written_back():
     spec = WebSpec.parse(" Tree, pages = 1e5,hosts-per-ip=2, latency=0,seed=18446744073709551617,")
     assert spec == WebSpec("tree", pages=100_000, hosts_per_ip=2, latency=0, seed=2**64 + 1)
+    assert str(WebSpec(pages=1e5)) == "powerlaw,pages=100000"
     own = WebSpec.parse("latency=1", graph="a, b.csv", start=["http://a.test/x,y=1", "7"])
     assert [WebSpec.parse(str(each)) for each in (spec, own)] == [spec, own]
 
