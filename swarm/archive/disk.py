@@ -16,6 +16,9 @@ import trio
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
+# Each write gives up the interpreter and waits to get it back, so there should be few.
+BUFFER_BYTES = 2**20
+
 # Each step of the write path, and what recovery does after a crash there.
 CRASH_POINTS = {
     "rotate": "A new file has no record yet: it is removed, and the one before it goes on.",
@@ -42,7 +45,7 @@ class Disk:
 
     def open(self, path: Path) -> BinaryIO:
         """Opens a file to append to, creating it if need be."""
-        return path.open("ab")
+        return path.open("ab", buffering=BUFFER_BYTES)
 
     def truncate(self, file: BinaryIO, length: int) -> None:
         file.truncate(length)

@@ -22,7 +22,8 @@ MAX_HEADER_BYTES = 2**20
 
 _VERSION = re.compile(rb"(?:\xef\xbb\xbf)?WARC/[0-9]+\.[0-9]+[ \t]*\r?\n")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
-_HTTP_START = re.compile(rb"(?:HTTP/|ICY |[A-Z-]+ [^\n]* HTTP/[0-9.]+\r?\n)", re.I)
+_LEADING_SPACE = re.compile(rb"\s{1,1024}")
+_HTTP_START = re.compile(rb"\s*+(?:HTTP/|[A-Z-]+ [^\n]* HTTP/[0-9.]+\r?\n)", re.I)
 _LENGTH = re.compile(r"[0-9]{1,18}")
 _ARC_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _ARC_ADDRESS_AND_DATE = re.compile(r" ([0-9A-Fa-f.:]{1,45}|-) ([0-9]{14}) (\S*)")
@@ -120,6 +121,8 @@ class _Reader:
         head, body = _split(block, headers)
         stream.skip_newlines()
         after, inside = stream.place()
+        if inside and not skip and not self._record_is_next():
+            stream.check_member()  # What follows may be a sign of damage to the record itself.
         length = None if skip or inside else after - offset
         return Record(self._path, offset, skip, length, headers, head, body)
 
@@ -168,7 +171,9 @@ def _split(block: Iterator[bytes], headers: dict[str, str]) -> tuple[bytes, Spoo
     if declared or headers.get("warc-type", "").lower() in ("request", "response", "revisit"):
         for piece in block:
             start += piece
-            if blank := _BLANK_LINE.search(start, max(len(start) - len(piece) - 2, 0)):
+            leading = _LEADING_SPACE.match(start)
+            unseen = max(len(start) - len(piece) - 2, leading.end() if leading else 0)
+            if blank := _BLANK_LINE.search(start, unseen):
                 end = blank.end()
             if end or len(start) > MAX_HEADER_BYTES:
                 break

@@ -74,6 +74,15 @@ class Stream:
             if rest:
                 return
 
+    def check_member(self) -> None:
+        """Inflates the present member to its checksum, and comes back."""
+        offset, skip = self.place()
+        while self._fill(next_member=False):
+            self._at = len(self._piece)
+        self.seek(offset)
+        while skip and (data := self.read(skip)):
+            skip -= len(data)
+
     def find_member(self, offset: int) -> bool:
         """Goes to the next thing that begins like a gzip member, if there is one."""
         for start, window in self._windows(offset):
@@ -114,7 +123,7 @@ class Stream:
         starved = inflater.needs_input and not raw
         try:
             self._piece = inflater.decompress(raw, PIECE_BYTES)
-        except igzip_lib.IsalError:
+        except igzip_lib.IsalError:  # type: ignore[misc]  # Its stub gives no class.
             raise BrokenMember(self._member, cut=False) from None
         if inflater.eof:
             self._raw, self._inflater = inflater.unused_data, None
