@@ -25,7 +25,7 @@ def allowed_seconds(timeout: float, received: int, *, sized: bool) -> float:
 class Capture:
     """A spool with its digests, so that nothing has to read it again for them."""
 
-    __slots__ = ("_block", "_payload", "spool")
+    __slots__ = ("__weakref__", "_block", "_payload", "spool")
 
     def __init__(self, head: bytes, folder: Path | None) -> None:
         self.spool = Spool(folder=folder)

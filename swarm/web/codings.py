@@ -90,7 +90,7 @@ def _zlib_family(pieces: Iterator[bytes], *, bare: bool = False) -> Iterator[byt
     pieces = chain([start], pieces)
     if start[:2] == b"\x1f\x8b":
         yield from _inflate(31, pieces)
-    elif start[:1] == b"\x78" and int.from_bytes(start[:2]) % 31 == 0:
+    elif (mark := int.from_bytes(start[:2])) & 0x8F20 == 0x0800 and mark % 31 == 0:  # RFC 1950
         yield from _inflate(15, pieces)
     else:
         yield from _inflate(-15, pieces) if bare else pieces

@@ -17,7 +17,7 @@ MAX_COOKIE_BYTES = 4096
 # those unused for longest. Cookies from the user's file are never put out.
 MAX_DOMAIN_BYTES = 32 * 2**10
 MAX_JAR_BYTES = 16 * 2**20
-# nginx and Apache refuse a longer header line, which would lock us out of the site.
+# nginx and Apache refuse a longer header line, which would lock us out. The oldest stay home.
 MAX_HEADER_BYTES = 8000
 # Set-Cookie headers read in one response. Browsers keep about as many for a domain.
 MAX_COOKIES_PER_RESPONSE = 150
@@ -37,6 +37,10 @@ class Cookie:
     name: str
     value: str = field(repr=False)
     given: bool = False  # By the user.
+
+    @property
+    def pair(self) -> str:
+        return f"{self.name}={self.value}" if self.name else self.value
 
     @property
     def cost(self) -> int:
@@ -79,14 +83,12 @@ class CookieJar:
             for cookie in (*(given or {}).values(), *(learnt or {}).values())
             if cookie.expires > now and (secure or not cookie.secure) and cookie.matches(host, path)
         ]
-        room = MAX_HEADER_BYTES
-        pairs = []
-        for cookie in sorted(chosen, key=lambda cookie: -len(cookie.path)):
-            pair = f"{cookie.name}={cookie.value}" if cookie.name else cookie.value
-            if cookie.given or len(pair) < room:
-                pairs.append(pair)
-                room -= len(pair) + 2
-        return "; ".join(pairs)
+        size = sum(len(cookie.pair) + 2 for cookie in chosen)
+        while size > MAX_HEADER_BYTES and (old := next((c for c in chosen if not c.given), None)):
+            chosen.remove(old)
+            size -= len(old.pair) + 2
+        chosen.sort(key=lambda cookie: -len(cookie.path))
+        return "; ".join(cookie.pair for cookie in chosen)
 
     def learn(self, origin: str, host: str, target: str, set_cookies: list[str]) -> None:
         domain, now, secure = domain_of(host), self._now(), _is_secure(origin, host)

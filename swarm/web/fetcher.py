@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
+from weakref import WeakSet
 
 import trio
 from xxhash import xxh3_64_intdigest
@@ -22,7 +23,6 @@ from swarm.web.pool import DESCRIPTORS_PER_FETCH, MAX_CONNECTIONS, spare_descrip
 from swarm.web.proxies import NO_PROXY, Proxies
 from swarm.web.request import RequestWriter, fields_of
 from swarm.web.response import Failure, Response
-from swarm.web.streams import MAX_READ_BYTES
 
 if TYPE_CHECKING:
     import httpx
@@ -36,6 +36,8 @@ CONNECT_SHARE = 1 / 3
 # Past this size a body is hashed and written on a thread, so that it slows no other fetch.
 BULK_BYTES = 4 * 2**20
 BULK_THREADS = 4
+# Read but not yet written, between all such bodies.
+BULK_BUFFER_BYTES = 8 * 2**20
 _READ_BYTES = 256 * 2**10
 # Less than this is cheaper to write than to hand to a thread.
 _BULK_PIECE_BYTES = 48 * 2**10
@@ -61,6 +63,7 @@ class Fetcher:
         given = read_cookie_file(options.cookie_file) if options.cookie_file else []
         self._cookies = CookieJar(given, wall_clock)
         self._bandwidth = Bandwidth(options.max_bandwidth) if options.max_bandwidth else None
+        self._bulk: WeakSet[Capture] = WeakSet()
         self._bulk_threads = trio.CapacityLimiter(BULK_THREADS)
         self._way: Client | httpx.AsyncBaseTransport
         if transport is None:
@@ -152,12 +155,12 @@ class Fetcher:
                 scope.deadline = deadline
             # A simulated clock would leap ahead while a thread works, hence only our own client.
             bulk = size >= BULK_BYTES and isinstance(answer, Answer)
+            most = _READ_BYTES
             if bandwidth:
                 most = bandwidth.turn_bytes
-            elif bulk and self._bulk_threads.available_tokens:
-                most = MAX_READ_BYTES
-            else:
-                most = _READ_BYTES
+            elif bulk:
+                self._bulk.add(capture)
+                most = max(BULK_BUFFER_BYTES // len(self._bulk), _BULK_PIECE_BYTES)
             wire, payload = await answer.read(min(most, cap - size))
             size += len(wire)
             threaded = bulk and len(wire) >= _BULK_PIECE_BYTES

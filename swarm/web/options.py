@@ -23,8 +23,8 @@ DEFAULT_TIMEOUT = 30.0
 MAX_COOKIE_FILE_BYTES = 16 * 2**20
 
 CONTROL = re.compile(r"[\0-\x08\x0a-\x1f\x7f]")
-_HEADER = re.compile(r"(?:([^\s=]+?)\s*=\s*)??([\w!#$%&'*+.^`|~-]+)\s*:(?!//)(.*)", re.ASCII | re.S)
 _SITE = r"(?:https?://)?(?:[^:=/@]+|\[[^]]+\])(?::\d+)?/?"
+_HEADER = re.compile(rf"(?:({_SITE})=\s*)?([A-Za-z0-9_!#$%&'*+.^`|~-]+) *:(?!//)(.*)", re.I | re.S)
 _LOGIN = re.compile(rf"(?:({_SITE})=)?(?!https?://)([^:]*:.*)", re.IGNORECASE)
 _LOGIN_IN_URL = re.compile(rf"(?!{_SITE}=)(https?://)(.*:.*)@([^@]+)", re.IGNORECASE)
 _OURS_ALONE = {"host", "content-length", "transfer-encoding", "connection", "proxy-authorization"}
@@ -96,6 +96,7 @@ def _origins(site: str | None, seeds: Iterable[str]) -> frozenset[str]:
     if site is None:
         origins = {origin for origin, _ in known}
     else:
+        site = site.strip()
         url = urls.normalise(site if "://" in site else f"https://{site}")
         if url is None or "*" in site:
             raise UsageError("a header or a login is for one host, like example.org=...")

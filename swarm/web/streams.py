@@ -3,6 +3,8 @@
 trio's own streams take several for each call, which would double the cost of a small fetch.
 """
 
+import errno
+import math
 import os
 import socket
 import ssl
@@ -19,8 +21,9 @@ from swarm.web.faults import Fault, connect_fault, describe, tls_fault
 
 # How long an address has before the next is tried beside it (RFC 8305).
 NEXT_ADDRESS_SECONDS = 0.25
-# Attempts for one connection. Each holds a descriptor while it lasts.
+# Addresses tried for one connection, and how many at once: a fetch has two descriptors.
 MAX_ADDRESSES = 6
+ATTEMPTS_AT_ONCE = 2
 MAX_READ_BYTES = 2**20
 
 # OpenSSL's buffers never shrink, so it is fed one record's worth at a time.
@@ -173,34 +176,38 @@ async def dial(addresses: Sequence[str], port: int, seconds: float, scratch: mem
     """Connects to whichever address answers first, trying them in order, a moment apart."""
     if not addresses:
         raise Fault("connect", "no address to connect to", transient=False)
+    if len(addresses) == 1:  # A race would double the cost of the commonest case.
+        try:
+            return Tcp(await _connect(addresses[0], port, seconds), addresses[0], scratch)
+        except OSError as error:
+            raise connect_fault(error, addresses[0]) from error
+    addresses = _alternate(addresses)[:MAX_ADDRESSES]
+    seconds /= math.ceil(len(addresses) / ATTEMPTS_AT_ONCE)
+    turns = trio.Semaphore(ATTEMPTS_AT_ONCE)
     connected: list[Tcp] = []
     faults: dict[str, Fault] = {}
 
     async def attempt(address: str, failed: trio.Event) -> None:
         try:
-            connected.append(Tcp(await _connect(address, port), address, scratch))
-            scope.cancel()
+            connected.append(Tcp(await _connect(address, port, seconds), address, scratch))
+            nursery.cancel_scope.cancel()
         except OSError as error:
             faults[address] = connect_fault(error, address)
+            turns.release()
             failed.set()
 
     try:
-        with trio.move_on_after(seconds) as scope:
-            if len(addresses) == 1:
-                await attempt(addresses[0], trio.Event())
-            else:
-                async with trio.open_nursery() as nursery:
-                    for address in _alternate(addresses)[:MAX_ADDRESSES]:
-                        nursery.start_soon(attempt, address, failed := trio.Event())
-                        with trio.move_on_after(NEXT_ADDRESS_SECONDS):
-                            await failed.wait()
+        async with trio.open_nursery() as nursery:
+            for address in addresses:
+                await turns.acquire()
+                nursery.start_soon(attempt, address, failed := trio.Event())
+                with trio.move_on_after(NEXT_ADDRESS_SECONDS):
+                    await failed.wait()
         if connected:
             return connected.pop(0)
     finally:
         for stream in connected:
             stream.close()
-    if scope.cancelled_caught:
-        raise Fault("connect", f"no answer in {seconds:.3g} s")
     # IPv4's fault says more, since a network with no IPv6 fails every such address at once.
     raise faults[min(faults, key=lambda address: ":" in address)]
 
@@ -212,7 +219,7 @@ def _alternate(addresses: Sequence[str]) -> list[str]:
     return [address for address in chain(*zip_longest(first, other)) if address]
 
 
-async def _connect(address: str, port: int) -> socket.socket:
+async def _connect(address: str, port: int, seconds: float) -> socket.socket:
     sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
     try:
         sock.setblocking(False)
@@ -220,7 +227,10 @@ async def _connect(address: str, port: int) -> socket.socket:
         try:
             sock.connect((address, port))
         except BlockingIOError:
-            await trio.lowlevel.wait_writable(sock)
+            with trio.move_on_after(seconds) as scope:
+                await trio.lowlevel.wait_writable(sock)
+            if scope.cancelled_caught:
+                raise OSError(errno.ETIMEDOUT, os.strerror(errno.ETIMEDOUT)) from None
         if code := sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             raise OSError(code, os.strerror(code))
     except BaseException:

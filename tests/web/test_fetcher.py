@@ -228,7 +228,9 @@ async def test_a_dead_address_gives_way_to_the_next(serve, fetcher, silent):
             filler.connect((dead, server.port))
         response = await fetcher().fetch(server.url(), [dead, "127.0.0.1"])
         failure = await fetcher(timeout=0.6).fetch(server.url(), [dead])
-    assert response.address == "127.0.0.1"
+        third = await fetcher(timeout=3).fetch(server.url(), [dead, dead, "127.0.0.1"])
+        assert (await fetcher(timeout=0.6).fetch(server.url(), [dead] * 2)).reason == "connect"
+    assert response.address == third.address == "127.0.0.1"
     assert (failure.reason, failure.transient, failure.local) == ("connect", True, False)
 
 
