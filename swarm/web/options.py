@@ -130,6 +130,8 @@ def read_cookie_file(path: Path) -> list[Cookie]:
                     f"{path}, line {number}: not a Netscape cookie line (domain, TRUE or FALSE,"
                     " path, TRUE or FALSE, expiry, name, value); export the cookies as cookies.txt"
                 ) from None
+    if not cookies:
+        raise UsageError(f"{path} holds no cookies: export them again as cookies.txt")
     return cookies
 
 

@@ -114,6 +114,12 @@ def test_a_bad_cookie_file_names_its_line(tmp_path):
     assert "s3cret" not in str(caught.value)
 
 
+def test_an_empty_cookie_file_is_refused(tmp_path):
+    (tmp_path / "c.txt").write_text("# Netscape HTTP Cookie File\n")
+    with pytest.raises(UsageError, match="holds no cookies"):
+        read_cookie_file(tmp_path / "c.txt")
+
+
 def sent(jar, url):
     return jar.header(*urls.split(url))
 
