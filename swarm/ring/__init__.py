@@ -1,0 +1,1 @@
+"""Who is in the swarm, who owns what, and when the work is over. No I/O."""

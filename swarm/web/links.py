@@ -27,12 +27,14 @@ class Kind(StrEnum):
     """Why a URL is wanted."""
 
     PAGE = "page"
-    REQUISITE = "requisite"  # Needed to show the page: an image, style, script, font or frame.
+    REQUISITE = "requisite"  # Needed to show the page: an image, style, script or font.
+    EMBEDDED_PAGE = "embedded page"  # Both at once: a frame, or a requisite that is also linked.
     REDIRECT = "redirect"
     SITEMAP = "sitemap"
 
 
-_PAGE, _REQUISITE = Kind.PAGE, Kind.REQUISITE  # Looking a member up on its enum is slow.
+# Looking a member up on its enum is slow.
+_PAGE, _REQUISITE, _BOTH = Kind.PAGE, Kind.REQUISITE, Kind.EMBEDDED_PAGE
 
 # The data- attributes are where scripts that load images lazily look.
 _IMAGE = ("src", "srcset", "data-src", "data-srcset")
@@ -46,9 +48,8 @@ _URL_ATTRIBUTES: dict[str, tuple[Kind, tuple[str, ...]]] = {
     "object": (_REQUISITE, ("data",)),
     "link": (_REQUISITE, ("imagesrcset",)),
     **dict.fromkeys(["script", "image", "use", "feimage"], (_REQUISITE, ("src", *_SVG))),
-    **dict.fromkeys(
-        ["audio", "bgsound", "embed", "frame", "iframe", "input", "track"], (_REQUISITE, ("src",))
-    ),
+    **dict.fromkeys(["audio", "bgsound", "embed", "input", "track"], (_REQUISITE, ("src",))),
+    **dict.fromkeys(["frame", "iframe"], (_BOTH, ("src",))),
 }
 _TAGS = TagFinder([*_URL_ATTRIBUTES, "base", "meta", "style"], ["style", "background"])
 
@@ -65,8 +66,7 @@ _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 def extract(response: Response, token: str = "swarm") -> dict[str, Kind]:
     """The normalised URLs that `response` leads to, in order, each with its kind.
 
-    A URL that is both linked and embedded is a requisite, since no scope or depth holds those
-    back. `nofollow` for all robots, or for the one named `token`, leaves only the requisites.
+    `nofollow` for all robots, or for the one named `token`, leaves only what the page embeds.
     """
     if not 200 <= response.status < 300:
         return _redirect(response)
@@ -81,7 +81,7 @@ def extract(response: Response, token: str = "swarm") -> dict[str, Kind]:
     headers.resolve_into(links)
     body.resolve_into(links)
     if headers.nofollow or body.nofollow:
-        return {url: kind for url, kind in links.items() if kind is _REQUISITE}
+        return {url: kind for url, kind in links.items() if kind in (_REQUISITE, _BOTH)}
     return links
 
 
@@ -107,11 +107,9 @@ class _References:
     def add(self, reference: str | None, kind: Kind | None) -> None:
         if reference is None or kind is None or len(self._kinds) >= MAX_LINKS:
             return
-        if kind is _PAGE:
-            self._kinds.setdefault(reference, kind)
         # Browsers fetch nothing for an empty source, nor for url(#shape).
-        elif reference.lstrip()[:1] not in ("", "#"):
-            self._kinds[reference] = kind
+        if kind is _PAGE or reference.lstrip()[:1] not in ("", "#"):
+            self._kinds[reference] = _either(self._kinds.get(reference, kind), kind)
 
     def add_all(self, requisites: Iterable[str]) -> None:
         for reference in requisites:
@@ -132,7 +130,8 @@ class _References:
             if len(kinds) >= MAX_LINKS:
                 break
             if isinstance(tag, str):
-                kinds.setdefault(tag, _PAGE)
+                if kinds.setdefault(tag, _PAGE) is _REQUISITE:
+                    kinds[tag] = _BOTH
                 continue
             self._read_urls(tag)
             if inner:
@@ -180,8 +179,15 @@ class _References:
             references = ((_encode_query(text, self.codec), kind) for text, kind in references)
         for reference, kind in references:
             url = resolve(reference)
-            if url is not None and (url not in links or kind is _REQUISITE):
-                links[url] = kind
+            if url is not None and links.setdefault(url, kind) is not kind:
+                links[url] = _either(links[url], kind)
+
+
+def _either(one: Kind, other: Kind) -> Kind:
+    """The kind of a URL that a page names twice."""
+    if one is other:
+        return one
+    return Kind.SITEMAP if Kind.SITEMAP in (one, other) else _BOTH
 
 
 def _kind_of_rel(rel: str) -> Kind | None:

@@ -1,6 +1,13 @@
-"""URL shapes that no real site has, but that a faulty link makes without end."""
+"""Signs of a crawler trap: URL shapes that no real site has, and pages that say nothing new."""
 
 import re
+from collections.abc import Mapping
+
+from xxhash import xxh3_64_intdigest
+
+from swarm.web.links import Kind
+from swarm.web.response import Response
+from swarm.web.text import plain_text_of
 
 # Deep source trees reach about 20 folders.
 MAX_SEGMENTS = 32
@@ -13,6 +20,8 @@ MAX_REPEATS = 5
 # A link that quotes the page's own URL, such as ?next=, escapes it once more each time. Real
 # sign-in chains go three deep; this is five.
 _ESCAPED_AGAIN = re.compile(r"%(?:25){4}|(?:amp(?:;|%3B)){4}", re.IGNORECASE)
+_WORD = re.compile(r"[^\W_]+")
+_NUMBER = re.compile(r"[0-9]+")
 
 
 def trap_in(url: str) -> str | None:
@@ -33,6 +42,18 @@ def trap_in(url: str) -> str | None:
     if ("%25" in url or "amp" in query) and _ESCAPED_AGAIN.search(url):
         return "repeated escaping"
     return None
+
+
+def fingerprint(response: Response, links: Mapping[str, Kind]) -> int:
+    """The same for pages that differ only by echoing where they are and where they lead.
+
+    That is how an empty calendar's years differ, or the names of endless sub-domains. Other
+    numbers count, and so does what a page embeds, as a table or a gallery may have nothing else.
+    """
+    echoes = {*_WORD.findall(response.url.lower()), *_NUMBER.findall(" ".join(links))}
+    words = set(_WORD.findall(plain_text_of(response).lower())) - echoes
+    words.update(url for url, kind in links.items() if kind is not Kind.PAGE)
+    return xxh3_64_intdigest(" ".join(sorted(words)).encode(errors="replace"))
 
 
 def _repeats_too_often(parts: list[str]) -> bool:

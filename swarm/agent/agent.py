@@ -1,0 +1,232 @@
+"""One run of one agent, from opening its folder to sealing its archive."""
+
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager
+from itertools import chain
+from typing import Any
+
+import trio
+
+from swarm.agent.charter import Charter
+from swarm.agent.controls import Controls
+from swarm.agent.enrolment import enrol
+from swarm.agent.parts import Parts
+from swarm.agent.pulse import Pulse
+from swarm.agent.seeding import chunks_of, is_new
+from swarm.agent.settings import Settings
+from swarm.agent.statistics import Statistics, gather
+from swarm.agent.store import Store
+from swarm.agent.world import Launch, World
+from swarm.errors import SwarmError, UsageError
+from swarm.exchange.messages import Command, Reply
+from swarm.web.seeds import Seed
+
+# On a stop, requests in flight get this long to end, and the replicas then this long to catch up.
+FINISH_SECONDS = 2.0
+REPLICATE_SECONDS = 1.0
+_LOOK_SECONDS = 0.02
+# A command is sent again until it is answered, and must not be carried out again.
+_REMEMBERED_COMMANDS = 64
+
+
+@asynccontextmanager
+async def open_agent(launch: Launch, world: World) -> AsyncIterator["Agent"]:
+    """Crawls while the block runs. However it is left, the archive ends up whole and sealed.
+
+    An error of the block, or of the agent, comes out as itself.
+    """
+    try:
+        with Store(launch.folder, world.disk.durable) as store:
+            async with world.open_link() as link:
+                me = store.local.load(b"name", str, f"{world.random.getrandbits(32):08x}")
+                store.local.save(b"name", me)
+                charter = Charter(store, me, launch.options)
+                seeds = chunks_of(chain(launch.named, launch.listed))
+                first_seeds = await _first_seeds(seeds, store, charter, launch, world)
+                first = await enrol(charter, link, launch, world, seeded=bool(first_seeds))
+                agent = Agent(Parts(launch, world, store, charter, link, first), launch, world)
+                async with trio.open_nursery() as nursery:
+                    await nursery.start(agent.run, chain([first_seeds], seeds))
+                    try:
+                        yield agent
+                    except Exception:
+                        await agent.close()
+                        raise
+                    await agent.close()
+    except BaseExceptionGroup as group:
+        error: BaseException = group
+        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
+    else:
+        return
+    raise error
+
+
+async def _first_seeds(
+    seeds: Iterator[list[Seed]], store: Store, charter: Charter, launch: Launch, world: World
+) -> list[Seed]:
+    """Reads enough of the seeds to refuse a mistake before anything is written."""
+    first = chunk = await world.disk.run(lambda: next(seeds, []))
+    if store.local.load(b"loading", bool, False):
+        if not first:
+            raise UsageError("the seed list was not read to its end: give it again to resume")
+    elif charter.crawl and not launch.may_seed:
+        while chunk:
+            if new := [seed.url for seed in chunk if is_new(store, seed)]:
+                raise UsageError(
+                    f"{launch.folder.parent} holds a crawl without the seed {new[0]}: "
+                    "name a folder with --out, a new one or that one"
+                )
+            chunk = await world.disk.run(lambda: next(seeds, []))
+    return first
+
+
+class Agent:
+    """`finished` is set when it fetches no more and has saved all. Its `feed` outlasts that."""
+
+    def __init__(self, parts: Parts, launch: Launch, world: World) -> None:
+        self.name, self.address = parts.charter.me, parts.post.link.address
+        self.folder, self.feed = launch.folder, parts.feed
+        self.resumed = parts.incarnation > 1
+        self.finished = trio.Event()
+        self._parts, self._world = parts, world
+        self._pulse = Pulse(parts)
+        self._controls = Controls(parts.store, parts.charter, self.statistics, self._running)
+        self._closing, self._closed = trio.Event(), trio.Event()
+        self._replies: dict[int, Reply] = {}
+        parts.connect(self._pulse.nudge)
+        parts.post.on(Command, self._obey)
+
+    @property
+    def settings(self) -> Settings:
+        return self._parts.charter.settings
+
+    @property
+    def has_left(self) -> bool:
+        return self.name in self._parts.charter.view.left
+
+    def statistics(self) -> Statistics:
+        parts = self._parts
+        reports = {name: report for name, (_, report) in parts.gossiper.known.items()}
+        reports[self.name] = parts.gossiper.mine._replace(figures=self._pulse.figures())
+        ended = None if self._pulse.loading else parts.ending.ended
+        ended = ended or ("stopped" if self.finished.is_set() else None)
+        stages = dict(parts.stages.seconds)
+        return gather(parts.charter, reports, parts.gossiper.absent, ended, stages)
+
+    def stop(self) -> None:
+        """Saves and finishes within a few seconds. To its peers the agent is then absent."""
+        self._pulse.over.set()
+
+    async def add(self, seeds: Iterable[Seed]) -> int:
+        """Gives how many were new, once they are on disk."""
+        if self._pulse.over.is_set():
+            raise SwarmError(
+                "the crawl has ended: start it with stay=True to add seeds at any time"
+            )
+        added = 0
+        for chunk in chunks_of(seeds):
+            added += self._parts.seeding.add(chunk)
+            await self._parts.commits.breathe()
+        await self._parts.commits.flush()
+        return added
+
+    def perform(self, action: str, arguments: Mapping[str, Any]) -> Any:
+        """Does one of the `Controls`."""
+        return self._controls.perform(action, arguments)
+
+    async def close(self) -> None:
+        self.stop()
+        self._closing.set()
+        await self._closed.wait()
+
+    async def run(
+        self,
+        seeds: Iterator[list[Seed]],
+        task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+    ) -> None:
+        parts, sound = self._parts, True
+        try:
+            parts.store.local.save(b"loading", True)
+            await parts.commits.commit()  # Our name and incarnation, before any peer hears them.
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(parts.commits.run)
+                task_status.started()
+                await self._crawl(seeds)
+                await self._closing.wait()
+                nursery.cancel_scope.cancel()
+        except BaseException as error:
+            # Any other error may have struck halfway through a change.
+            sound = BaseExceptionGroup("", [error]).split(trio.Cancelled)[1] is None
+            raise
+        finally:
+            with trio.CancelScope(shield=True):
+                await self._put_away(sound)
+
+    async def _crawl(self, seeds: Iterator[list[Seed]]) -> None:
+        parts, pulse = self._parts, self._pulse
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._load, seeds)
+            for part in (parts.post, parts.delivery, parts.mirrors, parts.sweeps, parts.dispatcher):
+                nursery.start_soon(part.run)
+            nursery.start_soon(pulse.run)
+            await pulse.over.wait()
+            pulse.stopping, parts.dispatcher.open = True, False
+            if not parts.ending.ended:
+                with trio.move_on_after(FINISH_SECONDS):
+                    while parts.frontier.turns:
+                        await trio.sleep(_LOOK_SECONDS)
+                with trio.move_on_after(REPLICATE_SECONDS):
+                    safe = trio.Event()
+                    parts.replication.after(safe.set)
+                    await safe.wait()
+            nursery.cancel_scope.cancel()
+        pulse.save()
+        if not parts.commits.full:
+            await parts.commits.flush()
+        self.finished.set()
+        self.feed.committed(ended=True)
+
+    async def _load(self, seeds: Iterator[list[Seed]]) -> None:
+        parts = self._parts
+        chunk = next(seeds)
+        while chunk:
+            parts.seeding.add(chunk)
+            await parts.commits.breathe()
+            chunk = await self._world.disk.run(lambda: next(seeds, []))
+        parts.store.local.save(b"loading", False)
+        await parts.commits.flush()
+        self._pulse.loading = False
+        self._pulse.nudge()
+
+    async def _put_away(self, sound: bool) -> None:
+        parts = self._parts
+        try:
+            if sound:
+                self._pulse.save()
+                await parts.commits.commit(patient=False)
+        finally:
+            await parts.fetcher.aclose()
+            await parts.commits.seal_all()
+            self.finished.set()
+            self._closed.set()
+
+    def _running(self) -> list[str]:
+        gossiper = self._parts.gossiper
+        return [name for name in gossiper.present if name not in gossiper.presence.suspected]
+
+    def _obey(self, sender: str, command: Command) -> None:
+        reply = self._replies.get(command.number)
+        if reply is None:
+            try:
+                reply = Reply(command.number, "", self.perform(command.action, command.arguments))
+            except SwarmError as error:
+                reply = Reply(command.number, str(error), None)
+            if len(self._replies) >= _REMEMBERED_COMMANDS:
+                del self._replies[next(iter(self._replies))]
+            self._replies[command.number] = reply
+        parts = self._parts
+        if parts.charter.saved and parts.seeding.saved:
+            parts.post.send_at(command.address, reply)
+        else:  # The order is answered once it is on disk.
+            parts.commits.after(lambda: parts.post.send_at(command.address, reply))

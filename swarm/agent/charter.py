@@ -1,0 +1,126 @@
+"""This agent's copy of the roster, with the crawl's settings and decisions that it holds.
+
+Peers hear only what is `published`, which is what our disk has: an agent never says a thing that a
+crash could make it forget.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from swarm.agent.settings import SHARED, Settings, check
+from swarm.agent.store import Store
+from swarm.errors import UsageError
+from swarm.ring import membership
+from swarm.ring.codec import pack, unpack
+from swarm.ring.membership import View
+from swarm.ring.roster import Entry, Roster, Section, digest_of
+
+
+class Verdict(NamedTuple):
+    stamp: int  # Of the job that has ended. It is void once the job changes.
+    ended: str
+
+
+class Allotment(NamedTuple):
+    number: int
+    limits: dict[str, int]  # It is void once they change.
+    tokens: dict[str, dict[str, int]]  # By unit and holder.
+
+
+def _is_option(name: str, value: Any) -> bool:
+    try:
+        check(name, value)
+    except UsageError:
+        return False
+    return name in SHARED
+
+
+FACTS = Section("fact", str)  # "crawl": its id. "suffixes": the Public Suffix List's digest.
+OPTIONS: Section[Any] = Section("option", Any, _is_option)
+NEEDS = Section("needs", bool)  # The secret options that the crawl was started with.
+NAMED = Section("named", bool)  # Origins of argument seeds. False: a bare one's fallback.
+COUNTERS = Section("counter", int, lambda name, n: 0 <= n < 2**40)  # "level", "retry": only rise.
+ALLOTMENTS = Section("allotment", Allotment)  # One entry.
+VERDICTS = Section("verdict", Verdict)  # One entry.
+PAUSED = Section("paused", bool)  # One entry.
+STOPPED = Section("stopped", int)  # By agent, the incarnation that is to stop.
+BLOCKED = Section("blocked", bool)  # By host.
+DELAYS = Section("delay", float, lambda host, seconds: seconds >= 0)  # By host.
+
+SECTIONS: tuple[Section[Any], ...] = (
+    *membership.SECTIONS,
+    *(FACTS, OPTIONS, NEEDS, NAMED, COUNTERS, ALLOTMENTS, VERDICTS),
+    *(PAUSED, STOPPED, BLOCKED, DELAYS),
+)
+
+
+class Charter:
+    def __init__(self, store: Store, me: str, options: Mapping[str, Any]) -> None:
+        self.me = me
+        self.roster = Roster(SECTIONS)
+        self.roster.merge(unpack(Entry, value) for _, value in store.roster.scan())
+        self.roster.unsaved.clear()
+        self.published = self.roster.entries()
+        self.published_digest = self.roster.digest
+        self.news: list[Entry] = []  # Published entries of our own making, for gossip to spread.
+        self.on_change: list[Callable[[], None]] = []
+        self._table = store.roster
+        self._own = {name: value for name, value in options.items() if name not in SHARED}
+        self._mine: list[Entry] = []
+        self._options: dict[str, Any] | None = None
+        self.refresh()
+
+    @property
+    def crawl(self) -> str:
+        return self.roster[FACTS].get("crawl", "")
+
+    @property
+    def saved(self) -> bool:
+        return self.roster.digest == self.published_digest
+
+    def counter(self, name: str) -> int:
+        return self.roster[COUNTERS].get(name, 0)
+
+    def raise_counter(self, name: str) -> None:
+        value = self.counter(name) + 1
+        self.set(COUNTERS, name, value, version=value)
+
+    def set(self, section: Section[Any], name: str, value: Any, version: int | None = None) -> None:
+        self.roster.set(section, name, value, version)
+        self._mine += self.roster.unsaved
+        self._save()
+
+    def merge(self, entries: tuple[Entry, ...]) -> None:
+        try:
+            self.roster.merge(entries)
+        finally:
+            self._save()
+
+    def cut(self) -> Callable[[], None]:
+        """Call it as a commit is cut, and what it gives after that commit."""
+        if self.saved:
+            return lambda: None
+        entries, digest, mine = self.roster.entries(), self.roster.digest, self._mine
+        self._mine = []
+
+        def publish() -> None:
+            self.published, self.published_digest = entries, digest
+            self.news += mine
+
+        return publish
+
+    def refresh(self) -> None:
+        self.view = View(self.roster)
+        if self._options != self.roster[OPTIONS]:
+            self._options = dict(self.roster[OPTIONS])
+            self.settings = Settings.of(self._options, self._own)
+
+    def _save(self) -> None:
+        if not self.roster.unsaved:
+            return
+        for entry in self.roster.unsaved:
+            self._table.put(digest_of(entry[:2]).to_bytes(8, "big"), pack(entry))
+        self.roster.unsaved.clear()
+        self.refresh()
+        for callback in self.on_change:
+            callback()

@@ -1,0 +1,89 @@
+"""The adaptive mode: weighs each peer, asks the dear ones for leases, and grants our own."""
+
+import logging
+import math
+from collections.abc import Callable
+
+import trio
+
+from swarm.agent.charter import Charter
+from swarm.agent.delivery import Delivery
+from swarm.agent.gossip import Gossiper
+from swarm.agent.post import Post
+from swarm.agent.world import Crossed, World
+from swarm.exchange.leases import LEASE_SECONDS, RENEW_SECONDS, Grants, Leases
+from swarm.exchange.messages import Lease, LeaseWanted
+from swarm.exchange.modes import Mode, RetrievalCost, Switch
+from swarm.ring.codec import ProtocolError
+
+log = logging.getLogger(__name__)
+
+
+class Crossing:
+    def __init__(
+        self, world: World, charter: Charter, post: Post, gossiper: Gossiper, delivery: Delivery
+    ) -> None:
+        self.retrieval = RetrievalCost()
+        self.grants, self.leases = Grants(), Leases()
+        self.costs: dict[str, Crossed] = {}  # By peer, as last weighed.
+        self.on_lease: Callable[[], None] = lambda: None
+        self._world, self._charter, self._post = world, charter, post
+        self._gossiper, self._delivery = gossiper, delivery
+        self._switches: dict[str, Switch] = {}
+        self._weigh_at = 0.0
+        self._starved_at = -math.inf
+        post.on(LeaseWanted, self._grant)
+        post.on(Lease, self._take)
+
+    def step(self, starved: bool, now: float) -> None:
+        """`starved`: we could fetch, and have nothing of our own to fetch."""
+        if starved:
+            self._starved_at = now
+        if now < self._weigh_at:
+            return
+        self._weigh_at = now + RENEW_SECONDS
+        retrieval = self.retrieval.seconds()
+        outboxes, suspected = self._delivery.outboxes, self._gossiper.presence.suspected
+        for peer in dict.fromkeys([*self._switches, *outboxes]):
+            if peer not in self._charter.view.expected:
+                self._switches.pop(peer, None)
+                self.costs.pop(peer, None)
+                continue
+            if peer in suspected:
+                continue  # Silence is no measure of a link.
+            switch = self._switches.setdefault(peer, Switch())
+            cost = outboxes[peer].cost(now) if peer in outboxes else 0.0
+            switched = switch.weigh(cost if self._adaptive else 0.0, retrieval, now)
+            mode = Mode.CROSSOVER if switch.crossing else Mode.EXCHANGE
+            self.costs[peer] = Crossed(peer, mode.value, cost, retrieval)
+            if switched:
+                log.info(
+                    "Switched to %s for agent %s: a link takes %.2f s, a fetch %.3f s.",
+                    *(mode, peer, cost, retrieval),
+                )
+                self._world.on_switch(self.costs[peer])
+            if switch.crossing:
+                self._post.send(peer, LeaseWanted(now))
+            else:
+                self.leases.give_up(peer)
+
+    @property
+    def _adaptive(self) -> bool:
+        settings = self._charter.settings
+        # Only a domain's owner knows how much of its limit is used.
+        limited = (settings.max_pages_per_domain, settings.max_bytes_per_domain) != (None, None)
+        return settings.mode == Mode.ADAPTIVE and not limited
+
+    def _grant(self, sender: str, wanted: LeaseWanted) -> None:
+        now = trio.current_time()
+        if now - self._starved_at < LEASE_SECONDS and (guests := self.grants.grant(sender, now)):
+            self._post.send(sender, Lease(wanted.asked_at, guests))
+
+    def _take(self, sender: str, lease: Lease) -> None:
+        if lease.guests < 1 or lease.asked_at > trio.current_time():
+            raise ProtocolError("an invalid lease")
+        if (switch := self._switches.get(sender)) and switch.crossing:
+            lapsed = not self.leases.share(sender, trio.current_time())
+            self.leases.take(sender, lease.asked_at, lease.guests)
+            if lapsed:
+                self.on_lease()

@@ -1,0 +1,214 @@
+"""Sends each peer the records of its partitions, and takes ours from them.
+
+A record leaves our disk only when its owner has it on its own disk and on its replicas'. A batch is
+taken only by the owner of all that it holds, so nothing is ever passed on behind a hand-over.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import count
+
+import trio
+
+from swarm.agent import records
+from swarm.agent.charter import Charter
+from swarm.agent.commits import Commits
+from swarm.agent.gossip import Gossiper
+from swarm.agent.ledger import Ledger
+from swarm.agent.placement import Placement
+from swarm.agent.post import Post
+from swarm.agent.records import (
+    DOMAIN_KEY,
+    GUEST,
+    HOST_KEY,
+    PARKED,
+    SEED,
+    URL_KEY,
+    partition_in,
+    prefix_of,
+)
+from swarm.agent.replication import Replication
+from swarm.agent.seeding import Seeding
+from swarm.agent.signals import Signal
+from swarm.agent.store import Row, Store
+from swarm.agent.world import World
+from swarm.exchange.messages import Batch, Receipt, Safe
+from swarm.exchange.outbox import Cargo, Outbox, Parcel
+from swarm.ring.membership import KEEPERS
+from swarm.ring.partitions import PARTITIONS
+
+# Links gather this long for each peer that we have, so the rate of batches is the same in a swarm
+# of any size.
+PAUSE_SECONDS_A_PEER = 0.02
+# Hosts of which we remember that their owner has had a link from us.
+MAX_FAMILIAR_HOSTS = 100_000
+
+
+class Delivery:
+    def __init__(
+        self,
+        world: World,
+        store: Store,
+        commits: Commits,
+        charter: Charter,
+        post: Post,
+        gossiper: Gossiper,
+        placement: Placement,
+        ledger: Ledger,
+        seeding: Seeding,
+        replication: Replication,
+    ) -> None:
+        self.outboxes: dict[str, Outbox] = {}
+        self.on_change: Callable[[], None] = lambda: None
+        self._world, self._table, self._commits = world, store.records, commits
+        self._charter, self._post, self._gossiper = charter, post, gossiper
+        self._placement, self._ledger = placement, ledger
+        self._seeding, self._replication = seeding, replication
+        self._numbers = count(gossiper.presence.beats[charter.me].incarnation << 32)
+        self._busy: dict[str, None] = {}  # The peers whose outbox is not empty.
+        self._away: set[str] = set()
+        self._familiar: set[bytes] = set()
+        self._wake = Signal()
+        ledger.familiar = self._familiar.__contains__
+        post.on(Batch, self._take)
+        post.on(Receipt, self._received)
+        post.on(Safe, self._safe)
+
+    @property
+    def empty(self) -> bool:
+        return all(self.outboxes[peer].empty for peer in self._busy)
+
+    @property
+    def owed(self) -> tuple[str, ...]:
+        return tuple(sorted(peer for peer in self._busy if self.outboxes[peer].owing))
+
+    def reset(self) -> None:
+        """The ring has changed. All that was under way is still on disk, for `owe` to find."""
+        self.outboxes, self._busy = {}, {}
+
+    def owe(self) -> None:
+        """Sends all that we hold in our peers' partitions."""
+        for prefix in self._table.prefixes(2):
+            if outbox := self._outbox(partition_in(prefix)):
+                outbox.owe(partition_in(prefix))
+        self._wake.set()
+
+    def note(self, outgoing: Counter[tuple[Cargo, int]]) -> None:
+        """These records are committed."""
+        for (cargo, partition), number in outgoing.items():
+            if outbox := self._outbox(partition):
+                outbox.note(cargo, partition, number)
+        if outgoing:
+            self._wake.set()
+
+    def check_absent(self) -> None:
+        if self._away - self._gossiper.absent:
+            self._wake.set()
+
+    async def run(self) -> None:
+        while True:
+            now, wake_at = trio.current_time(), math.inf
+            pause = PAUSE_SECONDS_A_PEER * len(self._gossiper.present)
+            back, self._away = self._away, set(self._gossiper.absent)
+            for peer in list(self._busy):
+                outbox = self.outboxes[peer]
+                if peer in self._away:
+                    continue
+                if peer in back:
+                    outbox.hurry(now)
+                for parcel in outbox.resends(now):
+                    self._send(peer, parcel)
+                if fresh := outbox.pack(now, pause):
+                    self._count(fresh)
+                    self._send(peer, fresh)
+                if (due := outbox.due(now)) is not None:
+                    wake_at = min(wake_at, due)
+                elif outbox.empty:
+                    del self._busy[peer]
+                    self.on_change()
+            await self._wake.wait(wake_at)
+
+    def _outbox(self, partition: int) -> Outbox | None:
+        owner = self._placement.ring.owners[partition]
+        if owner in ("", self._charter.me):
+            return None
+        if owner not in self.outboxes:
+            self.outboxes[owner] = Outbox(self._read, self._numbers)
+        self._busy[owner] = None
+        return self.outboxes[owner]
+
+    def _read(self, cargo: Cargo, partition: int, start: bytes) -> Iterator[Row]:
+        for key, value in self._table.scan(prefix_of(partition), start):
+            if self._table.get(key) is None:
+                continue
+            if len(key) != URL_KEY:
+                if cargo is Cargo.MARKS:
+                    yield key, value
+                continue
+            record = records.load(value)
+            if not record.flags & GUEST and (record.state <= PARKED) == (cargo is Cargo.LINKS):
+                yield key, value
+
+    def _count(self, parcel: Parcel) -> None:
+        """Overhead counts each link once, and neither seeds nor what a hand-over moves."""
+        sent = [records.load(value) for key, value in parcel.rows if len(key) == URL_KEY]
+        links = sum(record.role != SEED and record.state <= PARKED for record in sent)
+        self._ledger.work["handed" if parcel.owed else "sent"] += links
+
+    def _send(self, peer: str, parcel: Parcel) -> None:
+        batch = Batch(parcel.number, self._seeding.have, self._world.clock(), tuple(parcel.rows))
+        self._post.send(peer, batch)
+        if parcel.owed:
+            self._world.disk.reach("hand-over")
+
+    def _take(self, sender: str, batch: Batch) -> None:
+        rows = [(key, records.vet(key, value)) for key, value in batch.records]
+        owned = self._placement.owned
+        taken = (
+            all(partition_in(key) in owned for key, _ in rows)
+            and self._seeding.covers(batch.seeds)
+            and not (self._commits.crowded or self._commits.full)
+        )
+        self._post.send(sender, Receipt(batch.number, taken))
+        if not taken:
+            return
+        skew = self._world.clock() - batch.clock
+        pins = {}
+        for key, value in rows:
+            self._ledger.receive(key, value, skew)
+            if self._placement.by == "ip" and (home := self._ledger.home(key)) != key:
+                pins[key[2:DOMAIN_KEY]] = partition_in(home)
+        self._replication.after(lambda: self._acknowledge(sender, batch.number, pins))
+
+    def _acknowledge(self, sender: str, number: int, pins: dict[bytes, int]) -> None:
+        if keepers := self._charter.roster.entry(KEEPERS, self._charter.me):
+            self._post.send(sender, Safe(number, keepers, pins))
+            self._world.disk.reach("acknowledge")
+
+    def _received(self, sender: str, receipt: Receipt) -> None:
+        if outbox := self.outboxes.get(sender):
+            outbox.receipt(receipt.number, receipt.taken, trio.current_time())
+            self._wake.set()
+
+    def _safe(self, sender: str, safe: Safe) -> None:
+        # In one commit with the removals: if the peer dies, we know who has what it took from us.
+        self._charter.merge((safe.keepers,))
+        for domain, partition in safe.pins.items():
+            self._placement.learn_pin(domain, partition % PARTITIONS)
+        outbox = self.outboxes.get(sender)
+        if outbox is None:
+            return
+        if len(self._familiar) > MAX_FAMILIAR_HOSTS:
+            self._familiar.clear()
+        for key, value in outbox.safe(safe.number, trio.current_time()):
+            self._familiar.add(key[2:HOST_KEY])
+            held = self._table.get(key)
+            if held == value or (held and len(key) == URL_KEY and _same(held, value)):
+                self._ledger.remove(key)
+        self._wake.set()
+
+
+def _same(one: bytes, other: bytes) -> bool:
+    """Whether two records differ only in where our queue lists them."""
+    return records.load(one)[:-1] == records.load(other)[:-1]

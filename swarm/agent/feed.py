@@ -1,0 +1,70 @@
+"""A durable cursor over what this agent has captured, for a program that embeds it.
+
+An item stays on disk until the consumer says that it is done with it, so after a crash or a `break`
+the next run delivers it again.
+"""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import NamedTuple
+
+from swarm.agent.signals import Signal
+from swarm.agent.store import Store
+from swarm.ring.codec import pack, unpack
+
+# Fetching waits while the consumer is this far behind, unless it is waiting for a larger batch.
+MAX_LAG = 1000
+
+
+class Item(NamedTuple):
+    """Where `read_capture` finds a response."""
+
+    serial: int
+    offset: int
+    depth: int
+    page: bool
+
+
+class Feed:
+    def __init__(self, store: Store, wanted: str | None) -> None:
+        self.on_room: Callable[[], None] = lambda: None
+        self._table, self._wanted = store.feed, wanted
+        self._lag: int = store.snapshot.stat(store.feed.database)["entries"]
+        self._after = b""
+        self._asked = 0
+        self._ended = False
+        self._news = Signal()
+
+    @property
+    def lagging(self) -> bool:
+        return self._wanted is not None and self._lag >= MAX_LAG + 2 * self._asked
+
+    def add(self, item: Item) -> None:
+        if self._wanted == "all" or (self._wanted and item.page):
+            self._table.put(_key(item), pack(item))
+            self._lag += 1
+
+    def committed(self, ended: bool = False) -> None:
+        self._ended |= ended
+        self._news.set()
+
+    async def take(self, least: int, most: int) -> list[Item]:
+        """The next items, for one task. Fewer than `least` only when the crawl is over."""
+        self._asked = most
+        self.on_room()
+        while True:
+            rows = list(islice(self._table.scan(start=self._after), most))
+            if len(rows) >= least or self._ended:
+                self._after = rows[-1][0] + b"\0" if rows else self._after
+                return [unpack(Item, value) for _, value in rows]
+            await self._news.wait()
+
+    def done(self, items: list[Item]) -> None:
+        for item in items:
+            self._table.put(_key(item), None)
+        self._lag -= len(items)
+        self.on_room()
+
+
+def _key(item: Item) -> bytes:
+    return item.serial.to_bytes(4, "big") + item.offset.to_bytes(8, "big")

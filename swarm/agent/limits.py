@@ -1,0 +1,106 @@
+"""The limits of the whole crawl, as one agent keeps them: tokens, levels and time."""
+
+from collections.abc import Mapping
+
+from swarm.agent.charter import ALLOTMENTS, Allotment, Charter
+from swarm.agent.ranks import level_in, needs_token
+from swarm.agent.records import Record
+from swarm.agent.store import Store
+from swarm.exchange.messages import Report
+from swarm.ring.presence import MAX_STEP_SECONDS, Presence
+from swarm.ring.roster import digest_of
+from swarm.ring.tokens import Account, Purse, divide, holder
+
+PAGES, BYTES, LEVEL, DEPTH = "pages", "bytes", "level", "depth"
+
+
+class Limits:
+    def __init__(self, store: Store, charter: Charter, presence: Presence, now: float) -> None:
+        self.purses: dict[str, Purse] = {}  # By unit, for the limits that are set.
+        self.seconds = store.local.load(b"seconds", float, 0.0)  # Spent crawling, over all runs.
+        self._store, self._charter, self._presence = store, charter, presence
+        self._me = self._holder(charter.me)
+        self._now = now
+        self._follow_charter()
+        charter.on_change.append(self._follow_charter)
+
+    @property
+    def out_of_time(self) -> bool:
+        most = self._charter.settings.max_time
+        return most is not None and self.seconds >= most
+
+    def obstacle(self, rank: int) -> str | None:
+        """What holds back work of this rank: a unit of tokens, `LEVEL` for now, or `DEPTH`."""
+        if self._max_depth is not None and level_in(rank) > min(self._level, self._max_depth):
+            return DEPTH if level_in(rank) > self._max_depth else LEVEL
+        for unit, purse in self.purses.items():
+            if purse.tokens <= 0 and (unit == BYTES or needs_token(rank)):
+                return unit
+        return None
+
+    def reserve(self, rank: int) -> Purse | None:
+        """Takes a token for what may turn out to be a page."""
+        purse = self.purses.get(PAGES) if needs_token(rank) else None
+        if purse:
+            purse.tokens -= 1
+        return purse
+
+    def spend(self, reserved: Purse | None, capture: Record | None) -> None:
+        if reserved and not (capture and capture.page):
+            reserved.tokens += 1
+        if capture and BYTES in self.purses:
+            self.purses[BYTES].tokens -= capture.size
+
+    def tick(self, crawling: bool, now: float) -> None:
+        self.seconds += min(now - self._now, 10 * MAX_STEP_SECONDS) if crawling else 0.0
+        self._now = now
+
+    def save(self) -> None:
+        self._store.local.save(b"seconds", self.seconds)
+
+    def trade(self, reports: Mapping[str, Report], busy: bool) -> bool:
+        """Gives whether all our gifts have arrived."""
+        settled = True
+        for unit, purse in self.purses.items():
+            accounts = {
+                self._holder(name): report.accounts[unit]
+                for name, report in reports.items()
+                if unit in report.accounts
+            }
+            purse.trade(accounts, busy)
+            settled &= purse.settled(accounts)
+        return settled
+
+    def accounts(self, wants: str | None) -> dict[str, Account]:
+        return {unit: purse.account(unit == wants) for unit, purse in self.purses.items()}
+
+    def room(self, spent: Mapping[str, int], all_present: bool) -> dict[str, int]:
+        """How many tokens a standstill may make. An absent agent may yet spend its own."""
+        if self._allotment and not all_present:
+            return {}
+        return {unit: most - spent.get(unit, 0) for unit, most in self._limits.items()}
+
+    def allot(self, room: Mapping[str, int], wanting: list[str]) -> None:
+        holders = [self._holder(name) for name in wanting]
+        tokens = {unit: divide(count, holders) for unit, count in room.items()}
+        number = self._charter.roster.version(ALLOTMENTS, "") + 1
+        self._charter.set(ALLOTMENTS, "", Allotment(number, self._limits, tokens))
+
+    def _holder(self, name: str) -> str:
+        beat = self._presence.beats.get(name)
+        return holder(name, beat.incarnation if beat else 0)
+
+    def _follow_charter(self) -> None:
+        settings = self._charter.settings
+        self._max_depth, self._level = settings.max_depth, self._charter.counter(LEVEL)
+        limits = {PAGES: settings.max_pages, BYTES: settings.max_bytes}
+        self._limits = {unit: most for unit, most in limits.items() if most is not None}
+        allotment = self._charter.roster[ALLOTMENTS].get("")
+        self._allotment = allotment if allotment and allotment.limits == self._limits else None
+        name = digest_of(self._allotment)
+        if [(u, p.allotment) for u, p in self.purses.items()] != [(u, name) for u in self._limits]:
+            tokens = self._allotment.tokens if self._allotment else {}
+            self.purses = {
+                unit: Purse(self._me, name, tokens.get(unit, {}).get(self._me, 0))
+                for unit in self._limits
+            }

@@ -1,0 +1,178 @@
+"""How long a host and an address rest between requests.
+
+A host's gap runs from the end of a response, and is the largest of the delay, its Crawl-delay and
+our back-off. An agent that shares a host with others divides that by its share of the rate.
+"""
+
+import re
+from email.utils import mktime_tz, parsedate_tz
+
+import trio
+
+from swarm.agent.charter import DELAYS, Charter
+from swarm.agent.crossing import Crossing
+from swarm.agent.frontier import Host
+from swarm.agent.gossip import Gossiper
+from swarm.agent.ledger import Ledger
+from swarm.agent.placement import Placement
+from swarm.agent.ranks import is_guests
+from swarm.agent.records import HOST_KEY, HostNote, partition_in
+from swarm.agent.tenure import Tenure
+from swarm.agent.world import World
+from swarm.exchange.modes import Mode
+from swarm.web.response import Failure, Response
+
+# A server that takes longer than this to begin an answer rests as long again, up to the cap.
+SLOW_SECONDS = 2.0
+MAX_BACKOFF_SECONDS = 60.0
+# A host that asks for a longer Crawl-delay or Retry-After is set aside, so that the crawl can end.
+MAX_WAIT_SECONDS = 600.0
+# After this many URLs in a row get no answer, some five minutes, we give the host up for a while.
+MAX_STRIKES = 10
+MAX_TRACKED_ADDRESSES = 50_000
+
+BUSY = (429, 503)
+
+
+class Politeness:
+    def __init__(
+        self,
+        world: World,
+        charter: Charter,
+        gossiper: Gossiper,
+        placement: Placement,
+        ledger: Ledger,
+        tenure: Tenure,
+        crossing: Crossing,
+        first: bool,
+    ) -> None:
+        """`first`: no agent can have fetched before us."""
+        self._clock, self._charter, self._gossiper = world.clock, charter, gossiper
+        self._placement, self._ledger = placement, ledger
+        self._tenure, self._crossing, self._first = tenure, crossing, first
+        self._started_at = trio.current_time()
+        self._addresses: dict[str, tuple[float, float]] = {}  # When last used, and booked until.
+        self._side = 1.0
+
+    def step(self) -> None:
+        absent = self._gossiper.absent
+        self._side = self._charter.view.share(absent) if absent else 1.0
+
+    def may_fetch(self, key: bytes, rank: int) -> bool:
+        partition = key[0] << 8 | key[1]
+        if partition in self._tenure.held:
+            return True
+        if partition in self._placement.owned or not is_guests(rank):
+            return False
+        if self._charter.settings.mode == Mode.CROSSOVER:
+            return self._tenure.settled
+        owner = self._placement.ring.owners[partition]
+        return self._crossing.leases.share(owner, trio.current_time()) > 0
+
+    def admit(self, host: Host, key: bytes) -> None:
+        """A host comes into memory: it rests for what is noted, and a full gap after a change."""
+        if note := self._ledger.note(key[:HOST_KEY], HostNote):
+            until = trio.current_time() + note.until - self._clock()
+            host.crawl_delay = note.gap
+            if note.closed:
+                host.closed, host.closed_until = note.closed, until
+            else:
+                host.ready_at = until
+        since = self._tenure.held.get(partition_in(key))
+        if not self._first or since is None or since != self._tenure.first_held_at:
+            gap = max(self._charter.settings.delay, host.crawl_delay) / self._share(key)
+            host.ready_at = max(host.ready_at, (since or self._started_at) + gap)
+
+    def book(self, host: Host, address: str, now: float) -> bool:
+        """Whether a request to `address` may start. If not, the host waits for its place."""
+        settings = self._charter.settings
+        gap = settings.delay / 10 if settings.ip_delay is None else settings.ip_delay
+        if not gap:
+            return True
+        if settings.key != "ip":  # Then any agent may have hosts at this address.
+            gap = max(gap, min(gap * len(self._placement.ring.agents), settings.delay))
+        used_at, booked_until = self._addresses.get(address, (now - gap, now))
+        start = max(used_at + gap, now if host.booked else booked_until)
+        host.booked = start > now
+        if len(self._addresses) > MAX_TRACKED_ADDRESSES:
+            self._addresses = {a: times for a, times in self._addresses.items() if times[1] > now}
+        if host.booked:
+            host.ready_at = max(host.ready_at, start)
+        self._addresses[address] = (
+            used_at if host.booked else now,
+            max(booked_until, max(start, now) + gap),
+        )
+        return not host.booked
+
+    def begin(self, host: Host, name: str, key: bytes, now: float) -> None:
+        host.ready_at = max(host.ready_at, now + self._gap(host, name) / self._share(key))
+
+    def rest(
+        self, host: Host, name: str, key: bytes, result: Response | Failure, attempts: int
+    ) -> None:
+        """Sets the gap after a request. `attempts` at this URL have failed before."""
+        now, backoff = trio.current_time(), 0.0
+        unwell = result.transient if isinstance(result, Failure) else result.status in BUSY
+        if unwell:
+            host.strikes += not attempts
+            backoff = min(2.0 ** (max(host.strikes, attempts + 1) - 1), MAX_BACKOFF_SECONDS)
+        else:
+            host.strikes = 0
+        if isinstance(result, Response):
+            if result.latency > SLOW_SECONDS:
+                backoff = max(backoff, min(result.latency, MAX_BACKOFF_SECONDS))
+            if unwell:
+                backoff = max(backoff, _retry_after(result, self._clock()))
+        gap = max(self._gap(host, name), backoff)
+        closed = ""
+        if backoff > MAX_WAIT_SECONDS:
+            host.closed, host.closed_until = (closed := "long Retry-After"), now + backoff
+        else:
+            host.ready_at = max(host.ready_at, now + gap / self._share(key))
+            if host.strikes >= MAX_STRIKES:
+                host.closed, host.closed_until = "host is down", now + MAX_WAIT_SECONDS
+        if gap > self._charter.settings.delay:
+            note = HostNote(self._clock() + gap, self._gap(host, name), closed)
+            self._ledger.merge_note(key[:HOST_KEY], note)
+
+    def obey(self, host: Host, name: str, key: bytes, crawl_delay: float) -> None:
+        """Takes up the Crawl-delay of a robots.txt that has just been read."""
+        host.crawl_delay = crawl_delay
+        gap = self._gap(host, name)
+        if gap > self._charter.settings.delay:
+            self.begin(host, name, key, trio.current_time())
+            self._ledger.merge_note(key[:HOST_KEY], HostNote(self._clock() + gap, gap, ""))
+
+    def _gap(self, host: Host, name: str) -> float:
+        delay = self._charter.roster[DELAYS].get(name, self._charter.settings.delay)
+        return max(delay, host.crawl_delay)
+
+    def _share(self, key: bytes) -> float:
+        settings, share = self._charter.settings, self._side
+        agents = max(1, len(self._placement.ring.agents))
+        if settings.mode == Mode.CROSSOVER or settings.key == "url":
+            share /= agents
+        if settings.mode != Mode.ADAPTIVE:
+            return share
+        partition, now = partition_in(key), trio.current_time()
+        if partition in self._placement.owned:
+            return share / 2 if self._crossing.grants.any_running(now) else share
+        lease = self._crossing.leases.share(self._placement.ring.owners[partition], now)
+        return share * (lease or 0.5 / agents)
+
+
+def _retry_after(response: Response, wall_time: float) -> float:
+    value = (response.header("retry-after") or "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]*)?", value):
+        return min(float(value), 1e9)
+    then = _date(value)
+    # Against the server's own clock, which may differ from ours.
+    return 0.0 if then is None else then - (_date(response.header("date") or "") or wall_time)
+
+
+def _date(text: str) -> float | None:
+    try:
+        parts = parsedate_tz(text)
+        return mktime_tz((*parts[:9], parts[9] or 0)) if parts else None
+    except (ValueError, OverflowError):
+        return None

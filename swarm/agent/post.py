@@ -1,0 +1,84 @@
+"""Sends messages to agents by name, and hands each that arrives to the part that reads it."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from swarm.agent.charter import Charter
+from swarm.exchange import messages
+from swarm.exchange.link import Link
+from swarm.exchange.messages import (
+    Batch,
+    Command,
+    Envelope,
+    Gossip,
+    Hello,
+    Message,
+    Mirrored,
+    Piece,
+    Receipt,
+    Refusal,
+    Safe,
+    UnknownVersion,
+)
+from swarm.ring.codec import ProtocolError
+
+log = logging.getLogger(__name__)
+
+M = TypeVar("M", bound=Message)
+
+_TRAFFIC: dict[type, str] = {
+    **dict.fromkeys([Batch, Receipt, Safe], "links"),
+    **dict.fromkeys([Piece, Mirrored], "replication"),
+}
+
+
+class Post:
+    def __init__(self, link: Link, charter: Charter, counts: Counter[str]) -> None:
+        self.link = link
+        self.counts = counts
+        self._charter = charter
+        self._handlers: dict[type, Callable[[str, Any], None]] = {}
+        self._complained: set[type] = set()
+
+    def on(self, kind: type[M], handler: Callable[[str, M], None]) -> None:
+        """`handler` gets the sender's name and the message, and may raise `ProtocolError`."""
+        self._handlers[kind] = handler
+
+    def send(self, name: str, message: Message) -> None:
+        if name == self._charter.me:
+            self._handlers[type(message)](name, message)
+        elif member := self._charter.view.members.get(name):
+            self.send_at(member.address, message, name)
+
+    def send_at(self, address: str, message: Message, name: str = "") -> None:
+        data = messages.encode(Envelope(self._charter.crawl, self._charter.me, name, message))
+        self.counts["traffic:" + _TRAFFIC.get(type(message), "gossip")] += len(data)
+        self.counts["messages"] += 1
+        self.link.send(address, messages.lane_of(message), data)
+
+    async def run(self) -> None:
+        while True:
+            self.deliver(await self.link.receive())
+
+    def deliver(self, data: bytes) -> None:
+        try:
+            crawl, sender, recipient, message = messages.decode(data)
+            # An address can pass to another agent, or to another crawl with the same secret.
+            if recipient not in ("", self._charter.me):
+                return
+            if crawl == self._charter.crawl or isinstance(message, Hello | Command | Refusal):
+                known = sender in self._charter.view.expected
+                handler = self._handlers.get(type(message))
+                if handler and (known or isinstance(message, Hello | Command | Refusal | Gossip)):
+                    handler(sender, message)
+            elif isinstance(message, Gossip):
+                self.send_at(message.address, Refusal("it belongs to another crawl"), sender)
+        except ProtocolError as error:
+            self.counts["malformed"] += 1
+            if isinstance(error, UnknownVersion) and error.address:
+                self.send_at(error.address, Refusal(str(error)))
+            if type(error) not in self._complained:
+                self._complained.add(type(error))
+                log.warning("Dropped a message: %s.", error)

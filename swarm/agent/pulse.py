@@ -1,0 +1,195 @@
+"""Drives an agent's state machines, in order, four times a second and whenever there is news."""
+
+import logging
+
+import trio
+
+from swarm.agent.charter import PAUSED, STOPPED
+from swarm.agent.parts import Parts
+from swarm.agent.ranks import is_guests
+from swarm.agent.signals import Signal
+from swarm.agent.statistics import Figures
+from swarm.errors import SwarmError
+from swarm.exchange.messages import Report
+from swarm.ring.codec import pack
+
+log = logging.getLogger(__name__)
+
+PULSE_SECONDS = 0.25
+# A step looks at every peer, so a larger swarm lets more news gather before it takes one.
+REST_SECONDS_A_PEER = 0.002
+FIGURES_SECONDS = 1.0
+SAVE_SECONDS = 5.0
+
+
+class Pulse:
+    def __init__(self, parts: Parts) -> None:
+        self.loading = True  # The launch's seeds are still being read.
+        self.stopping = False
+        self.over = trio.Event()  # The swarm is done with this agent, or it is told to stop.
+        self._parts = parts
+        self._news = Signal()
+        self.nudge = self._news.set
+        self._waiting = ""
+        self._figures_at = self._save_at = 0.0
+
+    async def run(self) -> None:
+        while True:
+            now = trio.current_time()
+            self._step(now)
+            if peers := len(self._parts.gossiper.present):
+                await trio.sleep(peers * REST_SECONDS_A_PEER)
+            await self._news.wait(now + PULSE_SECONDS)
+
+    def figures(self) -> bytes:
+        parts = self._parts
+        crossing = tuple(each for each in parts.crossing.costs.values() if each.mode != "exchange")
+        ledger, seconds = parts.ledger, parts.limits.seconds
+        return pack(Figures(+ledger.tally, ledger.work, seconds, self._waiting, crossing))
+
+    def save(self) -> None:
+        parts = self._parts
+        parts.gossiper.say(parts.gossiper.mine._replace(figures=self.figures()))
+        parts.gossiper.save()
+        parts.limits.save()
+        outcome = parts.ending.ended or "stopped", sorted(parts.gossiper.absent)
+        parts.store.local.save(b"outcome", outcome)
+
+    def _step(self, now: float) -> None:
+        parts = self._parts
+        charter, gossiper = parts.charter, parts.gossiper
+        if charter.me in charter.view.forgotten:
+            raise SwarmError(
+                f"the swarm has forgotten agent {charter.me}: to join again, use a new folder"
+            )
+        gossiper.judge(now)
+        reports = gossiper.reports()
+        parts.politeness.step()
+        parts.delivery.check_absent()
+        parts.replication.step(now)
+        parts.mirrors.step()
+        parts.seeding.pull(reports, now)
+        parts.tenure.step(reports, self.loading, now)
+
+        can_work, obstacle = parts.dispatcher.obstacle(now, own_only=False)
+        busy = can_work or bool(parts.frontier.turns)
+        gifts_arrived = parts.limits.trade(reports, busy)
+        if obstacle:  # A gift may have just removed it.
+            can_work, obstacle = parts.dispatcher.obstacle(now, own_only=False)
+        self._cross(obstacle, now)
+        rested = self._rested()
+        idle = rested and not (busy or can_work) and gifts_arrived and parts.replication.caught_up
+        if not self.loading:
+            parts.ending.step(idle, obstacle, now)
+        if rested and self._may_leave(reports):
+            parts.replication.leave()
+
+        ended = None if self.loading else parts.ending.ended
+        paused = charter.roster[PAUSED].get("", False)
+        parts.dispatcher.open = not (ended or paused or self.stopping)
+        parts.limits.tick(parts.dispatcher.open and charter.view.started, now)
+        parts.dispatcher.wake()
+        self._waiting = self._waits_for(reports, idle)
+        self._report(obstacle, ended, now)
+        gossiper.spread(now)
+        if self._is_over(reports):
+            self.over.set()
+
+    def _cross(self, obstacle: str | None, now: float) -> None:
+        parts = self._parts
+        starved = (
+            parts.dispatcher.open
+            and obstacle is None
+            and all(is_guests(turn.rank) for turn in parts.frontier.turns.values())
+            and not parts.dispatcher.obstacle(now, own_only=True)[0]
+        )
+        parts.crossing.step(starved, now)
+        hosts_of = parts.crossing.leases.owners(now)
+        if hosts_of != parts.ledger.hosts_of:
+            parts.ledger.hosts_of = hosts_of
+            parts.sweeps.look()
+
+    def _rested(self) -> bool:
+        """Whether all our state is where it belongs, and on disk."""
+        parts = self._parts
+        charter = parts.charter
+        return (
+            not self.loading
+            and bool(parts.placement.ring.agents)
+            and parts.tenure.settled
+            and parts.ledger.activity == parts.committed_activity
+            and charter.saved
+            and parts.seeding.saved
+            and parts.delivery.empty
+            and not (parts.sweeps.busy or parts.mirrors.adopting)
+        )
+
+    def _may_leave(self, reports: dict[str, Report]) -> bool:
+        parts = self._parts
+        me, view = parts.charter.me, parts.charter.view
+        return (
+            me in view.leaving
+            and me in view.keepers
+            and me not in view.weights
+            and not parts.frontier.turns
+            and not any(me in keepers for keepers in view.keepers.values())
+            and all(report.seeds == parts.seeding.have for report in reports.values())
+        )
+
+    def _report(self, obstacle: str | None, ended: str | None, now: float) -> None:
+        parts = self._parts
+        charter, old = parts.charter, parts.gossiper.mine
+        # We have ended, for our peers, once a crash could not make us forget it.
+        published = old.ended or charter.saved
+        report = Report(
+            parts.tenure.handing,
+            parts.delivery.owed,
+            parts.seeding.have,
+            parts.limits.accounts(obstacle),
+            bool(ended) and published and not parts.frontier.turns,
+            old.figures,
+        )
+        if report != old or now >= self._figures_at:
+            self._figures_at = now + FIGURES_SECONDS
+            parts.commits.check_room()
+            parts.gossiper.say(report._replace(figures=self.figures()))
+        if now >= self._save_at:
+            self._save_at = now + SAVE_SECONDS
+            self.save()
+
+    def _is_over(self, reports: dict[str, Report]) -> bool:
+        """An agent lingers until its peers know what it does, so none waits for it in vain."""
+        parts = self._parts
+        charter, mine = parts.charter, parts.gossiper.mine
+        if not charter.saved:
+            return False
+        if charter.roster[STOPPED].get(charter.me) == parts.incarnation:
+            return True
+        if charter.me in charter.view.left:
+            return all(report.ring == charter.view.version for report in reports.values())
+        return mine.ended and not charter.settings.stay and all(r.ended for r in reports.values())
+
+    def _waits_for(self, reports: dict[str, Report], idle: bool) -> str:
+        parts = self._parts
+        charter, view = parts.charter, parts.charter.view
+        missing = [name for name in view.keepers if name in parts.gossiper.absent]
+        if self.loading:
+            return "the seeds to be read"
+        if not view.started:
+            return f"{charter.settings.expect} agents, of which {len(view.weights)} are here"
+        if charter.roster[PAUSED].get(""):
+            return "`swarm pause --off`"
+        if parts.commits.full:
+            return "room on the disk"
+        if parts.requests.outage.down:
+            return "our network to come back"
+        if parts.feed.lagging:
+            return "the program to take the pages that are ready"
+        if missing:
+            agents = ", ".join(f"{name} at {view.members[name].address}" for name in missing)
+            return (
+                f"absent agents: {agents}. Restart them, or `swarm forget` one whose disk is gone"
+            )
+        if not parts.tenure.settled:
+            return "a hand-over"
+        return "its peers' work" if idle and reports else ""

@@ -1,0 +1,151 @@
+"""What the state says of a URL, a host or a domain, and the one rule that merges two sayings.
+
+`merge` is idempotent, commutative and associative, so link delivery, hand-over, takeover and the
+repair after a split are all the same thing: send the record, in any order, as often as need be.
+
+A key is the partition, then hashes of the domain, the host and the URL. A note's key stops short,
+so a partition with all its notes is one range, and the key's length tells what it holds.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple, TypeVar
+
+import msgpack
+
+from swarm.ring.codec import ProtocolError, unpack
+from swarm.ring.partitions import PARTITIONS
+from swarm.web import urls
+
+DOMAIN_KEY, PIN_KEY, HOST_KEY, URL_KEY = 8, 9, 12, 22
+
+# Each retry or recrawl of the whole crawl starts this many rounds on, which leaves the rounds
+# between for one URL's own revisits.
+ROUNDS = 1024
+
+
+class Role(IntEnum):
+    """Why a URL is wanted. At one depth, the earlier role wins."""
+
+    SEED = 0
+    PAGE = 1
+    SITEMAP = 2
+    REQUISITE = 3
+
+
+class State(IntEnum):
+    """Within a round, the later state wins."""
+
+    QUEUED = 0
+    PARKED = 1  # Queued, but held back by a rule that may change. Only its holder believes it.
+    FAILED = 2
+    CAPTURED = 3
+
+
+SEED, PAGE, SITEMAP, REQUISITE = Role
+QUEUED, PARKED, FAILED, CAPTURED = State
+
+# Flags that hold only if every way to the URL had them.
+GUEST = 1  # Found in cross-over mode: fetched here and never sent.
+DULL = 2  # Found on a page that repeats others, in a domain full of such pages.
+GUESSED = 4  # Nobody linked it, so it is no failure if it is not there.
+ABROAD = 8  # A seed's redirect that has left the seed's domain.
+# A flag that holds if any way had it.
+BARE = 16  # Typed with no scheme, so http is worth a try.
+
+
+class Record(NamedTuple):
+    url: str
+    # How it was reached.
+    depth: int = 0
+    role: int = SEED
+    hops: int = 0  # Redirects and embeddings since the last link.
+    grant: str = ""  # What a seed's redirect added to the scope, for the links found here.
+    source: str = ""
+    flags: int = 0
+    # What became of it.
+    round: int = 0
+    state: int = QUEUED
+    attempts: int = 0
+    agent: str = ""  # With the next two, where the capture is.
+    serial: int = 0
+    offset: int = 0
+    size: int = 0
+    status: int = 0
+    page: bool = False
+    reason: str = ""  # Why it failed or is parked. A captured error has one too.
+    detail: str = ""
+    # The rank under which this agent's queue lists it. It means nothing to another agent.
+    filed: int = 0
+
+
+_FLAGS, _OUTCOME, _FILED = (Record._fields.index(name) for name in ("flags", "round", "filed"))
+_NOTHING_YET = Record("")[_OUTCOME + 1 : _FILED]
+
+
+class HostNote(NamedTuple):
+    """A wait beyond the usual gap. The later one wins."""
+
+    until: float  # Wall time.
+    gap: float  # Crawl-delay, which a new owner must keep before it has read robots.txt.
+    closed: str  # If set, why the host's URLs fail until then instead of waiting.
+
+
+class DomainNote(NamedTuple):
+    """What a domain has used of its limits. The greater use wins."""
+
+    pages: int = 0
+    bytes: int = 0
+    dull: int = 0
+
+
+class Pin(NamedTuple):
+    """Under the `ip` key, the partition where a domain lives. The lower one wins."""
+
+    partition: int
+
+
+Note = TypeVar("Note", HostNote, DomainNote, Pin)
+
+
+def merge(a: Record, b: Record) -> Record:
+    """Only the `source` of two equally good ways depends on the order."""
+    way = (
+        b if (b[1:4], len(b.grant), b.grant, b.url) < (a[1:4], len(a.grant), a.grant, a.url) else a
+    )
+    flags = a.flags & b.flags | (a.flags | b.flags) & BARE
+    outcome = max(a[_OUTCOME:_FILED], b[_OUTCOME:_FILED])
+    return Record._make((*way[:_FLAGS], flags, *outcome, 0))
+
+
+def requeued(record: Record, round: int) -> Record:
+    return Record._make((*record[:_OUTCOME], round, *_NOTHING_YET, 0))
+
+
+def partition_in(key: bytes) -> int:
+    return key[0] << 8 | key[1]
+
+
+def prefix_of(partition: int) -> bytes:
+    return partition.to_bytes(2, "big")
+
+
+def load(value: bytes) -> Record:
+    """Reads a record from our own disk."""
+    return Record._make(msgpack.unpackb(value))
+
+
+def vet(key: bytes, value: bytes) -> Record | HostNote | DomainNote | Pin:
+    """Reads what a peer sent, or raises `ProtocolError`."""
+    if len(key) == URL_KEY:
+        record = unpack(Record, value)
+        counts = (record.depth, record.hops, record.round, record.attempts, record.size)
+        if record.role in tuple(Role) and record.state in tuple(State) and min(counts) >= 0:  # noqa: SIM102
+            if urls.normalise(record.url) == record.url:
+                return record
+    elif len(key) == HOST_KEY:
+        return unpack(HostNote, value)
+    elif len(key) == DOMAIN_KEY:
+        return unpack(DomainNote, value)
+    elif len(key) == PIN_KEY and 0 <= (pin := unpack(Pin, value)).partition < PARTITIONS:
+        return pin
+    raise ProtocolError("an invalid record")

@@ -1,0 +1,124 @@
+"""Makes one request for a turn: looks the name up, checks the address, and keeps the gaps."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import trio
+
+from swarm.agent.charter import BLOCKED, NAMED, Charter
+from swarm.agent.frontier import Frontier, Turn
+from swarm.agent.outage import Outage
+from swarm.agent.politeness import Politeness
+from swarm.agent.stages import Stages
+from swarm.agent.world import Web
+from swarm.exchange.modes import RetrievalCost
+from swarm.web.dns import DnsCache, fixed_addresses, system_resolver
+from swarm.web.fetcher import Fetcher
+from swarm.web.guard import Guard, is_loopback
+from swarm.web.options import FetchOptions, parse_auth, parse_header
+from swarm.web.response import Failure, Response
+from swarm.web.urls import split
+
+PRIVATE = "private address"
+# While our own network is down, each host is tried again this often.
+OUTAGE_SECONDS = 5.0
+
+
+def open_fetcher(charter: Charter, web: Web, folder: Path) -> Fetcher:
+    settings = charter.settings
+    seeds = [origin + "/" for origin, typed in charter.roster[NAMED].items() if typed]
+    options = FetchOptions(
+        user_agent=settings.full_user_agent,
+        headers=tuple(parse_header(text, seeds) for text in settings.header),
+        auth=tuple(parse_auth(text, seeds) for text in settings.auth),
+        cookie_file=Path(settings.cookies) if settings.cookies else None,
+        proxy=settings.proxy,
+        ca_file=Path(settings.ca_file) if settings.ca_file else None,
+        max_bandwidth=settings.max_bandwidth,
+        max_size=settings.max_size,
+        timeout=settings.timeout,
+        spool_folder=folder,
+    )
+    return Fetcher(options, web.transport, resolver=web.resolver or system_resolver)
+
+
+class Requests:
+    def __init__(
+        self,
+        charter: Charter,
+        web: Web,
+        fetcher: Fetcher,
+        frontier: Frontier,
+        politeness: Politeness,
+        retrieval: RetrievalCost,
+        stages: Stages,
+    ) -> None:
+        self.fetcher = fetcher
+        self.dns = DnsCache(web.resolver or system_resolver)
+        self.outage = Outage(web)
+        self.on_start: Callable[[], None] = lambda: None
+        self._charter, self._frontier, self._politeness = charter, frontier, politeness
+        self._retrieval, self._stages = retrieval, stages.seconds
+        self._resolves = web.transport is None or web.resolver is not None
+        self._guarded: object = None
+        self._follow_charter()
+        charter.on_change.append(self._follow_charter)
+
+    def is_blocked(self, name: str) -> bool:
+        """A block covers the host and the hosts below it."""
+        blocked = self._charter.roster[BLOCKED]
+        labels = name.rstrip(".").split(".") if blocked else []
+        return any(blocked.get(".".join(labels[index:])) for index in range(len(labels)))
+
+    async def request(
+        self, turn: Turn, url: str, attempts: int, shared: bool = True
+    ) -> Response | Failure | None:
+        """None if the turn must wait, at no cost of attempts. `shared`: others may run too."""
+        host, key = turn.host, turn.key
+        origin, name, _ = split(url)
+        found = self.dns.cached(name) or await self._look_up(url, name)
+        if isinstance(found, Failure):
+            result: Response | Failure = found
+        else:
+            addresses = self._guard.permitted(origin, found)
+            if found and not addresses:
+                return Failure(url, PRIVATE, found[0])
+            now = trio.current_time()
+            if host.ready_at > now or self.is_blocked(name):
+                return None  # Another connection was told to wait, or an order came.
+            if not self._politeness.book(host, addresses[0] if addresses else name, now):
+                return None
+            if shared and self._charter.settings.connections > 1:
+                self._politeness.begin(host, name, key, now)
+                self._frontier.share(host, now)
+                self.on_start()
+            result = await self.fetcher.fetch(url, addresses)
+        if isinstance(result, Response):
+            self.outage.answered(result)
+            self._retrieval.add(result.elapsed)
+            self._stages["connect"] += result.connect_time
+            self._stages["fetch"] += result.elapsed - result.connect_time
+        elif await self.outage.explains(result):
+            host.ready_at = trio.current_time() + OUTAGE_SECONDS
+            self._politeness.begin(host, name, key, trio.current_time())
+            return None
+        self._politeness.rest(host, name, key, result, attempts)
+        return result
+
+    async def _look_up(self, url: str, name: str) -> tuple[str, ...] | Failure:
+        if not (self._resolves and self.fetcher.resolves(url)):
+            return ()
+        started = trio.current_time()
+        found = await self.dns.resolve(name)
+        self._stages["dns"] += trio.current_time() - started
+        return found
+
+    def _follow_charter(self) -> None:
+        networks, named = self._charter.settings.allow_private, [*self._charter.roster[NAMED]]
+        if (networks, named) != self._guarded:
+            self._guarded = networks, named
+            self._guard = Guard(networks, filter(_is_local, named))
+
+
+def _is_local(origin: str) -> bool:
+    return any(map(is_loopback, fixed_addresses(split(origin + "/")[1]) or ()))

@@ -1,0 +1,180 @@
+"""Every option, declared once. The command line, the TOML file and `swarm.crawl` come from this."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from enum import Enum
+from typing import Any, NamedTuple, get_type_hints
+
+from swarm.errors import UsageError
+from swarm.ring.codec import ProtocolError, convert
+from swarm.ring.partitions import MAX_WEIGHT
+
+VERSION = "0.1.0"
+
+
+class Reach(Enum):
+    SWARM = "swarm"  # Stored, and the same for every agent. A resume may change it.
+    FIXED = "fixed"  # The same, and it never changes.
+    AGENT = "agent"  # For this run of this agent.
+    SECRET = "secret"  # Never stored or sent, so every run of every agent must be given it.
+
+
+class Option(NamedTuple):
+    help: str
+    metavar: str  # SIZE and SECONDS also say how a typed value is read.
+    reach: Reach
+    choices: tuple[str, ...]
+    least: float
+    most: float
+
+
+def _option(
+    default: Any,
+    help: str,
+    metavar: str = "",
+    reach: Reach = Reach.SWARM,
+    *,
+    choices: str = "",
+    least: float = 0,
+    most: float = 2**60,
+) -> Any:
+    option = Option(help, metavar, reach, tuple(choices.split()), least, most)
+    return field(default=default, repr=reach is not Reach.SECRET, metadata={"option": option})
+
+
+_DAY = 86_400
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    scope: str = _option(
+        "site",
+        "Stay below a seed's folder, on its host, in its domain, or go anywhere.",
+        choices="prefix site domain all",
+    )
+    domain: tuple[str, ...] = _option((), "Also crawl every host under this suffix.", "SUFFIX")
+    include: tuple[str, ...] = _option((), "Follow only links that match a pattern.", "RE")
+    exclude: tuple[str, ...] = _option((), "Fetch no URL that matches a pattern.", "RE")
+    requisites: bool = _option(True, "Fetch images, styles, scripts and fonts, off-site too.")
+    sitemaps: bool = _option(True, "Look for sitemaps, unless --max-depth is set.")
+    trap_defence: bool = _option(True, "Park URLs that look like a crawler trap.")
+
+    max_pages: int | None = _option(None, "Stop after this many pages.", "N")
+    max_depth: int | None = _option(None, "Follow this many links from a seed.", "N", most=10**6)
+    max_time: float | None = _option(None, "Stop after crawling this long.", "SECONDS")
+    max_bytes: int | None = _option(None, "Stop after fetching this much.", "SIZE")
+    max_pages_per_domain: int | None = _option(None, "Pages from one domain.", "N")
+    max_bytes_per_domain: int | None = _option(None, "Bytes from one domain.", "SIZE")
+    max_size: int = _option(5 * 2**30, "Cut a response at this size.", "SIZE", least=1)
+    timeout: float = _option(30.0, "Wait this long for a server.", "SECONDS", least=0.01, most=_DAY)
+
+    delay: float = _option(1.0, "Gap between requests to one host.", "SECONDS", most=_DAY)
+    ip_delay: float | None = _option(
+        None, "Gap between requests to one address: a tenth of the delay.", "SECONDS", most=_DAY
+    )
+    connections: int = _option(1, "Requests at once to one host.", "N", least=1, most=1000)
+    robots: str = _option(
+        "obey",
+        "Obey robots.txt, obey it for pages only, or ignore it. The last two need --contact.",
+        choices="obey pages ignore",
+    )
+    user_agent: str = _option(f"Swarm/{VERSION}", "The name that servers see.", "TEXT")
+    contact: str | None = _option(None, "Where a site's owner can reach you.", "URL")
+    warcinfo: tuple[str, ...] = _option((), "A field for each WARC file's header.", "KEY=VALUE")
+    allow_private: tuple[str, ...] = _option((), "Non-public addresses to fetch from.", "CIDR")
+
+    expect: int = _option(1, "Start once this many agents are there.", "N", least=1, most=4096)
+    # The lab also keys by "host" and by "url", as the literature does.
+    key: str = _option(
+        "domain", "What divides the web among agents.", reach=Reach.FIXED, choices="domain ip"
+    )
+    replicas: int = _option(0, "Extra copies of each agent's state.", "N", most=8)
+    mode: str = _option(
+        "adaptive",
+        "What becomes of a link to another agent's partition.",
+        choices="adaptive exchange crossover firewall",
+    )
+    synthetic: str | None = _option(None, "Crawl a made-up web.", "SPEC", Reach.FIXED)
+
+    weight: float = _option(
+        1.0, "This agent's share of the ring.", "W", Reach.AGENT, least=0.01, most=MAX_WEIGHT
+    )
+    stay: bool = _option(False, "Keep running when the work is done.", reach=Reach.AGENT)
+    concurrency: int = _option(1024, "Requests at once by this agent.", "N", Reach.AGENT, least=1)
+    max_bandwidth: int | None = _option(
+        None, "Bytes a second that this agent fetches.", "SIZE", Reach.AGENT, least=1
+    )
+    ca_file: str | None = _option(None, "Also trust these certificates.", "FILE", Reach.AGENT)
+    proxy: str | None = _option(None, "An HTTP(S) proxy, or 'none'.", "URL", Reach.SECRET)
+    header: tuple[str, ...] = _option((), "Send a header.", "[HOST=]NAME:VALUE", Reach.SECRET)
+    auth: tuple[str, ...] = _option((), "Log in.", "[HOST=]USER:PASSWORD", Reach.SECRET)
+    cookies: str | None = _option(None, "A Netscape cookie file.", "FILE", Reach.SECRET)
+
+    @classmethod
+    def of(cls, *layers: Mapping[str, Any]) -> "Settings":
+        """Checks the options, of which later layers win."""
+        options = {name: check(name, value) for layer in layers for name, value in layer.items()}
+        return cls(**options)
+
+    @property
+    def full_user_agent(self) -> str:
+        return f"{self.user_agent} (+{self.contact})" if self.contact else self.user_agent
+
+
+OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings)}
+TYPES = get_type_hints(Settings)
+SHARED = frozenset(n for n, o in OPTIONS.items() if o.reach in (Reach.SWARM, Reach.FIXED))
+LAB_KEYS = ("host", "url")
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def check(name: str, value: Any) -> Any:
+    """Gives `value` back if the option can have it."""
+    option = OPTIONS.get(name)
+    if option is None:
+        raise UsageError(f"there is no option {flag(name)}")
+    shown = "that" if option.reach is Reach.SECRET else repr(value)
+    try:
+        value = convert(TYPES[name], value)
+    except ProtocolError:
+        raise UsageError(f"{flag(name)} cannot be {shown}") from None
+    if option.choices and value not in option.choices + (LAB_KEYS if name == "key" else ()):
+        raise UsageError(f"{flag(name)} is one of {', '.join(option.choices)}, not {shown}")
+    if type(value) in (int, float) and not option.least <= value <= option.most:
+        bound = f"at least {option.least:g}" if value < option.least else f"at most {option.most:g}"
+        raise UsageError(f"{flag(name)} must be {bound}, not {shown}")
+    for text in value if isinstance(value, tuple) else [value] if isinstance(value, str) else []:
+        _check_text(name, option, text)
+    return value
+
+
+def _check_text(name: str, option: Option, text: str) -> None:
+    if option.reach in (Reach.SWARM, Reach.FIXED) and not (text.strip() and text.isprintable()):
+        raise UsageError(f"{flag(name)} takes one line of text, not {text!r}")
+    if option.metavar == "RE":
+        try:
+            re.compile(text)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise UsageError(f"{flag(name)} {text!r} is no regular expression: {error}") from None
+    elif option.metavar == "KEY=VALUE" and not re.match(r"[\w.-]+=", text, re.ASCII):
+        raise UsageError(f"write {flag(name)} as KEY=VALUE, not {text!r}")
+    elif option.metavar == "CIDR":
+        from swarm.web.guard import parse_network
+
+        parse_network(text)
+    elif option.metavar == "SUFFIX":
+        suffix_of(text)
+
+
+def suffix_of(text: str) -> str:
+    """A `--domain` as hosts are spelt: `.DK` and `*.dk` are `dk`."""
+    from swarm.web import urls  # Too slow to import for `--help`.
+
+    url = urls.normalise(text if "://" in text else "http://" + text.strip().lstrip("*."))
+    if url is None or urls.split(url)[2] != "/":
+        raise UsageError(f"--domain takes a name such as example.org or dk, not {text!r}")
+    return urls.split(url)[1].removesuffix(".")

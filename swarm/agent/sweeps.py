@@ -1,0 +1,198 @@
+"""Brings the records on disk up to date when the ring or the rules change, in the background.
+
+What has been swept is saved only when a sweep ends, so a crash repeats it and skips nothing.
+"""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from swarm.agent import records
+from swarm.agent.charter import BLOCKED, NAMED, Charter
+from swarm.agent.commits import Commits
+from swarm.agent.discovery import Discovery
+from swarm.agent.frontier import Frontier
+from swarm.agent.ledger import Ledger
+from swarm.agent.placement import Placement
+from swarm.agent.ranks import SLOT_BYTES
+from swarm.agent.records import CAPTURED, SEED, SITEMAP, URL_KEY, Record, partition_in
+from swarm.agent.seeding import Seeding
+from swarm.agent.signals import Signal
+from swarm.agent.store import PAGE_ROWS, Store
+from swarm.agent.visits import Visits
+from swarm.archive.disk import Disk
+from swarm.archive.writer import read_capture
+from swarm.errors import SwarmError
+from swarm.ring.roster import digest_of
+from swarm.web import sitemaps
+from swarm.web.links import extract
+from swarm.web.robots import product_token
+
+log = logging.getLogger(__name__)
+
+# A change to one of these may let in links that were dropped, which only the archive still has.
+_SCOPE = ("scope", "domain", "include", "exclude", "requisites", "mode")
+# A change to one of these may lift the rule that parked a URL.
+_RULES = (
+    *("trap_defence", "max_pages_per_domain", "max_bytes_per_domain"),
+    *("robots", "user_agent", "allow_private", "delay"),
+)
+
+
+class _Swept(NamedTuple):
+    scope: int
+    rules: int
+    partitions: tuple[int, ...]  # Whose queued records are all in the queue.
+
+
+class Sweeps:
+    def __init__(
+        self,
+        folder: Path,
+        disk: Disk,
+        store: Store,
+        commits: Commits,
+        charter: Charter,
+        placement: Placement,
+        ledger: Ledger,
+        frontier: Frontier,
+        seeding: Seeding,
+        discovery: Discovery,
+        visits: Visits,
+    ) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self._folder, self._disk, self._store, self._commits = folder, disk, store, commits
+        self._charter, self._placement, self._ledger = charter, placement, ledger
+        self._frontier, self._seeding = frontier, seeding
+        self._discovery, self._visits = discovery, visits
+        swept = store.local.load(b"swept", _Swept, _Swept(*self._digests(), ()))
+        self._scope, self._rules = swept[:2]
+        self._filed = frozenset(swept.partitions)
+        self._filing: frozenset[int] = frozenset()
+        self._wanted: frozenset[int] = frozenset()
+        self._rescan = False
+        self._working = False
+        self._wake = Signal()
+        self.look()
+        self._save()
+        charter.on_change.append(self._check_rules)
+
+    @property
+    def busy(self) -> bool:
+        return self._working
+
+    def look(self) -> None:
+        """The partitions that we own, or are a guest in, have changed."""
+        ring = self._placement.ring
+        self._wanted = self._placement.owned.union(*map(ring.owned_by, self._ledger.hosts_of))
+        self._filing &= self._placement.owned
+        if not self._filed <= self._placement.owned:
+            self._filed &= self._placement.owned
+            self._save()
+        self.rescan()
+
+    def rescan(self) -> None:
+        """Some hosts that could not be fetched now can."""
+        self._rescan = self._working = True
+        self._wake.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._working = True
+            rescan, self._rescan = self._rescan, False
+            scope, rules = self._digests()
+            self._filing = self._placement.owned
+            stale = self._wanted - self._filed
+            await self._commits.flush()
+            if rescan:
+                await self._offer_hosts()
+            if scope != self._scope:
+                await self._relink()
+            everything = (scope, rules) != (self._scope, self._rules)
+            for prefix in self._store.records.prefixes(2) if everything or stale else ():
+                if everything or partition_in(prefix) in stale:
+                    for rows in self._store.records.pages(prefix):
+                        for key, _ in rows:
+                            if len(key) == URL_KEY:
+                                self._ledger.review(key, unpark=True)
+                        await self._commits.breathe()
+            self._scope, self._rules, self._filed = scope, rules, self._filing
+            self._save()
+            await self._commits.flush()
+            self._working = self._rescan or self._digests() != (scope, rules)
+            self.on_change()
+
+    def _check_rules(self) -> None:
+        if self._digests() != (self._scope, self._rules):
+            self._working = True
+            self._wake.set()
+
+    def _digests(self) -> tuple[int, int]:
+        charter, settings = self._charter, self._charter.settings
+        rules = [
+            [getattr(settings, name) for name in _RULES],
+            settings.max_depth is None,
+            charter.counter("retry"),
+            sorted(charter.view.forgotten),
+            sorted(charter.roster[BLOCKED].items()),
+            sorted(charter.roster[NAMED]),
+        ]
+        scope = [[getattr(settings, name) for name in _SCOPE], charter.view.lost]
+        return digest_of(scope), digest_of(rules)
+
+    def _save(self) -> None:
+        self._store.local.save(b"swept", _Swept(self._scope, self._rules, tuple(self._filed)))
+
+    async def _offer_hosts(self) -> None:
+        for index, slot in enumerate(self._store.queue.prefixes(SLOT_BYTES), 1):
+            self._frontier.offer(slot)
+            if not index % PAGE_ROWS:
+                self.on_change()
+                await self._commits.breathe()
+        self.on_change()
+
+    async def _relink(self) -> None:
+        """Finds every link again, in our own archive, with no request to the web."""
+        self._discovery.forget()
+        for seeds in self._seeding.chunks():
+            self._seeding.queue(seeds)
+            await self._commits.breathe()
+        # In this order, since a record that is handed over meanwhile moves to the second table.
+        for table in (self._store.records, self._store.captures):
+            for rows in table.pages():
+                for key, value in rows:
+                    if table is self._store.captures or len(key) == URL_KEY:
+                        await self._reread(records.load(value))
+                await self._commits.breathe()
+            await self._commits.flush()
+
+    async def _reread(self, record: Record) -> None:
+        if record.state != CAPTURED:
+            return
+        key, view = self._placement.key(record.url), self._charter.view
+        again = records.requeued(record, record.round + 1)
+        if record.agent != self._charter.me:
+            if record.agent not in view.keepers:  # Nobody else will read its archive for us.
+                self._ledger.merge(key, again)
+            return
+        self._ledger.merge(key, record)  # Its owner may have lost the mark too.
+        try:
+            response = await self._disk.run(
+                read_capture, self._folder, record.agent, record.serial, record.offset
+            )
+        except (SwarmError, OSError):
+            log.warning(
+                "The capture of %s has been moved away, so it is fetched again.", record.url
+            )
+            self._ledger.merge(key, again)
+            return
+        try:
+            if record.role in (SEED, SITEMAP) and sitemaps.is_sitemap(response):
+                await self._visits.follow_sitemap(record, response)
+            else:
+                token = product_token(self._charter.settings.user_agent)
+                await self._visits.follow(record, extract(response, token))
+        finally:
+            response.body.close()

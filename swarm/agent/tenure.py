@@ -1,0 +1,95 @@
+"""Which partitions this agent may fetch in, as the ring changes.
+
+We stop fetching a partition the moment that it is not ours. We *hold* a new one only when every
+peer that is present has the same ring, has let its requests there end, and has nothing left to hand
+us. So between agents that hear each other, no URL is fetched twice and no host has two clients.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+
+from swarm.agent.charter import Charter
+from swarm.agent.commits import Commits
+from swarm.agent.delivery import Delivery
+from swarm.agent.placement import Placement
+from swarm.agent.records import partition_in
+from swarm.agent.seeding import Seeding
+from swarm.exchange.messages import Report
+from swarm.exchange.modes import Mode
+from swarm.ring.membership import ADOPTED, COUNTED, STARTED
+from swarm.ring.partitions import Ring
+
+
+class Tenure:
+    def __init__(
+        self,
+        charter: Charter,
+        commits: Commits,
+        placement: Placement,
+        delivery: Delivery,
+        seeding: Seeding,
+        turns: Collection[bytes],
+    ) -> None:
+        self.held: dict[int, float] = {}  # Since when.
+        self.first_held_at: float | None = None
+        self.handing = 0  # The ring under which all that we hold for peers is on its way to them.
+        self.on_ring: Callable[[], None] = lambda: None
+        self.on_hold: Callable[[], None] = lambda: None
+        self._charter, self._commits, self._placement = charter, commits, placement
+        self._delivery, self._seeding, self._turns = delivery, seeding, turns
+        self._installed: tuple[int, bool] | None = None
+        self._adoptions = 0
+        self._draining: list[bytes] | None = None
+        self._follow_charter()
+        charter.on_change.append(self._follow_charter)
+
+    @property
+    def settled(self) -> bool:
+        return self.handing == self._charter.view.version and len(self.held) == len(
+            self._placement.owned
+        )
+
+    def step(self, reports: Mapping[str, Report], loading: bool, now: float) -> None:
+        charter, view = self._charter, self._charter.view
+        if not view.started and len(view.weights) >= charter.settings.expect:
+            charter.set(STARTED, "", True)
+            return
+        if self._draining is not None and not loading:
+            self._draining = [key for key in self._draining if key in self._turns]
+            if not self._draining:
+                self._draining, installed = None, self._installed
+                self._commits.after(lambda: self._hand_over(installed))
+                self._commits.hurry()
+        if self.handing != view.version or any(r.ring != view.version for r in reports.values()):
+            return
+        if charter.me in view.keepers and len(reports) + 1 == len(view.expected):
+            charter.set(COUNTED, charter.me, True)
+        if not self.settled and all(
+            charter.me not in report.owes and self._seeding.covers(report.seeds)
+            for report in reports.values()
+        ):
+            self.held = dict.fromkeys(self._placement.owned, now) | self.held
+            if self.first_held_at is None:
+                self.first_held_at = now
+            self.on_hold()
+
+    def _follow_charter(self) -> None:
+        charter, view = self._charter, self._charter.view
+        sends = Mode(charter.settings.mode).sends
+        if (view.version, sends) == self._installed:
+            return
+        self._installed = view.version, sends
+        self._placement.install(Ring(view.weights if view.started else {}), shares_pins=sends)
+        owned = self._placement.owned
+        adoptions = sum(name.startswith(charter.me) for name in charter.roster[ADOPTED])
+        # If we were taken over, others have fetched in our partitions, though we never saw them go.
+        kept = self.held if adoptions == self._adoptions else {}
+        self.held = {partition: since for partition, since in kept.items() if partition in owned}
+        self._adoptions, self.handing = adoptions, 0
+        self._draining = [key for key in self._turns if partition_in(key) not in self.held]
+        self._delivery.reset()
+        self.on_ring()
+
+    def _hand_over(self, installed: tuple[int, bool] | None) -> None:
+        if installed is not None and installed == self._installed:
+            self._delivery.owe()
+            self.handing = installed[0]

@@ -1,0 +1,92 @@
+"""msgpack for typed values. What a peer sends is checked against the type that we expect."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from enum import Enum
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
+
+import msgpack
+
+T = TypeVar("T")
+_Reader = Callable[[Any], Any]
+
+# Leaves room to count on from any number that a peer sends and still fit msgpack's 64 bits.
+MAX_INTEGER = 2**62
+
+
+class ProtocolError(Exception):
+    """A peer sent something that we cannot use. It is dropped and counted."""
+
+
+def pack(value: object) -> bytes:
+    return cast(bytes, msgpack.packb(value, default=_fields))
+
+
+def unpack(kind: type[T], data: bytes) -> T:
+    """Decodes `data` as a `kind`, or raises `ProtocolError`."""
+    try:
+        value = msgpack.unpackb(data, use_list=False)
+    except (ValueError, TypeError) as error:
+        raise ProtocolError(f"not msgpack: {error!r}") from error
+    return convert(kind, value)
+
+
+def convert(kind: type[T], value: object) -> T:
+    """Makes a `kind` of plain decoded data, or raises `ProtocolError`."""
+    try:
+        return cast(T, _reader(cast(Any, kind))(value))
+    except (ValueError, TypeError) as error:
+        raise ProtocolError(f"not a valid {getattr(kind, '__name__', kind)}: {error}") from error
+
+
+def _fields(value: Any) -> list[object]:
+    return [getattr(value, field.name) for field in dataclasses.fields(value)]
+
+
+@cache
+def _reader(kind: Any) -> _Reader:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return lambda value: value
+    if kind is int:
+        return _integer
+    if kind is float:
+        return _real
+    if kind in (str, bytes, bool):
+        return lambda value: value if type(value) is kind else _refuse(value)
+    if origin in (Union, UnionType):
+        (inner,) = [_reader(each) for each in arguments if each is not NoneType]
+        return lambda value: None if value is None else inner(value)
+    if origin is dict:
+        key, item = map(_reader, arguments)
+        return lambda value: {key(k): item(v) for k, v in dict.items(value)}
+    if origin is tuple and arguments[-1] is ...:
+        item = _reader(arguments[0])
+        return lambda value: tuple(map(item, tuple.__iter__(value)))
+    if origin is tuple:
+        return _row(lambda *items: items, arguments)
+    if issubclass(kind, Enum):
+        return cast(_Reader, kind)
+    return _row(kind, tuple(get_type_hints(kind).values()))
+
+
+def _row(build: Callable[..., Any], kinds: tuple[Any, ...]) -> _Reader:
+    readers = [_reader(kind) for kind in kinds]
+    return lambda value: build(
+        *[read(item) for read, item in zip(readers, tuple.__iter__(value), strict=True)]
+    )
+
+
+def _integer(value: Any) -> Any:
+    return value if type(value) is int and -MAX_INTEGER < value < MAX_INTEGER else _refuse(value)
+
+
+def _real(value: Any) -> Any:
+    return value if type(value) in (float, int) and math.isfinite(value) else _refuse(value)
+
+
+def _refuse(value: object) -> None:
+    raise ValueError(f"unexpected {type(value).__name__}")

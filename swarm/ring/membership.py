@@ -1,0 +1,100 @@
+"""Who is on the ring: a function of the roster alone, never of who answers just now.
+
+An agent is *accountable* while it may hold state that nobody else has, and the crawl cannot end
+without it. It becomes so when it first names its keepers, the replicas of its state. It ceases
+when a keeper has adopted that state, when it has handed everything over and left, or when it is
+forgotten with no keeper to turn to. An agent that is merely absent keeps its partitions.
+"""
+
+import re
+from typing import NamedTuple
+
+from swarm.ring.partitions import MAX_WEIGHT
+from swarm.ring.roster import Roster, Section, digest_of
+
+NAME = re.compile(r"[0-9a-f]{8}")
+
+
+class Member(NamedTuple):
+    address: str
+    machine: str
+
+
+class Keepers(NamedTuple):
+    """Whatever the agent has called safe is in each of these streams' mirrors."""
+
+    streams: dict[str, int] | None  # By replica. None: the agent has left, and holds nothing.
+    issued: int  # The agent's streams up to this number are dead, unless named here.
+
+
+def _named(name: str, value: object) -> bool:
+    return NAME.fullmatch(name) is not None
+
+
+# Written by the agent that the entry is named for.
+MEMBERS = Section("member", Member, _named)
+WEIGHTS = Section("weight", float, lambda name, weight: 0 < weight <= MAX_WEIGHT)
+KEEPERS = Section("keepers", Keepers, _named)
+COUNTED = Section("counted", bool)  # Every member has heard of it: see `View.share`.
+# Written by anyone.
+ADOPTED = Section("adopted", bool)  # Named by `stream_name`.
+LEAVING = Section("leaving", bool)
+FORGOTTEN = Section("forgotten", bool)
+STARTED = Section("started", bool)  # One entry, once the expected agents have gathered.
+
+SECTIONS = (MEMBERS, WEIGHTS, KEEPERS, COUNTED, ADOPTED, LEAVING, FORGOTTEN, STARTED)
+
+
+def stream_name(agent: str, stream: int) -> str:
+    return f"{agent}/{stream}"
+
+
+class View:
+    """The membership that one roster describes. Every collection is in order of name."""
+
+    def __init__(self, roster: Roster) -> None:
+        keepers, adopted = roster[KEEPERS], roster[ADOPTED]
+        self.members = dict(sorted(roster[MEMBERS].items()))
+        self.forgotten = frozenset(roster[FORGOTTEN])
+        self.leaving = frozenset(name for name, asked in roster[LEAVING].items() if asked)
+        self.left = frozenset(
+            name for name in self.leaving if name in keepers and keepers[name].streams is None
+        )
+        gone = self.forgotten | self.left
+        self.expected = tuple(name for name in self.members if name not in gone)
+
+        self.keepers: dict[str, dict[str, int]] = {}  # Of the accountable agents.
+        self.lost: list[str] = []  # Forgotten, and their state went with them.
+        for name in self.members:
+            streams = keepers[name].streams if name in keepers else None
+            if streams is None or any(stream_name(name, s) in adopted for s in streams.values()):
+                continue
+            if name in self.forgotten and gone.issuperset(streams):
+                self.lost.append(name)
+            else:
+                self.keepers[name] = streams
+
+        staying = [name for name in self.keepers if name not in self.leaving]
+        self.weights = {name: roster[WEIGHTS].get(name, 1.0) for name in staying or self.keepers}
+        self.started = bool(roster[STARTED])
+        self._counted = frozenset(roster[COUNTED])
+        # The counters keep a ring that comes about again from passing for the earlier one.
+        self.version = 1 + digest_of(
+            [
+                self.started,
+                [(name, roster.version(WEIGHTS, name)) for name in self.weights],
+                [*self.keepers],
+                sorted(adopted),
+                sorted((name, roster.version(LEAVING, name)) for name in roster[LEAVING]),
+            ]
+        )
+
+    def share(self, absent: frozenset[str]) -> float:
+        """The part of a host's rate that our side may use, were the absent agents crawling too.
+
+        Only members that everyone has heard of count for us, so the shares of the two sides of a
+        split add up to one at most.
+        """
+        theirs = sum(name in absent for name in self.expected)
+        ours = max(1, sum(name in self._counted and name not in absent for name in self.expected))
+        return ours / (ours + theirs)

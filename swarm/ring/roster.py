@@ -1,0 +1,81 @@
+"""What the whole swarm agrees on, sooner or later: its members, settings and decisions.
+
+The roster is a map whose entries carry a version, and the higher version wins. So rosters merge
+in any order, any number of times, and every agent may write.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from xxhash import xxh3_64_intdigest
+
+from swarm.ring.codec import ProtocolError, pack, unpack
+
+T = TypeVar("T")
+
+
+class Entry(NamedTuple):
+    section: str
+    name: str
+    version: int
+    value: bytes  # Packed. Of two writes with one version, the greater bytes win.
+
+
+@dataclass(frozen=True, slots=True)
+class Section(Generic[T]):
+    """A part of the roster, whose values have one type."""
+
+    title: str
+    kind: type[T]
+    valid: Callable[[str, T], bool] = lambda name, value: True
+
+
+def digest_of(value: object) -> int:
+    """A number that stands for `value` in every process. Sort what has no order of its own."""
+    return xxh3_64_intdigest(pack(value)) >> 3
+
+
+class Roster:
+    def __init__(self, sections: Iterable[Section[Any]]) -> None:
+        self.digest = 0  # Equal rosters have equal digests.
+        self.unsaved: list[Entry] = []  # Changes since the owner last emptied this list.
+        self._sections = {section.title: section for section in sections}
+        self._entries: dict[tuple[str, str], Entry] = {}
+        self._values: dict[str, dict[str, Any]] = {title: {} for title in self._sections}
+
+    def __getitem__(self, section: Section[T]) -> Mapping[str, T]:
+        return self._values[section.title]
+
+    def entries(self) -> tuple[Entry, ...]:
+        return tuple(self._entries.values())
+
+    def version(self, section: Section[Any], name: str) -> int:
+        entry = self._entries.get((section.title, name))
+        return entry.version if entry else 0
+
+    def entry(self, section: Section[Any], name: str) -> Entry | None:
+        return self._entries.get((section.title, name))
+
+    def set(self, section: Section[T], name: str, value: T, version: int | None = None) -> None:
+        """Writes over what we know. With `version`, only if that is higher than what we know."""
+        entry, packed = self.entry(section, name), pack(value)
+        if entry is None or entry.value != packed:
+            version = self.version(section, name) + 1 if version is None else version
+            self.merge([Entry(section.title, name, version, packed)])
+
+    def merge(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            old = self._entries.get(entry[:2])
+            if old is not None and entry <= old:
+                continue
+            section = self._sections.get(entry.section)
+            if section is None:
+                raise ProtocolError(f"unknown part of the roster: {entry.section!r}")
+            value = unpack(section.kind, entry.value)
+            if not section.valid(entry.name, value):
+                raise ProtocolError(f"invalid {entry.section} {entry.name!r}")
+            self._entries[entry[:2]] = entry
+            self._values[entry.section][entry.name] = value
+            self.digest ^= digest_of(entry) ^ (digest_of(old) if old else 0)
+            self.unsaved.append(entry)
