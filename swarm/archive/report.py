@@ -1,0 +1,121 @@
+"""One self-contained HTML page of text, tables and plots.
+
+Whatever is given stays text, whoever wrote it. The page has no script and fetches nothing.
+"""
+
+import io
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from html import escape
+from typing import TYPE_CHECKING
+
+from swarm.archive.extras import needs
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# A longer label would leave no room for its bar.
+MAX_LABEL_CHARS = 48
+
+_PLOT_STYLE = {
+    "svg.fonttype": "none",  # Labels can then be searched and read aloud.
+    "text.parse_math": False,  # Or a "$" in a label would start a formula.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+}
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
+       max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+h2 { margin-top: 2.5rem }
+table { border-collapse: collapse; margin: 1rem 0 }
+th, td { padding: .25rem .75rem; border-bottom: 1px solid #ddd; text-align: left;
+         overflow-wrap: anywhere }
+th, .number { white-space: nowrap }
+.number { text-align: right; font-variant-numeric: tabular-nums }
+figure { margin: 1rem 0 }
+svg { max-width: 100%; height: auto }
+"""
+
+
+class Page:
+    """Parts appear in the order in which they are added."""
+
+    def __init__(self, title: str) -> None:
+        self._title = escape(title)
+        self._parts: list[str] = []
+
+    def heading(self, text: str) -> None:
+        self._parts.append(f"<h2>{escape(text)}</h2>")
+
+    def paragraph(self, text: str) -> None:
+        self._parts.append(f"<p>{escape(text)}</p>")
+
+    def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Columns of numbers are set to the right. None is an empty cell."""
+        body = list(rows)
+        styles = [
+            ' class="number"' if any(isinstance(row[n], int | float) for row in body) else ""
+            for n in range(len(columns))
+        ]
+
+        def line(tag: str, cells: Sequence[object]) -> str:
+            pairs = zip(styles, map(_cell, cells), strict=True)
+            return "<tr>" + "".join(f"<{tag}{style}>{cell}</{tag}>" for style, cell in pairs)
+
+        lines = [line("th", columns), *(line("td", row) for row in body)]
+        self._parts.append("<table>" + "\n".join(lines) + "</table>")
+
+    @contextmanager
+    def plot(self, title: str, width: float = 9, height: float = 3.5) -> Iterator["Axes"]:
+        """Gives matplotlib axes to draw on, and adds them as inline SVG. Sizes are inches."""
+        with needs("report"):
+            from matplotlib import rc_context
+            from matplotlib.figure import Figure
+
+        # The salt keeps the ids of one plot apart from another's, and the same from run to run.
+        style = {**_PLOT_STYLE, "svg.hashsalt": str(len(self._parts))}
+        with rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts count.
+            figure = Figure((width, height), layout="constrained")
+            axes = figure.add_subplot()
+            axes.set_title(title, loc="left")
+            yield axes
+            drawn = io.StringIO()
+            blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+            figure.savefig(drawn, format="svg", metadata=blank)
+        svg = "<svg" + drawn.getvalue().partition("<svg")[2]
+        self._parts.append(f'<figure aria-label="{escape(title)}">{svg}</figure>')
+
+    def bars(self, title: str, bars: Sequence[tuple[str, float]], unit: str) -> None:
+        """A horizontal bar for each label, from the top down."""
+        with self.plot(title, height=1.1 + 0.26 * len(bars)) as axes:
+            labels = [_shortened(label) for label, _ in bars]
+            axes.barh(range(len(bars)), [value for _, value in bars], tick_label=labels or None)
+            axes.invert_yaxis()
+            axes.margins(y=0.01)
+            axes.set_xlabel(unit)
+
+    def html(self) -> str:
+        """To be saved as UTF-8."""
+        return (
+            '<!doctype html>\n<html lang="en"><meta charset="utf-8">\n'
+            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">\n'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+            f"<title>{self._title}</title><style>{_STYLE}</style>\n<h1>{self._title}</h1>\n"
+            + "\n".join(self._parts)
+            + "\n</html>\n"
+        )
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:,.3f}"
+    if isinstance(value, int) and not isinstance(value, bool):
+        return f"{value:,}"
+    return "" if value is None else escape(str(value))
+
+
+def _shortened(label: str) -> str:
+    return label if len(label) <= MAX_LABEL_CHARS else label[: MAX_LABEL_CHARS - 1] + "…"
