@@ -38,7 +38,8 @@ async def open_agent(launch: Launch, world: World) -> AsyncIterator["Agent"]:
     try:
         with Store(launch.folder, world.disk.durable) as store:
             async with world.open_link() as link:
-                me = store.local.load(b"name", str, f"{world.random.getrandbits(32):08x}")
+                name = launch.name or f"{world.random.getrandbits(32):08x}"
+                me = store.local.load(b"name", str, name)
                 store.local.save(b"name", me)
                 charter = Charter(store, me, launch.options)
                 seeds = chunks_of(chain(launch.named, launch.listed))

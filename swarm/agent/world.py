@@ -67,6 +67,7 @@ class World:
 @dataclass(frozen=True, kw_only=True)
 class Launch:
     folder: Path  # The agent's own: WARC files, and `state/`.
+    name: str = ""  # For a new agent: eight hex digits. Random if empty.
     options: Mapping[str, Any] = field(default_factory=dict)  # As the user gave them.
     defaults: Mapping[str, Any] = field(default_factory=dict)  # For a crawl that starts here.
     named: Sequence[Seed] = ()  # Seeds given as arguments, which the user vouches for.

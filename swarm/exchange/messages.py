@@ -203,6 +203,11 @@ def encode(envelope: Envelope) -> bytes:
     return pack((VERSION, *envelope[:3], _NUMBERS[type(envelope.message)], envelope.message))
 
 
+def type_of(data: bytes) -> type[Message]:
+    """Of a message that we encoded ourselves."""
+    return TYPES[int(unpack(tuple[Any, ...], data)[4])]
+
+
 def decode(data: bytes) -> Envelope:
     parts = unpack(tuple[Any, ...], data)
     version, crawl, sender, recipient, number, fields = convert(

@@ -3,6 +3,9 @@
 Each agent counts its own beats, and all pass on the highest count that they have heard. One whose
 count stands still is first suspected, and asked directly, and then absent. Silence is measured on
 a clock that stops while we ourselves are stalled, so a busy agent takes nobody for dead.
+
+News counts only from a peer that has lately heard of us too. So a cut in one direction looks like a
+split to both sides, and each keeps to its share of the hosts' rates.
 """
 
 from collections.abc import Iterable, Mapping
@@ -14,6 +17,7 @@ SUSPECT_SECONDS = 3.0
 ABSENT_SECONDS = 8.0
 # A longer pause between two looks at the clock was our own stall, and not a peer's silence.
 MAX_STEP_SECONDS = 1.0
+_ECHO_BEATS = round(SUSPECT_SECONDS / BEAT_SECONDS)
 
 
 class Beat(NamedTuple):
@@ -30,16 +34,22 @@ class Presence:
         self._now = now
         self._awake = 0.0
         self._heard: dict[str, float] = {}
+        self._credited: dict[str, Beat] = {}
 
     def beat(self) -> None:
         incarnation, number = self.beats[self._me]
         self.beats[self._me] = Beat(incarnation, number + 1)
 
     def hear(self, beats: Mapping[str, Beat]) -> None:
+        incarnation, number = self.beats[self._me]
+        mutual = beats.get(self._me, (0, 0)) >= (incarnation, number - _ECHO_BEATS)
         for name, beat in beats.items():
-            if name != self._me and beat > self.beats.get(name, (0, 0)):
+            if name == self._me:
+                continue
+            if beat > self.beats.get(name, (0, 0)):
                 self.beats[name] = beat
-                self._heard[name] = self._awake
+            if mutual and beat > self._credited.get(name, (0, 0)):
+                self._credited[name], self._heard[name] = beat, self._awake
 
     def judge(self, members: Iterable[str], now: float) -> None:
         """A member that we have not heard of yet gets the same time to speak as any other."""

@@ -44,7 +44,7 @@ def test_pages(html):
 @pytest.mark.parametrize(
     "html",
     [
-        *(f"<{tag} src=/x>" for tag in ["img", "script", "frame", "iframe", "embed", "audio"]),
+        *(f"<{tag} src=/x>" for tag in ["img", "script", "embed", "audio"]),
         *(f"<video><{tag}=/x>" for tag in ["source src", "source srcset", "track src"]),
         *(f"<link href=/x rel='{rel}'>" for rel in ["Alternate StyleSheet", "shortcut icon"]),
         *(f"<link href=/x rel={rel}>" for rel in ["preload", "modulepreload", "manifest"]),
@@ -58,12 +58,18 @@ def test_pages(html):
         "<svg><use href='/x#icon'/></svg>",
         "<iframe srcdoc='<img src=&quot;/x&quot;><base href=//b.test>'>",
         '<div style="background: url(&quot;/x&quot;)">',
-        "<a href=/x><img src=/x>",
-        "<img src=x><a href=/x#a>",
     ],
 )
 def test_requisites(html):
     assert links(html) == {"/x": REQUISITE}
+
+
+@pytest.mark.parametrize(
+    "html",
+    ["<frame src=/x>", "<iframe src=/x>", "<a href=/x><img src=/x>", "<img src=x><a href=/x#a>"],
+)
+def test_frames_and_linked_requisites_are_both(html):
+    assert links(html) == {"/x": Kind.EMBEDDED_PAGE}
 
 
 def test_the_first_real_base_governs_the_whole_page_but_not_the_headers():

@@ -1,0 +1,70 @@
+"""What a run did, counted at the web's side."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from swarm.agent.statistics import Statistics
+
+
+class Fetch(NamedTuple):
+    """A page that the web served."""
+
+    time: float
+    agent: int
+    url: str
+
+
+class Switch(NamedTuple):
+    time: float
+    agent: int
+    peer: int
+    mode: str
+    exchange_seconds: float
+    retrieval_seconds: float
+
+
+@dataclass(frozen=True)
+class Result:
+    agents: int
+    reachable: frozenset[str]
+    fetches: tuple[Fetch, ...]  # In order of time.
+    switches: tuple[Switch, ...]
+    statistics: Statistics  # As the last agent to finish saw them.
+    seconds: float
+    archived: tuple[Counter[str], ...] = ()  # By agent, how often its archive has each page.
+    reruns: int = 0  # Times that finished agents were started again, for one that missed the end.
+
+    @cached_property
+    def fetched(self) -> frozenset[str]:
+        return frozenset(fetch.url for fetch in self.fetches)
+
+    @property
+    def coverage(self) -> float:
+        return len(self.fetched) / len(self.reachable)
+
+    @property
+    def overlap(self) -> float:
+        return len(self.fetches) / len(self.fetched) if self.fetches else 1.0
+
+    @property
+    def overhead(self) -> float:
+        return self.statistics.sent / len(self.fetches) if self.fetches else 0.0
+
+    @property
+    def balance(self) -> float:
+        """The busiest agent's fetches over the mean."""
+        counts = Counter(fetch.agent for fetch in self.fetches)
+        return max(counts.values()) * self.agents / len(self.fetches) if counts else 1.0
+
+    @cached_property
+    def first_times(self) -> list[float]:
+        """When each distinct page was first fetched, in order."""
+        return sorted({fetch.url: fetch.time for fetch in reversed(self.fetches)}.values())
+
+    def time_to(self, coverage: float) -> float | None:
+        """Seconds from the start of the run. None if it never got there."""
+        needed = max(1, math.ceil(coverage * len(self.reachable)))
+        return self.first_times[needed - 1] if needed <= len(self.first_times) else None
