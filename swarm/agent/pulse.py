@@ -20,6 +20,8 @@ PULSE_SECONDS = 0.25
 REST_SECONDS_A_PEER = 0.002
 FIGURES_SECONDS = 1.0
 SAVE_SECONDS = 5.0
+# A swarm that is started again after its end stays this long, for an agent that missed the end.
+LINGER_SECONDS = 1.5
 
 
 class Pulse:
@@ -32,6 +34,7 @@ class Pulse:
         self.nudge = self._news.set
         self._waiting = ""
         self._figures_at = self._save_at = 0.0
+        self._linger_until = trio.current_time() + LINGER_SECONDS * bool(parts.ending.ended)
 
     async def run(self) -> None:
         while True:
@@ -167,6 +170,8 @@ class Pulse:
             return True
         if charter.me in charter.view.left:
             return all(report.ring == charter.view.version for report in reports.values())
+        if len(charter.view.members) > 1 and trio.current_time() < self._linger_until:
+            return False
         return mine.ended and not charter.settings.stay and all(r.ended for r in reports.values())
 
     def _waits_for(self, reports: dict[str, Report], idle: bool) -> str:

@@ -15,7 +15,7 @@ from swarm.agent.records import partition_in
 from swarm.agent.seeding import Seeding
 from swarm.exchange.messages import Report
 from swarm.exchange.modes import Mode
-from swarm.ring.membership import ADOPTED, COUNTED, STARTED
+from swarm.ring.membership import ADOPTED, COUNTED, KEEPERS, STARTED
 from swarm.ring.partitions import Ring
 
 
@@ -50,7 +50,7 @@ class Tenure:
 
     def step(self, reports: Mapping[str, Report], loading: bool, now: float) -> None:
         charter, view = self._charter, self._charter.view
-        if not view.started and len(view.weights) >= charter.settings.expect:
+        if not view.started and len(charter.roster[KEEPERS]) >= charter.settings.expect:
             charter.set(STARTED, "", True)
             return
         if self._draining is not None and not loading:

@@ -45,7 +45,7 @@ Who = int | str
 
 
 class Simulation:
-    """Keywords are the crawl's options and the network's `Conditions`. `world` overrides `World`."""
+    """Keywords are options and the network's `Conditions`. `world` overrides parts of `World`."""
 
     def __init__(
         self,
@@ -205,7 +205,7 @@ class Simulation:
                     raise BrokenInvariant(f"after {seconds:g} s, agents still wait for {waits}")
                 if self._script or self._in_state("running"):
                     await self._changed.wait(
-                        min(seconds, *(e[0] for e in self._script[:1]), seconds)
+                        min([seconds, *(event[0] for event in self._script[:1])])
                     )
         return self._ended_at
 

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def run_virtually(main: Callable[[], Awaitable[T]], seed: int) -> T:
-    """Trio shuffles its tasks. It has no public way to seed that, so this uses its own test hook."""
+    """Trio shuffles its tasks, and only its own test hook can seed that."""
     scheduler: Any = trio._core._run
     was_deterministic, state = scheduler._ALLOW_DETERMINISTIC_SCHEDULING, scheduler._r.getstate()
     scheduler._ALLOW_DETERMINISTIC_SCHEDULING = True
