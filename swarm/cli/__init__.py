@@ -1,0 +1,79 @@
+"""The `swarm` command.
+
+Each command is a module here with `configure(parser)` and `run(args)`, which gives the exit code.
+Only the module that is asked for is imported, and it imports what is slow inside `run`.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from swarm.cli import output
+from swarm.cli.arguments import Parser
+from swarm.errors import SwarmError, UsageError, nearest
+
+COMMANDS = {
+    "crawl": "Start, join or resume a crawl.",
+    "status": "Show a crawl's progress, or what became of each URL.",
+    "leave": "Have an agent hand its work over and go.",
+    "forget": "Give up an agent whose disk is gone, and fetch its pages again.",
+    "verify": "Check archive files: records, digests and indexes.",
+}
+
+DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        code = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has seen enough. Python flushes again as it exits, and must not complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return DONE
+    except SwarmError as error:
+        output.say(f"swarm: {error}")
+        return WRONG_USAGE if isinstance(error, UsageError) else FAILED
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        output.say(f"swarm: {place}{error.strerror or error}")
+        return FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return code
+
+
+def _dispatch(words: list[str]) -> int:
+    name, *rest = words or [""]
+    if name == "help" and rest:
+        name, rest = rest[0], ["--help"]
+    if name in ("", "help", "-h", "--help"):
+        print(_overview(), file=sys.stdout if name else sys.stderr)
+        return DONE if name else WRONG_USAGE
+    if name == "--version":
+        from swarm.agent.settings import VERSION
+
+        output.show(f"swarm {VERSION}")
+        return DONE
+    if name not in COMMANDS:
+        guess = "crawl URL" if "." in name else nearest(name, COMMANDS) or "--help"
+        raise UsageError(f"there is no such command: try `swarm {guess}`")
+    command = import_module(f"swarm.cli.{name}")
+    parser = Parser(prog=f"swarm {name}", description=COMMANDS[name])
+    command.configure(parser)
+    code: int = command.run(parser.read(rest))
+    return code
+
+
+def _overview() -> str:
+    return "\n".join(
+        [
+            "usage: swarm COMMAND [OPTION...]\n",
+            "A peer-to-peer web crawler that writes WARC.\n",
+            "  swarm crawl https://example.org --out site\n",
+            "commands:",
+            *(f"  {name:<10} {job}" for name, job in COMMANDS.items()),
+            "\n`swarm COMMAND --help` lists a command's options.",
+        ]
+    )
