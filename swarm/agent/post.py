@@ -40,6 +40,7 @@ class Post:
         self.counts = counts
         self._charter = charter
         self._handlers: dict[type, Callable[[str, Any], None]] = {}
+        self._dialled: dict[str, bool] = {}
         self._complained: set[type] = set()
 
     def on(self, kind: type[M], handler: Callable[[str, M], None]) -> None:
@@ -56,7 +57,18 @@ class Post:
         data = messages.encode(Envelope(self._charter.crawl, self._charter.me, name, message))
         self.counts["traffic:" + _TRAFFIC.get(type(message), "gossip")] += len(data)
         self.counts["messages"] += 1
+        self._dialled[address] = True
         self.link.send(address, messages.lane_of(message), data)
+
+    def hang_up(self) -> None:
+        """Closes the way to addresses that are no member's, and unused since the last call."""
+        view = self._charter.view
+        members = {view.members[name].address for name in view.expected}
+        for address, used in list(self._dialled.items()):
+            self._dialled[address] = False
+            if not used and address not in members:
+                del self._dialled[address]
+                self.link.drop(address)
 
     async def run(self) -> None:
         while True:

@@ -159,6 +159,7 @@ class Pulse:
         if now >= self._save_at:
             self._save_at = now + SAVE_SECONDS
             self.save()
+            parts.post.hang_up()
 
     def _is_over(self, reports: dict[str, Report]) -> bool:
         """An agent lingers until its peers know what it does, so none waits for it in vain."""

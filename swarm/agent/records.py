@@ -138,10 +138,14 @@ def vet(key: bytes, value: bytes) -> Record | HostNote | DomainNote | Pin:
     """Reads what a peer sent, or raises `ProtocolError`."""
     if len(key) == URL_KEY:
         record = unpack(Record, value)
-        counts = (record.depth, record.hops, record.round, record.attempts, record.size)
-        if record.role in tuple(Role) and record.state in tuple(State) and min(counts) >= 0:  # noqa: SIM102
-            if urls.normalise(record.url) == record.url:
-                return record
+        if (
+            SEED <= record.role <= REQUISITE
+            and QUEUED <= record.state <= CAPTURED
+            and min(record.depth, record.hops, record.round, record.size) >= 0
+            and 0 <= record.attempts < 256
+            and urls.normalise(record.url) == record.url
+        ):
+            return record
     elif len(key) == HOST_KEY:
         return unpack(HostNote, value)
     elif len(key) == DOMAIN_KEY:

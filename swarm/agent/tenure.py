@@ -38,15 +38,15 @@ class Tenure:
         self._delivery, self._seeding, self._turns = delivery, seeding, turns
         self._installed: tuple[int, bool] | None = None
         self._adoptions = 0
+        self._settled = False
         self._draining: list[bytes] | None = None
         self._follow_charter()
         charter.on_change.append(self._follow_charter)
 
     @property
     def settled(self) -> bool:
-        return self.handing == self._charter.view.version and len(self.held) == len(
-            self._placement.owned
-        )
+        """Whether we hold all that we own, under a ring that our peers have too."""
+        return self._settled
 
     def step(self, reports: Mapping[str, Report], loading: bool, now: float) -> None:
         charter, view = self._charter, self._charter.view
@@ -68,8 +68,9 @@ class Tenure:
             for report in reports.values()
         ):
             self.held = dict.fromkeys(self._placement.owned, now) | self.held
-            if self.first_held_at is None:
+            if self.first_held_at is None and self.held:
                 self.first_held_at = now
+            self._settled = True
             self.on_hold()
 
     def _follow_charter(self) -> None:
@@ -84,7 +85,7 @@ class Tenure:
         # If we were taken over, others have fetched in our partitions, though we never saw them go.
         kept = self.held if adoptions == self._adoptions else {}
         self.held = {partition: since for partition, since in kept.items() if partition in owned}
-        self._adoptions, self.handing = adoptions, 0
+        self._adoptions, self.handing, self._settled = adoptions, 0, False
         self._draining = [key for key in self._turns if partition_in(key) not in self.held]
         self._delivery.reset()
         self.on_ring()

@@ -1,0 +1,165 @@
+"""Agents crash, lose their disks and are cut off. The simulator checks each archive at the end."""
+
+import contextlib
+from random import Random
+from typing import Any
+
+import pytest
+
+from swarm.agent.delivery import Delivery
+from swarm.agent.politeness import Politeness
+from swarm.agent.replication import Replication
+from swarm.archive.disk import CRASH_POINTS
+from swarm.exchange import messages
+from swarm.lab.chaos import chaotic_simulation
+from swarm.lab.checker import BrokenInvariant
+from swarm.lab.simulation import Simulation
+from swarm.lab.web import SyntheticWeb
+from swarm.ring.codec import ProtocolError, pack, unpack
+
+WEB = "powerlaw,pages=150,hosts=10,skew=0,links=5,size=300"
+
+
+def simulate(agents=3, spec=WEB, **options):
+    return Simulation(SyntheticWeb.parse(spec), agents, **{"delay": 1, "replicas": 1, **options})
+
+
+def archived(result):
+    return set().union(*result.archived)
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_mixed_faults_break_no_invariant(seed):
+    assert chaotic_simulation(seed).run(seconds=600).statistics.ended in ("complete", "limit")
+
+
+@pytest.mark.parametrize("victim", range(3))
+def test_a_replica_takes_over_within_15_seconds_and_repeats_little(victim):
+    simulation = simulate(seed=2)
+    simulation.at(6, simulation.destroy, victim)
+    result = simulation.run()
+    before = [fetch for fetch in result.fetches if fetch.agent == victim]
+    hosts = {fetch.url.split("/")[2] for fetch in before}
+    after = [f for f in result.fetches if f.time > 6 and f.url.split("/")[2] in hosts]
+    assert result.coverage == 1
+    assert after[0].time < 6 + 15
+    assert all(fetch.time > 5 for fetch in before if fetch.url in {f.url for f in after})
+    missing = len(result.reachable - archived(result))
+    assert result.statistics.captures_on_absent_agents == missing > 0
+
+
+@pytest.mark.parametrize("replicas", [0, 1])
+@pytest.mark.parametrize("victim", [0, 2])
+def test_after_forget_the_survivors_hold_every_page(victim, replicas):
+    simulation = simulate(replicas=replicas, seed=2)
+    simulation.at(8, simulation.destroy, victim)
+    simulation.at(40, simulation.forget, victim)
+    result = simulation.run()
+    assert archived(result) == result.reachable
+    assert result.statistics.captures_on_absent_agents == 0
+
+
+def test_with_more_agents_absent_than_replicas_cover_the_crawl_waits_and_names_them():
+    simulation = simulate()
+    for victim in (0, 1):
+        simulation.at(5, simulation.crash, victim)
+    with pytest.raises(
+        BrokenInvariant, match=r"still wait for .*absent agents: \w{8} at agent[01]"
+    ):
+        simulation.run(seconds=90)
+
+
+def test_replication_is_restored_after_a_loss():
+    simulation = simulate(4, delay=3)
+    for time, victim in [(5, 0), (20, 1), (35, 2)]:
+        simulation.at(time, simulation.destroy, victim)
+    assert simulation.run().coverage == 1
+
+
+def test_both_sides_of_a_split_keep_working():
+    simulation = simulate(4, delay=2, seed=1)
+    simulation.at(5, simulation.split, [0, 1])
+    simulation.at(40, simulation.heal)
+    result = simulation.run()
+    assert {fetch.agent < 2 for fetch in result.fetches if 20 < fetch.time < 40} == {True, False}
+    assert archived(result) == result.reachable
+
+
+@pytest.mark.parametrize("power", [False, True])
+@pytest.mark.parametrize("point", CRASH_POINTS)
+def test_a_crash_at_each_point_leaves_each_page_archived_once(point, power):
+    spec = "powerlaw,pages=40,hosts=8,skew=0,links=3,size=300"
+    simulation = simulate(2, spec, replicas=0, delay=0.2, world={"rotate_bytes": 4000})
+    simulation.crash_at(0, point, 1 if point == "hand-over" else 2)
+    struck = []
+    simulation.at(5, lambda: struck.append(simulation.machines[0].disk.crashed))
+    if power:
+        simulation.at(5, simulation.power_cut, 0)
+    simulation.at(6, simulation.restart, 0)
+    result = simulation.run()
+    assert struck == [point]
+    assert sum(sum(pages.values()) for pages in result.archived) == len(result.reachable)
+
+
+def test_a_full_disk_stops_fetching_until_there_is_room(caplog):
+    simulation = simulate(2, delay=0.5)
+    disk = simulation.machines[0].disk
+    simulation.at(3, setattr, disk, "free", 300)
+    simulation.at(30, setattr, disk, "free", 2**40)
+    result = simulation.run()
+    times = [fetch.time for fetch in result.fetches if fetch.agent == 0]
+    assert not [time for time in times if 4.5 < time < 30]
+    assert (max(times) > 30, result.coverage, result.overlap) == (True, 1, 1)
+    assert "disk is nearly full" in caplog.text
+
+
+def mangled(value, random):
+    if isinstance(value, tuple) and value and random.random() < 0.9:
+        index = random.randrange(len(value))
+        return (*value[:index], mangled(value[index], random), *value[index + 1 :])
+    if isinstance(value, dict) and value and random.random() < 0.9:
+        name = random.choice(list(value))
+        return {**value, name: mangled(value[name], random)}
+    return random.choice([None, 1.5, float("nan"), 2**64 - 1, (), ((),), {"": ()}, "\0", b"\xc1"])
+
+
+def test_malformed_messages_stop_no_agent():
+    simulation, random = simulate(delay=0.2, max_pages=140), Random(1)
+    rejected = []
+
+    def corrupt(source, target, lane, payload):
+        for data in (
+            payload[: random.randrange(len(payload))],
+            pack(mangled(unpack(tuple[Any, ...], payload), random)),
+        ):
+            with contextlib.suppress(ProtocolError):
+                messages.decode(data)
+                continue
+            rejected.append(data)
+            for machine in simulation.machines:
+                if machine.agent and machine.address == target:
+                    machine.agent._parts.post.deliver(data)
+
+    simulation.network.observers.append(corrupt)
+    result = simulation.run()
+    assert len(result.fetches) == 140
+    assert result.statistics.malformed > len(rejected) / 2 > 100
+
+
+class TestTheCheckerCatches:
+    def test_an_acknowledgement_before_its_commit(self, monkeypatch):
+        monkeypatch.setattr(Replication, "after", lambda self, callback: callback())
+        with pytest.raises(BrokenInvariant, match="before its commit"):
+            simulate().run()
+
+    def test_an_early_end(self, monkeypatch):
+        monkeypatch.setattr(Delivery, "empty", True)
+        simulation = simulate(spec="chain,pages=30,hosts=30", delay=0, replicas=0, mode="exchange")
+        simulation.at(1, lambda: simulation.set(bandwidth=10))
+        with pytest.raises(BrokenInvariant, match="pages early"):
+            simulation.run()
+
+    def test_an_impolite_guest(self, monkeypatch):
+        monkeypatch.setattr(Politeness, "_share", lambda self, key: 1.0)
+        with pytest.raises(BrokenInvariant, match="more requests than its rate"):
+            simulate(mode="crossover").run()

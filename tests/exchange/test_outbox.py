@@ -1,0 +1,74 @@
+from itertools import count
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from swarm.exchange.outbox import MAX_BATCH_BYTES, Cargo, Outbox
+from swarm.exchange.streams import choose_replicas
+from swarm.ring.membership import Member
+
+
+class Disk:
+    """Keys are the partition, the cargo and a number."""
+
+    def __init__(self):
+        self.rows = {}
+        self.outbox = Outbox(self.read, count())
+
+    def read(self, cargo, partition, start):
+        prefix = bytes([partition, cargo])
+        return ((k, v) for k, v in sorted(self.rows.items()) if k.startswith(prefix) and k >= start)
+
+    def add(self, partition, cargo, number):
+        self.rows[bytes([partition, cargo, number])] = b"x" * 20_000
+        self.outbox.note(cargo, partition, 1)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.sampled_from(Cargo), st.integers(0, 40))), st.randoms()
+)
+def test_every_row_arrives_whatever_is_lost(additions, random):
+    disk, arrived = Disk(), set()
+    rest = list(additions)
+    for now in range(100_000):
+        if not rest and disk.outbox.empty:
+            break
+        for _ in range(min(len(rest), random.randrange(8))):
+            disk.add(*rest.pop())
+        if now % 2 and rest:
+            disk.add(*rest.pop())
+        for parcel in filter(None, [*disk.outbox.resends(now), disk.outbox.pack(now, 0.1)]):
+            assert parcel.size < MAX_BATCH_BYTES + 21_000
+            if now > 200 or random.random() < 0.6:
+                arrived.update(key for key, _ in parcel.rows)
+                for key, _ in disk.outbox.safe(parcel.number, now):
+                    disk.rows.pop(key, None)
+    assert not disk.rows
+    assert arrived == set(map(bytes, additions))
+
+
+def test_links_go_before_marks():
+    disk = Disk()
+    disk.add(0, Cargo.MARKS, 1)
+    disk.add(1, Cargo.LINKS, 1)
+    assert [key[1] for key, _ in disk.outbox.pack(0, 0).rows] == [Cargo.LINKS, Cargo.MARKS]
+
+
+def test_a_hand_over_is_owed_until_it_is_safe():
+    disk = Disk()
+    disk.add(0, Cargo.LINKS, 1)
+    disk.outbox.owe(0)
+    parcel = disk.outbox.pack(0, 0)
+    disk.outbox.receipt(parcel.number, True, 0)
+    assert disk.outbox.owing
+    disk.outbox.safe(parcel.number, 0)
+    assert not disk.outbox.owing
+
+
+def test_a_replica_is_on_another_machine_if_there_is_one():
+    peers = {name: Member("", machine) for name, machine in zip("bcde", "1223", strict=True)}
+    assert choose_replicas("a", "1", peers, 1) == ["c"]
+    assert choose_replicas("a", "1", peers, 2) == ["c", "e"]
+    assert choose_replicas("a", "1", peers, 4) == ["c", "e", "d"]
+    assert choose_replicas("a", "1", {"b": peers["b"]}, 1) == ["b"]

@@ -1,0 +1,122 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from swarm.ring.codec import ProtocolError, pack
+from swarm.ring.membership import (
+    ADOPTED,
+    COUNTED,
+    FORGOTTEN,
+    KEEPERS,
+    LEAVING,
+    MEMBERS,
+    SECTIONS,
+    WEIGHTS,
+    Keepers,
+    Member,
+    View,
+    stream_name,
+)
+from swarm.ring.presence import ABSENT_SECONDS, Beat, Presence
+from swarm.ring.roster import Entry, Roster
+
+A, B, C = "aaaaaaaa", "bbbbbbbb", "cccccccc"
+
+
+def three():
+    roster = Roster(SECTIONS)
+    for name, keeper in [(A, B), (B, C), (C, A)]:
+        roster.set(MEMBERS, name, Member(f"{name}:1", name))
+        roster.set(KEEPERS, name, Keepers({keeper: 1}, 1))
+        roster.set(COUNTED, name, True)
+    return roster
+
+
+entries = st.builds(
+    lambda name, version, weight: Entry("weight", name, version, pack(weight)),
+    *(st.sampled_from([A, B]), st.integers(1, 3), st.sampled_from([0.5, 1.0, 2.0])),
+)
+
+
+@settings(derandomize=True, max_examples=60)
+@given(st.lists(entries), st.randoms())
+def test_rosters_merge_in_any_order(written, random):
+    one, other = Roster(SECTIONS), Roster(SECTIONS)
+    one.merge(written)
+    other.merge(random.sample(written * 2, 2 * len(written)))
+    assert (one.digest, one[WEIGHTS]) == (other.digest, other[WEIGHTS])
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [Entry("weight", A, 1, pack(1e9)), Entry("member", A, 1, b"\xc1"), Entry("?", A, 1, b"")],
+)
+def test_an_invalid_entry_is_refused(entry):
+    with pytest.raises(ProtocolError):
+        Roster(SECTIONS).merge([entry])
+
+
+def test_an_agent_is_off_the_ring_from_its_adoption_until_it_has_new_keepers():
+    roster = three()
+    first = View(roster).version
+    roster.set(ADOPTED, stream_name(A, 1), True)
+    assert list(View(roster).weights) == [B, C]
+    roster.set(KEEPERS, A, Keepers({B: 2}, 2))
+    assert list(View(roster).weights) == [A, B, C]
+    assert View(roster).version != first
+
+
+def test_adopting_an_outdated_mirror_covers_nothing():
+    roster = three()
+    roster.set(KEEPERS, A, Keepers({C: 2}, 2))
+    roster.set(ADOPTED, stream_name(A, 1), True)
+    assert A in View(roster).keepers
+
+
+def test_a_forgotten_agent_is_lost_only_with_its_keepers():
+    roster = three()
+    roster.set(FORGOTTEN, A, True)
+    assert (A in View(roster).keepers, View(roster).lost) == (True, [])
+    roster.set(FORGOTTEN, B, True)
+    assert (A in View(roster).keepers, View(roster).lost) == (False, [A])
+
+
+def test_the_last_agents_cannot_all_leave():
+    roster = three()
+    for name in (A, B, C):
+        roster.set(LEAVING, name, True)
+    assert View(roster).weights
+
+
+def test_an_agent_that_joins_during_a_split_adds_nothing_to_its_side():
+    left, right = three(), three()
+    left.set(MEMBERS, "dddddddd", Member("d:1", "d"))
+    assert View(left).share(frozenset([C])) + View(right).share(frozenset([A, B])) == 1
+
+
+def live(presence, start, end, hear):
+    for tick in range(4 * start, 4 * end):
+        presence.beat()
+        hear(tick)
+        presence.judge([A, B], tick / 4)
+
+
+def test_silence_makes_a_peer_absent_and_news_brings_it_back():
+    presence = Presence(A, 1, 0.0)
+    live(presence, 0, int(ABSENT_SECONDS) + 1, lambda tick: None)
+    assert presence.absent == {B}
+    live(presence, 9, 10, lambda tick: presence.hear({**presence.beats, B: Beat(2, tick)}))
+    assert not presence.suspected
+
+
+def test_our_own_stall_makes_nobody_absent():
+    presence = Presence(A, 1, 0.0)
+    presence.judge([A, B], 0.0)
+    presence.judge([A, B], 60.0)
+    assert not presence.suspected
+
+
+def test_a_peer_that_cannot_hear_us_is_absent():
+    presence = Presence(A, 1, 0.0)
+    live(presence, 0, 14, lambda tick: presence.hear({A: Beat(1, 0), B: Beat(1, tick)}))
+    assert presence.absent == {B}

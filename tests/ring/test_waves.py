@@ -1,0 +1,53 @@
+import pytest
+
+from swarm.ring.tokens import Purse
+from swarm.ring.waves import Outcome, Standing, Waves, conclude
+
+IDLE = Standing(7, 1, 0, {}, {}, (), False, False)
+
+
+def wave(waves, **standings):
+    assert waves.ask(("a", "b"), 7, 0.0) == ["a", "b"]
+    number = waves.number
+    return [waves.answer(name, number, standing) for name, standing in standings.items()][-1]
+
+
+def test_it_takes_two_waves_that_agree():
+    waves, busier = Waves(1), IDLE._replace(activity=1)
+    assert wave(waves, a=IDLE, b=IDLE) is None
+    assert wave(waves, a=IDLE, b=busier) is None
+    assert wave(waves, a=IDLE, b=busier) == {"a": IDLE, "b": busier}
+
+
+def test_an_answer_to_an_earlier_wave_or_about_another_roster_is_no_answer():
+    waves = Waves(1)
+    wave(waves, a=IDLE, b=IDLE)
+    waves.answer("a", waves.number - 1, IDLE)
+    waves.answer("b", waves.number, IDLE._replace(stamp=8))
+    assert waves.ask(("a", "b"), 7, 0.0) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "room", "outcome"),
+    [
+        ({}, {}, 0, Outcome.COMPLETE),
+        ({"cut": True}, {}, 0, Outcome.LIMIT),
+        ({"cut": True}, {"deeper": True}, 0, Outcome.DEEPEN),
+        ({"wants": ("pages",)}, {"deeper": True}, 0, Outcome.LIMIT),
+        ({"wants": ("pages",)}, {}, 3, Outcome.ALLOT),
+        ({"wants": ("pages",)}, {"tokens": {"pages": 1}}, 1, Outcome.WAIT),
+    ],
+)
+def test_what_follows_from_a_standstill(one, other, room, outcome):
+    assert conclude([IDLE._replace(**one), IDLE._replace(**other)], {"pages": room}) is outcome
+
+
+def test_a_gift_that_is_heard_twice_counts_once():
+    giver, taker = Purse("a/1", 5, 10), Purse("b/1", 5, 0)
+    for _ in range(2):
+        giver.trade({"b/1": taker.account(wanting=True)}, busy=True)
+    assert not giver.settled({"b/1": taker.account(wanting=True)})
+    for _ in range(2):
+        taker.trade({"a/1": giver.account(wanting=False)}, busy=True)
+    assert (giver.tokens, taker.tokens) == (5, 5)
+    assert giver.settled({"b/1": taker.account(wanting=False)})
