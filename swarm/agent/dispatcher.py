@@ -32,6 +32,7 @@ class Dispatcher:
         max_connections: int,
     ) -> None:
         self.open = False  # False while the crawl is paused, over, or stopping.
+        self.behind_seconds = 0.0  # For which work was ready and we had no capacity for it.
         self.on_lull: Callable[[], None] = lambda: None
         self._commits, self._frontier, self._limits = commits, frontier, limits
         self._feed, self._visits = feed, visits
@@ -54,25 +55,33 @@ class Dispatcher:
         )
 
     async def run(self) -> None:
-        frontier, limits, commits = self._frontier, self._limits, self._commits
+        commits = self._commits
         async with trio.open_nursery() as nursery:
             while True:
-                wake_at = math.inf
+                now, wake_at, behind = trio.current_time(), math.inf, False
                 if commits.crowded:
                     commits.hurry()
+                    behind = True
                 elif self.open and not (commits.full or self._feed.lagging):
-                    now = trio.current_time()
-                    for _ in range(min(STARTS_AT_ONCE, self._most - len(frontier.turns))):
-                        rank = frontier.top(now)
-                        if rank is None or limits.obstacle(rank):
-                            wake_at = frontier.next_at
-                            break
-                        if turn := frontier.take():
-                            nursery.start_soon(self._visit, turn, limits.reserve(rank))
-                        wake_at = now
-                if not frontier.turns and wake_at == math.inf:
+                    wake_at, behind = self._start_visits(nursery, now)
+                if not self._frontier.turns and wake_at == math.inf:
                     commits.hurry()  # What comes next is in that commit.
                 await self._wake.wait(wake_at)
+                if behind:
+                    self.behind_seconds += trio.current_time() - now
+
+    def _start_visits(self, nursery: trio.Nursery, now: float) -> tuple[float, bool]:
+        """Gives when to look again, and whether a host of our own is left waiting for us."""
+        frontier, limits, started = self._frontier, self._limits, 0
+        while (rank := frontier.top(now)) is not None and not limits.obstacle(rank):
+            if len(frontier.turns) >= self._most:
+                return math.inf, not is_guests(rank)
+            if started == STARTS_AT_ONCE:
+                return now, not is_guests(rank)
+            started += 1
+            if turn := frontier.take():
+                nursery.start_soon(self._visit, turn, limits.reserve(rank))
+        return frontier.next_at, False
 
     async def _visit(self, turn: Turn, reserved: Purse | None) -> None:
         capture = await self._visits.visit(turn)

@@ -95,6 +95,7 @@ class Settings:
         "What becomes of a link to another agent's partition.",
         choices="adaptive exchange crossover firewall",
     )
+    balance: bool = _option(True, "Move partitions from busy agents to those with room.")
     synthetic: str | None = _option(None, "Crawl a made-up web.", "SPEC", Reach.FIXED)
 
     weight: float = _option(

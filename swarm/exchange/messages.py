@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
 from swarm.exchange.link import Lane
+from swarm.ring.balance import Load
 from swarm.ring.codec import ProtocolError, convert, pack, unpack
 from swarm.ring.presence import Beat
 from swarm.ring.roster import Entry
@@ -25,6 +26,7 @@ class Report(NamedTuple):
     seeds: dict[str, int] = {}  # noqa: RUF012  By author, the seed chunks that it has.
     accounts: dict[str, Account] = {}  # noqa: RUF012  By unit of limit.
     ended: bool = False
+    load: int = Load.UNKNOWN
     figures: bytes = b""  # Packed, since only a status looks inside.
 
 
