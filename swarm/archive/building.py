@@ -119,6 +119,12 @@ def warcinfo(filename: str, block: bytes, when: float, random: Random) -> Spool:
     return Spool(_record("warcinfo", _identity(random), fields, block))
 
 
+def derived(kind: str, fields: Mapping[str, str], block: bytes) -> bytes:
+    """A record made from another. The same contents give it the same identity."""
+    lines = "".join(f"{name}: {_word(value)}\r\n" for name, value in fields.items() if value)
+    return _record(kind, _identity(Random(sha1(lines.encode() + block).digest())), lines, block)
+
+
 def _response_member(header: bytes, response: Response, media_type: str) -> Iterable[bytes]:
     body = response.body.chunks()
     first = next(body, b"")

@@ -4,8 +4,14 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TypeVar, cast
 
+from swarm.archive.s3 import SCHEME, S3Path
 from swarm.errors import UsageError
+
+AnyPath = Path | S3Path
+PathName = str | os.PathLike[str] | S3Path
+Located = TypeVar("Located", bound=AnyPath)
 
 OPEN = ".open"
 _ARCHIVE_SUFFIX = re.compile(r"\.w?arc(\.gz)?(\.open)?$", re.I)
@@ -45,17 +51,28 @@ def serials(folder: Path, agent: str) -> list[int]:
     )
 
 
-def index_path(archive: Path) -> Path:
+def locate(name: PathName) -> AnyPath:
+    if isinstance(name, str) and name.startswith(SCHEME):
+        return S3Path.parse(name)
+    return name if isinstance(name, S3Path) else Path(name)
+
+
+def is_archive_name(name: str) -> bool:
+    # macOS leaves a "._" twin of each file on disks that are not its own.
+    return bool(_ARCHIVE_SUFFIX.search(name)) and name[:2] != "._"
+
+
+def index_path(archive: Located) -> Located:
     """Where the index of anyone's WARC or ARC file belongs."""
-    return archive.with_name(_ARCHIVE_SUFFIX.sub("", archive.name) + ".cdxj")
+    return cast(Located, archive.with_name(_ARCHIVE_SUFFIX.sub("", archive.name) + ".cdxj"))
 
 
-def find_archives(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+def find_archives(paths: Iterable[PathName]) -> list[AnyPath]:
     """Each file that is named, and each WARC or ARC file below a folder that is, once."""
-    found: dict[Path, Path] = {}
-    for path in map(Path, paths):
+    found: dict[AnyPath, AnyPath] = {}
+    for path in map(locate, paths):
         if path.is_dir():
-            files = sorted(filter(_is_archive, path.rglob("*")))
+            files: list[AnyPath] = sorted(filter(_is_archive, path.rglob("*")))
         elif path.exists():
             files = [path]
         else:
@@ -65,6 +82,5 @@ def find_archives(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     return list(found.values())
 
 
-def _is_archive(path: Path) -> bool:
-    # macOS leaves a "._" twin of each file on disks that are not its own.
-    return bool(_ARCHIVE_SUFFIX.search(path.name)) and path.name[:2] != "._" and path.is_file()
+def _is_archive(path: AnyPath) -> bool:
+    return is_archive_name(path.name) and path.is_file()

@@ -4,14 +4,13 @@ A record is handed out only once all of it has been read, so none is ever torn. 
 is a `Fault` with its offset, and reading goes on at the next record.
 """
 
-import os
 import re
 from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
 from itertools import chain
-from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
-from swarm.archive.layout import OPEN
+from swarm.archive.layout import OPEN, AnyPath, PathName, locate
 from swarm.archive.record import Fault, Record
 from swarm.archive.stream import GZIP_MAGIC, BrokenMember, Stream
 from swarm.errors import SwarmError
@@ -29,6 +28,14 @@ _ARC_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _ARC_ADDRESS_AND_DATE = re.compile(r" ([0-9A-Fa-f.:]{1,45}|-) ([0-9]{14}) (\S*)")
 
 
+class Place(NamedTuple):
+    """Where reading stands."""
+
+    offset: int = 0
+    skip: int = 0
+    lost: bool = False  # Not at a record: look for the next, and report nothing before it.
+
+
 class _Damaged(Exception):
     """What is wrong with the record that was being read."""
 
@@ -42,7 +49,7 @@ def _refuse(fault: Fault) -> None:
 
 
 def records(
-    path: str | os.PathLike[str],
+    path: PathName,
     start: int = 0,
     end: int | None = None,
     on_fault: Callable[[Fault], object] = _refuse,
@@ -52,38 +59,54 @@ def records(
     A fault raises `SwarmError` unless `on_fault` takes it. The unfinished tail of a file that
     is still being written is no fault.
     """
-    with _open(Path(path)) as file:
-        yield from _Reader(file, start, on_fault).records(end)
+    with closing(Reader(locate(path))) as reader:
+        yield from reader.records(Place(start), end, on_fault)
 
 
-def _open(path: Path) -> BinaryIO:
+def _open(path: AnyPath) -> tuple[AnyPath, BinaryIO]:
     try:
-        return path.open("rb", buffering=0)
+        return path, path.open("rb", buffering=0)
     except FileNotFoundError:
         if path.suffix != OPEN:
             raise
-        return path.with_suffix("").open("rb", buffering=0)  # It has just been sealed.
+        return _open(path.with_name(path.name.removesuffix(OPEN)))  # It has just been sealed.
 
 
-class _Reader:
-    def __init__(self, file: BinaryIO, start: int, on_fault: Callable[[Fault], object]) -> None:
-        self._path = Path(file.name)
+class Reader:
+    """An open file, which can be read from any place."""
+
+    def __init__(self, path: AnyPath) -> None:
+        self._path, self._file = _open(path)
         # The name counts too, since the damage may be in the very first bytes.
-        magic = file.read(len(GZIP_MAGIC))
+        magic = self._file.read(len(GZIP_MAGIC))
         named_gzip = ".gz" in self._path.suffixes and magic not in (b"WAR", b"fil")
-        self._stream = Stream(file, start, magic == GZIP_MAGIC or named_gzip)
-        self._on_fault = on_fault
+        self._stream = Stream(self._file, 0, magic == GZIP_MAGIC or named_gzip)
+        self._on_fault: Callable[[Fault], object] = _refuse
         self._is_warc = False  # Once known, no line of a body can pass for an ARC header.
         self._lost = False  # One fault is enough for all that lies before the next record.
 
-    def records(self, end: int | None) -> Iterator[Record]:
-        stream = self._stream
+    def close(self) -> None:
+        self._file.close()
+
+    def place(self) -> Place:
+        """Just past the last record that was handed out."""
+        return Place(*self._stream.place(), self._lost)
+
+    def records(
+        self, start: Place, end: int | None, on_fault: Callable[[Fault], object]
+    ) -> Iterator[Record]:
+        stream, self._lost, self._on_fault = self._stream, start.lost, on_fault
         growing = self._path.suffix == OPEN
+        offset, skip = start.offset, start.skip
+        arrived = False
         while True:
-            offset, skip = stream.place()
-            if end is not None and offset >= end:
-                return
             try:
+                if not arrived:
+                    arrived = True
+                    stream.go_to(offset, skip)
+                offset, skip = stream.place()
+                if end is not None and offset >= end:
+                    return
                 line = stream.line(MAX_HEADER_BYTES)
                 if not line:
                     return

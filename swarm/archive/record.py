@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
+from swarm.archive.layout import AnyPath
 from swarm.web.response import Response
 from swarm.web.spool import Spool
 
 
 class Fault(NamedTuple):
-    file: Path
+    file: AnyPath
     offset: int
     what: str
 
@@ -24,7 +24,7 @@ class Fault(NamedTuple):
 class Record:
     """One whole record. An ARC record is given the headers that it would have in WARC."""
 
-    path: Path
+    path: AnyPath
     offset: int
     skip: int  # Inflated bytes between `offset` and the record: 0 unless it shares a gzip member.
     length: int | None  # In the file. None if it shares a gzip member.

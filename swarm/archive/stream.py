@@ -79,7 +79,15 @@ class Stream:
         offset, skip = self.place()
         while self._fill(next_member=False):
             self._at = len(self._piece)
-        self.seek(offset)
+        self.go_to(offset, skip)
+
+    def go_to(self, offset: int, skip: int) -> None:
+        """Inflates a member from its start only if the place is not further on in this one."""
+        member, passed = self.place()
+        if member == offset and passed <= skip:
+            skip -= passed
+        else:
+            self.seek(offset)
         while skip and (data := self.read(skip)):
             skip -= len(data)
 

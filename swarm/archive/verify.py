@@ -1,16 +1,14 @@
 """Checks archive files: that records are whole, digests right, and indexes true."""
 
 import hashlib
-import os
 from base64 import b32encode, b64encode, urlsafe_b64encode
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import merge
 from itertools import groupby
-from pathlib import Path
 
 from swarm.archive import cdxj
-from swarm.archive.layout import OPEN, find_archives, index_path
+from swarm.archive.layout import OPEN, AnyPath, PathName, find_archives, index_path, locate
 from swarm.archive.reader import records
 from swarm.archive.record import Fault, Record
 from swarm.archive.sorting import sorted_lines
@@ -44,9 +42,9 @@ class Report:
             self.faults.append(fault)
 
 
-def verify(paths: Iterable[str | os.PathLike[str]]) -> Report:
+def verify(paths: Iterable[PathName]) -> Report:
     """Reads every archive file at or below `paths`."""
-    report, given = Report(), [Path(path) for path in paths]
+    report, given = Report(), [locate(path) for path in paths]
     for path in find_archives(given):
         report.files += 1
         checked = _checked(path, report)
@@ -57,16 +55,16 @@ def verify(paths: Iterable[str | os.PathLike[str]]) -> Report:
         report.unindexed_files += path.suffix != OPEN
         for _ in checked:
             pass
-    for index in sorted({index for path in given for index in path.rglob("*.cdxj")}):
+    for index in sorted({index for path in given for index in path.rglob("*.cdxj")}, key=str):
         _check_not_orphaned(index, report)
     return report
 
 
-def _check_not_orphaned(index: Path, report: Report) -> None:
+def _check_not_orphaned(index: AnyPath, report: Report) -> None:
     """An index that is named after its file is the one trace of a file that was lost."""
     try:
         with index.open("rb") as lines:
-            path = index.parent / cdxj.parse(lines.readline()).filename
+            path = index.with_name(cdxj.parse(lines.readline()).filename.rpartition("/")[2])
     except (OSError, ValueError):
         return
     still_open = path.with_name(path.name + OPEN)
@@ -74,7 +72,7 @@ def _check_not_orphaned(index: Path, report: Report) -> None:
         report.add(Fault(path, 0, "the file is missing, though its index is here"))
 
 
-def _checked(path: Path, report: Report) -> Iterator[Record]:
+def _checked(path: AnyPath, report: Report) -> Iterator[Record]:
     try:
         for record in records(path, on_fault=report.add):
             report.records += 1
@@ -114,7 +112,7 @@ def _matches(stated: str, algorithm: str, chunks: Iterable[bytes]) -> bool:
     )
 
 
-def _compare(path: Path, checked: Iterator[Record], report: Report) -> None:
+def _compare(path: AnyPath, checked: Iterator[Record], report: Report) -> None:
     """Sets what the records and the index each claim side by side, by offset."""
     found = (
         _claim(cdxj.parse(cdxj.line_of(record)), _CAPTURE if record.is_capture else _OTHER_RECORD)
@@ -143,7 +141,7 @@ def _claim(entry: cdxj.Entry, source: bytes) -> bytes:
     return b"%020d%020d%s %s\n" % (entry.offset, entry.skip, source, facts.encode())
 
 
-def _entries(path: Path, report: Report) -> Iterator[cdxj.Entry]:
+def _entries(path: AnyPath, report: Report) -> Iterator[cdxj.Entry]:
     index, offset, previous = index_path(path), 0, b""
     with index.open("rb") as lines:
         for line in lines:

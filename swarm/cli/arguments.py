@@ -2,7 +2,6 @@
 
 import argparse
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from swarm.errors import UsageError, nearest
@@ -44,10 +43,9 @@ def add_paths(parser: Parser) -> None:
     parser.add_argument(
         "paths",
         nargs="*",
-        type=Path,
-        default=[Path(DEFAULT_FOLDER)],
+        default=[DEFAULT_FOLDER],
         metavar="PATH",
-        help=f"Crawl folders, or WARC and ARC files. Default: {DEFAULT_FOLDER}.",
+        help=f"Crawl folders, WARC and ARC files, or s3:// URLs. Default: {DEFAULT_FOLDER}.",
     )
 
 

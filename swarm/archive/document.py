@@ -1,0 +1,138 @@
+"""A capture as its reader wants it: content, text and links, each worked out when asked for."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from swarm.archive.record import Record
+from swarm.errors import SwarmError
+from swarm.web.response import Response
+
+if TYPE_CHECKING:
+    from swarm.web.links import Kind
+
+# A compressed body may expand to the larger of these. Real text shrinks tenfold, a bomb by 1,000.
+MAX_DECODED_BYTES = 256 * 2**20
+MAX_EXPANSION = 100
+# Search engines show a tenth of this.
+MAX_TITLE_CHARS = 1000
+
+
+class TooLarge(SwarmError):
+    """One record's fault, so a job skips it and goes on."""
+
+
+class Document:
+    """`record` is the capture, and `original` holds its body: they differ for a revisit."""
+
+    def __init__(
+        self, record: Record, original: Record | None = None, head: bytes | None = None
+    ) -> None:
+        self.record = record
+        self.original = original or record
+        self.head = head or record.head or self.original.head  # As received at `timestamp`.
+        self.url = record.url
+        self.timestamp = record.timestamp
+
+    def __repr__(self) -> str:
+        return f"<Document {self.timestamp} {self.url}>"
+
+    @property
+    def status(self) -> int:
+        """0 if the capture is not HTTP, or is a revisit that has not been resolved."""
+        return self.original.response.status
+
+    @property
+    def media_type(self) -> str:
+        return self.original.media_type
+
+    @property
+    def has_body(self) -> bool:
+        """Whether the content is at hand, be it empty."""
+        return self.original.kind != "revisit"
+
+    @property
+    def succeeded(self) -> bool:
+        """Whether the content is the thing at a web URL, and no error or redirect."""
+        on_web = self.url[:6].lower().startswith(("http:", "https:", "ftp:"))
+        return on_web and self.has_body and (not self.status or 200 <= self.status < 300)
+
+    @property
+    def is_page(self) -> bool:
+        return self.succeeded and self.url.split("/", 3)[-1] != "robots.txt"
+
+    @cached_property
+    def headers(self) -> dict[str, str]:
+        """The HTTP headers that go with the content, by lower-case name."""
+        fields = self.original.response.parsed.fields
+        return {name: ", ".join(values) for name, values in fields.items()}
+
+    def chunks(self) -> Iterator[bytes]:
+        """The content, less chunk framing and compression, in bounded pieces."""
+        room = limit = max(MAX_DECODED_BYTES, MAX_EXPANSION * len(self.original.body))
+        for piece in self.original.response.decoded(limit + 1):
+            room -= len(piece)
+            if room < 0:
+                raise TooLarge(f"The body expands past {limit:,} bytes, as only a bomb does.")
+            yield piece
+
+    @cached_property
+    def content(self) -> bytes:
+        return b"".join(self.chunks())
+
+    # The parsers take a tenth of a second to import, which `get` and `profile` can do without.
+
+    @cached_property
+    def is_html(self) -> bool:
+        from swarm.web.text import is_html
+
+        return is_html(self._response)
+
+    @cached_property
+    def text(self) -> str:
+        """The decoded source."""
+        from swarm.web.text import text_of
+
+        return well_formed(text_of(self._response))
+
+    @cached_property
+    def plain_text(self) -> str:
+        """What a reader of an HTML or text page sees. Empty for any other type."""
+        from swarm.web.text import plain_text_of
+
+        return well_formed(plain_text_of(self._response))
+
+    @cached_property
+    def title(self) -> str:
+        from swarm.web.markup import text_runs
+
+        runs = text_runs(self.text if self.is_html else "")
+        for _, tag in runs:
+            if tag == "title":
+                return " ".join(next(runs, ("", ""))[0].split())[:MAX_TITLE_CHARS]
+            if tag == "svg":  # Its title is a picture's.
+                break
+        return ""
+
+    @cached_property
+    def links(self) -> dict[str, "Kind"]:
+        """The URLs that a crawl would find here, each with its kind."""
+        from swarm.web.links import extract
+
+        return extract(self._response) if self._response.url else {}
+
+    @cached_property
+    def _response(self) -> Response:
+        """With what the parsers rely on, and others' archives may lack: a head and a normal URL."""
+        from swarm.web.urls import normalise
+
+        record = self.original
+        declared = record.headers.get("content-type", "")
+        head = record.head or f"HTTP/1.1 200 OK\r\nContent-Type: {declared}\r\n\r\n".encode()
+        url, truncated = normalise(self.url) or "", record.response.truncated
+        return Response.from_wire(url, head, record.body, truncated=truncated)
+
+
+def well_formed(text: str) -> str:
+    """Odd charsets and file names can leave half a surrogate pair, which no UTF-8 file can hold."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()

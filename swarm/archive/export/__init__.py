@@ -1,0 +1,48 @@
+"""Turns an archive into other formats."""
+
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+from swarm.errors import UsageError
+
+if TYPE_CHECKING:
+    from swarm.archive.collection import Collection
+
+
+class Format(NamedTuple):
+    """Each has a module of its name, whose `write` gives the number of things that it wrote."""
+
+    thing: str
+    default_name: str | None  # None for text, which goes to standard output.
+    streams: bool  # `write` takes an open file, and not a path to make.
+
+
+FORMATS = {
+    "wet": Format("page", "export.warc.wet.gz", streams=True),
+    "wat": Format("record", "export.warc.wat.gz", streams=True),
+    "cdxj": Format("capture", None, streams=True),
+    "jsonl": Format("capture", None, streams=True),
+    "wacz": Format("capture", "export.wacz", streams=False),
+    "files": Format("file", "export-files", streams=False),
+    "parquet": Format("capture", "export-parquet", streams=False),
+}
+
+
+def export(name: str, archive: "Collection", out: Path | str | BinaryIO) -> int:
+    """A path appears once it is whole, and must not exist yet. Gives the number written."""
+    from swarm.archive.outputs import new_file, workshop
+
+    if name not in FORMATS:
+        raise UsageError(f"{name!r} is no format: choose from {', '.join(FORMATS)}.")
+    write: Callable[[Collection, Path | BinaryIO], int] = import_module(f"{__name__}.{name}").write
+    if not isinstance(out, Path | str):
+        if not FORMATS[name].streams:
+            raise UsageError(f"{name} cannot go to a stream: name a place with --out.")
+        return write(archive, out)
+    with workshop(Path(out)) as folder:
+        if not FORMATS[name].streams:
+            return write(archive, folder / "result")
+        with new_file(folder / "result") as file:
+            return write(archive, file)

@@ -1,0 +1,35 @@
+"""One sorted index of all the files, for a replay tool."""
+
+import json
+import os
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from swarm.archive.collection import Collection, parse_line
+from swarm.archive.export.derived import write_all
+from swarm.archive.sources import Source
+
+
+def write(archive: Collection, out: BinaryIO) -> int:
+    return write_all(out, lines(archive, file_names(archive.sources)))
+
+
+def file_names(sources: list[Source]) -> list[str]:
+    """The files' own names or, if two have the same, their paths from the folder that has all."""
+    names = [source.path.name for source in sources]
+    if len(set(names)) == len(names):
+        return names
+    paths = [str(source.path) for source in sources]
+    common = os.path.commonprefix(paths).rfind("/") + 1  # noqa: RUF071  Some may be URLs.
+    return [path[common:] for path in paths]
+
+
+def lines(archive: Collection, names: list[str]) -> Iterator[bytes]:
+    """With each source called by its name in `names`."""
+    for line, number in archive.index.lines():
+        path = archive.sources[number].path
+        if parse_line(line, path).filename != names[number]:
+            key, timestamp, fields = line.decode().split(" ", 2)
+            renamed = json.loads(fields) | {"filename": names[number]}
+            line = f"{key} {timestamp} {json.dumps(renamed)}".encode()
+        yield line + b"\n"

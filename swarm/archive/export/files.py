@@ -1,0 +1,100 @@
+"""A folder tree with the latest good capture of each URL.
+
+Workers write bodies to a staging folder under names of our own. Only this process turns URLs
+into paths, in the order of the URLs, so the tree does not depend on who finished first.
+"""
+
+import json
+import os
+import pickle
+import sqlite3
+import tempfile
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from swarm.archive import cache, dates
+from swarm.archive.collection import Collection, Listing, NotArchived
+from swarm.archive.document import Document, TooLarge
+from swarm.archive.export.naming import Names
+from swarm.archive.record import Fault
+from swarm.errors import SwarmError
+
+MANIFEST = "urls.jsonl"
+
+
+class _Staged(NamedTuple):
+    url: str
+    timestamp: str
+    media_type: str
+    name: str
+
+
+def write(archive: Collection, out: Path) -> int:
+    # Its name is part of the job, so results are resumed only while their files are still there.
+    staging = next(out.parent.glob("staging-*"), None)
+    staging = staging or Path(tempfile.mkdtemp(prefix="staging-", dir=out.parent))
+    with closing(sqlite3.connect("")) as database:  # On disk once it outgrows its cache.
+        database.execute("CREATE TABLE found (url TEXT, timestamp TEXT, capture BLOB)")
+        database.executemany(
+            "INSERT INTO found VALUES (?, ?, ?)",
+            (
+                (found.url, found.timestamp, pickle.dumps(found))
+                for found in archive.map(partial(_stage_or_list, staging))
+            ),
+        )
+        names, count, done = Names(database), 0, None
+        names.reserve(MANIFEST)
+        out.mkdir()
+        query = "SELECT url, capture FROM found ORDER BY url, timestamp DESC, rowid DESC"
+        with (out / MANIFEST).open("w") as manifest:
+            for url, capture in database.execute(query):
+                if url != done and (staged := _resolved(archive, staging, pickle.loads(capture))):
+                    path = names.path_for(url, staged.media_type)
+                    _place(staging, staged, out / path)
+                    line = {"url": url, "date": dates.iso(staged.timestamp), "path": path}
+                    print(json.dumps(line), file=manifest)
+                    count, done = count + 1, url
+    return count
+
+
+def _stage_or_list(staging: Path, document: Document) -> _Staged | Listing | None:
+    """A revisit takes the index to resolve, which workers do not have."""
+    if document.has_body:
+        return _stage(staging, document)
+    record = document.record
+    place = record.path, record.offset, record.length, record.skip
+    return Listing(document.url, document.timestamp, None, "", "", *place)
+
+
+def _stage(staging: Path, document: Document) -> _Staged | None:
+    if not document.succeeded or document.status == 206:  # That is only a part of the thing.
+        return None
+    if not staging.is_dir():
+        raise SwarmError(f"A worker cannot reach {staging}: export to a folder that all share.")
+    record = document.record
+    name = cache.digest(str(record.path), record.offset, record.skip)
+    # Two workers may be at one record, and one of them may be killed halfway.
+    part = staging / f"{name}.{os.urandom(4).hex()}"
+    with part.open("wb") as file:
+        file.writelines(document.chunks())
+    part.replace(staging / name)
+    return _Staged(document.url, document.timestamp, document.media_type, name)
+
+
+def _resolved(archive: Collection, staging: Path, found: _Staged | Listing) -> _Staged | None:
+    if isinstance(found, _Staged):
+        return found
+    try:
+        return _stage(staging, archive.read(found))
+    except (NotArchived, TooLarge) as error:
+        archive.runner.on_fault(Fault(found.file, found.offset, str(error)))
+        return None
+
+
+def _place(staging: Path, staged: _Staged, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (staging / staged.name).rename(path)
+    if when := dates.moment(staged.timestamp):
+        os.utime(path, (when.timestamp(), when.timestamp()))

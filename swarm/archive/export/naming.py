@@ -1,0 +1,83 @@
+"""Gives each URL a path of its own in a folder tree, on any file system.
+
+No part of a path is empty, "." or "..", or holds a separator, so no URL can lead out of the tree.
+Names that differ only in case or in Unicode form count as the same, as they do on macOS.
+"""
+
+import mimetypes
+import re
+import sqlite3
+import unicodedata
+from hashlib import sha256
+from urllib.parse import quote, unquote
+
+# File systems allow 255 bytes a name, and macOS 1,024 a path. A mark and an extension must fit too.
+MAX_NAME_BYTES = 180
+MAX_FOLDERS_BYTES = 500
+
+_URL = re.compile(r"[^:/]*:/*(?:[^/?]*@)?([^/?]*)([^?]*)(.*)", re.DOTALL)
+# What Windows forbids, and a dot or a dash that would hide a file or pass it off as an option.
+_UNSAFE = re.compile(r'[<>:"/\\|?*]|\A[.-]|[. ]\Z')
+_EXTENSION = re.compile(r"(?<=.)\.[A-Za-z0-9]{1,10}\Z")
+_TYPES = mimetypes.MimeTypes()  # Python's own table, so the same on every machine.
+
+
+class Names:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        # A folder's owner is its own spelling, and a file's is "".
+        database.execute("CREATE TABLE taken (path TEXT PRIMARY KEY, owner TEXT) WITHOUT ROWID")
+
+    def reserve(self, name: str) -> None:
+        self._claim("", name, "", is_folder=False)
+
+    def path_for(self, url: str, media_type: str) -> str:
+        """Each call gives a new path. Where the natural one is taken, it gets a mark."""
+        parts = _URL.fullmatch(url)
+        host, path, query = map(str, parts.groups() if parts else ("", url, ""))
+        *folders, last = [host.replace(":", "_"), *path.removeprefix("/").split("/")]
+        stem, extension = _parted(last or "index")
+        if media_type == "text/html" and extension.lower() not in (".html", ".htm"):
+            stem, extension = stem + extension, ".html"
+        extension = extension or _TYPES.guess_extension(media_type) or ""
+        parent = ""
+        for folder in map(_safe, folders):
+            if len(f"{parent}{folder}".encode()) > MAX_FOLDERS_BYTES:
+                break
+            parent = self._claim(parent, folder, "", is_folder=True) + "/"
+        name = _safe(stem + query.replace("?", "@", 1))
+        return self._claim(parent, name, extension, is_folder=False, salt=url)
+
+    def _claim(
+        self, parent: str, stem: str, extension: str, *, is_folder: bool, salt: str = ""
+    ) -> str:
+        path = parent + stem + extension
+        while True:
+            key, owner = unicodedata.normalize("NFC", path.casefold()), path if is_folder else ""
+            row = self._database.execute("SELECT owner FROM taken WHERE path=?", [key]).fetchone()
+            if row is None:
+                self._database.execute("INSERT INTO taken VALUES (?, ?)", [key, owner])
+            if row is None or (is_folder and row[0] == owner):
+                return path
+            path = f"{parent}{stem}{_mark(salt + path)}{extension}"
+
+
+def _parted(name: str) -> tuple[str, str]:
+    found = _EXTENSION.search(name)
+    return (name[: found.start()], found[0]) if found else (name, "")
+
+
+def _safe(segment: str) -> str:
+    try:
+        text = unquote(segment, errors="strict")
+    except UnicodeDecodeError:
+        text = segment
+    text = "".join(char if char.isprintable() else quote(char) for char in text)
+    name = _UNSAFE.sub(lambda char: f"%{ord(char[0]):02X}", text) or "_"
+    if len(name.encode()) > MAX_NAME_BYTES:
+        name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore") + _mark(segment)
+    return name
+
+
+def _mark(text: str) -> str:
+    return "~" + sha256(text.encode()).hexdigest()[:8]

@@ -1,0 +1,137 @@
+"""WACZ 1.1.1: the WARC files, their index and a list of pages in one ZIP file."""
+
+import json
+import re
+import tempfile
+import time
+import zipfile
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from functools import partial
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from swarm.archive import dates
+from swarm.archive.collection import Collection, parse_line
+from swarm.archive.document import Document
+from swarm.archive.export import cdxj
+from swarm.archive.members import deflated
+from swarm.archive.sources import Source
+from swarm.archive.stream import GZIP_MAGIC
+from swarm.errors import UsageError
+
+# A replay tool fetches this many index lines for a look-up.
+BLOCK_LINES = 1024
+
+
+def write(archive: Collection, out: Path) -> int:
+    names = [_name(number, source) for number, source in enumerate(archive.sources)]
+    with zipfile.ZipFile(out, "x") as zipped, tempfile.TemporaryFile(dir=out.parent) as blocks:
+        package = _Package(zipped)
+        index = _BlockIndex(blocks)
+        package.add("indexes/index.cdx.gz", index.blocks(_replayable(archive, names)))
+        blocks.seek(0)
+        package.add("indexes/index.idx", blocks)
+        package.add("pages/pages.jsonl", _pages(archive), zipfile.ZIP_DEFLATED)
+        for name, source in zip(names, archive.sources, strict=True):
+            with source.path.open("rb") as file:
+                package.add(f"archive/{name}", iter(partial(file.read, 2**20), b""))
+        package.finish()
+    return index.count
+
+
+def _name(number: int, source: Source) -> str:
+    """Unique, and of the few characters that a data package allows."""
+    if source.growing:
+        raise UsageError(f"{source.path} is still open: let its crawl end, or stop it, first.")
+    with source.path.open("rb") as file:
+        gzipped = file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+    stem, _, kind = source.path.name.lower().removesuffix(".gz").rpartition(".")
+    if kind == "arc":
+        raise _unfit(source, "is an ARC file")
+    return f"{number}-{re.sub('[^a-z0-9_-]', '-', stem or kind)}.warc{'.gz' if gzipped else ''}"
+
+
+def _replayable(archive: Collection, names: list[str]) -> Iterator[bytes]:
+    sources = dict(zip(names, archive.sources, strict=True))
+    for line in cdxj.lines(archive, names):
+        if b'"skip"' in line and (entry := parse_line(line, Path())).length is None:
+            raise _unfit(sources[entry.filename], "is gzipped as a whole")
+        yield line
+
+
+def _unfit(source: Source, why: str) -> UsageError:
+    return UsageError(
+        f"{source.path} {why}, which no WACZ player reads: convert it with `warcio recompress`."
+    )
+
+
+def _pages(archive: Collection) -> Iterator[bytes]:
+    yield _json_line({"format": "json-pages-1.0", "id": "pages", "title": "All Pages"})
+    yield from archive.map(_page)
+
+
+def _page(document: Document) -> bytes | None:
+    if not (document.is_page and document.is_html):
+        return None
+    identity = sha256(f"{document.timestamp} {document.url}".encode()).hexdigest()[:32]
+    when, title = dates.iso(document.timestamp), document.title or document.url
+    return _json_line({"id": identity, "url": document.url, "ts": when, "title": title})
+
+
+class _BlockIndex:
+    """Gzips index lines in blocks, and notes each block's first key in `summary`."""
+
+    def __init__(self, summary: IO[bytes]) -> None:
+        self._summary = summary
+        self.count = 0
+
+    def blocks(self, lines: Iterator[bytes]) -> Iterator[bytes]:
+        meta = {"format": "cdxj-gzip-1.0", "filename": "index.cdx.gz"}
+        self._summary.write(b"!meta 0 " + _json_line(meta))
+        offset = 0
+        while batch := list(islice(lines, BLOCK_LINES)):
+            block = deflated(b"".join(batch))
+            digest = f"sha256:{sha256(block).hexdigest()}"
+            place = _json_line({"offset": offset, "length": len(block), "digest": digest})
+            self._summary.write(b" ".join([*batch[0].split(b" ", 2)[:2], place]))
+            offset += len(block)
+            self.count += len(batch)
+            yield block
+
+
+class _Package:
+    def __init__(self, zipped: zipfile.ZipFile) -> None:
+        self._zipped = zipped
+        self._resources: list[dict[str, object]] = []
+
+    def add(self, path: str, chunks: Iterable[bytes], method: int = zipfile.ZIP_STORED) -> str:
+        """Stored as it is by default, so that a player can read any range of it."""
+        info = zipfile.ZipInfo(path, time.localtime()[:6])
+        info.compress_type, info.external_attr = method, 0o100644 << 16
+        digest, size = sha256(), 0
+        with self._zipped.open(info, "w", force_zip64=True) as member:
+            for chunk in chunks:
+                digest.update(chunk)
+                size += member.write(chunk)
+        name, label = path.rpartition("/")[2], f"sha256:{digest.hexdigest()}"
+        self._resources.append({"name": name, "path": path, "hash": label, "bytes": size})
+        return label
+
+    def finish(self) -> None:
+        description = {
+            "profile": "data-package",
+            "wacz_version": "1.1.1",
+            "software": "Swarm",
+            "created": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            "resources": self._resources,
+        }
+        label = self.add("datapackage.json", [_json_line(description)])
+        digest = {"path": "datapackage.json", "hash": label}
+        self.add("datapackage-digest.json", [_json_line(digest)])
+
+
+def _json_line(value: object) -> bytes:
+    return json.dumps(value).encode() + b"\n"

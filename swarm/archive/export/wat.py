@@ -1,0 +1,98 @@
+"""WAT, under Common Crawl's names: a JSON description of each record."""
+
+import json
+from functools import cache
+from itertools import islice
+from typing import Any, BinaryIO
+
+from swarm.archive.collection import Collection
+from swarm.archive.document import Document
+from swarm.archive.export.derived import record_from, write_records
+from swarm.web.links import MAX_LINKS
+from swarm.web.markup import Tag, TagFinder
+
+_LINKS = {
+    **dict.fromkeys(["a", "area"], "href"),
+    **dict.fromkeys(["img", "iframe", "frame", "embed", "source", "audio", "video"], "src"),
+    "form": "action",
+    "object": "data",
+}
+_HEAD_LINKS = {"link": ("href", "Link"), "script": ("src", "Scripts")}
+_KEPT = ["rel", "type", "alt"]
+_CAPITALS = {"Warc": "WARC", "Uri": "URI", "Id": "ID", "Ip": "IP"}
+
+
+def write(archive: Collection, out: BinaryIO) -> int:
+    records = archive.runner.map(_metadata, archive.sources, every_record=True)
+    return write_records(out, "The metadata of each record", records)
+
+
+def _metadata(document: Document) -> bytes:
+    record = document.record
+    container = {"Filename": record.path.name, "Offset": str(record.offset)}
+    payload = {
+        "Actual-Content-Type": record.headers.get("content-type", ""),
+        "Actual-Content-Length": str(len(record.head) + len(record.body)),
+        **_http(document),
+    }
+    envelope = {
+        "Format": "WARC",
+        "WARC-Header-Metadata": {_spelt(name): value for name, value in record.headers.items()},
+        "Payload-Metadata": payload,
+    }
+    block = json.dumps({"Container": container, "Envelope": envelope}, separators=(",", ":"))
+    return record_from(document, "metadata", "application/json", block.encode())
+
+
+def _http(document: Document) -> dict[str, Any]:
+    record = document.record
+    if not record.head:
+        return {}
+    first = record.head.decode("latin-1").lstrip().partition("\n")[0].split(None, 2)
+    words = [word.strip() for word in first]
+    facts: dict[str, Any] = {
+        "Headers": {_spelt(name): value for name, value in document.headers.items()},
+        "Headers-Length": str(len(record.head)),
+        "Entity-Length": str(len(record.body)),
+    }
+    if record.kind == "request":
+        message = dict(zip(("Method", "Path", "Version"), words, strict=False))
+        return {"HTTP-Request-Metadata": {"Request-Message": message, **facts}}
+    if record.kind == "response" and document.is_html:
+        facts["HTML-Metadata"] = _html(document)
+    message = dict(zip(("Version", "Status", "Reason"), words, strict=False))
+    return {"HTTP-Response-Metadata": {"Response-Message": message, **facts}}
+
+
+def _html(document: Document) -> dict[str, Any]:
+    head: dict[str, Any] = {"Title": document.title} if document.title else {}
+    links = []
+    for found in islice(_finder().find(document.text), MAX_LINKS):
+        tag = Tag("a", {"href": found}, "") if isinstance(found, str) else found
+        if tag.name == "meta":
+            head.setdefault("Metas", []).append(tag.attributes)
+        elif tag.name == "base" and "href" in tag.attributes:
+            head.setdefault("Base", tag.attributes["href"])
+        elif tag.name in _HEAD_LINKS:
+            attribute, section = _HEAD_LINKS[tag.name]
+            if attribute in tag.attributes:
+                head.setdefault(section, []).append(_link(tag, attribute))
+        elif _LINKS.get(tag.name) in tag.attributes:
+            links.append(_link(tag, _LINKS[tag.name]))
+    return {"Head": head, "Links": links}
+
+
+def _link(tag: Tag, attribute: str) -> dict[str, str]:
+    """The URL stays as the page wrote it."""
+    more = {key: tag.attributes[key] for key in _KEPT if key in tag.attributes}
+    return {"path": f"{tag.name.upper()}@/{attribute}", "url": tag.attributes[attribute], **more}
+
+
+@cache
+def _finder() -> TagFinder:
+    return TagFinder([*_LINKS, *_HEAD_LINKS, "meta", "base"], _KEPT)
+
+
+def _spelt(name: str) -> str:
+    """`warc-target-uri` as `WARC-Target-URI`."""
+    return "-".join(_CAPITALS.get(word, word) for word in map(str.capitalize, name.split("-")))

@@ -1,0 +1,168 @@
+"""Finds or builds the sorted index of each file, and searches them as one."""
+
+import heapq
+import mmap
+import pickle
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+
+from swarm.archive import cache, cdxj
+from swarm.archive.document import Document
+from swarm.archive.jobs.runner import Runner
+from swarm.archive.layout import OPEN, AnyPath, index_path
+from swarm.archive.outputs import new_file
+from swarm.archive.record import Fault
+from swarm.archive.sorting import sorted_lines
+from swarm.archive.sources import Source
+
+# A look-up opens every index. Past this many they are merged, which also spares descriptors.
+MAX_SEPARATE_INDEXES = 64
+
+_NUMBER = b"\t%d\n"  # Ends a line of a merged index, to say whose it is.
+
+
+class Index:
+    def __init__(self, sources: list[Source], runner: Runner) -> None:
+        paths = _indexes(sources, runner)
+        self._parts: list[tuple[Path, int | None]] = [(path, n) for n, path in enumerate(paths)]
+        # Those that still grow are left out, or each new capture would mean a new merge.
+        sealed = [n for n, source in enumerate(sources) if not source.growing]
+        if len(sealed) > MAX_SEPARATE_INDEXES:
+            self._parts = [(paths[n], n) for n, source in enumerate(sources) if source.growing]
+            self._parts.append((_merged(sources, paths, sealed), None))
+
+    def lines(self, prefix: bytes = b"") -> Iterator[tuple[bytes, int]]:
+        """The lines that start with `prefix`, in order, each with the number of its source."""
+        return heapq.merge(*(_numbered(path, number, prefix) for path, number in self._parts))
+
+
+def _numbered(path: Path, number: int | None, prefix: bytes) -> Iterator[tuple[bytes, int]]:
+    for line in _starting_with(path, prefix):
+        if number is None:
+            line, _, whose = line.rpartition(b"\t")
+            yield line, int(whose)
+        else:
+            yield line.rstrip(), number
+
+
+def _starting_with(path: Path, prefix: bytes) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        low, high = 0, path.stat().st_size
+        if prefix and high:
+            with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                while low < high:  # Both are starts of lines.
+                    start = data.rfind(b"\n", low, (low + high) // 2) + 1 or low
+                    if data[start : start + len(prefix)] < prefix:
+                        low = data.find(b"\n", start) + 1 or high
+                    else:
+                        high = start
+        file.seek(low)
+        for line in file:
+            if not line.startswith(prefix):
+                return
+            yield line
+
+
+def _indexes(sources: list[Source], runner: Runner) -> list[Path]:
+    paths = [_beside(source) or _cached(source) for source in sources]
+    missing = {
+        source: path
+        for source, path in zip(sources, paths, strict=True)
+        if not path.exists() and not _download(source, path)
+    }
+    if missing:
+        _build(missing, runner)
+    for path in paths:
+        if path.suffix == ".built" and path.with_suffix(".faults").exists():
+            for fault in pickle.loads(path.with_suffix(".faults").read_bytes()):
+                runner.on_fault(fault)
+    return paths
+
+
+def _beside(source: Source) -> Path | None:
+    if isinstance(source.path, Path) and _belongs(index_path(source.path), source):
+        return index_path(source.path)
+    return None
+
+
+def _belongs(index: AnyPath, source: Source) -> bool:
+    """`a.cdxj` may be `a.arc`'s and not `a.warc`'s, or in another dialect, or cut short."""
+    try:
+        with index.open("rb") as lines:
+            first = cdxj.parse(lines.readline(2**20))
+            lines.seek(-1, 2)
+            return first.filename == source.path.name and lines.read(1) == b"\n"
+    except (OSError, ValueError):
+        return False
+
+
+def _cached(source: Source) -> Path:
+    return cache.slot("indexes", str(source.path)) / f"{source.version}.built"
+
+
+def _download(source: Source, path: Path) -> bool:
+    """A search takes twenty reads, so a remote index is fetched once."""
+    remote = index_path(source.path)
+    if isinstance(remote, Path) or not _belongs(remote, source):
+        return False
+    with remote.open() as lines, new_file(path) as copy:
+        shutil.copyfileobj(lines, copy)
+    return True
+
+
+def _line(document: Document) -> tuple[str, bytes]:
+    return _unsealed(document.record.path), cdxj.line_of(document.record)
+
+
+def _unsealed(path: AnyPath) -> str:
+    """The same before and after a file is sealed, which can happen while we read it."""
+    return str(path).removesuffix(OPEN)
+
+
+def _build(missing: dict[Source, Path], runner: Runner) -> None:
+    faults: dict[str, list[Fault]] = {}
+    paths = {_unsealed(source.path): path for source, path in missing.items()}
+
+    def keep(fault: Fault) -> None:
+        faults.setdefault(_unsealed(fault.file), []).append(fault)
+
+    def save(name: str, lines: Iterable[bytes]) -> None:
+        path = paths.pop(name)
+        _drop_other_versions(path)
+        with new_file(path) as index:
+            index.writelines(sorted_lines(lines, path.parent))
+            if name in faults:  # Kept, so that every use of the index can say what it lacks.
+                path.with_suffix(".faults").write_bytes(pickle.dumps(faults.pop(name)))
+
+    with closing(replace(runner, on_fault=keep).map(_line, list(missing))) as lines:
+        for name, group in groupby(lines, itemgetter(0)):
+            save(name, map(itemgetter(1), group))
+    for name in list(paths):
+        save(name, ())
+
+
+def _merged(sources: list[Source], paths: list[Path], numbers: list[int]) -> Path:
+    folder = cache.slot("merged", str(sources[0].path))
+    versions = [(n, sources[n].version, paths[n].stat().st_mtime_ns) for n in numbers]
+    path = folder / f"{cache.digest(versions)}.merged"
+    if not path.exists():
+        _drop_other_versions(path)
+        lines = (
+            line.rstrip() + _NUMBER % n for n in numbers for line in _starting_with(paths[n], b"")
+        )
+        with new_file(path) as index:
+            index.writelines(sorted_lines(lines, folder))
+    return path
+
+
+def _drop_other_versions(path: Path) -> None:
+    """All but the latest, which another process may be using."""
+    others = sorted(path.parent.glob(f"*{path.suffix}"), key=lambda old: old.stat().st_mtime)
+    for old in others[:-1]:
+        old.unlink(missing_ok=True)
+        old.with_suffix(".faults").unlink(missing_ok=True)

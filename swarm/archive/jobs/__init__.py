@@ -1,0 +1,1 @@
+"""The one job runner: pieces of files, run in processes that are free to crash."""

@@ -1,0 +1,82 @@
+"""Splits files among workers without reading them first.
+
+A piece is a range of bytes. Its worker looks for the first thing in it that reads as a record,
+which is a guess: an archived WARC file looks like records too. A result is taken only if it begins
+exactly where the one before it stopped, and otherwise the piece is run again from there. So the
+results are those of reading each file from start to end, however it was split.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import closing
+
+from swarm.archive.jobs.pools import Pool
+from swarm.archive.jobs.tasks import Job, Result, Task
+from swarm.archive.reader import Place, records
+from swarm.archive.sources import Source
+
+# Pieces are sized to take this long: the cost of a task is lost in it, and so is a kill's.
+PIECE_SECONDS = 0.5
+# And to give this much, since the results of all pieces under way wait in memory.
+PIECE_RESULT_BYTES = 2**20
+MIN_PIECE_BYTES = 2**15
+MAX_PIECE_BYTES = 64 * 2**20
+# Pieces under way for each worker, so that one slow piece does not leave the others idle.
+PIECES_AHEAD = 4
+
+
+class Splitter:
+    def __init__(self, job: Job, sources: list[Source], pool: Pool) -> None:
+        self._job, self._sources, self._pool = job, sources, pool
+        self._piece_bytes = MIN_PIECE_BYTES
+
+    def results(self, number: int, place: Place) -> Iterator[tuple[int, Result]]:
+        """In order, from `place` in the source of that number to the end of the last."""
+        for current, task, wait in self._started(self._tasks(number, place)):
+            if current != number:
+                number, place = current, Place()
+            result = wait()
+            if place == task.start or (task.start.lost and place == result.first):
+                self._resize(task, result)
+                yield number, result
+                place = result.next
+            while place.offset < task.end:
+                result = self._pool.start(task._replace(start=place))()
+                yield number, result
+                place = result.next
+
+    def _started(
+        self, tasks: Iterator[tuple[int, Task]]
+    ) -> Iterator[tuple[int, Task, Callable[[], Result]]]:
+        ahead: deque[tuple[int, Task, Callable[[], Result]]] = deque()
+        for number, task in tasks:
+            ahead.append((number, task, self._pool.start(task)))
+            if len(ahead) >= PIECES_AHEAD * self._pool.width:
+                yield ahead.popleft()
+        while ahead:
+            yield ahead.popleft()
+
+    def _tasks(self, first: int, start: Place) -> Iterator[tuple[int, Task]]:
+        for number, source in enumerate(self._sources[first:], first):
+            whole = source.size <= self._piece_bytes or _is_one_member(source)
+            while start.offset < source.size:
+                left = source.size - start.offset
+                end = start.offset + (left if whole else min(left, self._piece_bytes))
+                yield number, Task(self._job, source, start, end)
+                start = Place(end, lost=True)
+            start = Place()
+
+    def _resize(self, task: Task, result: Result) -> None:
+        read = max(result.next.offset - task.start.offset, 1)
+        given = sum(map(len, result.values))
+        load = max(result.seconds / PIECE_SECONDS, given / PIECE_RESULT_BYTES, 1e-9)
+        # Growing by steps keeps one cheap piece from making a huge one.
+        ideal = min(int(read / load), 2 * self._piece_bytes, MAX_PIECE_BYTES)
+        self._piece_bytes = max(ideal, MIN_PIECE_BYTES)
+
+
+def _is_one_member(source: Source) -> bool:
+    """A file that was gzipped as a whole can be entered only at its start."""
+    with closing(records(source.path, end=1, on_fault=lambda fault: None)) as found:
+        first = next(found, None)
+    return first is not None and first.length is None

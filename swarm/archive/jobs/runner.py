@@ -1,0 +1,126 @@
+"""Runs a function over every capture of an archive."""
+
+import logging
+import os
+import pickle
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TypedDict, TypeVar, Unpack
+
+import cloudpickle
+
+from swarm.archive.document import Document
+from swarm.archive.jobs.journal import Journal, fingerprint, open_journal
+from swarm.archive.jobs.pieces import Splitter
+from swarm.archive.jobs.pools import dask_pool, local_pool
+from swarm.archive.jobs.progress import Progress
+from swarm.archive.jobs.tasks import Job, Result
+from swarm.archive.reader import Place
+from swarm.archive.record import Fault
+from swarm.archive.sources import Paths, Source, find_sources
+from swarm.errors import UsageError
+
+Value = TypeVar("Value")
+
+# More than any machine has cores. Each worker is a process.
+MAX_WORKERS = 1024
+# A year, which is as good as never, and which every system's timer takes.
+MAX_TIMEOUT_SECONDS = 365 * 86400
+
+_log = logging.getLogger("swarm.archive")
+
+
+class Options(TypedDict, total=False):
+    """The fields of `Runner`, as keywords."""
+
+    workers: int | None
+    scheduler: str | None
+    timeout: float
+    resume: bool
+    progress: bool
+    on_fault: Callable[[Fault], object]
+
+
+def _warn(fault: Fault) -> None:
+    _log.warning("%s", fault)
+
+
+@dataclass(frozen=True)
+class Runner:
+    workers: int | None = None  # Local processes; by default one a core.
+    scheduler: str | None = None  # A Dask scheduler's address, to run there instead.
+    timeout: float = 60.0  # Seconds for one record.
+    resume: bool = True
+    progress: bool = True
+    on_fault: Callable[[Fault], object] = _warn  # Told of damage, and of each skipped record.
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and not 1 <= self.workers <= MAX_WORKERS:
+            raise UsageError(f"Ask for 1 to {MAX_WORKERS} workers, not {self.workers}.")
+        if self.workers and self.scheduler:
+            raise UsageError("A cluster has its own workers: give workers or a scheduler.")
+        if not 0 < self.timeout <= MAX_TIMEOUT_SECONDS:
+            raise UsageError(f"The timeout is seconds above 0, up to a year, not {self.timeout}.")
+
+    def map(
+        self,
+        function: Callable[[Document], Value | None],
+        sources: list[Source],
+        every_record: bool = False,
+    ) -> Generator[Value, None, None]:
+        try:
+            job = Job(os.urandom(8).hex(), cloudpickle.dumps(function), every_record, self.timeout)
+        except (pickle.PicklingError, TypeError) as error:
+            raise UsageError(
+                f"The function cannot go to another process ({error}): "
+                "open files, locks and connections inside it."
+            ) from None
+        versions = [source.version for source in sources]
+        return self._values(job, sources, (fingerprint(function), job[2:], versions))
+
+    def _values(
+        self, job: Job, sources: list[Source], identity: object
+    ) -> Generator[Value, None, None]:
+        with (
+            open_journal(identity, self.resume) as journal,
+            closing(self._results(job, sources, journal)) as results,
+        ):
+            for result in results:
+                for fault in result.faults:
+                    self.on_fault(fault)
+                for value in result.values:
+                    yield pickle.loads(value)
+
+    def _results(
+        self, job: Job, sources: list[Source], journal: Journal
+    ) -> Generator[Result, None, None]:
+        number, place = 0, Place()
+        for number, result in journal.replay():  # noqa: B007
+            place = result.next
+            yield result
+        starts = list(accumulate((source.size for source in sources), initial=0))
+        progress = Progress(starts[-1], starts[number] + place.offset, self.progress)
+        with dask_pool(self.scheduler) if self.scheduler else local_pool(self.workers) as pool:
+            try:
+                for current, result in Splitter(job, sources, pool).results(number, place):
+                    journal.append(current, result)
+                    progress.clear()
+                    yield result
+                    progress.show(min(starts[current] + result.next.offset, starts[current + 1]))
+            finally:
+                progress.clear()
+
+
+def map(
+    function: Callable[[Document], Value | None], paths: Paths, **options: Unpack[Options]
+) -> Iterator[Value]:
+    """Yields `function(capture)` for each capture, in the order of the files, less any None.
+
+    The function runs in other processes. A record on which it raises, crashes or hangs is
+    reported and skipped. After a kill, the same call gives the saved results and then the rest.
+    """
+    if not callable(function):
+        raise UsageError("The function comes first: map(function, paths).")
+    return Runner(**options).map(function, find_sources(paths))

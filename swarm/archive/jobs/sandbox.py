@@ -1,0 +1,188 @@
+"""Runs tasks in worker processes, and carries on past the records that kill them.
+
+The same code runs on a local thread and on a Dask worker's, so both give the same results.
+"""
+
+import os
+import pickle
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+
+from swarm.archive.jobs.tasks import Began, Result, Task, skipped
+from swarm.archive.reader import Place
+from swarm.archive.record import Fault
+from swarm.errors import SwarmError
+
+# Deaths in a row with no record to blame, after which the machine itself must be at fault.
+MAX_DEATHS = 4
+
+# Not `multiprocessing`: it runs the caller's script again, and Dask's workers may not use it.
+_COMMAND = [sys.executable, "-P", "-c", "from swarm.archive.jobs.worker import main; main()"]
+
+
+class _Process:
+    def __init__(self, job: str) -> None:
+        self.job = job
+        self._scratch = tempfile.mkdtemp(prefix="swarm-")
+        self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self._line, theirs = socket.socketpair()
+        shared = theirs.fileno(), self._log.fileno()
+        environment = {
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
+            "TMPDIR": self._scratch,
+            "SWARM_SCRATCH": self._scratch,
+        }
+        with theirs:  # In a session of its own, Ctrl-C and Ctrl-Z do not pass for a record's fault.
+            self._process = subprocess.Popen(
+                [*_COMMAND, *map(str, shared)],
+                stdin=subprocess.DEVNULL,
+                pass_fds=shared,
+                env=environment,
+                start_new_session=True,
+            )
+
+    def run(self, task: Task) -> int | None:
+        """Gives the exit status if the process died."""
+        self._log.truncate(0)
+        self._log.seek(0)
+        try:
+            self._line.sendall(pickle.dumps(task))
+            with self._line.makefile("rb") as answers:
+                problem = pickle.load(answers)
+        except (EOFError, ConnectionError):
+            return self._process.wait()
+        if problem:
+            raise SwarmError(problem)
+        return None
+
+    def steps(self) -> Iterator[object]:
+        self._log.seek(0)
+        torn = suppress(EOFError, pickle.UnpicklingError)  # Death can tear the last.
+        with open(self._log.fileno(), "rb", closefd=False) as log, torn:
+            while True:
+                yield pickle.load(log)
+
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def kill(self) -> None:
+        """With whatever the function has started."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
+        self._process.wait()
+        self._line.close()
+        self._log.close()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+
+class Sandboxes:
+    """`run` may be called from many threads. Each call has a process to itself."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[_Process] = []
+        self._busy: set[_Process] = set()
+        self._closed = False
+
+    def run(self, task: Task) -> Result:
+        result, suspect, deaths = Result(task.start), None, 0
+        while True:
+            process, before = self._take(task.job.identity), result.next
+            try:
+                status = process.run(task._replace(start=result.next))
+                began = _absorb(process.steps(), result)
+            finally:
+                self._give_back(process)
+            if status is None:
+                return result
+            deaths = deaths + 1 if result.next == before else 0
+            if began and (status == -signal.SIGALRM or began == suspect):
+                result.faults.append(skipped(task.source, began, _cause(status, began)))
+                result.next, deaths = Place(*began.after), 0
+            elif deaths >= MAX_DEATHS:
+                raise SwarmError(
+                    f"Workers keep dying ({_name(status)}) at offset {result.next.offset} of "
+                    f"{task.source.path}: check the machine's memory and the output above."
+                )
+            suspect = began  # Tried once more, since the killer may have been someone else.
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for process in self._busy:
+                process.kill()
+            while self._idle:
+                self._idle.pop().close()
+
+    def _take(self, job: str) -> _Process:
+        with self._lock:
+            if self._closed:
+                raise SwarmError("The job has been stopped.")
+            for dead in [process for process in self._idle if not process.alive()]:
+                self._idle.remove(dead)
+                dead.close()
+            # The latest used is the likeliest to have the file open at the right place.
+            process = next((each for each in reversed(self._idle) if each.job == job), None)
+            if process:
+                self._idle.remove(process)
+            elif self._idle:
+                self._idle.pop(0).close()
+            process = process or _Process(job)
+            self._busy.add(process)
+            return process
+
+    def _give_back(self, process: _Process) -> None:
+        with self._lock:
+            self._busy.remove(process)
+            if self._closed or not process.alive():
+                process.close()
+            else:
+                self._idle.append(process)
+
+
+def _absorb(steps: Iterator[object], result: Result) -> Began | None:
+    """Adds a worker's finished steps to `result`, and gives the record that it did not finish."""
+    began = None
+    damage: list[Fault] = []  # It counts once we are past it, or a second try would repeat it.
+    for step in steps:
+        if isinstance(step, Began):
+            began, result.next = step, Place(*step.at)
+            result.first = result.first or result.next
+        elif began:
+            result.next, began = Place(*began.after), None
+            if isinstance(step, Fault):
+                result.faults.append(step)
+            elif isinstance(step, bytes):
+                result.values.append(step)
+        elif isinstance(step, Fault):
+            damage.append(step)
+            continue
+        elif isinstance(step, float):
+            result.seconds += step
+            continue
+        elif isinstance(step, Place):
+            result.next = step
+        result.faults += damage
+        damage = []
+    return began
+
+
+def _cause(status: int, began: Began) -> str:
+    if status == -signal.SIGALRM:
+        return f"it took more than {began.allowed_seconds:.3g} s"
+    return f"it crashed its worker ({_name(status)})"
+
+
+def _name(status: int) -> str:
+    return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or str(status)

@@ -1,0 +1,134 @@
+"""The process in which a job's function runs.
+
+It writes each step to a log before it takes the next, so its death loses one record's work.
+An alarm ends it if a record takes too long: the kernel does that, so C code cannot hold it off.
+"""
+
+import errno
+import os
+import pickle
+import select
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+
+from swarm.archive.document import Document, TooLarge
+from swarm.archive.jobs.tasks import Began, Task, skipped
+from swarm.archive.reader import Place, Reader
+from swarm.archive.record import Fault
+from swarm.archive.sources import Source
+from swarm.errors import SwarmError
+
+# A task's results travel in memory, so it stops here and another goes on.
+MAX_LOG_BYTES = 16 * 2**20
+# A large record earns a second on top of the timeout for each of these.
+SLOWEST_BYTES_PER_SECOND = 2**20
+# A cluster's workers are never told that a job is over.
+IDLE_SECONDS = 60
+
+# No record is to blame for these, and skipping would lose every one after it.
+_MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE, errno.ENFILE}
+
+
+class _Worker:
+    def __init__(self, log: int) -> None:
+        self._log, self._logged = log, 0
+        self._parent = os.getppid()
+        self._function: Callable[[Document], object] | None = None
+        # Kept open, so that a file gzipped as a whole is not inflated anew for each task.
+        self._open: tuple[Source, Reader] | None = None
+
+    def run(self, task: Task) -> None:
+        self._logged = 0
+        if self._function is None:
+            self._function = pickle.loads(task.job.function)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        started, reader = time.monotonic(), self._reader(task.source)
+        stop = None
+        for record in reader.records(task.start, task.end, self._note):
+            allowed = task.job.timeout + len(record.body) / SLOWEST_BYTES_PER_SECOND
+            after = reader.place()
+            began = Began((record.offset, record.skip), after[:2], record.url[:500], allowed)
+            self._note(began)
+            wanted = task.job.every_record or record.is_capture
+            self._note(self._call(task, began, Document(record)) if wanted else None)
+            if self._logged > MAX_LOG_BYTES or os.getppid() != self._parent:
+                stop = after
+                break
+        if stop is None:  # Short of the end, there is nothing more to read in the file.
+            stop = reader.place() if reader.place().offset >= task.end else Place(task.source.size)
+        self._note(time.monotonic() - started)
+        self._note(stop)
+
+    def _reader(self, source: Source) -> Reader:
+        if self._open is None or self._open[0] != source:
+            if self._open:
+                self._open[1].close()
+            self._open = source, Reader(source.path)
+        return self._open[1]
+
+    def _call(self, task: Task, began: Began, document: Document) -> bytes | Fault | None:
+        assert self._function
+        signal.setitimer(signal.ITIMER_REAL, began.allowed_seconds)
+        try:
+            value = self._function(document)
+        except Exception as error:
+            if _ends_the_job(error):
+                raise
+            return skipped(task.source, began, _one_line(error))
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        return None if value is None else _pickled(value)
+
+    def _note(self, step: object) -> None:
+        data = memoryview(pickle.dumps(step))
+        self._logged += len(data)
+        while data:
+            data = data[os.write(self._log, data) :]
+
+
+def _ends_the_job(error: Exception) -> bool:
+    if isinstance(error, OSError):
+        return error.errno in _MACHINE_ERRORS
+    return isinstance(error, SwarmError | ImportError) and not isinstance(error, TooLarge)
+
+
+def _pickled(value: Any) -> bytes:
+    try:
+        return pickle.dumps(value)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return bytes(cloudpickle.dumps(value))  # Slower, but it knows the caller's own classes.
+
+
+def _one_line(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}".encode("unicode_escape").decode()[:500]
+
+
+def main() -> None:
+    line, log = map(int, sys.argv[1:])
+    for descriptor in (line, log):
+        os.set_inheritable(descriptor, False)  # Or a child of ours would hide our death.
+    worker, scratch = _Worker(log), tempfile.gettempdir()
+    try:
+        with open(line, "rb") as tasks:  # noqa: PTH123
+            while select.select([tasks], [], [], IDLE_SECONDS)[0] and tasks.peek(1):
+                problem = ""
+                try:
+                    worker.run(pickle.load(tasks))
+                except SwarmError as error:
+                    problem = str(error)
+                except Exception as error:  # noqa: BLE001  The runner raises it.
+                    problem = f"The job cannot go on: {_one_line(error)}"
+                sys.stdout.flush()
+                os.write(line, pickle.dumps(problem))
+    except ConnectionError:
+        pass  # The runner is gone.
+    finally:
+        if scratch == os.environ.get("SWARM_SCRATCH"):
+            shutil.rmtree(scratch, ignore_errors=True)

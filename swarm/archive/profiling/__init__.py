@@ -1,0 +1,1 @@
+"""What formats an archive really holds."""

@@ -1,0 +1,132 @@
+"""A profile as tables, for a terminal or a page, and as a page with plots."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from swarm.archive.report import Page
+
+# More bars or colours than these cannot be told apart. The tables have the rest.
+PLOTTED_FORMATS = 15
+STACKED_FORMATS = 6
+
+Totals = dict[str, Any]
+
+
+class Table(NamedTuple):
+    title: str
+    columns: list[str]
+    rows: list[list[object]]
+
+
+def headline(totals: Totals) -> str:
+    return (
+        f"Records: {totals['records']:,}, with {totals['bytes'] / 1e6:,.1f} MB of content, "
+        f"read in {totals['seconds']:,.1f} s. Formats: {len(totals['formats']):,}. "
+        f"Revisits, left out: {totals['revisits']:,}. Faults: {totals['fault_count']:,}."
+    )
+
+
+def tables(totals: Totals) -> list[Table]:
+    """Those that have rows."""
+    formats = totals["formats"]
+    labels = _labels(totals)
+    counts, sizes = Counter[str](), Counter[str]()
+    commonest = {row["year"]: row["puid"] for row in sorted(totals["years"], key=_count)}
+    for row in totals["years"]:
+        counts[row["year"]] += row["count"]
+        sizes[row["year"]] += row["bytes"]
+    keys = ("puid", "name", "version", "mime", "count", "bytes", "cpu_seconds")
+    every = [
+        Table(
+            "Formats",
+            ["PUID", "Format", "Version", "MIME type", "Count", "Bytes", "CPU s"],
+            [[row[key] for key in keys] for row in formats],
+        ),
+        Table(
+            "Years",
+            ["Year", "Count", "Bytes", "Commonest format"],
+            [[year, counts[year], sizes[year], labels[commonest[year]]] for year in counts],
+        ),
+        Table(
+            "Declared as one type, found to be another",
+            ["Declared", "Found", "Count"],
+            [
+                [row["declared"], row["mime"], row["count"]]
+                for row in totals["declared"]
+                if row["agrees"] is False
+            ],
+        ),
+        Table(
+            "Images",
+            ["Format", "Mean width", "Mean height"],
+            [
+                [labels[row["puid"]], round(row["mean_width"]), round(row["mean_height"])]
+                for row in formats
+                if "mean_width" in row
+            ],
+        ),
+        Table(
+            "Audio and video",
+            ["Format", "Mean seconds", "Mean kbit/s"],
+            [
+                [labels[row["puid"]], row["mean_duration"], round(row["mean_bit_rate"] / 1000)]
+                for row in formats
+                if "mean_duration" in row
+            ],
+        ),
+    ]
+    return [table for table in every if table.rows]
+
+
+def html(totals: Totals) -> str:
+    page, labels = Page("Format profile"), _labels(totals)
+    page.paragraph(headline(totals))
+    for title, key, unit, scale in [
+        ("Formats by count", "count", "records", 1),
+        ("Formats by size", "bytes", "MB", 1e6),
+        ("Time spent by format", "cpu_seconds", "CPU seconds", 1),
+    ]:
+        values = Counter({row["puid"]: row[key] for row in totals["formats"]})
+        top = values.most_common(PLOTTED_FORMATS)
+        if top:
+            page.bars(title, [(labels[puid], value / scale) for puid, value in top], unit)
+    if totals["years"]:
+        _plot_years(page, totals)
+    faults = [[row["file"], str(row["offset"]), row["what"]] for row in totals["faults"]]
+    for table in [*tables(totals), Table("Faults", ["File", "Offset", "What"], faults)]:
+        if table.rows:
+            page.heading(table.title)
+            page.table(table.columns, table.rows)
+    return page.html()
+
+
+def _plot_years(page: Page, totals: Totals) -> None:
+    labels = _labels(totals)
+    layers = {puid: Counter[str]() for puid in list(labels)[:STACKED_FORMATS]}
+    rest, whole = Counter[str](), Counter[str]()
+    for row in totals["years"]:
+        layers.get(row["puid"], rest)[row["year"]] += row["count"]
+        whole[row["year"]] += row["count"]
+    years = sorted(whole)
+    with page.plot("Formats by year") as axes:
+        below = [0.0] * len(years)
+        for puid, layer in [*layers.items(), ("", rest)]:
+            if layer:
+                shares = [100 * layer[year] / whole[year] for year in years]
+                axes.bar(years, shares, bottom=below, label=labels.get(puid, "Others"))
+                below = [low + share for low, share in zip(below, shares, strict=True)]
+        axes.set_ylabel("% of the year's records")
+        axes.tick_params("x", labelrotation=90 if len(years) > 8 else 0)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
+
+
+def _labels(totals: Totals) -> dict[str, str]:
+    """The id comes first, since a long label is cut."""
+    return {
+        row["puid"]: f"{row['puid']} {row['name']} {row['version']}".strip()
+        for row in totals["formats"]
+    }
+
+
+def _count(row: dict[str, Any]) -> int:
+    return int(row["count"])

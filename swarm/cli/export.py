@@ -1,0 +1,35 @@
+"""`swarm export`."""
+
+import sys
+from argparse import Namespace
+
+from swarm.archive.export import FORMATS, export
+from swarm.cli import DONE, output
+from swarm.cli.arguments import Parser
+from swarm.cli.reading import add_archive, archive_of
+from swarm.errors import UsageError
+
+
+def configure(parser: Parser) -> None:
+    parser.add_argument("format", choices=FORMATS, metavar="FORMAT", help=", ".join(FORMATS))
+    add_archive(parser)
+    parser.add_argument(
+        "--out",
+        metavar="PLACE",
+        help="A new file or folder, or - for standard output, where cdxj and jsonl go by default. "
+        "The others default to a name that starts with `export`.",
+    )
+    parser.add_argument("--json", action="store_true", help="Say what was written as JSON.")
+
+
+def run(args: Namespace) -> int:
+    kind = FORMATS[args.format]
+    out = args.out or kind.default_name or "-"
+    if out == "-" and kind.default_name and sys.stdout.isatty():
+        raise UsageError(f"{args.format} is not text: redirect it, or name a place with --out")
+    count = export(args.format, archive_of(args), sys.stdout.buffer if out == "-" else out)
+    if out != "-" and args.json:
+        output.show_json({"format": args.format, "out": out, "count": count})
+    elif out != "-":
+        output.say(f"Wrote {output.count(count, kind.thing)} to {out}.")
+    return DONE
