@@ -4,10 +4,20 @@ from collections import Counter
 
 from swarm.agent.charter import Charter
 from swarm.agent.ledger import Ledger
-from swarm.agent.records import DOMAIN_KEY, DULL, REQUISITE, SEED, DomainNote, Record
-from swarm.web.links import Kind
-from swarm.web.response import Response
-from swarm.web.traps import fingerprint, trap_in
+from swarm.agent.records import (
+    DOMAIN_KEY,
+    DULL,
+    HOST_KEY,
+    PAGE,
+    REQUISITE,
+    SEED,
+    DomainNote,
+    HostNote,
+    Record,
+)
+from swarm.web.domains import domain_of
+from swarm.web.traps import trap_in
+from swarm.web.urls import split
 
 # Twice what browsers follow.
 MAX_HOPS = 40
@@ -15,11 +25,13 @@ MAX_HOPS = 40
 MAX_DEPTH = 20_000
 # A page is *dull* if it says nothing that an earlier one in its domain did not. Past this many, the
 # links of dull pages are parked. That takes a second reading of the page, so only the depths and
-# sizes that a trap soon reaches are looked at.
+# sizes that a trap soon reaches are looked at, and pages that one sub-domain links on another.
 MAX_DULL_PAGES = 1000
 SUSPECT_DEPTH = 10
 SUSPECT_PAGES = 10_000
 MAX_FINGERPRINTS = 100_000
+# Hosts of one domain that its other hosts lead to. A large university has a few thousand.
+MAX_SUB_DOMAINS = 10_000
 
 DOMAIN_LIMITS = ("max-pages-per-domain", "max-bytes-per-domain")
 
@@ -36,12 +48,14 @@ class Allowances:
         if record.hops > MAX_HOPS:
             return "too many redirects or embeddings"
         if settings.trap_defence and record.role != SEED:
-            if record.flags & DULL:
+            if record.flags & DULL and self._used(key).dull >= MAX_DULL_PAGES:
                 return "trap: repeating content"
             if record.depth > MAX_DEPTH:
                 return "trap: too deep"
             if shape := trap_in(record.url):
                 return "trap: " + shape
+            if _from_sibling(record) and not self._admit_host(key):
+                return "trap: too many sub-domains"
         pages, size = settings.max_pages_per_domain, settings.max_bytes_per_domain
         if pages is not None and record.role != REQUISITE and self._used(key).pages >= pages:
             return DOMAIN_LIMITS[0]
@@ -56,11 +70,13 @@ class Allowances:
 
     def suspects(self, key: bytes, record: Record) -> bool:
         return self._charter.settings.trap_defence and (
-            record.depth >= SUSPECT_DEPTH or self._used(key).pages >= SUSPECT_PAGES
+            record.depth >= SUSPECT_DEPTH
+            or _from_sibling(record)
+            or self._used(key).pages >= SUSPECT_PAGES
         )
 
-    def is_dull(self, key: bytes, response: Response, links: dict[str, Kind]) -> bool:
-        mark = hash((key[2:DOMAIN_KEY], fingerprint(response, links)))
+    def is_dull(self, key: bytes, fingerprint: int) -> bool:
+        mark = hash((key[2:DOMAIN_KEY], fingerprint))
         if mark in self._fingerprints:
             return True
         if len(self._fingerprints) >= MAX_FINGERPRINTS:
@@ -68,14 +84,31 @@ class Allowances:
         self._fingerprints.add(mark)
         return False
 
-    def exhausted(self, key: bytes) -> bool:
-        """Whether the domain has had all the dull pages that it may."""
-        return self._used(key).dull >= MAX_DULL_PAGES
-
     def charge(self, key: bytes, page: bool, size: int, dull: bool) -> None:
         used = self._used(key)
-        note = DomainNote(used.pages + page, used.bytes + size, used.dull + dull)
+        note = DomainNote(used.pages + page, used.bytes + size, used.dull + dull, used.hosts)
         self._ledger.merge_note(key[:DOMAIN_KEY], note)
+
+    def _admit_host(self, key: bytes) -> bool:
+        """A host's note marks it as counted."""
+        if self._ledger.note(key[:HOST_KEY], HostNote) is None:
+            used = self._used(key)
+            if used.hosts >= MAX_SUB_DOMAINS:
+                return False
+            self._ledger.merge_note(key[:DOMAIN_KEY], used._replace(hosts=used.hosts + 1))
+            self._ledger.merge_note(key[:HOST_KEY], HostNote(0.0, 0.0, ""))
+        return True
 
     def _used(self, key: bytes) -> DomainNote:
         return self._ledger.note(key[:DOMAIN_KEY], DomainNote) or DomainNote()
+
+
+def _from_sibling(record: Record) -> bool:
+    """Whether a page on another host of the same domain linked it."""
+    if record.role != PAGE or record.source.startswith(record.url[: record.url.index("/", 8) + 1]):
+        return False
+    # A peer's record may name anything as its source.
+    if record.source.find("/", 8) < 0:
+        return False
+    host, other = split(record.url)[1], split(record.source)[1]
+    return host != other and domain_of(host) == domain_of(other)

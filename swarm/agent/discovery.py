@@ -1,5 +1,6 @@
 """Turns what a response leads to into records: scoped, placed, and seen only once."""
 
+import re
 from collections.abc import Callable, Iterable
 
 from swarm.agent.charter import Charter
@@ -26,6 +27,7 @@ from swarm.web.urls import split
 
 _UNSEEN = 2**62
 _LINK = Kind.PAGE
+_LIKE_A_SITEMAP = re.compile(r"sitemap|\.xml", re.IGNORECASE)
 
 
 class Discovery:
@@ -75,7 +77,7 @@ class Discovery:
 
     def sitemaps(self, first: Record, rules: Robots) -> None:
         """Those that an origin's robots.txt names, if we crawl there, and a seed's usual one."""
-        if (rules.sitemaps or first.role == SEED) and self._seeks_sitemaps:
+        if (rules.sitemaps or first.role == SEED) and self.seeks_sitemaps:
             named = Record("", first.depth + 1, SITEMAP, 0, first.grant, first.url)
             for url in rules.sitemaps:
                 self._add_unless_excluded(named._replace(url=url))
@@ -95,12 +97,14 @@ class Discovery:
                 flags |= ABROAD
             if not (parent.grant and covers(parent.grant, url)):
                 grant = scope.grant_at(url, abroad=bool(flags & ABROAD))
+        elif flags & GUESSED and not _LIKE_A_SITEMAP.search(split(url)[2]):
+            return None  # Many a site sends every unknown path to its home page.
         if grant is None or scope.excludes(url):
             return None
         return Record(url, parent.depth, parent.role, parent.hops + 1, grant, parent.url, flags)
 
     @property
-    def _seeks_sitemaps(self) -> bool:
+    def seeks_sitemaps(self) -> bool:
         # A sitemap puts a whole site one step from its seed, which would defeat a depth limit.
         return self._charter.settings.sitemaps and self._charter.settings.max_depth is None
 
@@ -112,7 +116,7 @@ class Discovery:
             else:
                 self._ledger.work["dropped:out of scope"] += 1
         elif kind is Kind.SITEMAP:
-            if parent.role == SITEMAP or (self._seeks_sitemaps and parent.role <= PAGE):
+            if parent.role == SITEMAP or (self.seeks_sitemaps and parent.role <= PAGE):
                 self._add_unless_excluded(near._replace(role=SITEMAP))
         elif (
             kind is Kind.EMBEDDED_PAGE

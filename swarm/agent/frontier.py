@@ -25,6 +25,7 @@ class Host:
     ready_at: float
     start: bytes  # No entry of the queue before this one is still to be taken.
     turns: int = 0
+    holder: bytes = b""  # The key of a turn that has it to itself, since no gap is set yet.
     waiting: bool = False
     ticket: int = 0  # Of its entry among the ready hosts; any other entry is stale.
     rank: int = 0
@@ -33,6 +34,7 @@ class Host:
     strikes: int = 0
     closed: str = ""
     closed_until: float = 0.0
+    closed_round: int = 0
     booked: bool = False
     mapped: str = ""  # The origin whose sitemaps have been queued.
 
@@ -62,7 +64,8 @@ class Frontier:
         self._ready: list[tuple[int, int, Host]] = []
         self._tickets = count(1)
         self._backlog_start = b""
-        self._spilled: bytes | None = None  # The backlog's best entry, as far as it is committed.
+        self._spilled: bytes | None = None  # The backlog's best entry.
+        self._uncommitted: list[bytes] = []  # A heap of its entries that a scan cannot see yet.
 
     def offer(self, slot: bytes) -> None:
         """The host's queue has changed on disk."""
@@ -78,20 +81,23 @@ class Frontier:
             host.start = slot
             if host.ticket:
                 self._rank(host)
+            elif host.turns and self._has_room(host):
+                self._wait(host)
 
     def committed(self, slots: Iterable[bytes]) -> None:
         for slot in slots:
             self.offer(slot)
+        self._uncommitted = sorted(key for key in self._uncommitted if key in self._backlog.pending)
         self._backlog_start = b""
         self._next_spilled()
 
     def top(self, now: float) -> int | None:
         """The rank of the turn that `take` would give now."""
-        while self._waiting and self._waiting[0][0] <= now:
-            host = heapq.heappop(self._waiting)[2]
-            host.waiting = False
-            self._place(host, now)
         while True:
+            while self._waiting and self._waiting[0][0] <= now:
+                host = heapq.heappop(self._waiting)[2]
+                host.waiting = False
+                self._place(host, now)
             while self._ready and self._ready[0][1] != self._ready[0][2].ticket:
                 heapq.heappop(self._ready)
             if self._spilled is None or not self._swap_in(self._spilled):
@@ -107,17 +113,20 @@ class Frontier:
             return None
         host.turns += 1
         turn = Turn(host, entry, key_in(entry), rank)
-        self.turns[turn.key] = turn
+        self.turns[turn.key], host.holder = turn, turn.key
         return turn
 
     def share(self, host: Host, now: float) -> None:
         """A turn's request has begun, so the host may give another if it has a connection left."""
+        host.holder = b""
         self._place(host, now)
 
     def release(self, turn: Turn, now: float) -> None:
         host = turn.host
         del self.turns[turn.key]
         host.turns -= 1
+        if host.holder == turn.key:
+            host.holder = b""
         host.start = min(host.start, turn.entry)
         self._place(host, now)
 
@@ -151,8 +160,11 @@ class Frontier:
         self._admit(host, key_in(entry))
         self._wait(host)
 
+    def _has_room(self, host: Host) -> bool:
+        return not (host.waiting or host.holder) and host.turns < self._connections()
+
     def _place(self, host: Host, now: float) -> None:
-        if host.waiting or host.turns >= self._connections():
+        if not self._has_room(host):
             return
         if host.ready_at > now:
             self._wait(host)
@@ -176,7 +188,10 @@ class Frontier:
                 self._ready = sorted(each for each in self._ready if each[1] == each[2].ticket)
 
     def _spill(self, slot: bytes, rank: int) -> None:
-        self._backlog.put(rank.to_bytes(RANK_BYTES, "big") + slot, b"")
+        key = rank.to_bytes(RANK_BYTES, "big") + slot
+        self._backlog.put(key, b"")
+        heapq.heappush(self._uncommitted, key)
+        self._spilled = min(key, self._spilled or key)
 
     def _swap_in(self, spilled: bytes) -> bool:
         """Brings in the backlog's best host, if there is room or it beats the best ready one."""
@@ -190,11 +205,14 @@ class Frontier:
             del self.hosts[host.slot]
             self._spill(host.slot, rank)
         self._backlog.put(spilled, None)
-        self._backlog_start = spilled
+        self._backlog_start = max(spilled, self._backlog_start)
         self._next_spilled()
         self.offer(spilled[RANK_BYTES:])
         return True
 
     def _next_spilled(self) -> None:
         entries = (key for key, _ in self._backlog.scan(start=self._backlog_start))
-        self._spilled = next((key for key in entries if self._backlog.get(key) is not None), None)
+        saved = next((key for key in entries if self._backlog.get(key) is not None), None)
+        while self._uncommitted and self._backlog.get(self._uncommitted[0]) is None:
+            heapq.heappop(self._uncommitted)
+        self._spilled = min(filter(None, [saved, *self._uncommitted[:1]]), default=None)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import trio
 
+from swarm.agent.allowances import Allowances
 from swarm.agent.charter import Charter
 from swarm.agent.commits import Commits, committed_position
 from swarm.agent.crossing import Crossing
@@ -17,13 +18,18 @@ from swarm.agent.gossip import Gossiper
 from swarm.agent.ledger import Ledger
 from swarm.agent.limits import Limits
 from swarm.agent.mirrors import Mirrors
+from swarm.agent.outage import Outage
+from swarm.agent.outcomes import Outcomes
 from swarm.agent.permits import Permits
+from swarm.agent.pinning import Pinning
 from swarm.agent.placement import Placement
 from swarm.agent.politeness import Politeness
 from swarm.agent.post import Post
+from swarm.agent.reading import Reader
 from swarm.agent.recorder import Recorder
 from swarm.agent.replication import Replication
 from swarm.agent.requests import Requests, open_fetcher
+from swarm.agent.screening import Screening
 from swarm.agent.seeding import Seeding
 from swarm.agent.settings import VERSION, Settings
 from swarm.agent.stages import Stages
@@ -89,23 +95,29 @@ class Parts:
             world, charter, gossiper, placement, ledger, self.tenure, self.crossing, first
         )
         self.requests = requests = Requests(
-            charter, web, self.fetcher, frontier, self.politeness, self.crossing.retrieval, stages
+            *(charter, web, self.fetcher, frontier, self.politeness),
+            *(self.crossing.retrieval, stages, Outage(web, store.local)),
         )
         recorder = Recorder(world, self.archive, self.feed, stages)
         permits = Permits(world.clock, store, charter, ledger, requests, recorder)
         self.discovery = discovery = Discovery(
             store, charter, placement, ledger, seeding, launch.follow, world.recent_links
         )
+        allowances, pinning = Allowances(charter, ledger), Pinning(placement, ledger, requests)
+        reader = Reader(charter, commits, discovery, allowances, recorder)
+        outcomes = Outcomes(me, placement, ledger, discovery, self.fetcher)
+        screening = Screening(
+            charter, discovery, allowances, self.politeness, requests, permits, pinning, outcomes
+        )
         visits = Visits(
-            *(charter, commits, placement, ledger, discovery),
-            *(self.politeness, requests, permits, recorder),
+            ledger, screening, allowances, requests, permits, reader, recorder, outcomes
         )
         self.dispatcher = Dispatcher(
             charter, commits, frontier, self.limits, self.feed, visits, self.fetcher.max_connections
         )
         self.sweeps = Sweeps(
             *(folder, world.disk, store, commits, charter, placement),
-            *(ledger, frontier, seeding, discovery, visits),
+            *(ledger, frontier, seeding, discovery, reader),
         )
 
     def connect(self, nudge: Callable[[], None]) -> None:

@@ -1,7 +1,8 @@
 """Each origin's robots.txt: fetched as politely as any page, and kept on disk for a day.
 
 As RFC 9309 has it, a 4xx allows all, and a server error or no answer allows nothing. The origin's
-URLs wait while we try again, and fail with that reason if it never comes.
+URLs wait while we try again, and fail with that reason if it never comes, unless we have its
+earlier rules.
 """
 
 from collections import OrderedDict
@@ -60,7 +61,7 @@ class Permits:
     ) -> None:
         self.token = product_token(charter.settings.user_agent)
         self._clock, self._table, self._ledger = clock, store.robots, ledger
-        self._requests, self._recorder = requests, recorder
+        self._charter, self._requests, self._recorder = charter, requests, recorder
         self._parsed: OrderedDict[str, tuple[float, Robots]] = OrderedDict()
         self._parsed_bytes = 0
         self._errands: dict[str, _Errand] = {}
@@ -70,8 +71,7 @@ class Permits:
         if cached is not None and cached[0] > self._clock():
             self._parsed.move_to_end(origin)
             return cached[1]
-        value = self._table.get(xxh3_128_digest(origin.encode()))
-        stored = unpack(_Stored, value) if value else None
+        stored = self._stored(origin)
         if stored is None or stored.expires <= self._clock():
             return None
         if stored.reason:
@@ -89,7 +89,7 @@ class Permits:
         errand = self._errands.pop(origin, None) or _Errand(origin + "/robots.txt")
         result: Response | Failure | None = Failure(errand.url, "blocked")
         if not self._requests.is_blocked(split(errand.url)[1]):
-            result = await self._requests.request(turn, errand.url, errand.attempts, shared=False)
+            result = await self._requests.request(turn, errand.url, errand.attempts, robots=True)
         if isinstance(result, Failure):
             if result.reason == PRIVATE and not errand.redirects:
                 return result  # A rule of ours, which may change.
@@ -115,7 +115,8 @@ class Permits:
             return
         self._recorder.keep(response, await self._recorder.prepare(response), depth=0, page=False)
         if unwell:
-            self._keep(origin, errand.url, b"", "robots.txt unavailable", f"HTTP {status}")
+            detail = f"truncated: {response.truncated}" if cut else f"HTTP {status}"
+            self._keep(origin, errand.url, b"", "robots.txt unavailable", detail)
         elif 200 <= status < 300:
             self._keep(origin, errand.url, response.content(MAX_ROBOTS_BYTES + 1))
         elif errand.redirects < MAX_REDIRECTS and (target := next(iter(extract(response)), None)):
@@ -128,6 +129,14 @@ class Permits:
         return errand.attempts < most
 
     def _keep(self, origin: str, url: str, body: bytes, reason: str = "", detail: str = "") -> None:
-        expires = self._clock() + (FAILURE_SECONDS if reason else RULES_SECONDS)
+        seconds = FAILURE_SECONDS if reason else RULES_SECONDS
+        # Under a delay of hours, rules must still outlast the gap that follows their fetching.
+        expires = self._clock() + max(seconds, 10 * self._charter.settings.delay)
         stored = _Stored(expires, self._ledger.round, url, body, reason, detail)
+        if reason and (earlier := self._stored(origin)) and not earlier.reason:
+            stored = earlier._replace(expires=expires)
         self._table.put(xxh3_128_digest(origin.encode()), pack(stored))
+
+    def _stored(self, origin: str) -> _Stored | None:
+        value = self._table.get(xxh3_128_digest(origin.encode()))
+        return unpack(_Stored, value) if value else None

@@ -23,13 +23,16 @@ class Pinning:
 
     async def pin(self, turn: Turn, record: Record) -> bool | Failure:
         """True if the record is at home, and may be fetched. A failed look-up pins nothing."""
+        if self._placement.by != "ip":
+            return True
         key, ledger = turn.key, self._ledger
         pin_key, lobby = key[:DOMAIN_KEY] + b"p", self._placement.lobby(key, record.url)
         if ledger.note(pin_key, Pin) is None:
             if key.startswith(lobby):
-                found = await self._requests.dns.resolve(split(record.url)[1])
+                name = split(record.url)[1]
+                found = await self._requests.dns.resolve(name)
                 if isinstance(found, Failure):
-                    ours = await self._requests.outage.explains(found)
+                    ours = await self._requests.is_our_fault(found, name)
                     pause = OUTAGE_SECONDS if ours else found.transient * 2**record.attempts
                     turn.host.ready_at = trio.current_time() + pause
                     return False if ours else found

@@ -4,8 +4,7 @@ A host's gap runs from the end of a response, and is the largest of the delay, i
 our back-off. An agent that shares a host with others divides that by its share of the rate.
 """
 
-import re
-from email.utils import mktime_tz, parsedate_tz
+from collections.abc import Callable
 
 import trio
 
@@ -21,17 +20,20 @@ from swarm.agent.tenure import Tenure
 from swarm.agent.world import World
 from swarm.exchange.modes import Mode
 from swarm.web.response import Failure, Response
+from swarm.web.trouble import Trouble, retry_after, trouble_in
 
 # A server that takes longer than this to begin an answer rests as long again, up to the cap.
 SLOW_SECONDS = 2.0
+# Back-off doubles from a second up to this, or from the next if only one page is at fault.
 MAX_BACKOFF_SECONDS = 60.0
+PAGE_BACKOFF_SECONDS = 0.25
 # A host that asks for a longer Crawl-delay or Retry-After is set aside, so that the crawl can end.
 MAX_WAIT_SECONDS = 600.0
-# After this many URLs in a row get no answer, some five minutes, we give the host up for a while.
+# After this many URLs in a row get no answer, some four minutes, we give the host up for a while.
 MAX_STRIKES = 10
 MAX_TRACKED_ADDRESSES = 50_000
 
-BUSY = (429, 503)
+DOWN, LONG_WAIT = "host is down", "long Retry-After"
 
 
 class Politeness:
@@ -73,7 +75,7 @@ class Politeness:
         """A host comes into memory: it rests for what is noted, and a full gap after a change."""
         if note := self._ledger.note(key[:HOST_KEY], HostNote):
             until = trio.current_time() + note.until - self._clock()
-            host.crawl_delay = note.gap
+            host.crawl_delay = 0.0 if self._charter.settings.robots == "ignore" else note.gap
             if note.closed:
                 host.closed, host.closed_until = note.closed, until
             else:
@@ -108,40 +110,44 @@ class Politeness:
         host.ready_at = max(host.ready_at, now + self._gap(host, name) / self._share(key))
 
     def rest(
-        self, host: Host, name: str, key: bytes, result: Response | Failure, attempts: int
+        self,
+        host: Host,
+        name: str,
+        key: bytes,
+        result: Response | Failure,
+        attempts: int,
+        robots: bool,
     ) -> None:
         """Sets the gap after a request. `attempts` at this URL have failed before."""
-        now, backoff = trio.current_time(), 0.0
-        unwell = result.transient if isinstance(result, Failure) else result.status in BUSY
-        if unwell:
-            host.strikes += not attempts
-            backoff = min(2.0 ** (max(host.strikes, attempts + 1) - 1), MAX_BACKOFF_SECONDS)
-        else:
-            host.strikes = 0
-        if isinstance(result, Response):
-            if result.latency > SLOW_SECONDS:
-                backoff = max(backoff, min(result.latency, MAX_BACKOFF_SECONDS))
-            if unwell:
-                backoff = max(backoff, _retry_after(result, self._clock()))
+        now, backoff = trio.current_time(), _back_off(host, result, attempts, robots, self._clock)
         gap = max(self._gap(host, name), backoff)
         closed = ""
         if backoff > MAX_WAIT_SECONDS:
-            host.closed, host.closed_until = (closed := "long Retry-After"), now + backoff
+            host.closed, host.closed_until = (closed := LONG_WAIT), now + backoff
         else:
             host.ready_at = max(host.ready_at, now + gap / self._share(key))
-            if host.strikes >= MAX_STRIKES:
-                host.closed, host.closed_until = "host is down", now + MAX_WAIT_SECONDS
+            if host.strikes >= MAX_STRIKES and host.closed != LONG_WAIT:
+                host.closed, host.closed_until = DOWN, now + MAX_WAIT_SECONDS
+                host.closed_round = self._ledger.round
         if gap > self._charter.settings.delay:
-            note = HostNote(self._clock() + gap, self._gap(host, name), closed)
+            note = HostNote(self._clock() + gap, host.crawl_delay, closed)
             self._ledger.merge_note(key[:HOST_KEY], note)
+
+    def closure(self, host: Host) -> str:
+        """Why the host's URLs are to fail without a request, or "" if they are not."""
+        if host.closed and (
+            host.closed_until <= trio.current_time()
+            or (host.closed == DOWN and host.closed_round != self._ledger.round)
+        ):
+            host.closed, host.strikes = "", 0
+        return host.closed
 
     def obey(self, host: Host, name: str, key: bytes, crawl_delay: float) -> None:
         """Takes up the Crawl-delay of a robots.txt that has just been read."""
         host.crawl_delay = crawl_delay
-        gap = self._gap(host, name)
-        if gap > self._charter.settings.delay:
+        if (gap := self._gap(host, name)) > self._charter.settings.delay:
             self.begin(host, name, key, trio.current_time())
-            self._ledger.merge_note(key[:HOST_KEY], HostNote(self._clock() + gap, gap, ""))
+            self._ledger.merge_note(key[:HOST_KEY], HostNote(self._clock() + gap, crawl_delay, ""))
 
     def _gap(self, host: Host, name: str) -> float:
         delay = self._charter.roster[DELAYS].get(name, self._charter.settings.delay)
@@ -161,18 +167,23 @@ class Politeness:
         return share * (lease or 0.5 / agents)
 
 
-def _retry_after(response: Response, wall_time: float) -> float:
-    value = (response.header("retry-after") or "").strip()
-    if re.fullmatch(r"[0-9]+(\.[0-9]*)?", value):
-        return min(float(value), 1e9)
-    then = _date(value)
-    # Against the server's own clock, which may differ from ours.
-    return 0.0 if then is None else then - (_date(response.header("date") or "") or wall_time)
-
-
-def _date(text: str) -> float | None:
-    try:
-        parts = parsedate_tz(text)
-        return mktime_tz((*parts[:9], parts[9] or 0)) if parts else None
-    except (ValueError, OverflowError):
-        return None
+def _back_off(
+    host: Host, result: Response | Failure, attempts: int, robots: bool, clock: Callable[[], float]
+) -> float:
+    """Counts the host's strikes too. One URL's retries add none, unless they reach no server."""
+    trouble = trouble_in(result)
+    if robots and trouble in (Trouble.PAGE, Trouble.UNREACHABLE):
+        trouble = Trouble.SERVER  # One dead port is not a dead host, but a 500 here bars them all.
+    if trouble is None or trouble is Trouble.PAGE:
+        host.strikes = 0
+        seconds = PAGE_BACKOFF_SECONDS * 2**attempts if trouble else 0.0
+    else:
+        strike = not attempts or trouble is Trouble.UNREACHABLE
+        host.strikes += strike
+        doublings = max(attempts, host.strikes - 1 if strike or trouble is Trouble.BUSY else 0)
+        seconds = 2.0 ** min(doublings, MAX_STRIKES)
+    if isinstance(result, Failure):
+        return min(seconds, MAX_BACKOFF_SECONDS)
+    if result.latency > SLOW_SECONDS:
+        seconds = max(seconds, result.latency)
+    return max(min(seconds, MAX_BACKOFF_SECONDS), retry_after(result, clock()) if trouble else 0.0)

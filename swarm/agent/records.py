@@ -46,7 +46,7 @@ QUEUED, PARKED, FAILED, CAPTURED = State
 
 # Flags that hold only if every way to the URL had them.
 GUEST = 1  # Found in cross-over mode: fetched here and never sent.
-DULL = 2  # Found on a page that repeats others, in a domain full of such pages.
+DULL = 2  # Found on a page that repeats others.
 GUESSED = 4  # Nobody linked it, so it is no failure if it is not there.
 ABROAD = 8  # A seed's redirect that has left the seed's domain.
 # A flag that holds if any way had it.
@@ -73,7 +73,7 @@ class Record(NamedTuple):
     status: int = 0
     page: bool = False
     reason: str = ""  # Why it failed or is parked. A captured error has one too.
-    detail: str = ""
+    detail: str = ""  # More on that. If queued, the spelling to ask for, where it is not `url`.
     # The rank under which this agent's queue lists it. It means nothing to another agent.
     filed: int = 0
 
@@ -96,6 +96,7 @@ class DomainNote(NamedTuple):
     pages: int = 0
     bytes: int = 0
     dull: int = 0
+    hosts: int = 0  # Those that another of its hosts led to.
 
 
 class Pin(NamedTuple):

@@ -52,10 +52,11 @@ class Requests:
         politeness: Politeness,
         retrieval: RetrievalCost,
         stages: Stages,
+        outage: Outage,
     ) -> None:
         self.fetcher = fetcher
         self.dns = DnsCache(web.resolver or system_resolver)
-        self.outage = Outage(web)
+        self.outage = outage
         self.on_start: Callable[[], None] = lambda: None
         self._charter, self._frontier, self._politeness = charter, frontier, politeness
         self._retrieval, self._stages = retrieval, stages.seconds
@@ -71,9 +72,9 @@ class Requests:
         return any(blocked.get(".".join(labels[index:])) for index in range(len(labels)))
 
     async def request(
-        self, turn: Turn, url: str, attempts: int, shared: bool = True
+        self, turn: Turn, url: str, attempts: int, robots: bool = False
     ) -> Response | Failure | None:
-        """None if the turn must wait, at no cost of attempts. `shared`: others may run too."""
+        """None if the turn must wait, at no cost of attempts. Nothing runs beside robots.txt."""
         host, key = turn.host, turn.key
         origin, name, _ = split(url)
         found = self.dns.cached(name) or await self._look_up(url, name)
@@ -88,7 +89,7 @@ class Requests:
                 return None  # Another connection was told to wait, or an order came.
             if not self._politeness.book(host, addresses[0] if addresses else name, now):
                 return None
-            if shared and self._charter.settings.connections > 1:
+            if not robots and self._charter.settings.connections > 1:
                 self._politeness.begin(host, name, key, now)
                 self._frontier.share(host, now)
                 self.on_start()
@@ -98,12 +99,18 @@ class Requests:
             self._retrieval.add(result.elapsed)
             self._stages["connect"] += result.connect_time
             self._stages["fetch"] += result.elapsed - result.connect_time
-        elif await self.outage.explains(result):
+        elif await self.is_our_fault(result, name):
             host.ready_at = trio.current_time() + OUTAGE_SECONDS
             self._politeness.begin(host, name, key, trio.current_time())
             return None
-        self._politeness.rest(host, name, key, result, attempts)
+        self._politeness.rest(host, name, key, result, attempts, robots)
         return result
+
+    async def is_our_fault(self, failure: Failure, name: str) -> bool:
+        ours = await self.outage.explains(failure, name)
+        if ours:
+            self.dns.forget(name)  # With no network, some systems say that no name exists.
+        return ours
 
     async def _look_up(self, url: str, name: str) -> tuple[str, ...] | Failure:
         if not (self._resolves and self.fetcher.resolves(url)):

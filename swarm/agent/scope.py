@@ -1,7 +1,7 @@
 """Which URLs belong to the crawl. The answer depends on the seeds and the settings alone."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from xxhash import xxh3_64_digest
@@ -95,6 +95,6 @@ def _hash(text: str) -> bytes:
     return xxh3_64_digest(text.encode())
 
 
-def _any_of(patterns: tuple[str, ...]) -> Callable[[str], bool] | None:
+def _any_of(patterns: Sequence[str]) -> Callable[[str], bool] | None:
     searches = [re.compile(pattern).search for pattern in patterns]
     return (lambda url: any(search(url) for search in searches)) if searches else None

@@ -16,18 +16,15 @@ from swarm.agent.frontier import Frontier
 from swarm.agent.ledger import Ledger
 from swarm.agent.placement import Placement
 from swarm.agent.ranks import SLOT_BYTES
-from swarm.agent.records import CAPTURED, SEED, SITEMAP, URL_KEY, Record, partition_in
+from swarm.agent.reading import Reader
+from swarm.agent.records import CAPTURED, URL_KEY, Record, partition_in
 from swarm.agent.seeding import Seeding
 from swarm.agent.signals import Signal
 from swarm.agent.store import PAGE_ROWS, Store
-from swarm.agent.visits import Visits
 from swarm.archive.disk import Disk
 from swarm.archive.writer import read_capture
 from swarm.errors import SwarmError
 from swarm.ring.roster import digest_of
-from swarm.web import sitemaps
-from swarm.web.links import extract
-from swarm.web.robots import product_token
 
 log = logging.getLogger(__name__)
 
@@ -59,13 +56,13 @@ class Sweeps:
         frontier: Frontier,
         seeding: Seeding,
         discovery: Discovery,
-        visits: Visits,
+        reader: Reader,
     ) -> None:
         self.on_change: Callable[[], None] = lambda: None
         self._folder, self._disk, self._store, self._commits = folder, disk, store, commits
         self._charter, self._placement, self._ledger = charter, placement, ledger
         self._frontier, self._seeding = frontier, seeding
-        self._discovery, self._visits = discovery, visits
+        self._discovery, self._reader = discovery, reader
         swept = store.local.load(b"swept", _Swept, _Swept(*self._digests(), ()))
         self._scope, self._rules = swept[:2]
         self._filed = frozenset(swept.partitions)
@@ -189,10 +186,6 @@ class Sweeps:
             self._ledger.merge(key, again)
             return
         try:
-            if record.role in (SEED, SITEMAP) and sitemaps.is_sitemap(response):
-                await self._visits.follow_sitemap(record, response)
-            else:
-                token = product_token(self._charter.settings.user_agent)
-                await self._visits.follow(record, extract(response, token))
+            await self._reader.read(record, response)
         finally:
             response.body.close()

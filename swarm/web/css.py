@@ -13,19 +13,20 @@ _STRING = "|".join(
     f"{quote}{any_run(body, _ESCAPE)}{quote}?"
     for quote, body in [('"', r'[^"\\\n]++'), ("'", r"[^'\\\n]++")]
 )
-_COMMENT = r"/\*.*?(?:\*/|\Z)"
+_COMMENT = r"/\*" + any_run("[^*]++", r"\*(?!/)") + r"(?:\*/)?"
 _UNQUOTED = any_run(rf"""[^{_SPACE}"'()\\]++""", _ESCAPE)
 _BAD_URL = any_run(r"[^)\\]++", _ESCAPE) + r"\)?"
 
-# The leading look-ahead spares most characters the choices that follow it.
+_PLAIN = any_run(r"""[^/"'\\@ui()]++""", r"u(?!rl\()", r"i(?!mage-set\()")
+
+# It matches anywhere, so no search runs on for long.
 _TOKEN = re.compile(
-    r"""(?=[/"'\\@ui()])(?:"""
-    rf"{_COMMENT}|{_ESCAPE}[\w-]*+|@namespace[^;]*+"
+    rf"{_PLAIN}(?:{_COMMENT}|{_ESCAPE}[\w-]*+|@namespace[^;]*+"
     rf"|(?<![\w-])url\([{_SPACE}]*+"
     rf"(?:(?P<quoted>{_STRING})(?:[{_SPACE}]*+\))?|(?P<bare>{_UNQUOTED})[{_SPACE}]*+(?:\)|\Z)"
     rf"|{_BAD_URL})"
-    rf"|@import{any_run(f'[{_SPACE}]++', _COMMENT)}(?P<imported>{_STRING})?"
-    rf"|(?P<string>{_STRING})|(?P<images>image-set\()|(?P<open>\()|(?P<close>\)))",
+    rf"|@import{any_run(f'[{_SPACE}]++', _COMMENT, most=16)}(?P<imported>{_STRING})?"
+    rf"|(?P<string>{_STRING})|(?P<images>image-set\()|(?P<open>\()|(?P<close>\))|.|\Z)",
     re.IGNORECASE | re.DOTALL | re.ASCII,
 )
 _ESCAPES = re.compile(_ESCAPE, re.IGNORECASE | re.DOTALL | re.ASCII)

@@ -94,6 +94,9 @@ class DnsCache:
             self._remember(host, answer, NO_SUCH_NAME_SECONDS)
         return answer
 
+    def forget(self, host: str) -> None:
+        self._answers.pop(host, None)
+
     def _known(self, host: str) -> Answer | None:
         entry = self._answers.get(host)
         if entry is not None and entry[0] > trio.current_time():

@@ -13,7 +13,7 @@ from swarm.web.response import Response
 from swarm.web.text import MAX_PARSED_BYTES, decode, is_html
 from swarm.web.urls import normalise, resolver
 
-__all__ = ["MAX_LINKS", "MAX_PARSED_BYTES", "Kind", "extract"]
+__all__ = ["MAX_LINKS", "MAX_PARSED_BYTES", "Kind", "Links", "extract", "is_parsed"]
 
 # Distinct references on one page. A listing of a huge folder has about this many in 16 MB.
 MAX_LINKS = 200_000
@@ -31,6 +31,12 @@ class Kind(StrEnum):
     EMBEDDED_PAGE = "embedded page"  # Both at once: a frame, or a requisite that is also linked.
     REDIRECT = "redirect"
     SITEMAP = "sitemap"
+
+
+class Links(dict[str, Kind]):
+    """Normalised URLs, in order. `cut` names the limit that may have left some out, if any."""
+
+    cut = ""
 
 
 # Looking a member up on its enum is slow.
@@ -63,8 +69,8 @@ _UTF8_QUERY_CODECS = ("utf-", "replacement")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 
 
-def extract(response: Response, token: str = "swarm") -> dict[str, Kind]:
-    """The normalised URLs that `response` leads to, in order, each with its kind.
+def extract(response: Response, token: str = "swarm") -> Links:
+    """The URLs that `response` leads to, each with its kind.
 
     `nofollow` for all robots, or for the one named `token`, leaves only what the page embeds.
     """
@@ -72,25 +78,33 @@ def extract(response: Response, token: str = "swarm") -> dict[str, Kind]:
         return _redirect(response)
     headers, body = _References(response.url, token), _References(response.url, token)
     headers.read_headers(response)
+    too_large = False
     if response.media_type == "text/css":
-        body.add_all(css_references(decode(response)[1]))
-    elif is_html(response) or response.media_type == "image/svg+xml":
-        body.codec, page = decode(response)
+        _, sheet, too_large = decode(response)
+        body.add_all(css_references(sheet))
+    elif is_parsed(response):
+        body.codec, page, too_large = decode(response)
         body.read_html(page)
-    links: dict[str, Kind] = {}
+    links = Links()
     headers.resolve_into(links)
     body.resolve_into(links)
     if headers.nofollow or body.nofollow:
-        return {url: kind for url, kind in links.items() if kind in (_REQUISITE, _BOTH)}
+        links = Links((url, kind) for url, kind in links.items() if kind in (_REQUISITE, _BOTH))
+    links.cut = body.cut or (f"over {MAX_PARSED_BYTES >> 20} MB of text" if too_large else "")
     return links
 
 
-def _redirect(response: Response) -> dict[str, Kind]:
+def is_parsed(response: Response) -> bool:
+    """Whether `extract` reads the body."""
+    return is_html(response) or response.media_type in ("text/css", "image/svg+xml")
+
+
+def _redirect(response: Response) -> Links:
     location = response.header("location")
     if location and 300 <= response.status < 400 and response.status != 304:
         url = normalise(fields.escape_header(location), response.url)
-        return {url: Kind.REDIRECT} if url else {}
-    return {}
+        return Links({url: Kind.REDIRECT} if url else {})
+    return Links()
 
 
 class _References:
@@ -99,13 +113,14 @@ class _References:
     def __init__(self, url: str, token: str) -> None:
         self.codec = "utf-8"
         self.nofollow = False
+        self.cut = ""
         self._url = url
         self._token = token
         self._base: str | None = None
         self._kinds: dict[str, Kind] = {}
 
     def add(self, reference: str | None, kind: Kind | None) -> None:
-        if reference is None or kind is None or len(self._kinds) >= MAX_LINKS:
+        if reference is None or kind is None or len(self._kinds) > MAX_LINKS:
             return
         # Browsers fetch nothing for an empty source, nor for url(#shape).
         if kind is _PAGE or reference.lstrip()[:1] not in ("", "#"):
@@ -125,10 +140,10 @@ class _References:
             self.nofollow |= fields.says_nofollow(value, self._token)
 
     def read_html(self, page: str, *, inner: bool = False) -> None:
-        kinds = self._kinds
-        for tag in islice(_TAGS.find(page), MAX_TAGS):
-            if len(kinds) >= MAX_LINKS:
-                break
+        kinds, tags = self._kinds, _TAGS.find(page)
+        for tag in islice(tags, MAX_TAGS):
+            if len(kinds) > MAX_LINKS:
+                return
             if isinstance(tag, str):
                 if kinds.setdefault(tag, _PAGE) is _REQUISITE:
                     kinds[tag] = _BOTH
@@ -142,6 +157,8 @@ class _References:
                 self._base = normalise(tag.attributes["href"], self._url) or self._url
             elif tag.name == "iframe" and "srcdoc" in tag.attributes:
                 self.read_html(tag.attributes["srcdoc"], inner=True)
+        if next(tags, None) is not None:
+            self.cut = f"over {MAX_TAGS:,} tags"
 
     def _read_urls(self, tag: Tag) -> None:
         if tag.name == "link":
@@ -172,9 +189,10 @@ class _References:
             return
         base = self._base or self._url
         resolve = resolver(base)
-        references: Iterator[tuple[str, Kind]] = islice(
-            self._kinds.items(), MAX_BASE_CHARS_IN_ALL // len(base)
-        )
+        most = min(MAX_LINKS, MAX_BASE_CHARS_IN_ALL // len(base))
+        if len(self._kinds) > most:
+            self.cut = f"over {most:,} links"
+        references: Iterator[tuple[str, Kind]] = islice(self._kinds.items(), most)
         if not self.codec.startswith(_UTF8_QUERY_CODECS):
             references = ((_encode_query(text, self.codec), kind) for text, kind in references)
         for reference, kind in references:

@@ -17,6 +17,10 @@ from typing import NamedTuple
 MAX_ATTRIBUTES = 1000
 # Decoded in one attribute, at 70 bytes each. A whole document in `srcdoc` has fewer.
 MAX_ENTITIES = 100_000
+# No other thread runs during a match, so each loop in a pattern has a bound, and one that holds
+# others a smaller one. A tag or a comment in more pieces than this is taken to end there.
+MAX_STEPS = 100_000
+_FEW_STEPS = 200
 
 
 class Tag(NamedTuple):
@@ -27,10 +31,10 @@ class Tag(NamedTuple):
     text: str
 
 
-def any_run(*choices: str) -> str:
-    """A pattern for any number of `choices`, which never backtracks and needs no memory."""
+def any_run(*choices: str, most: int = MAX_STEPS) -> str:
+    """A pattern for up to `most` of `choices`, which never backtracks and needs no memory."""
     # Before Python 3.11.5, such a loop loses its place unless its last choice fails at once.
-    return f"(?:{'|'.join(choices)}|(?!))*+"
+    return f"(?:{'|'.join(choices)}|(?!)){{0,{most}}}+"
 
 
 _FLAGS = re.ASCII | re.DOTALL
@@ -42,7 +46,8 @@ _EQUALS = rf"[{_SPACE}]*+=[{_SPACE}]*+"
 _VALUE = rf"""(?:"[^"]*+"?|'[^']*+'?|[^{_SPACE}>]*+)"""
 _ATTRIBUTE = rf"{_KEY}(?:{_EQUALS}{_VALUE})?"
 _ATTRIBUTES = any_run(rf"[{_SPACE}/]++", _ATTRIBUTE)
-_COMMENT = r"<!--(?:-?>|.*?(?:--!?>|\Z))|<(?:[!?]|/(?![a-zA-Z]))[^>]*+>?"
+_BOGUS_COMMENT = r"<(?:!(?!--)|\?|/(?![a-zA-Z]))[^>]*+>?"
+_COMMENT = f"<!--(?:-?>|{any_run('[^-]++', '-(?!-!?>)')}(?:--!?>)?)|{_BOGUS_COMMENT}"
 _LONE_BRACKET = r"<(?![a-zA-Z/!?])"
 
 _PAIRS = re.compile(rf"({_KEY})(?:{_EQUALS}({_VALUE}))?", _FLAGS)
@@ -54,12 +59,20 @@ _ENTITY = re.compile(r"&(?:#0*([0-9]+);?|#[xX][0-9a-fA-F]+;?|([a-zA-Z0-9]+[;=]?)
 
 # Inside "<!--", a script may write another whole script, whose end tag does not end the first.
 _NOT_SCRIPT_END = rf"<(?!/script{_NAME_END})"
-_INNER_SCRIPT = rf"<script{_NAME_END}{any_run('[^<-]++', '-(?!->)', _NOT_SCRIPT_END)}(?:</script)?"
-_SCRIPT_COMMENT = "<!(?=--)" + any_run("[^<-]++", "-(?!->)", _INNER_SCRIPT, _NOT_SCRIPT_END)
+_IN_COMMENT = ("[^<-]++", "-(?!->)")
+_INNER_SCRIPT = (
+    f"<script{_NAME_END}{any_run(*_IN_COMMENT, _NOT_SCRIPT_END, most=_FEW_STEPS)}(?:</script)?"
+)
+_SCRIPT_COMMENT = "<!(?=--)" + any_run(
+    *_IN_COMMENT, _INNER_SCRIPT, _NOT_SCRIPT_END, most=_FEW_STEPS
+)
 
 # Browsers also hide what is in noscript, noframes and iframe, which is meant for clients like us.
 _RAW_TEXT = {
-    name: re.compile(any_run("[^<]++", *extra, rf"<(?!/{name}{_NAME_END})"), _FLAGS | re.IGNORECASE)
+    name: re.compile(
+        any_run("[^<]++", *extra, rf"<(?!/{name}{_NAME_END})", most=_FEW_STEPS),
+        _FLAGS | re.IGNORECASE,
+    )
     for name, *extra in [
         ("script", _SCRIPT_COMMENT),
         ("style",),
@@ -77,33 +90,40 @@ class TagFinder:
         wanted_name = rf"(?i:{'|'.join(sorted({*names, *_RAW_TEXT}))}){_NAME_END}"
         wanted_key = rf"(?i:{'|'.join(attributes)})[{_SPACE}=]"
         # Attributes in their usual spelling that are of no interest, on an anchor or a span.
-        usual = any_run(' class="[^"]*+"', f' (?!href|{"|".join(attributes)})[a-z-]++="[^"]*+"')
+        usual = any_run(
+            ' class="[^"]*+"', f' (?!href|{"|".join(attributes)})[a-z-]++="[^"]*+"', most=_FEW_STEPS
+        )
         unwanted = any_run(
             # The first two only take the commonest tags sooner than the general rules below.
             "</[a-z0-9]++>[^<]*+",
             f"<(?:span|div|p|li|td|tr|code|ul|dt|dd|em|strong|br|a){usual}>[^<]*+",
             "[^<]++",
             f"<(?!{wanted_name}){_TAG_NAME}"
-            + any_run(rf"[{_SPACE}/]++", f"(?!{wanted_key}){_ATTRIBUTE}")
+            + any_run(rf"[{_SPACE}/]++", f"(?!{wanted_key}){_ATTRIBUTE}", most=_FEW_STEPS)
             + ">",
-            f"</{_TAG_NAME}{_ATTRIBUTES}>?",
-            _COMMENT,
+            f"</{_TAG_NAME}>",
+            _BOGUS_COMMENT,
             _LONE_BRACKET,
+            most=_FEW_STEPS,
         )
         anchor = rf'<a{usual} href="([^"\0]*+)"{usual}>'
         self._next = re.compile(
-            f"{unwanted}(?:{anchor}|<({_TAG_NAME})({_ATTRIBUTES})>)", _FLAGS
+            f"{unwanted}(?:{anchor}|<(/?{_TAG_NAME})({_ATTRIBUTES})(?:>|(?!\\Z))|{_COMMENT}|)",
+            _FLAGS,
         ).match
 
     def find(self, page: str) -> Iterator[Tag | str]:
-        """The tags in order. A plain `<a href>`, by far the commonest, comes as its href alone."""
+        """The tags in order. A plain `<a href>`, by far the commonest, comes as its href alone.
+
+        A few unwanted ones may come too.
+        """
         position = 0
-        while match := self._next(page, position):
+        while (match := self._next(page, position)) and match.end() > position:
             position = match.end()
             href, name, source = match.groups()
-            if name is None:
+            if href is not None:
                 yield unescape_attribute(href) if "&" in href else href
-            else:
+            elif name is not None and name[0] != "/":
                 name = name.lower()
                 text = _raw_text(name, source, page, position)
                 position += len(text)
@@ -127,8 +147,10 @@ def _raw_text(name: str, attributes: str, page: str, start: int) -> str:
     # In XHTML and SVG "<script/>" is a whole element, and must not swallow the page.
     if name not in _RAW_TEXT or attributes.endswith("/"):
         return ""
-    match = _RAW_TEXT[name].match(page, start)
-    return match[0] if match else ""
+    end = start
+    while (match := _RAW_TEXT[name].match(page, end)) and match.end() > end:
+        end = match.end()
+    return page[start:end]
 
 
 def parse_attributes(source: str) -> dict[str, str]:

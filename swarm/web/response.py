@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import sha1
 from typing import TYPE_CHECKING, Self
 
@@ -43,6 +43,7 @@ class Response:
     latency: float = 0.0  # from the request to the head,
     connect_time: float = 0.0  # and to connect.
     digests: tuple[bytes, bytes] | None = None  # Block and payload; worked out when first needed.
+    _content: bytes | None = field(default=None, init=False)  # All of it, if `fits` decoded it.
 
     @classmethod
     def from_wire(
@@ -130,10 +131,25 @@ class Response:
         return codings.decode(lambda: self.payload(codings.input_limit(limit)), names, limit)
 
     def content(self, limit: int | None) -> bytes:
-        fields = self.parsed.fields
-        if self.body.on_disk or "content-encoding" in fields or "transfer-encoding" in fields:
+        if self._content is not None:
+            return self._content[:limit]
+        if self.body.on_disk or self._coded:
             return b"".join(self.decoded(limit))
         return self.body.read()[:limit]
+
+    def fits(self, limit: int) -> bool:
+        """Whether it is at most `limit` bytes, both on the wire and decoded."""
+        if len(self.body) > limit:
+            return False
+        if self._coded:
+            if len(content := self.content(limit + 1)) > limit:
+                return False
+            self._content = content
+        return True
+
+    @property
+    def _coded(self) -> bool:
+        return "content-encoding" in self.parsed.fields or "transfer-encoding" in self.parsed.fields
 
     def _digest(self) -> tuple[bytes, bytes]:
         block, payload = sha1(self.head), sha1()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 import webencodings
@@ -16,14 +16,16 @@ from swarm.web.links import Kind
 from swarm.web.markup import parse_attributes
 from swarm.web.response import Response
 from swarm.web.urls import MAX_URL_CHARS, normalise
-from swarm.web.xmlscan import UNKNOWN, scan
+from swarm.web.xmlscan import MAX_TOKEN_CHARS, OVERFLOW, PAUSE, UNKNOWN, scan
 
 # The protocol allows 50 MB unpacked and 50,000 URLs a file, and real files overshoot both.
 MAX_SITEMAP_BYTES = 100 * 2**20
 MAX_SITEMAP_ENTRIES = 500_000
 MAX_CHILD_SITEMAPS = 50_000
 
-_BLOCK_BYTES = 2**17
+# Either is some 20 ms of work.
+BATCH_ENTRIES = 1000
+_BLOCK_BYTES = 2**16
 # Enough for a declaration, a style sheet and a generator's comment before the root.
 _SNIFFED_BYTES = 4096
 # The longest URL, with room for the indentation around it.
@@ -45,22 +47,73 @@ class Entry(NamedTuple):
     modified: float | None
 
 
-def entries(response: Response) -> Iterator[Entry]:
-    """Streams what a sitemap lists, up to the limits. A faulty file gives what can be read."""
-    start, chunks = _open(response, MAX_SITEMAP_BYTES)
-    found = _xml_entries(chunks, response.url) if start.startswith("<") else _listed(chunks)
-    children = {hash(response.url)}
-    for entry in islice(found, MAX_SITEMAP_ENTRIES):
-        if entry.kind is Kind.SITEMAP:
-            if hash(entry.url) in children or len(children) > MAX_CHILD_SITEMAPS:
+class Listing:
+    """Streams what a sitemap lists, up to the limits. A faulty file gives what can be read.
+
+    Each step is a batch, maybe empty, that took little work, so a caller can pause between them.
+    After the last, `cut` names the limit that left some out, if any.
+    """
+
+    def __init__(self, response: Response) -> None:
+        self.cut = ""
+        self._response = response
+
+    def __iter__(self) -> Iterator[list[Entry]]:
+        batch: list[Entry] = []
+        children, count = {hash(self._response.url)}, 0
+        for entry in self._entries():
+            if entry is None or len(batch) == BATCH_ENTRIES:
+                yield batch
+                batch = []
+            if entry is None:
                 continue
-            children.add(hash(entry.url))
-        yield entry
+            if (count := count + 1) > MAX_SITEMAP_ENTRIES:
+                self.cut = f"over {MAX_SITEMAP_ENTRIES:,} entries"
+                break
+            if entry.kind is Kind.SITEMAP:
+                if hash(entry.url) in children:
+                    continue
+                if len(children) > MAX_CHILD_SITEMAPS:
+                    self.cut = f"over {MAX_CHILD_SITEMAPS:,} sitemaps"
+                    continue
+                children.add(hash(entry.url))
+            batch.append(entry)
+        yield batch
+
+    def _entries(self) -> Iterator[Entry | None]:
+        """None marks the end of a block."""
+        start, chunks = _text(self._measured(_unpacked(self._response, MAX_SITEMAP_BYTES + 1)))
+        if not start.startswith("<"):
+            yield from _listed(chunks)
+            return
+        for record in _records(self._watched(scan(chunks))):
+            if record is None:
+                yield None
+            elif entry := _entry(*record, self._response.url):
+                yield entry
+
+    def _measured(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        size = 0
+        for piece in pieces:
+            if (size := size + len(piece)) > MAX_SITEMAP_BYTES:
+                self.cut = f"over {MAX_SITEMAP_BYTES >> 20} MB of text"
+            yield piece
+
+    def _watched(self, events: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+        for event in events:
+            if event[0] is OVERFLOW:
+                self.cut = f"a tag or text of over {MAX_TOKEN_CHARS >> 20} MB"
+            else:
+                yield event
+
+
+def entries(response: Response) -> Iterator[Entry]:
+    return chain.from_iterable(Listing(response))
 
 
 def is_sitemap(response: Response) -> bool:
     """Judges by the first bytes, since servers give sitemaps all sorts of media types."""
-    start, _ = _open(response, _SNIFFED_BYTES)
+    start, _ = _text(_unpacked(response, _SNIFFED_BYTES))
     if start.startswith("<"):
         root = next((name for name, _ in scan([start]) if name), "")
         return root.rpartition(":")[2] in _ROOTS
@@ -68,13 +121,17 @@ def is_sitemap(response: Response) -> bool:
     return bool(words) and all(map(_ABSOLUTE.match, words[:-1] or words))
 
 
-def _open(response: Response, limit: int) -> tuple[str, Iterator[str]]:
-    """The first text that is not blank, and all the text."""
+def _unpacked(response: Response, limit: int) -> Iterator[bytes]:
     if not 200 <= response.status < 300:
-        return "", iter(())
+        return iter(())
     # A body that is not gzip passes through as it is.
     packed = partial(response.decoded, codings.input_limit(limit))
-    blocks = _blocks(codings.decode(packed, ["gzip"], limit))
+    return codings.decode(packed, ["gzip"], limit)
+
+
+def _text(pieces: Iterable[bytes]) -> tuple[str, Iterator[str]]:
+    """The first text that is not blank, and all the text."""
+    blocks = _blocks(pieces)
     first = next(blocks)
     label = html_body_declared_encoding(first) or "utf-8"
     encoding = webencodings.lookup(label) or webencodings.UTF8
@@ -94,7 +151,7 @@ def _blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield bytes(held)
 
 
-def _listed(chunks: Iterable[str]) -> Iterator[Entry]:
+def _listed(chunks: Iterable[str]) -> Iterator[Entry | None]:
     rest = ""
     for chunk in chain(chunks, "\n"):
         *lines, rest = _LINE_END.split(rest + chunk)
@@ -102,29 +159,32 @@ def _listed(chunks: Iterable[str]) -> Iterator[Entry]:
         for line in lines:
             if _ABSOLUTE.match(line) and (url := normalise(line)):
                 yield Entry(url, Kind.PAGE, None)
+        yield None
 
 
-def _xml_entries(chunks: Iterable[str], base: str) -> Iterator[Entry]:
-    for kind, fields in _records(chunks):
-        reference = (fields.get("loc") or fields.get("link", "")).strip()
-        if not reference:
-            # An RSS item may have only a permalink, and a careless index a URL with no <loc>.
-            other = fields.get("" if kind is Kind.SITEMAP else "guid", "")
-            reference = other if _ABSOLUTE.match(other) else ""
-        if reference and UNKNOWN not in reference and (url := normalise(reference, base)):
-            date = next(filter(None, map(fields.get, _DATES)), None)
-            yield Entry(url, kind, _timestamp(date.strip()) if date else None)
+def _entry(kind: Kind, fields: dict[str, str], base: str) -> Entry | None:
+    reference = (fields.get("loc") or fields.get("link", "")).strip()
+    if not reference:
+        # An RSS item may have only a permalink, and a careless index a URL with no <loc>.
+        other = fields.get("" if kind is Kind.SITEMAP else "guid", "")
+        reference = other if _ABSOLUTE.match(other) else ""
+    if not reference or UNKNOWN in reference or not (url := normalise(reference, base)):
+        return None
+    date = next(filter(None, map(fields.get, _DATES)), None)
+    return Entry(url, kind, _timestamp(date.strip()) if date else None)
 
 
-def _records(chunks: Iterable[str]) -> Iterator[tuple[Kind, dict[str, str]]]:
+def _records(events: Iterable[tuple[str, str]]) -> Iterator[tuple[Kind, dict[str, str]] | None]:
     """Each record's fields by name; "" is the text that stands in the record itself."""
     record = prefix = ""
     field: str | None = None
     fields: dict[str, str] = {}
-    for name, value in scan(chunks):
+    for name, value in events:
         if not name:
             if field is not None and len(fields[field]) <= _MAX_FIELD_CHARS:
                 fields[field] += value
+        elif name is PAUSE:
+            yield None
         elif record and name[0] == "/":
             field = None
             if name[1:] == record:

@@ -37,10 +37,11 @@ def is_html(response: Response) -> bool:
     )
 
 
-def decode(response: Response) -> tuple[str, str]:
-    """The name of the body's codec, and the text of its first `MAX_PARSED_BYTES`."""
-    body = response.content(MAX_PARSED_BYTES)
-    return html_to_unicode(response.header("content-type"), body, url=response.url)
+def decode(response: Response) -> tuple[str, str, bool]:
+    """The body's codec, the text of its first `MAX_PARSED_BYTES`, and whether there is more."""
+    body, declared = response.content(MAX_PARSED_BYTES + 1), response.header("content-type")
+    codec, text = html_to_unicode(declared, body[:MAX_PARSED_BYTES], url=response.url)
+    return codec, text, len(body) > MAX_PARSED_BYTES
 
 
 def text_of(response: Response) -> str:

@@ -16,6 +16,9 @@ MAX_TOKEN_CHARS = 2**20
 # Stands where a declared entity was used, and so marks text that is not known in full.
 UNKNOWN = "\0"
 
+# Events that no tag can spell: the end of a chunk, and the end of all at a token that is too long.
+PAUSE, OVERFLOW = "?pause", "?overflow"
+
 _ATTRIBUTES = any_run("""[^<>"']++""", '"[^<"]*+"?', "'[^<']*+'?")
 _TOKEN = re.compile(
     rf"([^<]++)|<(/?[^\s<>/!?]++)({_ATTRIBUTES})>?"
@@ -28,8 +31,8 @@ _REFERENCE = re.compile(r"&(#?[\w.:-]++;)")
 def scan(chunks: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yields (name, attributes) for a start tag, ("/name", "") for an end tag and ("", text).
 
-    Stops at a token past `MAX_TOKEN_CHARS`. An unfinished token is scanned again with each chunk,
-    so chunks should be large.
+    Each chunk ends in `PAUSE`, and a token past `MAX_TOKEN_CHARS` ends all in `OVERFLOW`. An
+    unfinished token is scanned again with each chunk, so chunks should be large.
     """
     rest = ""
     for chunk in chunks:
@@ -40,7 +43,9 @@ def scan(chunks: Iterable[str]) -> Iterator[tuple[str, str]]:
             else:
                 yield from _events(token)
         if len(rest) > MAX_TOKEN_CHARS:
+            yield OVERFLOW, ""
             return
+        yield PAUSE, ""
     if rest.endswith(">") and (last := _TOKEN.match(rest)):
         yield from _events(last)
 

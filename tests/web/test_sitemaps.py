@@ -120,7 +120,8 @@ def test_limits(monkeypatch):
 @given(st.lists(st.sampled_from(["<a>", "<![CDATA[", "]]>", "<!--", "-->", "&amp;", *"<>/'x"])))
 def test_any_split_scans_the_same(pieces):
     text = "".join(pieces)
-    assert list(xmlscan.scan(text)) == list(xmlscan.scan([text]))
+    split, whole = ([e for e in xmlscan.scan(t) if e[0] != xmlscan.PAUSE] for t in (text, [text]))
+    assert split == whole
 
 
 CATALOG = ["http://www.example.com/"] + [

@@ -1,0 +1,105 @@
+"""Writes down what became of a URL, with its reason, and queues what that calls for."""
+
+from swarm.agent import records
+from swarm.agent.discovery import Discovery
+from swarm.agent.ledger import Ledger
+from swarm.agent.placement import Placement
+from swarm.agent.reading import Reading
+from swarm.agent.records import BARE, CAPTURED, FAILED, PARKED, ROUNDS, SEED, Record
+from swarm.agent.redirects import Redirects
+from swarm.agent.requests import PRIVATE
+from swarm.archive.writer import Capture
+from swarm.web.faults import MAX_DETAIL_CHARS
+from swarm.web.fetcher import Fetcher
+from swarm.web.response import Failure, Response
+from swarm.web.urls import normalise
+
+# After these, a seed that was typed with no scheme is tried over http.
+_NO_HTTPS = ("connect", "timeout", "disconnect", "tls", "proxy")
+
+
+class Outcomes:
+    def __init__(
+        self, me: str, placement: Placement, ledger: Ledger, discovery: Discovery, fetcher: Fetcher
+    ) -> None:
+        self._me, self._placement, self._ledger = me, placement, ledger
+        self._discovery, self._fetcher = discovery, fetcher
+        self._redirects = Redirects()
+
+    def park(self, key: bytes, record: Record, reason: str, detail: str = "") -> None:
+        self._ledger.merge(key, record._replace(state=PARKED, reason=reason, detail=detail))
+
+    def retry(self, key: bytes, record: Record, attempts: int) -> None:
+        """It stays queued, behind the host's URLs that have had fewer attempts."""
+        self._ledger.merge(key, record._replace(attempts=attempts))
+
+    def fail(self, key: bytes, record: Record, failure: Failure) -> None:
+        reason, detail = failure.reason, failure.detail[:MAX_DETAIL_CHARS]
+        if reason == PRIVATE:
+            self.park(key, record, reason, detail)
+            return
+        first_visit = not record.round % ROUNDS
+        if record.flags & BARE and reason in _NO_HTTPS and first_visit:
+            url = normalise("http" + record.url.removeprefix("https")) or record.url
+            self._ledger.add(self._placement.key(url), Record(url))
+            reason, detail = "", f"tried over http instead, after {reason}: {detail}"
+        round = max(record.round, self._ledger.round)
+        failed = record._replace(round=round, state=FAILED, reason=reason, detail=detail)
+        self._ledger.merge(key, failed)
+
+    def capture(
+        self,
+        key: bytes,
+        record: Record,
+        response: Response,
+        reading: Reading,
+        place: Capture,
+        cookies: int,
+    ) -> Record:
+        """`cookies` is the version of them that the request carried."""
+        reason, revisit = "", False
+        if reading.target:
+            reason, revisit = self._judge_redirect(record, reading.target, cookies)
+        else:
+            self._redirects.answered(record.url)
+            if not 200 <= response.status < 300:
+                reason = f"HTTP {response.status}"
+            elif response.truncated:
+                reason = f"truncated: {response.truncated}"
+            elif reading.cut:
+                reason = f"read in part: {reading.cut}"
+        done = record._replace(
+            round=max(record.round, self._ledger.round),
+            state=CAPTURED,
+            agent=self._me,
+            serial=place.serial,
+            offset=place.offset,
+            size=len(response.head) + len(response.body),
+            status=response.status,
+            page=reading.page,
+            reason=reason,
+        )
+        self._ledger.merge(key, done)
+        self._ledger.work["captures"] += 1
+        if reading.target:
+            self._reopen(reading.target, revisit)
+        return done
+
+    def _judge_redirect(self, record: Record, target: str, cookies: int) -> tuple[str, bool]:
+        """What is wrong with it, if anything, and whether its target is to be fetched again."""
+        self._redirects.note(record.url, target, cookies)
+        if self._redirects.loops(record, target):
+            if self._redirects.worth_revisiting(target, self._fetcher.cookie_version(target)):
+                return "", True
+            return "redirect loop", False
+        if record.role == SEED and not self._discovery.redirect(record, target):
+            return "redirect out of scope", False
+        return "", False
+
+    def _reopen(self, target: str, revisit: bool) -> None:
+        """Queues a redirect's target again, for a revisit or if we gave it up for its http twin."""
+        key = self._ledger.home(self._placement.key(target))
+        earlier = self._ledger.get(key)
+        if earlier and (revisit or (earlier.state == FAILED and not earlier.reason)):
+            again = records.requeued(earlier, earlier.round + 1)
+            self._ledger.merge(key, again._replace(detail=target * (target != earlier.url)))
