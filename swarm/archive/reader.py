@@ -34,6 +34,7 @@ class Place(NamedTuple):
     offset: int = 0
     skip: int = 0
     lost: bool = False  # Not at a record: look for the next, and report nothing before it.
+    is_warc: bool = False
 
 
 class _Damaged(Exception):
@@ -90,14 +91,14 @@ class Reader:
 
     def place(self) -> Place:
         """Just past the last record that was handed out."""
-        return Place(*self._stream.place(), self._lost)
+        return Place(*self._stream.place(), self._lost, self._is_warc)
 
     def records(
         self, start: Place, end: int | None, on_fault: Callable[[Fault], object]
     ) -> Iterator[Record]:
-        stream, self._lost, self._on_fault = self._stream, start.lost, on_fault
+        stream, self._on_fault = self._stream, on_fault
+        offset, skip, self._lost, self._is_warc = start
         growing = self._path.suffix == OPEN
-        offset, skip = start.offset, start.skip
         arrived = False
         while True:
             try:

@@ -84,7 +84,7 @@ class Stream:
     def go_to(self, offset: int, skip: int) -> None:
         """Inflates a member from its start only if the place is not further on in this one."""
         member, passed = self.place()
-        if member == offset and passed <= skip:
+        if member == offset and 0 < passed <= skip:
             skip -= passed
         else:
             self.seek(offset)

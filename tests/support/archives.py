@@ -39,3 +39,24 @@ def write_archive(folder, responses, **options):
     captures = [archive.append(archive.prepare(each, WHEN)) for each in responses]
     archive.close(commit(archive))
     return captures
+
+
+def warc_record(url, body=b"hello", date="2020-01-01T00:00:00Z", kind="response", **more):
+    """As another tool might write it. `head` replaces the HTTP head, and the rest are headers."""
+    block = more.pop("head", b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n") + body
+    fields = {"Type": kind, "Target-URI": url, "Date": date, **more}
+    header = "".join(
+        f"WARC-{name.replace('_', '-')}: {value}\r\n" for name, value in fields.items()
+    )
+    return (
+        f"WARC/1.0\r\n{header}Content-Length: {len(block)}\r\n\r\n".encode() + block + b"\r\n\r\n"
+    )
+
+
+def noisy_pages(count, size=3000):
+    """Pages that gzip cannot shrink, so that a few make a file of many pieces."""
+    random = Random(count)
+    return [
+        response(f"http://a.test/{n}", random.randbytes(size), "application/octet-stream")
+        for n in range(count)
+    ]

@@ -12,10 +12,10 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import BinaryIO
 
-import cloudpickle
 from xxhash import xxh3_64_intdigest
 
 from swarm.archive import cache
+from swarm.archive.jobs.pickling import FunctionPickler
 from swarm.archive.jobs.tasks import Result
 
 _FRAME = struct.Struct("<QQ")  # Length and checksum.
@@ -74,7 +74,7 @@ def fingerprint(function: object) -> str:
     return digest.hexdigest()
 
 
-class _Fingerprinter(cloudpickle.Pickler):  # type: ignore[misc]
+class _Fingerprinter(FunctionPickler):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
         self.files: set[str] = set()

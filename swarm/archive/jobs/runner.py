@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import TypedDict, TypeVar, Unpack
 
-import cloudpickle
-
 from swarm.archive.document import Document
 from swarm.archive.jobs.journal import Journal, fingerprint, open_journal
+from swarm.archive.jobs.pickling import pickled_function
 from swarm.archive.jobs.pieces import Splitter
 from swarm.archive.jobs.pools import dask_pool, local_pool
 from swarm.archive.jobs.progress import Progress
@@ -71,7 +70,7 @@ class Runner:
         every_record: bool = False,
     ) -> Generator[Value, None, None]:
         try:
-            job = Job(os.urandom(8).hex(), cloudpickle.dumps(function), every_record, self.timeout)
+            job = Job(os.urandom(8).hex(), pickled_function(function), every_record, self.timeout)
         except (pickle.PicklingError, TypeError) as error:
             raise UsageError(
                 f"The function cannot go to another process ({error}): "

@@ -109,7 +109,7 @@ class Sandboxes:
             deaths = deaths + 1 if result.next == before else 0
             if began and (status == -signal.SIGALRM or began == suspect):
                 result.faults.append(skipped(task.source, began, _cause(status, began)))
-                result.next, deaths = Place(*began.after), 0
+                result.next, deaths = began.after, 0
             elif deaths >= MAX_DEATHS:
                 raise SwarmError(
                     f"Workers keep dying ({_name(status)}) at offset {result.next.offset} of "
@@ -157,10 +157,10 @@ def _absorb(steps: Iterator[object], result: Result) -> Began | None:
     damage: list[Fault] = []  # It counts once we are past it, or a second try would repeat it.
     for step in steps:
         if isinstance(step, Began):
-            began, result.next = step, Place(*step.at)
+            began, result.next = step, step.at
             result.first = result.first or result.next
         elif began:
-            result.next, began = Place(*began.after), None
+            result.next, began = began.after, None
             if isinstance(step, Fault):
                 result.faults.append(step)
             elif isinstance(step, bytes):

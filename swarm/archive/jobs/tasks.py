@@ -38,11 +38,11 @@ class Result:
 class Began(NamedTuple):
     """A worker writes this down before it calls the function."""
 
-    at: tuple[int, int]
-    after: tuple[int, int]
+    at: Place
+    after: Place
     url: str
     allowed_seconds: float
 
 
 def skipped(source: Source, began: Began, why: str) -> Fault:
-    return Fault(source.path, began.at[0], f"the record of {began.url!r} was skipped: {why}")
+    return Fault(source.path, began.at.offset, f"the record of {began.url!r} was skipped: {why}")

@@ -14,11 +14,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from typing import Any
-
-import cloudpickle
 
 from swarm.archive.document import Document, TooLarge
+from swarm.archive.jobs.pickling import pickled_value
 from swarm.archive.jobs.tasks import Began, Task, skipped
 from swarm.archive.reader import Place, Reader
 from swarm.archive.record import Fault
@@ -54,7 +52,8 @@ class _Worker:
         for record in reader.records(task.start, task.end, self._note):
             allowed = task.job.timeout + len(record.body) / SLOWEST_BYTES_PER_SECOND
             after = reader.place()
-            began = Began((record.offset, record.skip), after[:2], record.url[:500], allowed)
+            at = Place(record.offset, record.skip, is_warc=after.is_warc)
+            began = Began(at, after, record.url[:500], allowed)
             self._note(began)
             wanted = task.job.every_record or record.is_capture
             self._note(self._call(task, began, Document(record)) if wanted else None)
@@ -84,7 +83,7 @@ class _Worker:
             return skipped(task.source, began, _one_line(error))
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
-        return None if value is None else _pickled(value)
+        return None if value is None else pickled_value(value)
 
     def _note(self, step: object) -> None:
         data = memoryview(pickle.dumps(step))
@@ -97,13 +96,6 @@ def _ends_the_job(error: Exception) -> bool:
     if isinstance(error, OSError):
         return error.errno in _MACHINE_ERRORS
     return isinstance(error, SwarmError | ImportError) and not isinstance(error, TooLarge)
-
-
-def _pickled(value: Any) -> bytes:
-    try:
-        return pickle.dumps(value)
-    except (pickle.PicklingError, AttributeError, TypeError):
-        return bytes(cloudpickle.dumps(value))  # Slower, but it knows the caller's own classes.
 
 
 def _one_line(error: Exception) -> str:

@@ -1,0 +1,78 @@
+"""Counts the named entities in an archive's pages, on every core or on a Dask cluster.
+
+    python examples/entities.py crawl
+    python examples/entities.py crawl --model dslim/bert-base-NER
+
+With no model, a name is a run of capitalised words. A model is a Hugging Face name or a folder,
+and needs `pip install transformers torch`.
+"""
+
+import argparse
+import re
+from collections import Counter
+from functools import cache, partial
+
+import swarm.archive
+from swarm.errors import SwarmError
+
+WORD_OR_STOP = re.compile(r"\w+(?:['-]\w+)*|[^\w ]")
+
+
+def capitalised(text):
+    """A sentence's first word is capitalised whatever it is, so it counts only in a longer run."""
+    run, opens_sentence = [], True
+    for token in [*WORD_OR_STOP.findall(text), "\n"]:
+        if token[0].isupper() and len(token) > 1:
+            run.append(token)
+            continue
+        if opens_sentence and run and run[0] in ("The", "An", "In", "On", "If", "This"):
+            run, opens_sentence = run[1:], False
+        if len(run) > opens_sentence:
+            yield "NAME", " ".join(run)
+        run, opens_sentence = [], token in ".!?:\n"
+
+
+@cache  # Once in each worker.
+def load(model):
+    import torch
+    from transformers import pipeline
+
+    torch.set_num_threads(1)  # There is a worker for each core already.
+    try:
+        return pipeline("token-classification", model, aggregation_strategy="first", stride=32)
+    except (OSError, ValueError) as error:  # No page is to blame, so this ends the job.
+        raise SwarmError(f"{model} cannot be loaded: {str(error).splitlines()[0]}") from None
+
+
+def recognised(text, model):
+    for entity in load(model)(text):
+        yield entity["entity_group"], " ".join(text[entity["start"] : entity["end"]].split())
+
+
+def entities(page, model):
+    if not (page.is_page and page.plain_text):
+        return None
+    return Counter(recognised(page.plain_text, model) if model else capitalised(page.plain_text))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("paths", nargs="*", default=["crawl"])
+    parser.add_argument("--model")
+    parser.add_argument("--scheduler")
+    parser.add_argument("--top", type=int, default=20)
+    args = parser.parse_args()
+
+    job, total = partial(entities, model=args.model), Counter()
+    # A worker's first page also waits for the model to download.
+    for counts in swarm.archive.map(job, args.paths, scheduler=args.scheduler, timeout=1800):
+        total.update(counts)
+    for (kind, name), count in total.most_common(args.top):
+        print(count, kind, "".join(filter(str.isprintable, name)), sep="\t")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except SwarmError as error:
+        raise SystemExit(error) from None
