@@ -1,0 +1,56 @@
+"""A peer-to-peer web crawler that writes WARC and needs no coordinator."""
+
+import logging
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from swarm.errors import SwarmError, UsageError
+
+if TYPE_CHECKING:
+    from swarm import archive
+    from swarm.agent.controls import Outcome
+    from swarm.agent.statistics import Statistics
+    from swarm.api.control import Swarm
+    from swarm.api.crawling import AsyncPages, Pages, crawl
+    from swarm.api.page import Link, Page
+
+__all__ = [
+    "AsyncPages",
+    "Link",
+    "Outcome",
+    "Page",
+    "Pages",
+    "Statistics",
+    "Swarm",
+    "SwarmError",
+    "UsageError",
+    "archive",
+    "crawl",
+]
+
+# Loaded on first use, so that `import swarm` is quick.
+_HOMES = {
+    "AsyncPages": "swarm.api.crawling",
+    "Link": "swarm.api.page",
+    "Outcome": "swarm.agent.controls",
+    "Page": "swarm.api.page",
+    "Pages": "swarm.api.crawling",
+    "Statistics": "swarm.agent.statistics",
+    "Swarm": "swarm.api.control",
+    "crawl": "swarm.api.crawling",
+}
+
+# Without it, Python prints a library's warnings even if the program has set up no logging.
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+if not TYPE_CHECKING:  # Or a type checker would accept any name.
+
+    def __getattr__(name):
+        if name == "archive":
+            return import_module("swarm.archive")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'swarm' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__():
+        return __all__

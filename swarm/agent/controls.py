@@ -5,14 +5,12 @@ results are plain data, since they may cross the link.
 """
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from swarm.agent import records
 from swarm.agent.charter import Charter
 from swarm.agent.records import CAPTURED, FAILED, GUESSED, PARKED, URL_KEY, Record
 from swarm.agent.statistics import Statistics
-from swarm.agent.store import Store
+from swarm.agent.store import Row, Store
 from swarm.errors import UsageError
 from swarm.ring.codec import ProtocolError, convert
 from swarm.ring.membership import FORGOTTEN, LEAVING
@@ -58,7 +56,7 @@ class Controls:
         self._statistics, self._running = statistics, running
         self._actions: dict[str, Callable[..., Any]] = {
             "status": self.status,
-            "urls": self.urls,
+            "records": self.records,
             "retry": self.retry,
             "leave": self.leave,
             "forget": self.forget,
@@ -78,13 +76,13 @@ class Controls:
             raise UsageError(f"wrong arguments to {action}: {error}") from None
         return method(**checked)
 
-    def status(self) -> dict[str, Any]:
-        return asdict(self._statistics())
+    def status(self) -> Statistics:
+        return self._statistics()
 
-    def urls(self, start: bytes) -> tuple[list[Outcome], bytes | None]:
-        """Some of this agent's URLs, and the `start` of the next ones if there may be more."""
+    def records(self, start: bytes) -> tuple[list[Row], bytes | None]:
+        """Some of this agent's URLs by key, and the `start` of the next if there may be more."""
         rows = self._store.records.page(start=start[: URL_KEY + 1])
-        found = [outcome_of(records.load(value)) for key, value in rows if len(key) == URL_KEY]
+        found = [row for row in rows if len(row[0]) == URL_KEY]
         return found, rows[-1][0] + b"\0" if rows else None
 
     def retry(self) -> None:

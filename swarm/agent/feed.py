@@ -21,6 +21,7 @@ class Item(NamedTuple):
 
     serial: int
     offset: int
+    size: int
     depth: int
     page: bool
 
@@ -61,8 +62,9 @@ class Feed:
 
     def done(self, items: list[Item]) -> None:
         for item in items:
-            self._table.put(_key(item), None)
-        self._lag -= len(items)
+            if self._table.get(_key(item)) is not None:
+                self._table.put(_key(item), None)
+                self._lag -= 1
         self.on_room()
 
 

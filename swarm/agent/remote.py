@@ -1,10 +1,12 @@
 """Reaches an agent's controls from outside it: over the link, or in a stopped agent's folder."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 from random import getrandbits
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
@@ -21,6 +23,10 @@ from swarm.ring.codec import ProtocolError
 
 ANSWER_SECONDS = 5.0
 _ASK_AGAIN_SECONDS = 0.5
+
+
+class Silence(SwarmError):
+    """No agent answers."""
 
 
 async def ask(link: Link, address: str, action: str, arguments: Mapping[str, Any]) -> Any:
@@ -41,21 +47,57 @@ async def ask(link: Link, address: str, action: str, arguments: Mapping[str, Any
                             raise UsageError(reply.error)
                         return reply.result
         raise SwarmError(f"the agent at {address} has another secret: use the swarm's own")
-    raise SwarmError(f"no agent answers at {address}: check that it is running")
+    raise Silence(
+        f"no agent answers at {address}: check that it is running, and can reach {link.address}"
+    )
+
+
+class Stopped(NamedTuple):
+    """An agent that is not running. Its peers hear an order when it resumes."""
+
+    folder: Path
+    charter: Charter
+    controls: Controls
+    unread: bool  # Its feed has pages that no program has taken.
+
+    @property
+    def is_member(self) -> bool:
+        return self.charter.me in self.charter.view.expected
 
 
 @contextmanager
-def open_stopped(folder: Path) -> Iterator[Controls]:
-    """The controls of the agent whose folder this is. Its peers hear an order when it resumes."""
-    if not (folder / "state").is_dir():
-        raise UsageError(f"{folder} holds no crawl")
-    with Store(folder) as store:
-        charter = Charter(store, store.local.load(b"name", str, ""), {})
-        if not charter.crawl:
-            raise UsageError(f"{folder} holds no crawl")
-        reports = {name: report for name, (_, report) in saved_reports(store).items()}
-        ended, absent = store.local.load(b"outcome", tuple[str, tuple[str, ...]], ("stopped", ()))
-        yield Controls(store, charter, lambda: gather(charter, reports, absent, ended, {}), tuple)
-        if store.pending:
-            store.cut()
-            store.write()
+def open_stopped(folders: Iterable[Path]) -> Iterator[list[Stopped]]:
+    """The agents in those folders that hold a crawl, members first.
+
+    They stopped at once, before they could hear each other's last figures, so each is given all.
+    """
+    with ExitStack() as stack:
+        found: list[tuple[Path, Store, Charter]] = []
+        for folder in folders:
+            if (folder / "state").is_dir():
+                store = stack.enter_context(Store(folder))
+                charter = Charter(store, store.local.load(b"name", str, ""), {})
+                if charter.crawl:
+                    found.append((folder, store, charter))
+        known = [each for _, store, _ in found for each in saved_reports(store).items()]
+        reports = {name: report for name, (_, report) in sorted(known, key=lambda each: each[1][0])}
+        here = [charter.me for _, _, charter in found]
+
+        def open_one(folder: Path, store: Store, charter: Charter) -> Stopped:
+            ended, absent = _outcome(store)
+            absent = tuple(name for name in absent if name not in here)
+            statistics = partial(gather, charter, reports, absent, ended, {})
+            controls = Controls(store, charter, statistics, lambda: here)
+            return Stopped(folder, charter, controls, any(store.feed.scan()))
+
+        yield sorted(starmap(open_one, found), key=lambda agent: not agent.is_member)
+        for _, store, _ in found:
+            if store.pending:  # An order, so there is more to do.
+                store.local.save(b"outcome", ("stopped", _outcome(store)[1]))
+                store.cut()
+                store.write()
+
+
+def _outcome(store: Store) -> tuple[str, tuple[str, ...]]:
+    """How the last run ended, and who was absent then."""
+    return store.local.load(b"outcome", tuple[str, tuple[str, ...]], ("stopped", ()))

@@ -1,9 +1,12 @@
 """Every option, declared once. The command line, the TOML file and `swarm.crawl` come from this."""
 
+# ruff: noqa: RUF009 (`_option` makes a field, and no default is mutable.)
+
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import Enum
+from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 
 from swarm.errors import UsageError
@@ -18,6 +21,8 @@ class Reach(Enum):
     FIXED = "fixed"  # The same, and it never changes.
     AGENT = "agent"  # For this run of this agent.
     SECRET = "secret"  # Never stored or sent, so every run of every agent must be given it.
+    FOLDER = "folder"  # For the agents of one crawl folder, which remembers it.
+    RUN = "run"  # For this run of them.
 
 
 class Option(NamedTuple):
@@ -53,9 +58,9 @@ class Settings:
         "Stay below a seed's folder, on its host, in its domain, or go anywhere.",
         choices="prefix site domain all",
     )
-    domain: tuple[str, ...] = _option((), "Also crawl every host under this suffix.", "SUFFIX")
-    include: tuple[str, ...] = _option((), "Follow only links that match a pattern.", "RE")
-    exclude: tuple[str, ...] = _option((), "Fetch no URL that matches a pattern.", "RE")
+    domain: Sequence[str] = _option((), "Also crawl every host under this suffix.", "SUFFIX")
+    include: Sequence[str] = _option((), "Follow only links that match a pattern.", "RE")
+    exclude: Sequence[str] = _option((), "Fetch no URL that matches a pattern.", "RE")
     requisites: bool = _option(True, "Fetch images, styles, scripts and fonts, off-site too.")
     sitemaps: bool = _option(True, "Look for sitemaps, unless --max-depth is set.")
     trap_defence: bool = _option(True, "Park URLs that look like a crawler trap.")
@@ -81,8 +86,8 @@ class Settings:
     )
     user_agent: str = _option(f"Swarm/{VERSION}", "The name that servers see.", "TEXT")
     contact: str | None = _option(None, "Where a site's owner can reach you.", "URL")
-    warcinfo: tuple[str, ...] = _option((), "A field for each WARC file's header.", "KEY=VALUE")
-    allow_private: tuple[str, ...] = _option((), "Non-public addresses to fetch from.", "CIDR")
+    warcinfo: Sequence[str] = _option((), "A field for each WARC file's header.", "KEY=VALUE")
+    allow_private: Sequence[str] = _option((), "Non-public addresses to fetch from.", "CIDR")
 
     expect: int = _option(1, "Start once this many agents are there.", "N", least=1, most=4096)
     # The lab also keys by "host" and by "url", as the literature does.
@@ -106,11 +111,13 @@ class Settings:
     max_bandwidth: int | None = _option(
         None, "Bytes a second that this agent fetches.", "SIZE", Reach.AGENT, least=1
     )
-    ca_file: str | None = _option(None, "Also trust these certificates.", "FILE", Reach.AGENT)
+    ca_file: str | Path | None = _option(
+        None, "Also trust these certificates.", "FILE", Reach.AGENT
+    )
     proxy: str | None = _option(None, "An HTTP(S) proxy, or 'none'.", "URL", Reach.SECRET)
-    header: tuple[str, ...] = _option((), "Send a header.", "[HOST=]NAME:VALUE", Reach.SECRET)
-    auth: tuple[str, ...] = _option((), "Log in.", "[HOST=]USER:PASSWORD", Reach.SECRET)
-    cookies: str | None = _option(None, "A Netscape cookie file.", "FILE", Reach.SECRET)
+    header: Sequence[str] = _option((), "Send a header.", "[HOST=]NAME:VALUE", Reach.SECRET)
+    auth: Sequence[str] = _option((), "Log in.", "[HOST=]USER:PASSWORD", Reach.SECRET)
+    cookies: str | Path | None = _option(None, "A Netscape cookie file.", "FILE", Reach.SECRET)
 
     @classmethod
     def of(cls, *layers: Mapping[str, Any]) -> "Settings":
@@ -123,8 +130,35 @@ class Settings:
         return f"{self.user_agent} (+{self.contact})" if self.contact else self.user_agent
 
 
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """How a crawl is run on this machine. An agent sees none of it."""
+
+    out: str | Path | None = _option(None, "The folder for state and archive.", "DIR", Reach.RUN)
+    agents: int = _option(1, "Processes on this machine.", "N", Reach.FOLDER, least=1, most=256)
+    listen: str | None = _option(
+        None, "Where peers reach us, if not on a free loopback port.", "HOST:PORT", Reach.FOLDER
+    )
+    advertise: str | None = _option(
+        None, "What peers dial, if not that address.", "HOST:PORT", Reach.FOLDER
+    )
+    join: Sequence[str] = _option((), "Any member of a swarm to join.", "HOST:PORT", Reach.FOLDER)
+    secret_file: str | Path | None = _option(
+        None, "Holds the swarm's secret, as SWARM_SECRET may.", "FILE", Reach.FOLDER
+    )
+    graph: str | Path | None = _option(None, "Make a web of these links.", "FILE", Reach.RUN)
+    retry_failed: bool = _option(False, "Try the URLs that failed again.", reach=Reach.RUN)
+
+
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings)}
-TYPES = get_type_hints(Settings)
+SETUP: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Setup)}
+EVERY_OPTION = SETUP | OPTIONS
+# As values are held. The declared types are wider, since they are also the keywords' types.
+_HELD = {Sequence[str]: tuple[str, ...], str | Path | None: str | None}
+TYPES: dict[str, Any] = {
+    name: _HELD.get(kind, kind)
+    for name, kind in (get_type_hints(Settings) | get_type_hints(Setup)).items()
+}
 SHARED = frozenset(n for n, o in OPTIONS.items() if o.reach in (Reach.SWARM, Reach.FIXED))
 LAB_KEYS = ("host", "url")
 
@@ -135,7 +169,7 @@ def flag(name: str) -> str:
 
 def check(name: str, value: Any) -> Any:
     """Gives `value` back if the option can have it."""
-    option = OPTIONS.get(name)
+    option = EVERY_OPTION.get(name)
     if option is None:
         raise UsageError(f"there is no option {flag(name)}")
     shown = "that" if option.reach is Reach.SECRET else repr(value)
@@ -146,7 +180,7 @@ def check(name: str, value: Any) -> Any:
     if option.choices and value not in option.choices + (LAB_KEYS if name == "key" else ()):
         raise UsageError(f"{flag(name)} is one of {', '.join(option.choices)}, not {shown}")
     if type(value) in (int, float) and not option.least <= value <= option.most:
-        bound = f"at least {option.least:g}" if value < option.least else f"at most {option.most:g}"
+        bound = f"at least {option.least:g}" if value < option.least else f"at most {option.most:,}"
         raise UsageError(f"{flag(name)} must be {bound}, not {shown}")
     for text in value if isinstance(value, tuple) else [value] if isinstance(value, str) else []:
         _check_text(name, option, text)
@@ -167,6 +201,13 @@ def _check_text(name: str, option: Option, text: str) -> None:
         from swarm.web.guard import parse_network
 
         parse_network(text)
+    elif option.metavar in ("FILE", "DIR") and (not text or "\0" in text):
+        raise UsageError(f"{flag(name)} takes a path, not {text!r}")
+    elif option.metavar == "HOST:PORT":
+        from swarm.exchange.endpoints import split_address
+
+        if not split_address(text)[1] and name == "join":
+            raise UsageError(f"--join needs the port that the member listens on, not {text!r}")
     elif option.metavar == "SUFFIX":
         suffix_of(text)
 

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
 
 from swarm.agent.charter import Charter
 from swarm.agent.world import Crossed
@@ -58,9 +58,17 @@ class Statistics:
     messages: int
     malformed: int
     captures_on_absent_agents: int
+    one_disk: bool  # Replicas are wanted, and there is no peer to be one.
     seconds: float
     stages: dict[str, float]  # This agent's own, in this run.
     agents: tuple[AgentStatistics, ...]
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain data, as `--json` prints it."""
+        data = asdict(self)
+        for agent in data["agents"]:
+            agent["crossing"] = [crossed._asdict() for crossed in agent["crossing"]]
+        return data
 
 
 def gather(
@@ -104,6 +112,8 @@ def gather(
         messages=work["messages"],
         malformed=work["malformed"],
         captures_on_absent_agents=sum(captured.get(name, 0) for name in absent),
+        one_disk=bool(charter.settings.replicas and view.started)
+        and sum(name not in absent for name in view.keepers) < 2,
         seconds=max((each.seconds for each in figures.values()), default=0.0),
         stages=stages,
         agents=tuple(

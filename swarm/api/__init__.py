@@ -1,0 +1,1 @@
+"""Runs agents for a program or a command: folders, processes, and the handles on them."""

@@ -1,0 +1,189 @@
+"""Sees and steers a swarm from outside: through a running agent, or in a stopped crawl's folder."""
+
+import logging
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from swarm.agent.controls import OUTCOMES, Outcome
+from swarm.agent.remote import Silence, ask, open_stopped
+from swarm.agent.statistics import Statistics
+from swarm.api.folder import Folder, InUse, read_marker, running_at
+from swarm.api.outcomes import Perform, outcomes
+from swarm.api.portal import Portal
+from swarm.errors import SwarmError, UsageError
+from swarm.exchange.endpoints import is_wildcard, join_address, outbound_host, split_address
+from swarm.exchange.link import Link
+from swarm.exchange.secret import VARIABLE, load_secret
+from swarm.exchange.zeromq import open_link
+from swarm.ring.codec import ProtocolError, pack, unpack
+from swarm.web.dns import fixed_addresses
+from swarm.web.guard import is_loopback
+
+log = logging.getLogger(__name__)
+
+# How long a crawl that is starting or sealing may keep us waiting.
+BUSY_SECONDS = 15.0
+_LOOK_SECONDS = 0.1
+
+
+class _Access(NamedTuple):
+    one: Perform
+    everyone: Callable[[], list[Perform]]
+
+
+class Swarm:
+    """The swarm whose crawl folder is `out`, or that has an agent `at` an address.
+
+    Its methods block, and raise `SwarmError` if no agent answers.
+    """
+
+    def __init__(
+        self,
+        out: str | os.PathLike[str] | None = None,
+        *,
+        at: str | None = None,
+        secret: str | None = None,
+        secret_file: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if not (out or at):
+            raise UsageError("name a swarm by its folder, or by the address of an agent")
+        if at:
+            split_address(at)
+        self.folder = Path(out).expanduser() if out else None
+        self._at, self._secret, self._secret_file = at, secret, secret_file
+
+    def status(self) -> Statistics:
+        return _statistics(self.perform("status"))
+
+    def urls(
+        self, outcome: str | None = None, reason: str | None = None, pattern: str | None = None
+    ) -> Iterator[Outcome]:
+        """Streams every known URL, or those with this outcome, part of a reason and pattern."""
+        if outcome not in (None, *OUTCOMES):
+            raise UsageError(f"an outcome is one of {', '.join(OUTCOMES)}, not {outcome!r}")
+        try:
+            matches = re.compile(pattern or "").search
+        except (re.error, OverflowError, RecursionError) as error:
+            raise UsageError(f"{pattern!r} is no regular expression: {error}") from None
+        part = (reason or "").lower()
+        return (
+            each
+            for each in self._outcomes()
+            if outcome in (None, each.outcome) and part in each.reason.lower() and matches(each.url)
+        )
+
+    def retry(self) -> None:
+        """Queues the URLs that failed again."""
+        self.perform("retry")
+
+    def leave(self, agent: str) -> str:
+        """Has the agent with this name or address hand its work over and go. Gives its name."""
+        return str(self.perform("leave", agent=agent))
+
+    def forget(self, agent: str) -> str:
+        """Gives up an agent whose disk is gone, so that its pages are fetched again."""
+        return str(self.perform("forget", agent=agent))
+
+    def perform(self, action: str, **arguments: Any) -> Any:
+        """Has any one agent do one of its controls. The result is as it would cross the link."""
+        with self._access() as access:
+            return unpack(Any, pack(access.one(action, arguments)))
+
+    def _outcomes(self) -> Iterator[Outcome]:
+        with self._access() as access:
+            yield from outcomes(access.everyone())
+
+    @contextmanager
+    def _access(self) -> Iterator[_Access]:
+        with ExitStack() as stack:
+            yield self._dial(stack, self._at) if self._at else self._enter_folder(stack)
+
+    def _enter_folder(self, stack: ExitStack) -> _Access:
+        assert self.folder
+        give_up_at = time.monotonic() + BUSY_SECONDS
+        while time.monotonic() < give_up_at:
+            try:
+                folder = stack.enter_context(Folder(self.folder, create=False, patience=0))
+            except InUse:
+                for address in running_at(self.folder)[:1]:
+                    try:
+                        return self._dial(stack, address)
+                    except Silence:
+                        continue  # It has ended or died since.
+                time.sleep(_LOOK_SECONDS)
+            else:
+                return _stopped(stack, folder)
+        raise SwarmError(f"{self.folder} is in use, and no agent in it answers yet: try again")
+
+    def _dial(self, stack: ExitStack, address: str) -> _Access:
+        line = stack.enter_context(closing(_Line(self._find_secret())))
+        first = line.ask(address, "status", {})
+
+        def everyone() -> list[Perform]:
+            agents = _statistics(first).agents
+            for agent in agents:
+                if agent.state == "absent":
+                    log.warning("Agent %s is absent, so its URLs are left out.", agent.name)
+            present = ("running", "leaving", "joining", "stopped")
+            addresses = [agent.address for agent in agents if agent.state in present]
+            return [partial(line.ask, a) for a in (addresses if addresses[1:] else [address])]
+
+        return _Access(partial(line.ask, address), everyone)
+
+    def _find_secret(self) -> str:
+        file = self._secret_file
+        if self.folder and not (file or os.environ.get(VARIABLE)):
+            file = read_marker(self.folder)[0].get("secret_file")
+        return self._secret or load_secret(Path(file) if file else None, self.folder, True).text
+
+
+def _stopped(stack: ExitStack, folder: Folder) -> _Access:
+    found = stack.enter_context(open_stopped(folder.agents().values()))
+    if not found:
+        raise UsageError(f"{folder.path} holds no crawl yet: start one with `swarm crawl`")
+
+    def everyone() -> list[Perform]:
+        here = {agent.charter.me for agent in found}
+        if away := [name for name in found[0].charter.view.keepers if name not in here]:
+            log.warning("The URLs of agents in other folders are left out: %s.", ", ".join(away))
+        return [agent.controls.perform for agent in found]
+
+    return _Access(found[0].controls.perform, everyone)
+
+
+def _statistics(result: object) -> Statistics:
+    try:
+        return unpack(Statistics, pack(result))
+    except ProtocolError:
+        raise SwarmError("the agent runs another release of Swarm: use the same one") from None
+
+
+class _Line:
+    """Asks agents, from a caller with no event loop."""
+
+    def __init__(self, secret: str) -> None:
+        self._secret, self._portal = secret, Portal()
+        self._links: dict[str, Link] = {}  # By our own host: an answer is dialled back to it.
+
+    def ask(self, address: str, action: str, arguments: dict[str, Any]) -> Any:
+        return self._portal.submit(self._ask, address, action, arguments).result()
+
+    def close(self) -> None:
+        self._portal.close()
+
+    async def _ask(self, address: str, action: str, arguments: dict[str, Any]) -> Any:
+        host, _ = split_address(address)
+        local = is_wildcard(host) or any(map(is_loopback, fixed_addresses(host) or ()))
+        wildcard = "::" if ":" in host else "0.0.0.0"
+        ours = "127.0.0.1" if local else await outbound_host(wildcard, address)
+        if ours not in self._links:
+            self._links[ours] = await self._portal.enter(
+                open_link(join_address(ours, 0), None, self._secret)
+            )
+        return await ask(self._links[ours], address, action, arguments)

@@ -1,0 +1,171 @@
+"""A crawl folder: a marker, a lock, perhaps the secret, and a sub-folder for each agent.
+
+Nothing is written into a folder that holds anything else and has no marker. Whoever opens an
+agent's state holds the lock, and a running crawl lists its agents' addresses in the lock file.
+"""
+
+import fcntl
+import json
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from swarm.agent.settings import SETUP, Reach
+from swarm.api.values import read_options
+from swarm.archive.disk import Disk
+from swarm.errors import SwarmError, UsageError
+from swarm.web.seeds import Seed
+
+FORMAT = 1
+MARKER = "swarm.json"
+# The agents of a crawl that was killed, or a `swarm status`, let go well within this.
+LOCK_SECONDS = 2.0
+_LOOK_SECONDS = 0.05
+
+_AGENT = re.compile(r"agent-([1-9][0-9]{0,3})")
+# What a start that was killed leaves, and what systems put in any folder.
+_HARMLESS = re.compile(r"lock|secret|\.secret.*|swarm\.json\.new|lost\+found|\.DS_Store")
+
+
+class InUse(SwarmError):
+    """Another process holds the folder."""
+
+
+class Folder:
+    """Holds the lock until it is closed."""
+
+    def __init__(self, path: Path, *, create: bool, patience: float = LOCK_SECONDS) -> None:
+        self.path = path.absolute()
+        self._name = path
+        try:
+            found = {entry.name for entry in path.iterdir()} if os.path.lexists(path) else set()
+            self._check(found, create)
+            self._made = [each for each in (self.path, *self.path.parents) if not each.exists()]
+            path.mkdir(parents=True, exist_ok=True)
+            self.lock = os.open(path / "lock", os.O_RDWR | os.O_CREAT, 0o666)
+        except OSError as error:
+            raise UsageError(f"cannot use {path} as a crawl folder: {error.strerror}") from None
+        try:
+            self._take_lock(patience)
+            self._found = {entry.name for entry in path.iterdir()} - {"lock"} | found
+            self.remembered, self.secret_supplied = read_marker(path)
+            self.announce([])
+        except BaseException:
+            os.close(self.lock)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        os.close(self.lock)
+
+    def agent(self, number: int) -> Path:
+        return self.path / f"agent-{number}"
+
+    def agents(self) -> dict[int, Path]:
+        """The sub-folders that are there, by number."""
+        names = (_AGENT.fullmatch(entry.name) for entry in self.path.iterdir())
+        return {n: self.agent(n) for n in sorted(int(name[1]) for name in names if name)}
+
+    def remember(self, setup: Mapping[str, Any], secret_supplied: bool) -> None:
+        kept = {name: value for name, value in setup.items() if SETUP[name].reach is Reach.FOLDER}
+        marker = {"format": FORMAT, "setup": kept, "secret_supplied": secret_supplied}
+        disk, new = Disk(), self.path / f"{MARKER}.new"
+        with new.open("wb") as file:
+            file.write(json.dumps(marker, indent=2).encode() + b"\n")
+            disk.sync(file)
+        disk.rename(new, self.path / MARKER)
+        disk.sync_folder(self.path)
+
+    def announce(self, addresses: list[str]) -> None:
+        data = json.dumps(addresses).encode()
+        os.pwrite(self.lock, data, 0)
+        os.ftruncate(self.lock, len(data))
+
+    def keep_seeds(self, seeds: Iterable[Seed]) -> None:
+        """For the next start, when they come too late for this one."""
+        with (self.path / "added-seeds").open("ab") as file:
+            file.writelines(b"\n" + json.dumps(seed).encode() for seed in seeds)
+            Disk().sync(file)
+
+    def kept_seeds(self) -> list[Seed]:
+        seeds = []
+        with suppress(FileNotFoundError), (self.path / "added-seeds").open("rb") as lines:
+            for line in lines:
+                with suppress(ValueError):  # Torn by a crash, before the caller was answered.
+                    seeds.append(Seed(*json.loads(line)))
+        return seeds
+
+    def drop_seeds(self) -> None:
+        (self.path / "added-seeds").unlink(missing_ok=True)
+
+    def undo(self, keep_agents: bool) -> None:
+        """After a start that failed, puts the folder back as it was found."""
+        if MARKER in self._found:
+            self.remember(self.remembered, self.secret_supplied)
+        if keep_agents:
+            return
+        for path in self.agents().values():
+            if path.name not in self._found:
+                shutil.rmtree(path)
+        for name in {"secret", MARKER, "lock"} - self._found:
+            (self.path / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            for path in self._made:
+                path.rmdir()
+
+    def _check(self, found: set[str], create: bool) -> None:
+        if MARKER in found:
+            read_marker(self._name)
+            return
+        if not create:
+            raise UsageError(f"{self._name} holds no crawl: name the crawl's folder with --out")
+        if foreign := sorted(name for name in found if not _HARMLESS.fullmatch(name)):
+            raise UsageError(
+                f"{self._name} is no crawl folder, and holds other files such as {foreign[0]!r}: "
+                "give --out a new or empty one"
+            )
+        if "lock" in found and (self.path / "lock").read_bytes() not in (b"", b"[]"):
+            raise UsageError(f"{self._name} is another program's: give --out a new or empty folder")
+
+    def _take_lock(self, patience: float) -> None:
+        give_up_at = time.monotonic() + patience
+        while True:
+            with suppress(BlockingIOError):
+                return fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if time.monotonic() >= give_up_at:
+                raise InUse(f"{self._name} is in use: stop that crawl, or give --out another")
+            time.sleep(_LOOK_SECONDS)
+
+
+def read_marker(folder: Path) -> tuple[dict[str, Any], bool]:
+    """The remembered options, and whether the secret came from outside the folder."""
+    try:
+        marker = json.loads((folder / MARKER).read_bytes())
+        if marker["format"] != FORMAT:
+            raise SwarmError(
+                f"{folder} is a crawl folder of format {marker['format']!r}, and this "
+                f"release reads format {FORMAT}: upgrade Swarm"
+            )
+        setup = {name: marker["setup"][name] for name in SETUP if name in marker["setup"]}
+        return read_options(setup), bool(marker["secret_supplied"])
+    except FileNotFoundError:
+        return {}, False
+    except (ValueError, LookupError, TypeError):
+        raise UsageError(
+            f"{folder / MARKER} is damaged or another program's: restore it, or use another folder"
+        ) from None
+
+
+def running_at(path: Path) -> list[str]:
+    """Where the agents of a folder that is in use listen. None yet, if it is only starting."""
+    try:
+        return [str(address) for address in json.loads((path / "lock").read_bytes())]
+    except (FileNotFoundError, ValueError):
+        return []

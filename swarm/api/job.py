@@ -1,0 +1,131 @@
+"""What a caller has asked for, checked, whether by command or in Python."""
+
+import logging
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from swarm.agent.settings import EVERY_OPTION, SETUP, Settings
+from swarm.agent.world import Hyperlink, Web
+from swarm.api.values import absolute, read_options
+from swarm.errors import UsageError
+from swarm.web.seeds import Seed, parse_seed, read_seeds
+
+if TYPE_CHECKING:
+    from swarm.lab.web import SyntheticWeb
+
+log = logging.getLogger(__name__)
+
+Seeds = str | os.PathLike[str] | Iterable[str]
+
+# Every agent is told the origin of each seed that is an argument. More than these are a list.
+MAX_NAMED_SEEDS = 1000
+# The rest are counted.
+MAX_REPORTED_LINES = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    options: Mapping[str, Any]  # Those of `Settings` that were given,
+    setup: Mapping[str, Any]  # and those of `Setup`.
+    named: Sequence[Seed] = ()
+    lists: Sequence[Iterable[Seed]] = ()
+    may_seed: bool = True
+    secret: str | None = field(default=None, repr=False)
+    follow: Callable[[Hyperlink], bool] | None = None
+    web: Web = field(default_factory=Web)
+    feed: Literal["pages", "all"] | None = None
+
+
+@dataclass(frozen=True)
+class SeedFile:
+    """Can be read again, and in another process."""
+
+    path: Path
+    name: str  # As the user knows it.
+
+    def __iter__(self) -> Iterator[Seed]:
+        good = bad = 0
+
+        def report(line: int, fault: str) -> None:
+            nonlocal bad
+            bad += 1
+            if bad <= MAX_REPORTED_LINES:
+                log.warning("%s, line %d: %s.", self.name, line, fault)
+
+        try:
+            with self.path.open("rb") as file:
+                for seed in read_seeds(file, report):
+                    good += 1
+                    yield seed
+        except OSError as error:
+            raise UsageError(f"cannot read the seeds in {self.name}: {error.strerror}") from None
+        except UsageError as error:
+            raise UsageError(f"{self.name}: {error}") from None
+        if not good:
+            raise UsageError(f"{self.name} holds no seed: write one URL or domain a line")
+        if bad > MAX_REPORTED_LINES:
+            log.warning("%s: %d lines in all are no seeds, and were left out.", self.name, bad)
+
+
+@dataclass(frozen=True)
+class _StartPages:
+    synthetic: str
+
+    def __iter__(self) -> Iterator[Seed]:
+        return (Seed(url, None, False) for url in _made_up(self.synthetic).seeds)
+
+
+def plan(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], **rest: Any) -> Job:
+    """`given` holds options of any kind, and `rest` the other fields of the job."""
+    values = read_options(given)
+    for name, value in values.items():
+        if value and EVERY_OPTION[name].metavar == "FILE":
+            values[name] = absolute(value)
+    options = {name: value for name, value in values.items() if name not in SETUP}
+    setup = {name: value for name, value in values.items() if name in SETUP}
+    named, lists = _sort_seeds(seeds)
+    lists += files
+    if options.get("synthetic") or setup.get("graph"):
+        from swarm.lab.spec import WebSpec
+
+        spec = WebSpec.parse(options.get("synthetic") or "", setup.get("graph"))
+        options["synthetic"] = str(WebSpec.parse(str(spec), spec.path and absolute(spec.path)))
+        if not (named or lists):
+            lists.append(_StartPages(options["synthetic"]))
+    return Job(options=options, setup=setup, named=named, lists=lists, **rest)
+
+
+def seeds_of(urls: str | Iterable[str]) -> Iterator[Seed]:
+    if not isinstance(urls, Iterable):
+        raise UsageError(f"seeds are URLs or the path of a list, not {type(urls).__name__}")
+    for url in [urls] if isinstance(urls, str) else urls:
+        if not isinstance(url, str):
+            raise UsageError(f"a seed is a URL in a str, not {type(url).__name__}")
+        yield parse_seed(url)
+
+
+def web_for(given: Web, settings: Settings) -> Web:
+    if not settings.synthetic:
+        return given
+    if given != Web():
+        raise UsageError("a synthetic web brings its own transport and resolver: leave them out")
+    web = _made_up(settings.synthetic)
+    return Web(web.transport(), web.resolver)
+
+
+def _made_up(spec: str) -> "SyntheticWeb":
+    from swarm.lab.web import SyntheticWeb
+
+    return SyntheticWeb.parse(spec)
+
+
+def _sort_seeds(seeds: Seeds) -> tuple[list[Seed], list[Iterable[Seed]]]:
+    if isinstance(seeds, os.PathLike):
+        return [], [SeedFile(Path(seeds).expanduser().absolute(), os.fspath(seeds))]
+    parsed = seeds_of(seeds)
+    named = list(islice(parsed, MAX_NAMED_SEEDS))
+    return named, [parsed] if len(named) == MAX_NAMED_SEEDS else []

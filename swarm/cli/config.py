@@ -1,0 +1,104 @@
+"""Reads `--config`: a TOML file whose keys are the options' names."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import webencodings  # type: ignore[import-untyped,unused-ignore]
+
+from swarm.agent.settings import EVERY_OPTION, TYPES
+from swarm.api.values import read_options
+from swarm.errors import UsageError, nearest
+
+# Thousands of seeds and patterns fit. Anything longer is some other file.
+MAX_CONFIG_BYTES = 2**20
+
+_SECTIONS = ("crawl", "swarm", "tool")
+_SEED_KEYS = ("seeds", "seed")
+_HINTS = {
+    "Unescaped": "put a pattern or a path in 'single quotes'",
+    "Invalid value": 'put text in straight quotes, as in scope = "all" or max-time = "2h"',
+    "Cannot overwrite": 'give a key once, with a list if need be: exclude = ["a", "b"]',
+    "Expected '='": "write key = value",
+    "Expected newline": 'put a value with a unit or a comma in quotes, as in max-bytes = "10GB"',
+}
+
+
+class Config(NamedTuple):
+    options: dict[str, Any]
+    seeds: list[str]
+    seed_files: list[str]
+
+
+def read_config(path: Path) -> Config:
+    """Paths in it start from its own folder."""
+    config = Config({}, [], [])
+    table = _load(path)
+    try:
+        for key, value in _entries(table):
+            _take(config, key, value, path.parent)
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    return config
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > MAX_CONFIG_BYTES:
+        raise UsageError(f"{path} is over 1 MiB: keep a long list of seeds in a file of its own")
+    text = re.sub(r"\r\n?", "\n", webencodings.decode(data, "utf-8")[0]).rstrip("\x1a")
+    if "\ufffd" in re.sub(r"(?m)^\s*#.*", "", text) or "\0" in text:
+        raise UsageError(f"{path} is not UTF-8: save it so")
+    try:
+        # As text, so that 1e5 and 1.000 are read as they are on the command line.
+        return tomllib.loads(text, parse_float=str)
+    except (ValueError, RecursionError) as error:
+        # The line itself is not shown, since it may hold a password.
+        hint = next((f": {hint}" for start, hint in _HINTS.items() if start in str(error)), "")
+        raise UsageError(f"{path} is not TOML ({error}){hint}") from None
+
+
+def _entries(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if key.lower() in _SECTIONS and isinstance(value, dict):
+            yield from _entries(value)
+        else:
+            yield key, value
+
+
+def _take(config: Config, key: str, value: Any, folder: Path) -> None:
+    name = re.sub(r"[- ]", "_", key.strip(" -").lower())
+    if name in _SEED_KEYS:
+        return _take_seeds(config, value, folder)
+    if name == "secret":
+        raise UsageError("keep the secret in a file of its own, and name it with secret-file")
+    if TYPES.get(name.removeprefix("no_")) is bool and name not in TYPES and type(value) is bool:
+        name, value = name.removeprefix("no_"), not value
+    if name not in EVERY_OPTION:
+        guess = nearest(name, [*EVERY_OPTION, "seeds"])
+        remedy = f"did you mean {guess.replace('_', '-')}?" if guess else "see `swarm crawl --help`"
+        raise UsageError(f"there is no option {key!r}: {remedy}")
+    if name in config.options:
+        raise UsageError(f"{key} is given twice: keep one")
+    value = read_options({name: value})[name]
+    if EVERY_OPTION[name].metavar in ("FILE", "DIR"):
+        value = str(folder / value)
+    config.options[name] = value
+
+
+def _take_seeds(config: Config, value: Any, folder: Path) -> None:
+    for text in value if isinstance(value, list) else [value]:
+        if not isinstance(text, str) or "\0" in text:
+            raise UsageError("seeds is a list of URLs, or the name of a file of them")
+        file = folder / os.path.expanduser(text)  # noqa: PTH111
+        if "://" not in text and (file.suffix in (".txt", ".csv", ".tsv") or file.is_file()):
+            config.seed_files.append(str(file))
+        else:
+            config.seeds.append(text)

@@ -1,0 +1,113 @@
+"""`swarm crawl`: from its command line to a job."""
+
+import argparse
+import resource
+import shutil
+import signal
+import sys
+import tempfile
+from argparse import Namespace
+from contextlib import ExitStack, suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from swarm.agent.settings import EVERY_OPTION, TYPES, Settings, Setup, flag
+from swarm.api.values import is_repeatable
+from swarm.cli import output
+from swarm.cli.arguments import DEFAULT_FOLDER, Parser, add_json
+from swarm.errors import UsageError
+
+# Each heading runs from the option that is named here to the next one that is.
+_HEADINGS = {
+    "out": "this machine",
+    "scope": "scope",
+    "max_pages": "limits, for the whole swarm (`none` lifts one)",
+    "delay": "politeness",
+    "expect": "the swarm",
+    "weight": "this run",
+}
+# Several sockets for each request under way. macOS refuses much more than the second.
+_DESCRIPTOR_LIMITS = (2**16, 10_240)
+
+
+def configure(parser: Parser) -> None:
+    parser.usage = "swarm crawl [SEED...] [OPTION...]"
+    parser.epilog = "A SIZE is like 500MB or 2GiB, and SECONDS like 0.5, 200ms, 10m or 2h."
+    parser.add_argument("seed", nargs="*", metavar="SEED", help="A URL or a bare domain.")
+    parser.add_argument(
+        "--seeds",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="A list or table of seeds; - is standard input.",
+    )
+    parser.add_argument("--config", metavar="FILE", help="TOML with the same names as the options.")
+    add_json(parser)
+    defaults = {each.name: each.default for each in (*fields(Setup), *fields(Settings))}
+    defaults |= {
+        "out": DEFAULT_FOLDER,
+        "max_size": "5GiB",
+        "replicas": "1 with --listen or --join, else 0",
+    }
+    for name, option in EVERY_OPTION.items():
+        if name in _HEADINGS:
+            group = parser.add_argument_group(_HEADINGS[name])
+        default, text = defaults[name], option.help
+        keywords: dict[str, Any] = {"metavar": "|".join(option.choices) or option.metavar}
+        if TYPES[name] is bool:
+            keywords = {"action": argparse.BooleanOptionalAction}
+            default = default and "on"
+        elif is_repeatable(name):
+            keywords["action"] = "append"
+            text += " Repeatable."
+        text += f" Default: {default}." if default else ""
+        group.add_argument(flag(name), default=argparse.SUPPRESS, help=text, **keywords)
+
+
+def run(args: Namespace) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from swarm.api.job import SeedFile, plan
+    from swarm.cli.config import Config, read_config
+    from swarm.cli.running import run_job
+
+    output.print_logs()
+    config = read_config(Path(args.config)) if args.config else Config({}, [], [])
+    given = config.options | {n: value for n, value in vars(args).items() if n in EVERY_OPTION}
+    seeds = [seed for seed in (*config.seeds, *args.seed) if seed != "-"]
+    names = dict.fromkeys([*config.seed_files, *args.seeds, *(s for s in args.seed if s == "-")])
+    _allow_many_descriptors()
+    with ExitStack() as stack:
+        files = [SeedFile(_on_disk(n, stack), "standard input" if n == "-" else n) for n in names]
+        job = plan(seeds, files, {"out": DEFAULT_FOLDER} | given, may_seed="out" in given)
+        return run_job(job, args.json)
+
+
+def _on_disk(name: str, stack: ExitStack) -> Path:
+    """A stream is copied, since another process may have to read it, and more than once."""
+    path = Path(name).expanduser()
+    if name != "-" and path.is_file() and not path.absolute().is_relative_to("/dev/fd"):
+        return path.resolve()
+    try:
+        source = sys.stdin.buffer if name == "-" else stack.enter_context(path.open("rb"))
+    except OSError as error:
+        remedy = ": give a URL as an argument, without --seeds" if "://" in name else ""
+        raise UsageError(f"cannot read the seeds in {name}: {error.strerror}{remedy}") from None
+    if path.is_char_device() and not source.isatty():
+        raise UsageError(f"{name} is no list of seeds")
+    if source.isatty():
+        output.say("Type the seeds, one a line, and then Ctrl-D.")
+    copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="swarm-seeds-"))  # noqa: SIM115
+    shutil.copyfileobj(source, copy)
+    copy.flush()
+    return Path(copy.name)
+
+
+def _allow_many_descriptors() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in _DESCRIPTOR_LIMITS:
+        limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        with suppress(ValueError, OSError):
+            if soft != resource.RLIM_INFINITY and soft < limit:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))
+            return

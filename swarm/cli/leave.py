@@ -1,0 +1,21 @@
+"""`swarm leave`."""
+
+from argparse import Namespace
+
+from swarm.cli import DONE, output
+from swarm.cli.arguments import Parser, add_json, add_swarm, swarm_of
+
+
+def configure(parser: Parser) -> None:
+    parser.add_argument("agent", metavar="AGENT", help="A name or an address, as in swarm status.")
+    add_swarm(parser)
+    add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    name = swarm_of(args).leave(args.agent)
+    if args.json:
+        output.show_json({"agent": name})
+    else:
+        output.show(f"Agent {name} hands its work over as the crawl runs, and then exits.")
+    return DONE

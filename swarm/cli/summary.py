@@ -1,0 +1,112 @@
+"""A crawl's statistics in words: what it has, what it lacks and why, and what to do about it."""
+
+from collections.abc import Mapping
+
+from swarm.agent.settings import OPTIONS, Reach, Settings, flag
+from swarm.agent.statistics import Statistics
+from swarm.cli import output
+from swarm.cli.output import count
+
+# `swarm status --urls` and `--json` have the rest.
+MAX_REASONS = 10
+
+_STATES = {None: "Running", "complete": "Complete", "limit": "At a limit", "stopped": "Stopped"}
+_LIMITS = [
+    name
+    for name in OPTIONS
+    if name.startswith("max_") and OPTIONS[name].reach is Reach.SWARM and name != "max_size"
+]
+# By the start of a reason.
+_REMEDIES = {
+    "robots.txt": "the site forbids it",
+    "long Crawl-delay": "a --delay as long as the site asks for lifts it",
+    "private address": "--allow-private CIDR lifts it",
+    "trap": "--no-trap-defence lifts it",
+    "max-pages-per-domain": "raise --max-pages-per-domain and resume",
+    "max-bytes-per-domain": "raise --max-bytes-per-domain and resume",
+    "out of scope": "widen --scope, --include or --exclude and resume",
+    "redirect out of scope": "give its target as a seed",
+    "requisite": "--requisites lifts it",
+    "blocked": "its host is blocked",
+    "truncated: length": "raise --max-size, with --retry-failed",
+    "truncated: time": "raise --timeout, with --retry-failed",
+    "timeout": "raise --timeout, with --retry-failed",
+    "tls": "--ca-file trusts a private authority",
+    "HTTP 401": "--auth or --cookies logs in",
+}
+# An agent that has nothing to do says this, and it is no news of the crawl.
+_IDLE = "its peers' work"
+
+
+def report(now: Statistics, folder: str, settings: Settings | None = None) -> list[str]:
+    """`folder` is as a command would name it."""
+    lines = [
+        f"{_STATES[now.ended]}: {count(now.pages, 'page')} in {output.duration(now.seconds)}; "
+        f"{count(now.captures, 'response')} archived, {output.size(now.bytes)}; "
+        f"{now.queued:,} queued."
+    ]
+    if now.ended == "limit":
+        lines.append(f"To go on, resume with a higher {_limits(settings)}.")
+    if len(now.agents) > 1:
+        overlap = "unknown" if now.overlap is None else f"{now.overlap:.3f}"
+        lines.append(
+            f"Overlap {overlap} (fetches for each URL); overhead {now.overhead:.2f} "
+            "(links sent to peers for each fetch)."
+        )
+    if now.failed:
+        seeds = f", {now.seeds_failed:,} of them seeds" if now.seeds_failed else ""
+        resume = f"swarm crawl --out {folder} --retry-failed"
+        lines.append(f"Failed: {count(now.failed, 'URL')}{seeds}. `{resume}` tries them again.")
+        lines += _reasons(now.failures)
+    if now.skipped:
+        lines += [f"Skipped: {count(sum(now.skipped.values()), 'URL')}.", *_reasons(now.skipped)]
+    if now.dropped:
+        lines += [f"Not followed: {count(sum(now.dropped.values()), 'link')}."]
+        lines += _reasons(now.dropped)
+    if now.captures_on_absent_agents:
+        away = ", ".join(a.name for a in now.agents if a.state in ("absent", "taken over"))
+        lines.append(
+            f"On absent agents ({away}): {count(now.captures_on_absent_agents, 'capture')}. "
+            "If a disk is gone, `swarm forget AGENT` has its pages fetched again."
+        )
+    return lines + conditions(now)
+
+
+def conditions(now: Statistics) -> list[str]:
+    """What holds the crawl up, or puts it at risk."""
+    waits = [now.waiting] + [
+        a.waiting for a in now.agents if a.state == "running" and not now.ended
+    ]
+    lines = [f"Waiting for {wait}." for wait in dict.fromkeys(waits) if wait and wait != _IDLE]
+    if now.one_disk:
+        lines.append("The crawl's state is on one disk only: there is no peer to hold a replica.")
+    return lines
+
+
+def agent_table(now: Statistics) -> list[str]:
+    rows = [
+        (a.name, a.address, a.state, f"{a.share:.0%}", f"{a.captures:,}", f"{a.queued:,}")
+        for a in now.agents
+    ]
+    return output.table(
+        [("agent", "address", "state", "share", "archived", "queued"), *rows], right=(3, 4, 5)
+    )
+
+
+def _reasons(counts: Mapping[str, int]) -> list[str]:
+    rows = [
+        ("", f"{n:,}", reason, next((r for s, r in _REMEDIES.items() if reason.startswith(s)), ""))
+        for reason, n in list(counts.items())[:MAX_REASONS]
+    ]
+    if rest := list(counts.values())[MAX_REASONS:]:
+        rows.append(("", f"{sum(rest):,}", "other reasons", ""))
+    return output.table(rows, right=(1,))
+
+
+def _limits(settings: Settings | None) -> str:
+    given = [
+        f"{flag(name)} (now {value:,})"
+        for name in _LIMITS
+        if settings and (value := getattr(settings, name)) is not None
+    ]
+    return " or ".join(given) or "limit"
