@@ -20,9 +20,10 @@ WEB = "powerlaw,pages=8000,hosts=400,latency=0.5,size=300,links=6,starts=32"
 def run(skew, seed, balance):
     web = SyntheticWeb.parse(f"{WEB},skew={skew},seed={seed}", log=True)
     result = Simulation(web, AGENTS, seed=seed, concurrency=1, balance=balance).run()
+    # Each URL once: a new owner asks for robots.txt again, and the ideal does not.
     by_host = Counter()
-    for visit in web.log:
-        by_host[visit.url.split("/")[2]] += visit.end - visit.start
+    for url, seconds in {visit.url: visit.end - visit.start for visit in web.log}.items():
+        by_host[url.split("/")[2]] += seconds
     ideal = max(by_host.total() / AGENTS, max(by_host.values()))
     return result.seconds / ideal, result.overlap, result.coverage, ideal
 

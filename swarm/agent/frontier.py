@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-from swarm.agent.ranks import RANK_BYTES, key_in, rank_in
+from swarm.agent.ranks import RANK_BYTES, foremost, key_in, rank_in
 from swarm.agent.store import Store
 
 # Enough to keep an agent busy at a gap of ten seconds.
@@ -58,6 +58,7 @@ class Frontier:
     ) -> None:
         self.hosts: dict[bytes, Host] = {}
         self.turns: dict[bytes, Turn] = {}  # By key.
+        self.favoured = b""  # The slot of a host that goes first whenever it is ready.
         self._queue, self._backlog = store.queue, store.backlog
         self._may_fetch, self._admit, self._connections = may_fetch, admit, connections
         self._waiting: list[tuple[float, int, Host]] = []
@@ -105,7 +106,8 @@ class Frontier:
 
     def take(self) -> Turn | None:
         """Follows `top`. None if that host has changed meanwhile: ask `top` again."""
-        rank, _, host = heapq.heappop(self._ready)
+        host = heapq.heappop(self._ready)[2]
+        rank = host.rank
         host.ticket = 0
         entry = self._head(host)
         if entry is None or rank_in(entry) != rank:
@@ -183,7 +185,8 @@ class Frontier:
                 del self.hosts[host.slot]
         elif not host.ticket or rank_in(entry) != host.rank:
             host.rank, host.ticket = rank_in(entry), next(self._tickets)
-            heapq.heappush(self._ready, (host.rank, host.ticket, host))
+            place = foremost(host.rank) if host.slot == self.favoured else host.rank
+            heapq.heappush(self._ready, (place, host.ticket, host))
             if len(self._ready) > 4 * MAX_HOSTS:
                 self._ready = sorted(each for each in self._ready if each[1] == each[2].ticket)
 

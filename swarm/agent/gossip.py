@@ -74,7 +74,7 @@ class Gossiper:
         (incarnation, number), old = self.known[self._me]
         if report != old:
             self.known[self._me] = Revision(incarnation, number + 1), report
-            self._urgent |= report[:-1] != old[:-1]
+            self._urgent |= report.is_news(old)
 
     def judge(self, now: float) -> None:
         expected = self._charter.view.expected
@@ -146,7 +146,7 @@ class Gossiper:
             member = name != self._me and name in charter.view.members
             if member and revision and (old is None or revision > old[0]):
                 self.known[name] = revision, report
-                if old is None or report[:-1] != old[1][:-1]:
+                if old is None or report.is_news(old[1]):
                     self.on_news()
         if gossip.leg == OPENING:
             self._answer(sender, gossip.address, gossip.digest, gossip.revisions)

@@ -37,6 +37,7 @@ from swarm.agent.store import Store
 from swarm.agent.sweeps import Sweeps
 from swarm.agent.tenure import Tenure
 from swarm.agent.visits import Visits
+from swarm.agent.weighing import Weighing
 from swarm.agent.world import Launch, World
 from swarm.archive.writer import Archive
 from swarm.exchange.link import Link
@@ -115,6 +116,7 @@ class Parts:
         self.dispatcher = Dispatcher(
             charter, commits, frontier, self.limits, self.feed, visits, self.fetcher.max_connections
         )
+        self.weighing = Weighing(store, charter, ledger, self.tenure, frontier, self.dispatcher)
         self.sweeps = Sweeps(
             *(folder, world.disk, store, commits, charter, placement),
             *(ledger, frontier, seeding, discovery, reader),

@@ -7,15 +7,11 @@ import trio
 from swarm.agent.charter import PAUSED, STOPPED
 from swarm.agent.parts import Parts
 from swarm.agent.ranks import is_guests
-from swarm.agent.records import DOMAIN_KEY
 from swarm.agent.signals import Signal
 from swarm.agent.statistics import Figures
 from swarm.errors import SwarmError
 from swarm.exchange.messages import Report
-from swarm.exchange.modes import Mode
-from swarm.ring.balance import Balance
 from swarm.ring.codec import pack
-from swarm.ring.membership import WEIGHTS
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +32,6 @@ class Pulse:
         self._parts = parts
         self._news = Signal()
         self.nudge = self._news.set
-        self._balance = Balance(parts.charter.settings.weight)
         self._waiting = ""
         self._figures_at = self._save_at = 0.0
         self._linger_until = trio.current_time() + LINGER_SECONDS * bool(parts.ending.ended)
@@ -85,7 +80,7 @@ class Pulse:
         if obstacle:  # A gift may have just removed it.
             can_work, obstacle = parts.dispatcher.obstacle(now, own_only=False)
         self._cross(obstacle, now)
-        self._weigh(reports, now)
+        parts.weighing.step(reports, now)
         rested = self._rested()
         idle = rested and not (busy or can_work) and gifts_arrived and parts.replication.caught_up
         if not self.loading:
@@ -117,27 +112,6 @@ class Pulse:
         if hosts_of != parts.ledger.hosts_of:
             parts.ledger.hosts_of = hosts_of
             parts.sweeps.look()
-
-    def _weigh(self, reports: dict[str, Report], now: float) -> None:
-        parts = self._parts
-        charter, settings = parts.charter, parts.charter.settings
-        weight = charter.view.weights.get(charter.me)
-        if not (weight and reports and settings.balance and Mode(settings.mode).sends):
-            return
-        if not parts.tenure.settled:
-            if charter.view.started:
-                self._balance.moving(now)
-        elif parts.dispatcher.open:
-            # Giving up its one partition would only make another agent the busy one.
-            domains = (slot[: DOMAIN_KEY - 2] for slot in parts.frontier.hosts)
-            first = next(domains, None)
-            divisible = any(domain != first for domain in domains)
-            loads = [report.load for report in reports.values()]
-            wanted = self._balance.step(
-                now, parts.dispatcher.behind_seconds, weight, loads, divisible
-            )
-            if wanted != weight:
-                charter.set(WEIGHTS, charter.me, wanted)
 
     def _rested(self) -> bool:
         """Whether all our state is where it belongs, and on disk."""
@@ -177,7 +151,7 @@ class Pulse:
             parts.seeding.have,
             parts.limits.accounts(obstacle),
             bool(ended) and published and not parts.frontier.turns,
-            self._balance.load,
+            parts.weighing.balance.load,
             old.figures,
         )
         if report != old or now >= self._figures_at:

@@ -26,6 +26,11 @@ def rank_of(record: Record, levelled: bool, guest: int = 0) -> int:
     )
 
 
+def foremost(rank: int) -> int:
+    """Ahead of every rank that the same limits hold back."""
+    return rank >> _ATTEMPTS << _ATTEMPTS
+
+
 def level_in(rank: int) -> int:
     return rank >> _LEVEL
 

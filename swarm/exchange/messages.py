@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
 from swarm.exchange.link import Lane
-from swarm.ring.balance import Load
 from swarm.ring.codec import ProtocolError, convert, pack, unpack
 from swarm.ring.presence import Beat
 from swarm.ring.roster import Entry
@@ -26,8 +25,12 @@ class Report(NamedTuple):
     seeds: dict[str, int] = {}  # noqa: RUF012  By author, the seed chunks that it has.
     accounts: dict[str, Account] = {}  # noqa: RUF012  By unit of limit.
     ended: bool = False
-    load: int = Load.UNKNOWN
+    # Nobody waits for the last two.
+    load: float | None = None
     figures: bytes = b""  # Packed, since only a status looks inside.
+
+    def is_news(self, earlier: "Report") -> bool:
+        return self[:-2] != earlier[:-2]
 
 
 class Revision(NamedTuple):

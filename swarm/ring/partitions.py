@@ -5,8 +5,9 @@ that joins, or gains weight, takes partitions from all the others, and no other 
 """
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
@@ -35,6 +36,28 @@ class Ring:
 
     def share(self, agent: str) -> float:
         return len(self.owned_by(agent)) / PARTITIONS
+
+
+class Loss(NamedTuple):
+    """At this weight or less, an agent loses the partition to the heir."""
+
+    weight: float
+    partition: int
+    heir: str
+
+
+def losses(weights: Mapping[str, float], agent: str, partitions: Iterable[int]) -> list[Loss]:
+    """What `agent` would lose of these partitions, in order, as its weight went down."""
+    own = {point: index for index, point in enumerate(_points(agent, weights[agent]))}
+    heirs = {p: name for name in weights if name != agent for p in _points(name, weights[name])}
+    points, found = sorted([*own, *heirs]), []
+    for partition in partitions if heirs else ():
+        at, holding = bisect_left(points, partition << _SHIFT), []
+        while (point := points[(at + len(holding)) % len(points)]) not in heirs:
+            holding.append(own[point])
+        if holding and min(holding):  # The first point is never given up.
+            found.append(Loss(min(holding) / POINTS_PER_WEIGHT, partition, heirs[point]))
+    return sorted(found, reverse=True)
 
 
 @lru_cache(maxsize=8)  # The agents of a simulation all ask for the same ring.

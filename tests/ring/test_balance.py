@@ -1,0 +1,57 @@
+import pytest
+
+from swarm.lab.simulation import Simulation
+from swarm.lab.web import SyntheticWeb
+from swarm.ring.balance import Balance
+from swarm.ring.partitions import Loss, Ring, losses
+
+
+def behind_by(seconds):
+    balance = Balance(1.0)
+    balance.measure(0, 0.0, 0, 0)
+    assert balance.measure(10, 10.0, 10, seconds)
+    return balance
+
+
+@pytest.mark.parametrize("weight", [0.9, 0.4, 0.05])
+def test_losses_foretell_the_ring(weight):
+    weights = {"a": 1.0, "b": 1.0, "c": 0.5}
+    before, after = Ring(weights), Ring({**weights, "a": weight})
+    lost = losses(weights, "a", before.owned_by("a"))
+    assert {
+        each.partition: each.heir for each in lost if each.weight * 1024 >= round(weight * 1024)
+    } == {
+        partition: after.owners[partition]
+        for partition in before.owned_by("a") - after.owned_by("a")
+    }
+
+
+def test_an_agent_sheds_until_the_load_is_even():
+    shares = [(Loss(1 - index / 10, index, "b"), 0.1) for index in range(1, 10)]
+    assert behind_by(100).lowered(1.0, {"b": 0.0}, shares) == 0.5
+
+
+def test_one_large_domain_is_not_passed_on():
+    assert behind_by(100).lowered(1.0, {"b": 0.0}, [(Loss(0.5, 1, "b"), 1.0)]) == 1.0
+
+
+def test_nothing_moves_while_every_agent_has_plenty():
+    assert not behind_by(100_000).needs_relief({"b": 5000.0})
+    assert behind_by(100_000).needs_relief({"b": 50.0})
+
+
+def crawl(**options):
+    web = SyntheticWeb.parse("powerlaw,pages=300,hosts=12,skew=0.3,latency=0.5,size=300,links=4")
+    return Simulation(web, 4, seed=3, **options).run()
+
+
+def test_balancing_shortens_a_crawl_and_repeats_nothing():
+    on, off = crawl(concurrency=1), crawl(concurrency=1, balance=False)
+    assert (on.coverage, on.overlap) == (1, 1)
+    assert on.seconds < 0.85 * off.seconds
+
+
+def test_politeness_is_no_load():
+    assert [agent.share for agent in crawl(delay=2).statistics.agents] == [
+        agent.share for agent in crawl(balance=False).statistics.agents
+    ]
