@@ -11,12 +11,15 @@ from swarm.agent.delivery import Delivery
 from swarm.agent.gossip import Gossiper
 from swarm.agent.post import Post
 from swarm.agent.world import Crossed, World
-from swarm.exchange.leases import LEASE_SECONDS, RENEW_SECONDS, Grants, Leases
+from swarm.exchange.leases import RENEW_SECONDS, Grants, Leases
 from swarm.exchange.messages import Lease, LeaseWanted
 from swarm.exchange.modes import Mode, RetrievalCost, Switch
 from swarm.ring.codec import ProtocolError
 
 log = logging.getLogger(__name__)
+
+# An owner that lives from hand to mouth, with no work at some moment this lately, is still starved.
+STARVED_SECONDS = 1.0
 
 
 class Crossing:
@@ -48,6 +51,7 @@ class Crossing:
             if peer not in self._charter.view.expected:
                 self._switches.pop(peer, None)
                 self.costs.pop(peer, None)
+                self.leases.give_up(peer)
                 continue
             if peer in suspected:
                 continue  # Silence is no measure of a link.
@@ -76,14 +80,15 @@ class Crossing:
 
     def _grant(self, sender: str, wanted: LeaseWanted) -> None:
         now = trio.current_time()
-        if now - self._starved_at < LEASE_SECONDS and (guests := self.grants.grant(sender, now)):
+        if guests := self.grants.answer(sender, now - self._starved_at < STARVED_SECONDS, now):
             self._post.send(sender, Lease(wanted.asked_at, guests))
 
     def _take(self, sender: str, lease: Lease) -> None:
-        if lease.guests < 1 or lease.asked_at > trio.current_time():
+        now = trio.current_time()
+        if lease.guests < 1 or not lease.asked_at <= now:
             raise ProtocolError("an invalid lease")
         if (switch := self._switches.get(sender)) and switch.crossing:
-            lapsed = not self.leases.share(sender, trio.current_time())
-            self.leases.take(sender, lease.asked_at, lease.guests)
+            lapsed = not self.leases.share(sender, now)
+            self.leases.take(sender, lease.asked_at, lease.guests, now)
             if lapsed:
                 self.on_lease()

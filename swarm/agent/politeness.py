@@ -85,6 +85,16 @@ class Politeness:
             gap = max(self._charter.settings.delay, host.crawl_delay) / self._share(key)
             host.ready_at = max(host.ready_at, (since or self._started_at) + gap)
 
+    def has_earned(self, host: Host, name: str, key: bytes, now: float) -> bool:
+        """Whether a guest's lease has lasted for one of its gaps. If not, the host waits."""
+        partition = partition_in(key)
+        if partition in self._placement.owned or self._charter.settings.mode != Mode.ADAPTIVE:
+            return True
+        since = self._crossing.leases.since(self._placement.ring.owners[partition], now)
+        earned_at = min(since, now) + self._gap(host, name) / self._share(key)
+        host.ready_at = max(host.ready_at, earned_at)
+        return max(since, earned_at) <= now
+
     def book(self, host: Host, address: str, now: float) -> bool:
         """Whether a request to `address` may start. If not, the host waits for its place."""
         settings = self._charter.settings
@@ -172,8 +182,9 @@ def _back_off(
 ) -> float:
     """Counts the host's strikes too. One URL's retries add none, unless they reach no server."""
     trouble = trouble_in(result)
-    if robots and trouble in (Trouble.PAGE, Trouble.UNREACHABLE):
-        trouble = Trouble.SERVER  # One dead port is not a dead host, but a 500 here bars them all.
+    failed = trouble or (isinstance(result, Response) and result.status >= 500)
+    if robots and failed and trouble is not Trouble.BUSY:
+        trouble = Trouble.SERVER  # One dead port is no dead host, but a 5xx here bars every page.
     if trouble is None or trouble is Trouble.PAGE:
         host.strikes = 0
         seconds = PAGE_BACKOFF_SECONDS * 2**attempts if trouble else 0.0

@@ -87,6 +87,8 @@ class Requests:
             now = trio.current_time()
             if host.ready_at > now or self.is_blocked(name):
                 return None  # Another connection was told to wait, or an order came.
+            if not self._politeness.has_earned(host, name, key, now):
+                return None
             if not self._politeness.book(host, addresses[0] if addresses else name, now):
                 return None
             if not robots and self._charter.settings.connections > 1:

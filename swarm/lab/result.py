@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from swarm.agent.statistics import Statistics
+from swarm.exchange.modes import Mode
 
 
 class Fetch(NamedTuple):
@@ -50,6 +51,10 @@ class Result:
         return len(self.fetches) / len(self.fetched) if self.fetches else 1.0
 
     @property
+    def repeats(self) -> int:
+        return len(self.fetches) - len(self.fetched)
+
+    @property
     def overhead(self) -> float:
         return self.statistics.sent / len(self.fetches) if self.fetches else 0.0
 
@@ -63,6 +68,18 @@ class Result:
     def first_times(self) -> list[float]:
         """When each distinct page was first fetched, in order."""
         return sorted({fetch.url: fetch.time for fetch in reversed(self.fetches)}.values())
+
+    @cached_property
+    def crossings(self) -> dict[tuple[int, int], list[tuple[float, float]]]:
+        """By agent and peer, from when until when the one crossed over to the other."""
+        spans: dict[tuple[int, int], list[tuple[float, float]]] = {}
+        for switch in self.switches:
+            pair = spans.setdefault((switch.agent, switch.peer), [])
+            if pair:  # An agent that restarts has come back without saying so.
+                pair[-1] = pair[-1][0], min(pair[-1][1], switch.time)
+            if switch.mode == Mode.CROSSOVER:
+                pair.append((switch.time, self.seconds))
+        return dict(sorted(spans.items()))
 
     def time_to(self, coverage: float) -> float | None:
         """Seconds from the start of the run. None if it never got there."""

@@ -38,7 +38,7 @@ EPOCH = 1_800_000_000.0
 RERUN_SECONDS = 20.0
 
 _CONDITIONS = {field.name for field in dataclasses.fields(Conditions)}
-_DEFAULTS = {"scope": "all", "delay": 0.0, "sitemaps": False}
+DEFAULTS = {"scope": "all", "delay": 0.0, "sitemaps": False}
 
 # An agent's number, or the name of a host that it owns at the start.
 Who = int | str
@@ -60,7 +60,7 @@ class Simulation:
         self._random = Random(seed)
         conditions = {name: keywords.pop(name) for name in sorted(_CONDITIONS & keywords.keys())}
         self.network = Network(Random(self._random.random()), **conditions)
-        self._options = {**_DEFAULTS, "expect": agents, **keywords}
+        self._options = {**DEFAULTS, "expect": agents, **keywords}
         self.checker = Checker(web, Settings.of(self._options))
         self.machines: list[Machine] = []
         self.restart_after: float | None = None

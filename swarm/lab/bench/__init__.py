@@ -1,0 +1,1 @@
+"""What `swarm bench` runs: trials of modes and swarm sizes, their measures, and the report."""
