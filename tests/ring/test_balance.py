@@ -41,17 +41,18 @@ def test_nothing_moves_while_every_agent_has_plenty():
 
 
 def crawl(**options):
-    web = SyntheticWeb.parse("powerlaw,pages=300,hosts=12,skew=0.3,latency=0.5,size=300,links=4")
-    return Simulation(web, 4, seed=3, **options).run()
+    """The second agent has eight times the weight, and no more capacity."""
+    web = SyntheticWeb.parse("powerlaw,pages=200,hosts=40,skew=0,latency=0.5,size=300,links=4")
+    simulation = Simulation(web, expect=2, **options)
+    simulation.at(0, lambda: simulation.join(weight=8.0))
+    return simulation.run()
 
 
 def test_balancing_shortens_a_crawl_and_repeats_nothing():
     on, off = crawl(concurrency=1), crawl(concurrency=1, balance=False)
     assert (on.coverage, on.overlap) == (1, 1)
-    assert on.seconds < 0.85 * off.seconds
+    assert on.seconds < 0.8 * off.seconds
 
 
 def test_politeness_is_no_load():
-    assert [agent.share for agent in crawl(delay=2).statistics.agents] == [
-        agent.share for agent in crawl(balance=False).statistics.agents
-    ]
+    assert max(agent.share for agent in crawl(delay=4).statistics.agents) > 0.87
