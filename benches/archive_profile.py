@@ -47,6 +47,7 @@ def write(folder, root, files, copies):
 
 
 def bare_rate(files):
+    """With the files at hand and the signatures loaded, in MB a CPU second."""
     pygfried.identify(str(files[0]))
     started = time.process_time()
     for path in files:
@@ -58,7 +59,7 @@ def measure(label, root, files, copies):
     with tempfile.TemporaryDirectory() as scratch:
         write(Path(scratch, "crawl"), root, files, copies)
         command = [sys.executable, "-m", "swarm", "profile", "--workers=2", "--json"]
-        started = time.monotonic()
+        bare, started = bare_rate(files), time.monotonic()
         printed = subprocess.check_output(
             [sys.executable, "-c", MEASURE, *command],
             cwd=scratch,
@@ -68,7 +69,7 @@ def measure(label, root, files, copies):
     totals, usage = printed.splitlines()
     totals, (cpu, peak) = json.loads(totals), map(float, usage.split())
     assert (totals["records"], totals["fault_count"]) == (len(files) * copies, 0)
-    size, bare = totals["bytes"] / 1e6, bare_rate(files)
+    size, bare = totals["bytes"] / 1e6, (bare + bare_rate(files)) / 2
     print(
         f"{label}: {totals['records']:,} records, {size:.0f} MB: {size / wall:.0f} MB/s; "
         f"{size / cpu:.1f} MB a CPU second, {size / cpu / bare:.0%} of bare pygfried's {bare:.1f}; "

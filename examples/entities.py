@@ -34,10 +34,8 @@ def capitalised(text):
 
 @cache  # Once in each worker.
 def load(model):
-    import torch
     from transformers import pipeline
 
-    torch.set_num_threads(1)  # There is a worker for each core already.
     try:
         return pipeline("token-classification", model, aggregation_strategy="first", stride=32)
     except (OSError, ValueError) as error:  # No page is to blame, so this ends the job.

@@ -18,8 +18,13 @@ from swarm.web.spool import Spool
 
 # For a record's header and for an HTTP head. Real ones are a hundred times smaller.
 MAX_HEADER_BYTES = 2**20
+# Records are read one at a time, so a body of this size is not worth a temporary file.
+MAX_HELD_BYTES = 2 * 2**20
 
 _VERSION = re.compile(rb"(?:\xef\xbb\xbf)?WARC/[0-9]+\.[0-9]+[ \t]*\r?\n")
+# A header as nearly all are written, which is quicker to read in one go than by the line.
+_PLAIN_HEADER = re.compile(rb"(?:[A-Za-z0-9-]+:[ -~]*\r\n)+\r\n")
+_PLAIN_HEADER_BYTES = 2048
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _LEADING_SPACE = re.compile(rb"\s{1,1024}")
 _HTTP_START = re.compile(rb"\s*+(?:HTTP/|[A-Z-]+ [^\n]* HTTP/[0-9.]+\r?\n)", re.I)
@@ -151,6 +156,10 @@ class Reader:
         return Record(self._path, offset, skip, length, headers, head, body)
 
     def _warc_headers(self) -> dict[str, str]:
+        if plain := _PLAIN_HEADER.match(self._stream.peek(_PLAIN_HEADER_BYTES)):
+            lines = self._stream.read(plain.end())[:-4].decode("ascii").split("\r\n")
+            pairs = (line.partition(":") for line in reversed(lines))
+            return {name.lower(): value.strip() for name, _, value in pairs}
         fields: list[tuple[str, list[str]]] = []
         room = MAX_HEADER_BYTES
         while True:
@@ -205,8 +214,11 @@ def _split(block: Iterator[bytes], headers: dict[str, str]) -> tuple[bytes, Spoo
             end = len(start)
         if not _HTTP_START.match(start):
             end = 0
+    pieces = chain((bytes(memoryview(start)[end:]),), block)
+    if int(headers["content-length"]) <= MAX_HELD_BYTES:
+        return bytes(start[:end]), Spool(b"".join(pieces))
     body = Spool()
-    for piece in chain((bytes(start[end:]),), block):
+    for piece in pieces:
         body.write(piece)
     return bytes(start[:end]), body
 

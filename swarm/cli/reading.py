@@ -3,7 +3,6 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from swarm.cli import output
 from swarm.cli.arguments import Parser, add_paths
 
 if TYPE_CHECKING:
@@ -28,5 +27,4 @@ def add_archive(parser: Parser) -> None:
 def archive_of(args: Namespace) -> "Collection":
     from swarm.archive.collection import open
 
-    output.print_logs()
     return open(args.paths, workers=args.workers, scheduler=args.scheduler, timeout=args.timeout)

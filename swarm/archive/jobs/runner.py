@@ -1,8 +1,8 @@
 """Runs a function over every capture of an archive."""
 
-import logging
 import os
 import pickle
+import sys
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -28,8 +28,6 @@ MAX_WORKERS = 1024
 # A year, which is as good as never, and which every system's timer takes.
 MAX_TIMEOUT_SECONDS = 365 * 86400
 
-_log = logging.getLogger("swarm.archive")
-
 
 class Options(TypedDict, total=False):
     """The fields of `Runner`, as keywords."""
@@ -43,7 +41,9 @@ class Options(TypedDict, total=False):
 
 
 def _warn(fault: Fault) -> None:
-    _log.warning("%s", fault)
+    """Not through `logging`, which would keep a lost record quiet unless it had been set up."""
+    line = str(fault)
+    print(line if line.isprintable() else ascii(line), file=sys.stderr)
 
 
 @dataclass(frozen=True)

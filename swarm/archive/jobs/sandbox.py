@@ -23,6 +23,8 @@ from swarm.errors import SwarmError
 # Deaths in a row with no record to blame, after which the machine itself must be at fault.
 MAX_DEATHS = 4
 
+# There is a worker for each core, so a library's own threads would only get in the way.
+_ONE_THREAD = {"GOMAXPROCS": "1", "OMP_NUM_THREADS": "1"}
 # Not `multiprocessing`: it runs the caller's script again, and Dask's workers may not use it.
 _COMMAND = [sys.executable, "-P", "-c", "from swarm.archive.jobs.worker import main; main()"]
 
@@ -35,6 +37,7 @@ class _Process:
         self._line, theirs = socket.socketpair()
         shared = theirs.fileno(), self._log.fileno()
         environment = {
+            **_ONE_THREAD,
             **os.environ,
             "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
             "TMPDIR": self._scratch,

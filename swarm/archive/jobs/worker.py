@@ -50,12 +50,14 @@ class _Worker:
         started, reader = time.monotonic(), self._reader(task.source)
         stop = None
         for record in reader.records(task.start, task.end, self._note):
+            wanted = task.job.every_record or record.is_capture
+            if self._logged and not wanted:  # The first is noted to show where the piece began.
+                continue
             allowed = task.job.timeout + len(record.body) / SLOWEST_BYTES_PER_SECOND
             after = reader.place()
             at = Place(record.offset, record.skip, is_warc=after.is_warc)
             began = Began(at, after, record.url[:500], allowed)
             self._note(began)
-            wanted = task.job.every_record or record.is_capture
             self._note(self._call(task, began, Document(record)) if wanted else None)
             if self._logged > MAX_LOG_BYTES or os.getppid() != self._parent:
                 stop = after

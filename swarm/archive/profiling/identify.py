@@ -1,10 +1,10 @@
 """Finds one capture's format from its content. Runs in a worker, which is free to crash."""
 
-import os
 import re
 import tempfile
 import time
 import warnings
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -45,6 +45,25 @@ class Identified(NamedTuple):
     offset: int = 0
 
 
+class _Scratch:
+    """pygfried reads only files, and tells CSS and JavaScript from other text by extension.
+
+    One file is written over and renamed, which is cheaper than a new one each time.
+    """
+
+    def __init__(self) -> None:
+        self._stem = self._path = f"{tempfile.mkdtemp()}/body"
+        self._file = Path(self._path).open("wb")  # noqa: SIM115
+
+    def hold(self, chunks: Iterable[bytes], extension: str) -> tuple[str, int]:
+        """Gives the path and the size."""
+        if self._path != self._stem + extension:
+            self._path = str(Path(self._path).rename(self._stem + extension))
+        self._file.seek(0)
+        self._file.writelines(chunks)
+        return self._path, self._file.truncate()
+
+
 def identify(document: Document) -> Identified:
     scratch, started = _prepared(), time.process_time()
     record = document.record
@@ -59,15 +78,8 @@ def identify(document: Document) -> Identified:
     )
     if not document.has_body:
         return found
-    # pygfried reads only files, and tells CSS and JavaScript from other text by extension.
-    path = f"{scratch}/body{_extension(document.url)}"
-    try:
-        with open(path, "wb") as file:  # noqa: PTH123
-            file.writelines(document.chunks())
-            size = file.tell()
-        found = _described(found, path, size) if size else found._replace(puid=EMPTY, name="Empty")
-    finally:
-        os.unlink(path)  # noqa: PTH108
+    path, size = scratch.hold(document.chunks(), _extension(document.url))
+    found = _described(found, path, size) if size else found._replace(puid=EMPTY, name="Empty")
     return found._replace(cpu_seconds=time.process_time() - started)
 
 
@@ -125,9 +137,9 @@ def _extension(url: str) -> str:
 
 
 @cache
-def _prepared() -> Path:
-    """Pays for the signatures before any record is timed, and gives a folder to work in."""
+def _prepared() -> _Scratch:
+    """Pays for the signatures before any record is timed."""
     Image.MAX_IMAGE_PIXELS = None  # Only headers are read.
     warnings.filterwarnings("ignore", module="PIL")
     pygfried.identify(__file__)
-    return Path(tempfile.mkdtemp())
+    return _Scratch()
