@@ -3,6 +3,7 @@
 Nothing here is committed. If any of it is refused, the folder stays as it was.
 """
 
+import logging
 from collections.abc import Sequence
 
 import trio
@@ -21,7 +22,11 @@ from swarm.ring.roster import digest_of
 from swarm.web.domains import suffix_list_digest
 from swarm.web.urls import split
 
+log = logging.getLogger(__name__)
+
 HELLO_SECONDS = 0.25
+# A wait that may be longer than this is announced, once it has lasted a tenth of it.
+QUIET_SECONDS = 30.0
 # An agent that finds itself among the addresses to join gives a running swarm this long to answer.
 FOUNDING_SECONDS = 2.0
 
@@ -103,7 +108,11 @@ async def _join(
     """Gets the roster from any member. False if we are among the addresses and nobody has one."""
     hello = messages.encode(Envelope("", charter.me, "", Hello(link.address)))
     give_up_at, heard_ourselves = trio.current_time() + seconds, False
+    tell_at = trio.current_time() + QUIET_SECONDS / 10 if seconds > QUIET_SECONDS else give_up_at
     while trio.current_time() < give_up_at:
+        if trio.current_time() >= tell_at:
+            tell_at = give_up_at
+            log.info("Waiting up to %d s for an agent at %s.", seconds, ", ".join(addresses))
         for address in addresses:
             link.send(address, Lane.CONTROL, hello)
         with trio.move_on_after(HELLO_SECONDS):

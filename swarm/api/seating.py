@@ -5,7 +5,7 @@ sub-folder holds one, so a lost sub-folder never makes a second crawl.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from swarm.errors import UsageError
 from swarm.exchange.endpoints import is_wildcard, join_address, look_up, split_address
 from swarm.web.seeds import Seed
 
+JOIN_SECONDS = 15.0
 # With --expect, someone is starting agents by hand, perhaps the first one last.
 EXPECTING_SECONDS = 600.0
 
@@ -106,13 +107,12 @@ class Seating:
             named=job.named if leads else (),
             may_seed=job.may_seed or again,
             join=self._join(seat, peers),
+            join_seconds=EXPECTING_SECONDS if "expect" in job.options else JOIN_SECONDS,
             leave=seat.surplus,
             retry_failed=self._setup.retry_failed and leads and not again,
             follow=job.follow,
             feed=job.feed,
         )
-        if "expect" in job.options:
-            launch = replace(launch, join_seconds=EXPECTING_SECONDS)
         return Order(
             launch,
             self._lists if leads else (),

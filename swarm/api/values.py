@@ -92,7 +92,7 @@ def _several(name: str, value: Any) -> Any:
 def _quantity(name: str, text: str, whole: bool) -> int | float:
     metavar = EVERY_OPTION[name].metavar
     units, wanted = _UNITS[metavar]
-    plain = text.replace("_", "").removesuffix("/s")
+    plain = text.replace("_", "").removesuffix("/s" if name == "max_bandwidth" else "")
     if whole and _GROUPED.fullmatch(plain):
         plain = re.sub(r"\D", "", plain)
     parts, end = [], 0

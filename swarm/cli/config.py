@@ -65,10 +65,11 @@ def _load(path: Path) -> dict[str, Any]:
         raise UsageError(f"{path} is not TOML ({error}){hint}") from None
 
 
-def _entries(table: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def _entries(table: dict[str, Any], levels: int = 3) -> Iterator[tuple[str, Any]]:
+    """A heading such as [crawl] or [tool.swarm] changes nothing."""
     for key, value in table.items():
-        if key.lower() in _SECTIONS and isinstance(value, dict):
-            yield from _entries(value)
+        if levels and key.lower() in _SECTIONS and isinstance(value, dict):
+            yield from _entries(value, levels - 1)
         else:
             yield key, value
 

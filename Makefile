@@ -1,0 +1,29 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+
+.PHONY: demo test lint
+
+demo: .venv-demo/installed
+	rm -rf demo
+	.venv-demo/bin/swarm crawl --synthetic powerlaw,pages=3000,hosts=100,seed=1 --agents 3 --out demo
+	.venv-demo/bin/swarm verify demo
+	@ls demo/*/*.warc.gz
+
+test: .venv/installed
+	.venv/bin/pytest -n 2
+
+lint: .venv/installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+.venv-demo/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --editable .
+	touch $@
+
+.venv/installed: pyproject.toml
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet --editable ".[dev]"
+	touch $@
