@@ -35,8 +35,8 @@ def main(seeds=5):
             ratios, *rest = zip(*(run(skew, seed, balance) for seed in range(seeds)), strict=True)
             overlap, coverage, ideal = map(mean, rest)
             print(
-                f"{skew:13}  {'on' if balance else 'off':9}  {mean(ratios):12.2f}  {max(ratios):5.2f}"
-                f"  {overlap:7.3f}  {coverage:8.3f}  {ideal:9.0f}",
+                f"{skew:13}  {'on' if balance else 'off':9}  {mean(ratios):12.2f}"
+                f"  {max(ratios):5.2f}  {overlap:7.3f}  {coverage:8.3f}  {ideal:9.0f}",
                 flush=True,
             )
 

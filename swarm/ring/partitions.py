@@ -52,7 +52,7 @@ def losses(weights: Mapping[str, float], agent: str, partitions: Iterable[int]) 
     heirs = {p: name for name in weights if name != agent for p in _points(name, weights[name])}
     points, found = sorted([*own, *heirs]), []
     for partition in partitions if heirs else ():
-        at, holding = bisect_left(points, partition << _SHIFT), []
+        at, holding = bisect_left(points, partition << _SHIFT), list[int]()
         while (point := points[(at + len(holding)) % len(points)]) not in heirs:
             holding.append(own[point])
         if holding and min(holding):  # The first point is never given up.
