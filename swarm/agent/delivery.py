@@ -17,7 +17,7 @@ from swarm.agent.commits import Commits
 from swarm.agent.gossip import Gossiper
 from swarm.agent.ledger import Ledger
 from swarm.agent.placement import Placement
-from swarm.agent.post import Post
+from swarm.agent.post import LINKS_TO, Post
 from swarm.agent.records import (
     DOMAIN_KEY,
     GUEST,
@@ -120,7 +120,7 @@ class Delivery:
                 for parcel in outbox.resends(now):
                     self._send(peer, parcel)
                 if fresh := outbox.pack(now, pause):
-                    self._count(fresh)
+                    self._count(peer, fresh)
                     self._send(peer, fresh)
                 if (due := outbox.due(now)) is not None:
                     wake_at = min(wake_at, due)
@@ -150,11 +150,12 @@ class Delivery:
             if not record.flags & GUEST and (record.state <= PARKED) == (cargo is Cargo.LINKS):
                 yield key, value
 
-    def _count(self, parcel: Parcel) -> None:
+    def _count(self, peer: str, parcel: Parcel) -> None:
         """Overhead counts each link once, and neither seeds nor what a hand-over moves."""
         sent = [records.load(value) for key, value in parcel.rows if len(key) == URL_KEY]
         links = sum(record.role != SEED and record.state <= PARKED for record in sent)
         self._ledger.work["handed" if parcel.owed else "sent"] += links
+        self._ledger.work[LINKS_TO + peer] += 0 if parcel.owed else links
 
     def _send(self, peer: str, parcel: Parcel) -> None:
         batch = Batch(parcel.number, self._seeding.have, self._world.clock(), tuple(parcel.rows))

@@ -11,6 +11,7 @@ from swarm.agent.feed import Feed
 from swarm.agent.frontier import Frontier, Turn
 from swarm.agent.limits import DEPTH, LEVEL, Limits
 from swarm.agent.ranks import is_guests
+from swarm.agent.records import Record
 from swarm.agent.signals import Signal
 from swarm.agent.visits import Visits
 from swarm.ring.tokens import Purse
@@ -34,6 +35,7 @@ class Dispatcher:
         self.open = False  # False while the crawl is paused, over, or stopping.
         self.behind_seconds = 0.0  # For which work was ready and we had no capacity for it.
         self.on_lull: Callable[[], None] = lambda: None
+        self.on_capture: Callable[[Record], None] = lambda record: None
         self._commits, self._frontier, self._limits = commits, frontier, limits
         self._feed, self._visits = feed, visits
         self._most = min(charter.settings.concurrency, max_connections)
@@ -86,6 +88,8 @@ class Dispatcher:
     async def _visit(self, turn: Turn, reserved: Purse | None) -> None:
         capture = await self._visits.visit(turn)
         self._limits.spend(reserved, capture)
+        if capture:
+            self.on_capture(capture)
         self._frontier.release(turn, trio.current_time())
         self._wake.set()
         if not self._frontier.turns:

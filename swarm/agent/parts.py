@@ -14,6 +14,7 @@ from swarm.agent.dispatcher import Dispatcher
 from swarm.agent.ending import Ending
 from swarm.agent.feed import Feed
 from swarm.agent.frontier import Frontier
+from swarm.agent.gauges import Gauges
 from swarm.agent.gossip import Gossiper
 from swarm.agent.ledger import Ledger
 from swarm.agent.limits import Limits
@@ -117,6 +118,7 @@ class Parts:
             charter, commits, frontier, self.limits, self.feed, visits, self.fetcher.max_connections
         )
         self.weighing = Weighing(store, charter, ledger, self.tenure, frontier, self.dispatcher)
+        self.gauges = Gauges(store, charter, ledger, frontier, self.crossing)
         self.sweeps = Sweeps(
             *(folder, world.disk, store, commits, charter, placement),
             *(ledger, frontier, seeding, discovery, reader),
@@ -130,6 +132,8 @@ class Parts:
         self.gossiper.on_news = self.ending.on_poll = self.crossing.on_lease = nudge
         self.delivery.on_change = self.replication.on_change = self.sweeps.on_change = nudge
         self.dispatcher.on_lull = nudge
+        self.requests.on_result = self.gauges.requested
+        self.dispatcher.on_capture = self.gauges.captured
         self.tenure.on_ring, self.tenure.on_hold = self.sweeps.look, self.sweeps.rescan
         self.requests.on_start = self.feed.on_room = self.dispatcher.wake
 

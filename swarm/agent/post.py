@@ -28,6 +28,10 @@ log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
 
+# Counts by peer, whose name follows.
+TO_PEER = "peer:"
+BYTES_TO, LINKS_TO = TO_PEER + "bytes:", TO_PEER + "links:"
+
 _TRAFFIC: dict[type, str] = {
     **dict.fromkeys([Batch, Receipt, Safe], "links"),
     **dict.fromkeys([Piece, Mirrored], "replication"),
@@ -57,6 +61,8 @@ class Post:
         data = messages.encode(Envelope(self._charter.crawl, self._charter.me, name, message))
         self.counts["traffic:" + _TRAFFIC.get(type(message), "gossip")] += len(data)
         self.counts["messages"] += 1
+        if name in self._charter.view.members:
+            self.counts[BYTES_TO + name] += len(data)
         self._dialled[address] = True
         self.link.send(address, messages.lane_of(message), data)
 

@@ -5,10 +5,12 @@ import logging
 import trio
 
 from swarm.agent.charter import PAUSED, STOPPED
+from swarm.agent.figures import Figures
 from swarm.agent.parts import Parts
+from swarm.agent.post import TO_PEER
 from swarm.agent.ranks import is_guests
 from swarm.agent.signals import Signal
-from swarm.agent.statistics import Figures
+from swarm.agent.statistics import PEERS_WORK
 from swarm.errors import SwarmError
 from swarm.exchange.messages import Report
 from swarm.ring.codec import pack
@@ -46,15 +48,17 @@ class Pulse:
 
     def figures(self) -> bytes:
         parts = self._parts
-        crossing = tuple(each for each in parts.crossing.costs.values() if each.mode != "exchange")
-        ledger, seconds = parts.ledger, parts.limits.seconds
-        return pack(Figures(+ledger.tally, ledger.work, seconds, self._waiting, crossing))
+        work = {name: n for name, n in parts.ledger.work.items() if not name.startswith(TO_PEER)}
+        tally, seconds = +parts.ledger.tally, parts.limits.seconds
+        return pack(Figures(tally, work, seconds, self._waiting, parts.gauges.activity))
 
     def save(self) -> None:
         parts = self._parts
+        parts.gauges.measure(trio.current_time())
         parts.gossiper.say(parts.gossiper.mine._replace(figures=self.figures()))
         parts.gossiper.save()
         parts.limits.save()
+        parts.gauges.save()
         outcome = parts.ending.ended or "stopped", sorted(parts.gossiper.absent)
         parts.store.local.save(b"outcome", outcome)
 
@@ -93,6 +97,7 @@ class Pulse:
         parts.dispatcher.open = not (ended or paused or self.stopping)
         parts.limits.tick(parts.dispatcher.open and charter.view.started, now)
         parts.dispatcher.wake()
+        parts.gauges.step(now)
         self._waiting = self._waits_for(reports, idle)
         self._report(obstacle, ended, now)
         gossiper.spread(now)
@@ -200,4 +205,4 @@ class Pulse:
             )
         if not parts.tenure.settled:
             return "a hand-over"
-        return "its peers' work" if idle and reports else ""
+        return PEERS_WORK if idle and reports else ""

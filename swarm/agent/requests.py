@@ -6,7 +6,7 @@ from pathlib import Path
 import trio
 
 from swarm.agent.charter import BLOCKED, NAMED, Charter
-from swarm.agent.frontier import Frontier, Turn
+from swarm.agent.frontier import Frontier, Host, Turn
 from swarm.agent.outage import Outage
 from swarm.agent.politeness import Politeness
 from swarm.agent.stages import Stages
@@ -58,6 +58,7 @@ class Requests:
         self.dns = DnsCache(web.resolver or system_resolver)
         self.outage = outage
         self.on_start: Callable[[], None] = lambda: None
+        self.on_result: Callable[[Host, str, Response | Failure], None] = lambda *_: None
         self._charter, self._frontier, self._politeness = charter, frontier, politeness
         self._retrieval, self._stages = retrieval, stages.seconds
         self._resolves = web.transport is None or web.resolver is not None
@@ -96,6 +97,7 @@ class Requests:
                 self._frontier.share(host, now)
                 self.on_start()
             result = await self.fetcher.fetch(url, addresses)
+        self.on_result(host, name, result)
         if isinstance(result, Response):
             self.outage.answered(result)
             self._retrieval.add(result.elapsed)

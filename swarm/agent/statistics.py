@@ -1,27 +1,24 @@
 """The state of the whole crawl, as one agent knows it from its peers' reports."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
-from swarm.agent.charter import Charter
-from swarm.agent.world import Crossed
+from swarm.agent.charter import BLOCKED, DELAYS, PAUSED, Charter
+from swarm.agent.figures import Activity, BusyHost, Figures, Rates, StalledHost
 from swarm.exchange.messages import Report
 from swarm.exchange.modes import Mode
 from swarm.ring.codec import ProtocolError, unpack
 from swarm.ring.partitions import Ring
 
-
-class Figures(NamedTuple):
-    """One agent's part, as it travels in its report."""
-
-    tally: dict[str, int]  # Of the records that it holds, which move with their partitions.
-    work: dict[str, int]  # Of what it has done itself.
-    seconds: float
-    waiting: str
-    crossing: tuple[Crossed, ...]  # The peers that it crosses over to.
+MAX_HOSTS_SHOWN = 10
+# With no request for this long, nothing moves.
+QUIET_SECONDS = 3.0
+# What an agent with nothing to do waits for, which is no news of the crawl.
+PEERS_WORK = "its peers' work"
+_AT_WORK = ("running", "joining", "leaving")
 
 
 @dataclass(frozen=True)
@@ -35,13 +32,29 @@ class AgentStatistics:
     captures: int
     queued: int
     waiting: str
-    crossing: tuple[Crossed, ...]
+    rates: Rates
+
+
+@dataclass(frozen=True)
+class Pair:
+    """What one agent does with the links that it finds for another."""
+
+    agent: str
+    peer: str
+    mode: str  # exchange, crossover or firewall: what the adaptive mode has chosen, if it is on.
+    exchange_seconds: float  # How long a link would take to reach the peer.
+    retrieval_seconds: float  # The agent's median fetch.
+    links: int  # Sent, like the bytes, since the crawl began.
+    bytes: int
+    bytes_a_second: int
 
 
 @dataclass(frozen=True)
 class Statistics:
     ended: str | None  # "complete", "limit" or "stopped".
-    waiting: str  # What the crawl waits for, if it is not the hosts' own gaps.
+    waiting: str  # What the crawl waits for, if anything.
+    paused: bool
+    rates: Rates
     pages: int
     captures: int  # Pages, requisites, redirects, errors and sitemaps.
     bytes: int
@@ -62,13 +75,17 @@ class Statistics:
     seconds: float
     stages: dict[str, float]  # This agent's own, in this run.
     agents: tuple[AgentStatistics, ...]
+    pairs: tuple[Pair, ...]  # Sixteen an agent at most.
+    hosts: int  # Under way.
+    stalled_hosts: int
+    busiest: tuple[BusyHost, ...]
+    stalled: tuple[StalledHost, ...]  # Those with the longest waits.
+    blocked: tuple[str, ...]
+    delays: dict[str, float]  # By host, where one has its own.
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it."""
-        data = asdict(self)
-        for agent in data["agents"]:
-            agent["crossing"] = [crossed._asdict() for crossed in agent["crossing"]]
-        return data
+        return asdict(self)
 
 
 def gather(
@@ -81,7 +98,7 @@ def gather(
     view, ring = charter.view, Ring(charter.view.weights if charter.view.started else {})
     tally: Counter[str] = Counter()
     work: Counter[str] = Counter()
-    figures = dict.fromkeys(view.members, Figures({}, {}, 0.0, "", ()))
+    figures = dict.fromkeys(view.members, Figures())
     for name in figures.keys() & reports.keys():
         with suppress(ProtocolError):
             figures[name] = unpack(Figures, reports[name].figures)
@@ -92,10 +109,19 @@ def gather(
     captures = sum(captured.values())
     overlap = max(1.0, (work["captures"] - work["again"]) / captures) if captures else 1.0
     shared = charter.settings.mode == Mode.CROSSOVER and len(view.members) > 1
-    own = figures.get(charter.me)
+    states = {name: _state(charter, name, name in absent, ended) for name in view.members}
+    # The last word of an agent that is not at work says what it did, and not what it does.
+    doing = {
+        name: each.activity if states[name] in _AT_WORK else _at_rest(each.activity)
+        for name, each in figures.items()
+    }
+    working = {name: figures[name] for name in figures if states[name] in _AT_WORK}
+    stalled = sorted((h for a in doing.values() for h in a.stalled), key=lambda h: -h.retry_seconds)
     return Statistics(
         ended=ended,
-        waiting=own.waiting if own and not ended else "",
+        waiting=_waiting(charter, working, stalled, ended),
+        paused=charter.roster[PAUSED].get("", False),
+        rates=sum((each.rates for each in doing.values()), Rates()),
         pages=tally["pages"],
         captures=captures,
         bytes=tally["bytes"],
@@ -120,17 +146,78 @@ def gather(
             AgentStatistics(
                 name,
                 *member,
-                _state(charter, name, name in absent, ended),
+                states[name],
                 ring.share(name),
                 tuple(view.keepers.get(name, ())),
                 figures[name].work.get("captures", 0),
                 figures[name].tally.get("queued", 0) if name in view.keepers else 0,
-                figures[name].waiting,
-                figures[name].crossing,
+                figures[name].waiting if name in working else "",
+                doing[name].rates,
             )
             for name, member in view.members.items()
         ),
+        pairs=tuple(_pairs(charter, doing)),
+        hosts=sum(each.hosts for each in doing.values()),
+        stalled_hosts=sum(each.stalled_hosts for each in doing.values()),
+        busiest=_busiest(host for each in doing.values() for host in each.busiest),
+        stalled=tuple(stalled[:MAX_HOSTS_SHOWN]),
+        blocked=tuple(sorted(host for host, on in charter.roster[BLOCKED].items() if on)),
+        delays={h: s for h, s in sorted(charter.roster[DELAYS].items()) if s is not None},
     )
+
+
+def _at_rest(last: Activity) -> Activity:
+    return Activity(
+        busiest=tuple(replace(host, rate=0.0) for host in last.busiest),
+        retrieval_seconds=last.retrieval_seconds,
+        routes=tuple(route._replace(bytes_a_second=0) for route in last.routes),
+    )
+
+
+def _waiting(
+    charter: Charter, working: Mapping[str, Figures], stalled: list[StalledHost], ended: str | None
+) -> str:
+    if not working:
+        return ""
+    if ended:
+        return "more seeds, from `swarm add`" if ended == "complete" else ""
+    own = working.get(charter.me, Figures()).waiting
+    if own not in ("", PEERS_WORK):
+        return own
+    if any(each.activity.quiet_seconds < QUIET_SECONDS for each in working.values()):
+        return ""
+    for name, each in working.items():
+        if each.waiting not in ("", PEERS_WORK):
+            return f"{each.waiting}, at agent {name}"
+    if stalled:
+        first = min(stalled, key=lambda host: host.host)
+        return f"stalled hosts, such as {first.host} ({first.reason})"
+    if any(each.activity.hosts for each in working.values()):
+        return "hosts to answer, or their delay to pass"
+    return "links to reach their owners"
+
+
+def _pairs(charter: Charter, doing: Mapping[str, Activity]) -> Iterator[Pair]:
+    mode, expected = charter.settings.mode, charter.view.expected
+    for name in expected:
+        for route in sorted(doing[name].routes):
+            if route.peer in expected:
+                chosen = Mode.CROSSOVER if route.crossing else Mode.EXCHANGE
+                yield Pair(
+                    *(name, route.peer, str(chosen if mode == Mode.ADAPTIVE else mode)),
+                    *(route.exchange_ms / 1000, doing[name].retrieval_seconds),
+                    *(route.links, route.bytes, route.bytes_a_second),
+                )
+
+
+def _busiest(hosts: Iterable[BusyHost]) -> tuple[BusyHost, ...]:
+    """A host that has moved, or has guests, is told of by several agents."""
+    sums: dict[str, BusyHost] = {}
+    for each in hosts:
+        old = sums.get(each.host, BusyHost("", 0, 0.0))
+        sums[each.host] = BusyHost(each.host, old.requests + each.requests, old.rate + each.rate)
+    ranked = sorted(sums.values(), key=lambda each: (-each.rate, -each.requests, each.host))
+    return tuple(ranked[:MAX_HOSTS_SHOWN])
 
 
 def _state(charter: Charter, name: str, absent: bool, ended: str | None) -> str:
@@ -139,7 +226,7 @@ def _state(charter: Charter, name: str, absent: bool, ended: str | None) -> str:
         return "forgotten" if name in view.forgotten else "left"
     if absent:
         return "absent" if name in view.keepers else "taken over"
-    if ended and not charter.settings.stay:
+    if ended == "stopped" or (ended and not charter.settings.stay):
         return "stopped"
     return "leaving" if name in view.leaving else "running" if name in view.keepers else "joining"
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from swarm.agent.settings import OPTIONS, Reach, Settings, flag
-from swarm.agent.statistics import Statistics
+from swarm.agent.statistics import PEERS_WORK, Statistics
 from swarm.cli import output
 from swarm.cli.output import count
 
@@ -34,8 +34,6 @@ _REMEDIES = {
     "tls": "--ca-file trusts a private authority",
     "HTTP 401": "--auth or --cookies logs in",
 }
-# An agent that has nothing to do says this, and it is no news of the crawl.
-_IDLE = "its peers' work"
 
 
 def report(now: Statistics, folder: str, settings: Settings | None = None) -> list[str]:
@@ -77,7 +75,7 @@ def conditions(now: Statistics) -> list[str]:
     waits = [now.waiting] + [
         a.waiting for a in now.agents if a.state == "running" and not now.ended
     ]
-    lines = [f"Waiting for {wait}." for wait in dict.fromkeys(waits) if wait and wait != _IDLE]
+    lines = [f"Waiting for {wait}." for wait in dict.fromkeys(waits) if wait and wait != PEERS_WORK]
     if now.one_disk:
         lines.append("The crawl's state is on one disk only: there is no peer to hold a replica.")
     return lines
