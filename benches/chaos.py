@@ -1,25 +1,36 @@
-"""Runs seeded simulations of mixed faults, and names each seed that breaks an invariant.
+"""Runs seeded simulations of mixed faults on every core, and names each seed that fails.
 
-python benches/chaos.py [FIRST] [COUNT]
+python benches/chaos.py [COUNT] [FIRST]
 """
 
+import logging
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 from swarm.lab.chaos import chaotic_simulation
 
 
-def main(first=0, count=2000):
-    broken, started = [], time.process_time()
-    for seed in range(first, first + count):
-        try:
-            chaotic_simulation(seed).run(seconds=600)
-        except Exception as error:  # noqa: BLE001 One seed's fault must not hide the others'.
-            broken.append(seed)
-            print(f"seed {seed}: {type(error).__name__}: {error}", flush=True)
-    seconds = time.process_time() - started
-    print(f"{count - len(broken)} of {count} seeds keep every invariant ({seconds:.0f} CPU s)")
-    return bool(broken)
+def trial(seed):
+    """Gives what went wrong, if anything, and the CPU time."""
+    logging.disable(logging.WARNING)
+    started, fault = time.process_time(), ""
+    try:
+        chaotic_simulation(seed).run(seconds=600)
+    except Exception as error:  # noqa: BLE001 One seed's fault must not hide the others'.
+        fault = f"seed {seed}: {type(error).__name__}: {error}"
+        print(fault, file=sys.stderr, flush=True)
+    return fault, time.process_time() - started
+
+
+def main(count=2000, first=0):
+    with ProcessPoolExecutor() as pool:
+        faults, seconds = zip(*pool.map(trial, range(first, first + count)), strict=True)
+    print(
+        f"seeds {first} to {first + count - 1}: {faults.count('')} of {count} keep every "
+        f"invariant ({sum(seconds):.0f} CPU s)"
+    )
+    return any(faults)
 
 
 if __name__ == "__main__":

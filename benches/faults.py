@@ -1,280 +1,255 @@
 """Real agents through real faults. Each scenario fails unless every page ends up archived.
 
-    python benches/faults.py lost-disk | kills [COUNT] | network | full-disk | absence
+    python benches/faults.py lost-disk | crash-points | kills [COUNT] | network | full-disk
+    python benches/faults.py absence [LINKS]
 
-`network` needs root, iproute2 and nftables, and `full-disk` needs root to mount a tmpfs.
+Linux only. `network` needs root, iproute2 and nftables; `full-disk` needs root to mount a tmpfs.
 """
 
-import json
-import os
 import random
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
 import namespaces
+from processes import LOOPBACK, SWARM, Agent, check, finish, swarm_of, until
 
-from swarm.archive.layout import find_archives
-from swarm.archive.reader import records
-from swarm.archive.verify import verify
+from swarm.archive.disk import CRASH_POINTS
 from swarm.lab.web import SyntheticWeb
 
-SWARM = [sys.executable, "-m", "swarm"]
-ENVIRONMENT = {**os.environ, "SWARM_SECRET": "a secret for the fault scenarios"}
-LOOPBACK = ["--scope", "all", "--allow-private", "127.0.0.0/8", "--no-sitemaps"]
-PATIENCE_SECONDS = 900
+EVEN = "powerlaw,skew=0,latency=0,size=500"
+# The command line, with small WARC files, and a SIGKILL the nth time that it reaches a point.
+DOOMED = """
+import functools, itertools, os, sys
+from swarm.api import member
+from swarm.cli import main
+point, nth, *words = sys.argv[1:]
+times = itertools.count(1)
+member.Disk.reach = lambda disk, at: at == point and next(times) == int(nth) and os.kill(
+    os.getpid(), 9
+)
+member.World = functools.partial(member.World, rotate_bytes=20_000)
+sys.exit(main(words))
+"""
 
 
-class Agent:
-    """One `swarm crawl`, which can be killed and started again."""
-
-    def __init__(self, stack, folder, *words, prefix=()):
-        self.folder, self.log = (
-            folder,
-            Path(stack.enter_context(tempfile.TemporaryDirectory()), "log"),
-        )
-        self.command = [*prefix, *SWARM, "crawl", "--json", "--out", folder, *map(str, words)]
-        self.start()
-        stack.callback(self.kill)
-
-    def start(self):
-        with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                self.command, env=ENVIRONMENT, stdout=subprocess.PIPE, stderr=log
-            )
-
-    def kill(self):
-        self.process.kill()
-        self.process.communicate()
-
-    def finish(self):
-        out, _ = self.process.communicate(timeout=PATIENCE_SECONDS)
-        assert self.process.returncode == 0, self.log.read_text()[-2000:]
-        return json.loads(out)
-
-    def ask(self, *words):
-        command = [*SWARM, *words, "--out", self.folder, "--json"]
-        return json.loads(subprocess.check_output(command, env=ENVIRONMENT))
-
-    def anonymous_megabytes(self):
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.split("RssAnon:")[1].split()[0]) / 1000
+def by_host(served):
+    """When each request began."""
+    times = defaultdict(list)
+    for visit in served.log:
+        times[visit.url.split("/")[2]].append(visit.start)
+    return times
 
 
-def swarm_of(stack, root, count, *words):
-    addresses = []
-    for _ in range(count):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            addresses.append(f"127.0.0.1:{probe.getsockname()[1]}")
-    first = Agent(stack, root / "0", *words, "--listen", addresses[0], "--expect", count)
-    joining = ["--join", addresses[0], "--expect", count]
-    return [first] + [
-        Agent(stack, root / str(index), "--listen", addresses[index], *joining)
-        for index in range(1, count)
-    ]
-
-
-def until(condition):
-    give_up_at = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < give_up_at
-        time.sleep(0.05)
-
-
-def check(agents, reachable):
-    """Every page is archived, once an agent at most. Gives how many are in two archives."""
-    total = Counter()
-    for agent in agents:
-        report = verify([agent.folder])
-        assert report.clean and not report.open_files, report
-        pages = Counter(
-            record.url
-            for path in find_archives([agent.folder])
-            for record in records(path)
-            if record.is_capture and record.url in reachable
-        )
-        assert set(pages.values()) <= {1}, pages.most_common(3)
-        total += pages
-    assert total.keys() == reachable, f"{len(reachable - total.keys())} pages are lost"
-    return total.total() - len(total)
+def least_gap(served):
+    return min(b - a for times in by_host(served).values() for a, b in pairwise(sorted(times)))
 
 
 def lost_disk(root):
     for victim in range(3):
-        web = SyntheticWeb.parse("powerlaw,pages=3000,hosts=60,skew=0,latency=0,size=500")
+        web = SyntheticWeb.parse(f"{EVEN},pages=3000,hosts=60")
         with web.serve() as served, ExitStack() as stack:
-            agents = swarm_of(
-                stack, root / f"run{victim}", 3, *served.seeds, *LOOPBACK, "--delay", 0.3
-            )
-            until(lambda: len(served.log) > 900)
+            options = (*served.seeds, *LOOPBACK, "--delay", 0.3)
+            agents = swarm_of(stack, root / str(victim), 3, *options)
             dead = agents.pop(victim)
-            name = next(dead.folder.rglob("*.open")).name.split("-")[1]
+            dead.until(lambda: len(served.log) > 900)
+            name, killed_at = dead.name, time.monotonic()
             dead.kill()
-            killed_at = time.monotonic()
+            hosts = {url.split("/")[2] for url in dead.archived()}
             shutil.rmtree(dead.folder)
-            before = agents[0].finish()
-            agents[1].finish()
-            by_host, first_seen, repeated = {}, {}, [0.0]
+            stranded = finish(agents)["captures_on_absent_agents"]
+            kept = {url for agent in agents for url in agent.archived()}
+            assert stranded == len(served.reachable - kept) > 0
+
+            # A request that was on its way at the kill is not yet the takeover.
+            times = by_host(served)
+            takeover = max(min(t for t in times[h] if t > killed_at + 1) for h in hosts) - killed_at
+            first, ages = {}, []
             for visit in served.log:
-                by_host.setdefault(visit.url.split("/")[2], []).append(visit.start)
-                if visit.url in first_seen and not visit.url.endswith("/robots.txt"):
-                    repeated.append(killed_at - first_seen[visit.url])
-                first_seen.setdefault(visit.url, visit.start)
-            takeover = max(
-                later - killed_at
-                for times in by_host.values()
-                for earlier, later in pairwise(times)
-                if killed_at - 0.5 < earlier <= killed_at < later
-            )
-            agents[0].ask("forget", name)
+                if visit.url in first and visit.url in served.reachable:
+                    ages.append(killed_at - first[visit.url])
+                first.setdefault(visit.url, visit.start)
+
+            forget = [*SWARM, "forget", name, "--out", agents[0].folder]
+            subprocess.run(forget, check=True, stdout=subprocess.DEVNULL)
             for agent in agents:
                 agent.start()
-            after = next(agent.finish() for agent in agents)
+            pages = finish(agents)["pages"]
             check(agents, served.reachable)
-            print(
-                f"agent {victim}: taken over in {takeover:.1f} s; {len(repeated) - 1} pages, from its "
-                f"last {max(repeated):.2f} s, fetched again; {before['captures_on_absent_agents']} "
-                f"captures on it; after forget, all {after['pages']} pages with the survivors"
-            )
+        print(
+            f"agent {victim}: all its hosts taken over in {takeover:.1f} s; {len(ages)} pages of "
+            f"its last {max(ages, default=0):.2f} s fetched again; {stranded} captures on it; "
+            f"after forget, the survivors hold all {pages}; least gap {least_gap(served):.3f} s"
+        )
+        assert takeover < 15 and max(ages, default=0) < 2 and least_gap(served) >= 0.3
+
+
+def crash_points(root):
+    """The first of two agents is killed at the point and resumed."""
+    for point in CRASH_POINTS:
+        web = SyntheticWeb.parse(f"{EVEN},pages=400,hosts=20")
+        with web.serve() as served, ExitStack() as stack:
+            options = (*served.seeds, *LOOPBACK, "--delay", 0.1, "--replicas", 0)
+            agents = swarm_of(stack, root / point, 2, *options)
+            agents[0].kill()
+            nth = "1" if point == "hand-over" else "3"
+            agents[0].start((sys.executable, "-c", DOOMED, point, nth))
+            assert agents[0].process.wait() == -signal.SIGKILL, agents[0].said
+            struck_at = len(served.log)
+            agents[0].start()
+            finish(agents)
+            assert not check(agents, served.reachable)
+        print(f"{point}: killed after {struck_at} requests; every page archived once")
 
 
 def kills(root, count="200"):
-    """Half with no replicas. One kill in four takes all the agents."""
+    """Half with no replicas. One kill in ten takes all three agents, and some strike a start."""
     chance = random.Random(0)
     for replicas in (0, 1):
-        done = repeats = crawls = 0
+        done, repeats, reported, gaps = 0, 0, 0, []
         while done < int(count) // 2:
-            crawls += 1
-            spec = f"powerlaw,pages=8000,hosts=40,skew=0,latency=0,size=500,seed={crawls}"
-            with SyntheticWeb.parse(spec).serve() as served, ExitStack() as stack:
-                options = [*served.seeds, *LOOPBACK, "--delay", 0.2, "--replicas", replicas]
-                agents = swarm_of(stack, root / f"{replicas}-{crawls}", 3, *options)
-                while done < int(count) // 2 and len(served.log) < 7000:
-                    time.sleep(chance.expovariate(1 / 1.5))
-                    for agent in agents if chance.random() < 0.25 else [chance.choice(agents)]:
+            web = SyntheticWeb.parse(f"{EVEN},pages=4000,hosts=30,seed={len(gaps)}")
+            with web.serve() as served, ExitStack() as stack:
+                options = (*served.seeds, *LOOPBACK, "--delay", 0.3, "--replicas", replicas)
+                agents = swarm_of(stack, root / f"{replicas}-{len(gaps)}", 3, *options)
+                while done < int(count) // 2 and len(served.log) < 3400:
+                    victim = chance.choice(agents)
+                    if chance.random() < 0.8:
+                        victim.until(lambda victim=victim: "Ctrl-C saves" in victim.said)
+                    time.sleep(chance.uniform(0, 1.5))
+                    for agent in agents if chance.random() < 0.1 else [victim]:
+                        assert agent.process.poll() is None, agent.said
                         agent.kill()
                         agent.start()
                     done += 1
-                assert {agent.finish()["ended"] for agent in agents} == {"complete"}
+                summary = finish(agents)
                 repeats += check(agents, served.reachable)
-        assert replicas or not repeats
+                reported += summary["repeats"]
+            gaps.append(least_gap(served))
         print(
-            f"{replicas} replicas: {done} kills in {crawls} crawls; {repeats} pages in two archives"
+            f"{replicas} replicas: {done} kills in {len(gaps)} crawls; {repeats} repeats in the "
+            f"archives, {reported} reported; least gap {min(gaps):.3f} s"
         )
+        assert repeats == reported and (replicas or not repeats) and min(gaps) >= 0.3
 
 
 def network(root):
     spec = "powerlaw,pages=6000,hosts=60,skew=0,size=500"
     with namespaces.hosts(4) as hosts, ExitStack() as stack:
-        first = ["--synthetic", spec, "--delay", 0.7]
-        agents = [
-            Agent(
-                *(stack, root / str(index), "--listen", f"{host.address}:7400", "--expect", 4),
-                *(["--join", f"{hosts[0].address}:7400"] if index else first),
-                prefix=host.command(),
-            )
-            for index, host in enumerate(hosts)
-        ]
-        until(lambda: all(any(agent.folder.rglob("*.open")) for agent in agents))
-        time.sleep(5)
+        agents = []
+        for index, host in enumerate(hosts):
+            words = ["--listen", f"{host.address}:7400", "--expect", 4]
+            words += ["--join", f"{hosts[0].address}:7400"] if index else ["--synthetic", spec]
+            program = host.command(*SWARM)
+            agents.append(Agent(stack, root / str(index), *words, "--delay", 0.7, program=program))
+
+        def crawl_for(seconds, working):
+            """Fails unless each of `working` is still archiving in the second half of the time."""
+            sizes = []
+            for _ in range(2):
+                time.sleep(seconds / 2)
+                sizes.append([next(a.folder.rglob("*.gz.open")).stat().st_size for a in working])
+            assert all(a < b for a, b in zip(*sizes, strict=True)), sizes
+
+        until(lambda: all(any(agent.folder.rglob("*.gz.open")) for agent in agents))
         for index, host in enumerate(hosts):
             far = hosts[2:] if index < 2 else hosts[:2]
             host.drop(f"ip saddr {{ {', '.join(other.address for other in far)} }}")
-        time.sleep(25)
+        crawl_for(25, agents)
+        assert all("is absent" in agent.said for agent in agents)
         for host in hosts:
             host.mend()
             host.drop("iifname eth0 numgen random mod 100 < 10")
-        time.sleep(20)
+        crawl_for(20, agents)
         for host in hosts:
             host.mend()
-        assert all(agent.process.poll() is None for agent in agents)
         agents[0].process.send_signal(signal.SIGSTOP)
-        time.sleep(30)
+        crawl_for(30, agents[1:])
         agents[0].process.send_signal(signal.SIGCONT)
-        summary = next(agent.finish() for agent in agents)
+        summary = finish(agents)
         repeats = check(agents, SyntheticWeb.parse(spec).reachable)
-        takeovers = sum(agent.log.read_text().count("Taking over") for agent in agents)
-        print(
-            f"a 25 s split, 20 s of 10% loss and a 30 s SIGSTOP: coverage 1, {takeovers} takeovers, "
-            f"{repeats} pages in two archives, overlap {summary['overlap']:.3f}"
-        )
+        takeovers = sum(agent.said.count("Taking over") for agent in agents)
+    print(
+        f"a 25 s split, 20 s of 10% loss and a 30 s SIGSTOP: coverage 1, {takeovers} takeovers, "
+        f"{repeats} repeats, {summary['repeats']} reported, overlap {summary['overlap']:.3f}"
+    )
 
 
 def full_disk(root):
-    spec = "powerlaw,pages=6000,hosts=60,latency=0,size=25000"
-    with ExitStack() as stack:
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "swarm", root], check=True)
-        stack.callback(subprocess.run, ["umount", root], check=True)
-        agent = Agent(stack, root / "crawl", "--synthetic", spec)
-        until(lambda: "nearly full" in agent.log.read_text())
-        time.sleep(2)
-        free, memory = shutil.disk_usage(root).free, [agent.anonymous_megabytes()]
-        # Another program takes the rest, so that writes do fail.
-        with (root / "filler").open("wb", buffering=0) as filler:
-            filler.write(bytes(free))
-        time.sleep(15)
-        memory.append(agent.anonymous_megabytes())
-        subprocess.run(["mount", "-o", "remount,size=400m", root], check=True)
-        pages = agent.finish()["pages"]
-        check([agent], SyntheticWeb.parse(spec).reachable)
+    """With small pages, and with ones that are each larger than the disk."""
+    for pages, size, words in [(3000, 25_000, "nearly full"), (5, 40_000_000, "no room")]:
+        spec = f"powerlaw,pages={pages},latency=0,size={size},spread=0,robots=0"
+        with ExitStack() as stack:
+            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "swarm", root], check=True)
+            stack.callback(subprocess.run, ["umount", root], check=True)
+            agent = Agent(stack, root / "crawl", "--synthetic", spec)
+            agent.until(lambda agent=agent, words=words: words in agent.said)
+            time.sleep(3)
+            free, before = shutil.disk_usage(root).free, agent.megabytes()
+            # Another program takes the rest, so that writes do fail.
+            with (root / "filler").open("wb", buffering=0) as filler:
+                filler.write(bytes(free))
+            time.sleep(20)
+            after = agent.megabytes()
+            subprocess.run(["mount", "-o", "remount,size=400m", root], check=True)
+            summary = finish([agent])
+            check([agent], SyntheticWeb.parse(spec).reachable)
         print(
-            f"stopped with {free / 1e6:.1f} MB free; memory {memory[0]:.0f} MB then, {memory[1]:.0f} MB "
-            f"after 15 s with none; with room, all {pages} pages once"
+            f"{size:,} bytes a page: waited with {free / 1e6:.1f} MB free; memory {before:.0f} "
+            f"MB then, {after:.0f} MB after 20 s with none; with room, all {summary['pages']} once"
         )
+        assert free and after < before + 5
 
 
-def absence(root):
-    """With no replica, the absent agent's links can only wait in the other's outbox."""
-    spec = "uniform,pages=1e9,hosts=4000,skew=0,links=100,foreign=1,latency=0,size=500,starts=40"
+def absence(root, links="1000000"):
+    """With no replica, the links for an absent agent can only wait in its peer's outbox."""
+    spec = "uniform,pages=1e9,hosts=4000,skew=0,links=100,foreign=1,latency=0,robots=0,starts=400"
     with ExitStack() as stack:
-        options = ["--synthetic", spec, "--replicas", 0, "--max-pages", 10**6, "--no-balance"]
-        here, away = swarm_of(stack, root, 2, *options)
-        until(lambda: any(away.folder.rglob("*.open")))
+        options = ("--synthetic", spec, "--replicas", 0, "--no-balance")
+        here, away = agents = swarm_of(stack, root, 2, *options, joiners=("--weight", 15))
+        name = away.name
         away.kill()
 
-        def queued(agent):
-            status = agent.ask("status")
-            return {each["name"]: each["queued"] for each in status["agents"]}, status
+        def waiting():
+            time.sleep(1)
+            shares = {agent.name == name: agent for agent in here.swarm.status().agents}
+            return shares[False].queued * shares[True].share
 
-        me = next(here.folder.rglob("*.open")).name.split("-")[1]
-        # Half of what it finds is the other's.
-        for links in range(250_000, 1_250_001, 250_000):
-            until(lambda links=links: time.sleep(2) or queued(here)[0][me] > 2 * links)
-            print(f"{links:9,} links waiting: {here.anonymous_megabytes():.0f} MB", flush=True)
+        memory = []
+        for quarter in range(1, 5):
+            # A little more, since `waiting` is an estimate.
+            here.until(lambda quarter=quarter: waiting() > 1.03 * int(links) * quarter / 4)
+            memory.append(here.megabytes())
         here.process.send_signal(signal.SIGINT)
-        here.process.communicate()
-        before = urls_of(here) | urls_of(away)
-        for agent in (here, away):
-            agent.command += ["--max-pages", "0"]
+        here.finish(130)
+        for agent in agents:
+            agent.words += ["--max-pages", "0"]
             agent.start()
-        summary = next(agent.finish() for agent in (here, away))
-        mine, theirs = urls_of(here), urls_of(away)
-        assert mine | theirs == before and not mine & theirs
-        print(
-            f"all {len(before):,} URLs kept; {len(theirs):,} with the agent that was away",
-            summary["ended"],
-        )
-
-
-def urls_of(agent):
-    command = [*SWARM, "status", "--urls", "--json", "--out", agent.folder]
-    with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE) as process:
-        return {hash(json.loads(line)["url"]) for line in process.stdout}
+        assert {agent.finish()["ended"] for agent in agents} == {"limit"}
+        web = SyntheticWeb.parse(spec)
+        found = {link for a in agents for page in a.archived() for link in web.links(page)}
+        mine, theirs = ({each.url for each in agent.swarm.urls()} for agent in agents)
+    assert mine | theirs == found | set(web.seeds) and not mine & theirs
+    print(
+        f"memory at each quarter: {', '.join(f'{each:.0f}' for each in memory)} MB; all "
+        f"{len(mine | theirs):,} URLs kept, {len(theirs):,} with the agent that was away"
+    )
+    assert len(theirs) >= int(links) and memory[-1] < 1.15 * memory[1]
 
 
 if __name__ == "__main__":
-    scenarios = {
-        f.__name__.replace("_", "-"): f for f in (lost_disk, kills, network, full_disk, absence)
-    }
-    if sys.argv[1:2] == [] or sys.argv[1] not in scenarios:
+    scenarios = (lost_disk, crash_points, kills, network, full_disk, absence)
+    named = {scenario.__name__.replace("_", "-"): scenario for scenario in scenarios}
+    if sys.argv[1:2] == [] or sys.argv[1] not in named:
         sys.exit(__doc__)
+    sys.stdout.reconfigure(line_buffering=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that all is torn down.
     with tempfile.TemporaryDirectory() as scratch:
-        scenarios[sys.argv[1]](Path(scratch), *sys.argv[2:])
+        named[sys.argv[1]](Path(scratch), *sys.argv[2:])
