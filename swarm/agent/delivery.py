@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import count
+from typing import NamedTuple
 
 import trio
 
@@ -45,6 +46,14 @@ PAUSE_SECONDS_A_PEER = 0.02
 MAX_FAMILIAR_HOSTS = 100_000
 
 
+class _Run(NamedTuple):
+    """When any of this changes, what we have sent may never have reached the peer."""
+
+    absent: bool
+    incarnation: int
+    address: str
+
+
 class Delivery:
     def __init__(
         self,
@@ -67,7 +76,7 @@ class Delivery:
         self._seeding, self._replication = seeding, replication
         self._numbers = count(gossiper.presence.beats[charter.me].incarnation << 32)
         self._busy: dict[str, None] = {}  # The peers whose outbox is not empty.
-        self._away: set[str] = set()
+        self._runs: dict[str, _Run] = {}  # Of the busy peers, as we last sent to them.
         self._familiar: set[bytes] = set()
         self._wake = Signal()
         ledger.familiar = self._familiar.__contains__
@@ -103,19 +112,19 @@ class Delivery:
             self._wake.set()
 
     def check_absent(self) -> None:
-        if self._away - self._gossiper.absent:
+        if any(self._run_of(peer) != run for peer, run in self._runs.items()):
             self._wake.set()
 
     async def run(self) -> None:
         while True:
             now, wake_at = trio.current_time(), math.inf
             pause = PAUSE_SECONDS_A_PEER * len(self._gossiper.present)
-            back, self._away = self._away, set(self._gossiper.absent)
+            before, self._runs = self._runs, {peer: self._run_of(peer) for peer in self._busy}
             for peer in list(self._busy):
-                outbox = self.outboxes[peer]
-                if peer in self._away:
+                outbox, run = self.outboxes[peer], self._runs[peer]
+                if run.absent:
                     continue
-                if peer in back:
+                if before.get(peer, run) != run:
                     outbox.hurry(now)
                 for parcel in outbox.resends(now):
                     self._send(peer, parcel)
@@ -128,6 +137,11 @@ class Delivery:
                     del self._busy[peer]
                     self.on_change()
             await self._wake.wait(wake_at)
+
+    def _run_of(self, peer: str) -> _Run:
+        beat = self._gossiper.presence.beats.get(peer)
+        address = self._charter.view.members[peer].address
+        return _Run(peer in self._gossiper.absent, beat.incarnation if beat else 0, address)
 
     def _outbox(self, partition: int) -> Outbox | None:
         owner = self._placement.ring.owners[partition]

@@ -95,7 +95,8 @@ class Gossiper:
             opening = self._message(OPENING, (), [self._me])
             for name in targets:
                 post.send(name, opening)
-            if self._contacts and (self.presence.suspected or not self.present):
+            unheard = any(name not in self.presence.beats for name in self.present)
+            if self._contacts and (unheard or self.presence.suspected or not self.present):
                 # Those that we miss may have come back at addresses that we do not know.
                 post.send_at(self._random.choice(self._contacts), opening)
         if self._urgent or charter.news:
