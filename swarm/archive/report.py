@@ -4,6 +4,7 @@ Whatever is given stays text, whoever wrote it. The page has no script and fetch
 """
 
 import io
+import math
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from swarm.archive.extras import needs
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # A longer label would leave no room for its bar.
 MAX_LABEL_CHARS = 48
@@ -21,6 +23,7 @@ MAX_LABEL_CHARS = 48
 _PLOT_STYLE = {
     "svg.fonttype": "none",  # Labels can then be searched and read aloud.
     "text.parse_math": False,  # Or a "$" in a label would start a formula.
+    "legend.frameon": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
@@ -45,6 +48,7 @@ class Page:
     def __init__(self, title: str) -> None:
         self._title = escape(title)
         self._parts: list[str] = []
+        self.plots: list[tuple[str, str]] = []  # Each one's title and SVG.
 
     def heading(self, text: str) -> None:
         self._parts.append(f"<h2>{escape(text)}</h2>")
@@ -52,11 +56,15 @@ class Page:
     def paragraph(self, text: str) -> None:
         self._parts.append(f"<p>{escape(text)}</p>")
 
-    def table(self, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        """Columns of numbers are set to the right. None is an empty cell."""
+    def table(
+        self, columns: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[int] = ()
+    ) -> None:
+        """Columns of numbers are set to the right, as are those in `right`. None is empty."""
         body = list(rows)
         styles = [
-            ' class="number"' if any(isinstance(row[n], int | float) for row in body) else ""
+            ' class="number"'
+            if n in right or any(isinstance(row[n], int | float) for row in body)
+            else ""
             for n in range(len(columns))
         ]
 
@@ -70,23 +78,26 @@ class Page:
     @contextmanager
     def plot(self, title: str, width: float = 9, height: float = 3.5) -> Iterator["Axes"]:
         """Gives matplotlib axes to draw on, and adds them as inline SVG. Sizes are inches."""
-        with needs("report"):
-            from matplotlib import rc_context
-            from matplotlib.figure import Figure
-
-        # The salt keeps the ids of one plot apart from another's, and the same from run to run.
-        style = {**_PLOT_STYLE, "svg.hashsalt": str(len(self._parts))}
-        with rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts count.
-            figure = Figure((width, height), layout="constrained")
+        with self._figure(title, width, height) as figure:
             axes = figure.add_subplot()
             axes.set_title(title, loc="left")
             yield axes
-            drawn = io.StringIO()
-            blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-            figure.savefig(drawn, format="svg", metadata=blank)
-        svg = "<svg" + drawn.getvalue().partition("<svg")[2]
-        self._parts.append(f'<figure aria-label="{escape(title)}">{svg}</figure>')
+
+    @contextmanager
+    def panels(self, title: str, count: int, height: float = 2.6) -> Iterator[list["Axes"]]:
+        """As `plot`, for small plots in rows of that height, over one legend of their labels."""
+        columns = 2 if count == 4 else min(count, 3)
+        rows = math.ceil(count / columns)
+        with self._figure(title, 10, 0.6 + rows * height) as figure:
+            figure.suptitle(title, x=0.005, ha="left")
+            panels = [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
+            yield panels
+            legend = {
+                label: handle
+                for axes in panels
+                for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+            }
+            figure.legend(legend.values(), legend, loc="outside lower center", ncols=4)
 
     def bars(self, title: str, bars: Sequence[tuple[str, float]], unit: str) -> None:
         """A horizontal bar for each label, from the top down."""
@@ -107,6 +118,25 @@ class Page:
             + "\n".join(self._parts)
             + "\n</html>\n"
         )
+
+    @contextmanager
+    def _figure(self, title: str, width: float, height: float) -> Iterator["Figure"]:
+        with needs("report"):
+            from matplotlib import rc_context
+            from matplotlib.figure import Figure
+
+        # The salt keeps the ids of one plot apart from another's, and the same from run to run.
+        style = {**_PLOT_STYLE, "svg.hashsalt": str(len(self._parts))}
+        with rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser's fonts count.
+            figure = Figure((width, height), layout="constrained")
+            yield figure
+            drawn = io.StringIO()
+            blank = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+            figure.savefig(drawn, format="svg", metadata=blank)
+        svg = "<svg" + drawn.getvalue().partition("<svg")[2]
+        self.plots.append((title, svg))
+        self._parts.append(f'<figure aria-label="{escape(title)}">{svg}</figure>')
 
 
 def _cell(value: object) -> str:

@@ -1,0 +1,29 @@
+"""Experiments: real agents in virtual time, on a made-up web. See docs/lab.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from swarm.lab.checker import BrokenInvariant
+    from swarm.lab.result import Result
+    from swarm.lab.simulation import Simulation
+    from swarm.lab.spec import WebSpec
+    from swarm.lab.web import SyntheticWeb
+
+__all__ = ["BrokenInvariant", "Result", "Simulation", "SyntheticWeb", "WebSpec"]
+
+# Loaded on first use, so that reading a spec does not load the whole agent.
+_HOMES = {
+    "BrokenInvariant": "checker",
+    "Result": "result",
+    "Simulation": "simulation",
+    "SyntheticWeb": "web",
+    "WebSpec": "spec",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _HOMES:
+            raise AttributeError(f"module 'swarm.lab' has no attribute {name!r}")
+        return getattr(import_module(f"swarm.lab.{_HOMES[name]}"), name)

@@ -6,7 +6,7 @@ that joins, or gains weight, takes partitions from all the others, and no other 
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
@@ -69,10 +69,9 @@ def _assign(
         return (only,) * PARTITIONS, {only: frozenset(range(PARTITIONS))}
     agent_at = {point: agent for agent, weight in weights for point in _points(agent, weight)}
     points = sorted(agent_at)
-    owners = tuple(
-        agent_at[points[bisect_left(points, partition << _SHIFT) % len(points)]]
-        for partition in range(PARTITIONS)
-    )
+    places = map(partial(bisect_left, points), range(0, PARTITIONS << _SHIFT, 1 << _SHIFT))
+    holders = [*map(agent_at.__getitem__, points), agent_at[points[0]]]  # The ring closes.
+    owners = tuple(map(holders.__getitem__, places))
     owned: dict[str, list[int]] = {}
     for partition, owner in enumerate(owners):
         owned.setdefault(owner, []).append(partition)

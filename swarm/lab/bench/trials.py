@@ -1,80 +1,98 @@
-"""One crawl of a sweep, and the row of measures that it gives."""
+"""One crawl of a sweep, and what is kept of it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from swarm.agent.settings import Settings
 from swarm.agent.world import RECENT_LINKS
-from swarm.errors import UsageError
-from swarm.lab.bench.weather import HEALTHY, Weather
+from swarm.errors import SwarmError, UsageError
+from swarm.lab.bench.axes import HEALTHY, spelt
+from swarm.lab.bench.measures import MEASURES, raw_counts
+from swarm.lab.bench.processes import run_processes
+from swarm.lab.bench.weather import Weather, start_pages
+from swarm.lab.checker import BrokenInvariant
 from swarm.lab.result import Result
 from swarm.lab.simulation import DEFAULTS, Simulation
+from swarm.lab.spec import WebSpec
 from swarm.lab.web import SyntheticWeb
 
 # Simulated agents share one process, and each keeps files open and state for every peer.
 MAX_AGENTS = 256
+_CURVE_POINTS = 100
+# Rings tried for one on which the starved agent has no start page to keep it busy.
+_STARVED_DRAWS = 40
 
 Row = dict[str, Any]
+
+
+class Outcome(NamedTuple):
+    row: Row  # The trial's place on each axis, its measures and its raw counts.
+    curve: list[tuple[float, float]]  # Seconds, and the coverage by then.
+    crossings: dict[tuple[int, int], list[tuple[float, float]]]
 
 
 @dataclass(frozen=True)
 class Trial:
     """A mistake in it is refused as it is made, before any trial of the sweep has run."""
 
-    mode: str
+    web: WebSpec
+    options: Mapping[str, Any]  # Of the crawl, such as `mode`.
     agents: int
-    key: str = "domain"
     network: str = HEALTHY
-    seed: int = 0  # Draws the ring, the network's luck and the order of tasks; not the web.
     cache: bool = True  # Of links that have been sent.
-    options: Mapping[str, Any] = field(default_factory=dict)  # Of the crawl, such as `delay`.
+    seed: int = 0  # Draws the ring and all the luck, and is added to the web's own seed.
+    real: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.agents <= MAX_AGENTS:
             raise UsageError(f"--agents must be from 1 to {MAX_AGENTS}, not {self.agents}")
-        Settings.of(self.settings)
-        if Weather.parse(self.network).starved and self.key == "ip":
+        settings, weather = Settings.of(self._settings), Weather.parse(self.network)
+        if weather.starved and settings.key == "ip":
             raise UsageError("under the ip key owners are not known beforehand: drop `starved`")
+        if weather.changes and self.real:
+            raise UsageError("only the simulator can change the network: drop --real or --network")
 
     @property
-    def settings(self) -> dict[str, Any]:
-        chosen = {"mode": self.mode, "key": self.key, "expect": self.agents}
-        return {**DEFAULTS, **self.options, **chosen}
+    def place(self) -> Row:
+        own = {"agents": self.agents, "network": self.network, "cache": self.cache}
+        return {**self.options, **own, "seed": self.seed}
+
+    def run(self, folder: Path) -> Outcome:
+        web = SyntheticWeb(replace(self.web, seed=self.web.seed + self.seed))
+        if not web.reachable:
+            raise UsageError("no page of this web can be reached: give it other start pages")
+        try:
+            result = self._crawl(web, folder)
+        except BrokenInvariant as error:
+            place = ", ".join(f"{name} {spelt(value)}" for name, value in self.place.items())
+            raise SwarmError(f"with {place}: {error}") from None
+        measured = {measure.name: measure.of(result, web) for measure in MEASURES}
+        row = self.place | measured | raw_counts(result) | {"web": str(web.spec), "real": self.real}
+        return Outcome(row, _curve(result), result.crossings)
 
     @property
-    def recent_links(self) -> int:
-        return RECENT_LINKS if self.cache else 0
+    def _settings(self) -> dict[str, Any]:
+        return {**DEFAULTS, **self.options, "expect": self.agents}
 
-    def simulation(self, web: SyntheticWeb) -> Simulation:
-        world = {"recent_links": self.recent_links}
-        simulation = Simulation(web, self.agents, seed=self.seed, world=world, **self.settings)
-        Weather.parse(self.network).script(simulation)
-        return simulation
+    def _crawl(self, web: SyntheticWeb, folder: Path) -> Result:
+        world = {"recent_links": RECENT_LINKS if self.cache else 0}
+        if self.real:
+            return run_processes(web, self.agents, folder, self.seed, world, self._settings)
+        weather = Weather.parse(self.network)
+        draws = (
+            Simulation(web, self.agents, seed=self.seed + (n << 32), world=world, **self._settings)
+            for n in range(_STARVED_DRAWS)
+        )
+        simulation = first = next(draws)
+        if weather.starved and all(start_pages(first)):
+            simulation = next((each for each in draws if not all(start_pages(each))), first)
+        weather.script(simulation)
+        return simulation.run(out=folder)
 
-    def row(self, result: Result) -> Row:
-        statistics = result.statistics
-        link_bytes = statistics.traffic.get("links", 0)
-        return {
-            "mode": self.mode,
-            "agents": self.agents,
-            "key": self.key,
-            "network": self.network,
-            "cache": self.cache,
-            "seed": self.seed,
-            "coverage": result.coverage,
-            "overlap": result.overlap,
-            "overhead": result.overhead,
-            "bytes_a_url": link_bytes / statistics.sent if statistics.sent else None,
-            "balance": result.balance,
-            "seconds_to_99": result.time_to(0.99),
-            "seconds": result.seconds,
-            "reachable": len(result.reachable),
-            "distinct": len(result.fetched),
-            "fetches": len(result.fetches),
-            "sent": statistics.sent,
-            "link_bytes": link_bytes,
-            "replication_bytes": statistics.traffic.get("replication", 0),
-            "gossip_bytes": statistics.traffic.get("gossip", 0),
-            "switches": len(result.switches),
-        }
+
+def _curve(result: Result) -> list[tuple[float, float]]:
+    times = result.first_times
+    counts = sorted({round(len(times) * n / _CURVE_POINTS) for n in range(_CURVE_POINTS + 1)} - {0})
+    return [(0.0, 0.0), *((times[count - 1], count / len(result.reachable)) for count in counts)]

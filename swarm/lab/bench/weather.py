@@ -3,17 +3,19 @@
 import math
 from collections import Counter
 from dataclasses import asdict, dataclass
-from itertools import permutations
+from itertools import permutations, product
 from random import Random
 from typing import Self
 
 from swarm.errors import UsageError, nearest
+from swarm.lab.bench.axes import HEALTHY
 from swarm.lab.network import Conditions
 from swarm.lab.simulation import Simulation
 
-HEALTHY, STARVED = "healthy", "starved"
+STARVED = "starved"
 _CONDITIONS = ("latency", "jitter", "bandwidth", "loss", "duplication", "reordering")
 _KEYS = (*_CONDITIONS, "pairs", "from", "until")
+_MAX_KINDS = 1000
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,17 @@ class Weather:
         simulation.at(self.start, change, dict(self.changes))
         if self.until < math.inf:
             simulation.at(self.until, change, {key: usual[key] for key, _ in self.changes})
+
+
+def expand(text: str) -> list[str]:
+    """`loss=0.1/0.2` is two kinds of weather. Each comes back in its plain spelling."""
+    choices = []
+    for item in filter(None, "".join(text.lower().split()).split(",")):
+        key, equals, values = item.partition("=")
+        choices.append([key + equals + value for value in values.split("/")])
+    if math.prod(map(len, choices)) > _MAX_KINDS:
+        raise _wrong(f"that is more than {_MAX_KINDS} kinds of network; give fewer values")
+    return [",".join(items) or HEALTHY for items in product(*choices)]
 
 
 def start_pages(simulation: Simulation) -> list[int]:

@@ -1,0 +1,43 @@
+"""What a sweep can vary. To add an option of the crawl, add its line to `AXES`."""
+
+from typing import Any, NamedTuple
+
+HEALTHY = "healthy"
+# Small enough for the default sweep to take half a minute of one core.
+DEFAULT_WEB = "powerlaw,pages=300,hosts=60,starts=8,size=500"
+
+
+class Axis(NamedTuple):
+    flag: str
+    default: tuple[Any, ...]
+    help: str
+
+
+# By name in a row. Any that is not a field of `Trial` is handed to the agents as an option.
+AXES = {
+    "mode": Axis(
+        "--modes",
+        ("firewall", "crossover", "exchange", "adaptive"),
+        "What becomes of a link to a peer's partition.",
+    ),
+    "agents": Axis("--agents", (2, 4, 8), "Sizes of the swarm."),
+    "key": Axis("--keys", ("domain",), "What divides the web: domain, ip, host or url."),
+    "network": Axis(
+        "--network",
+        (HEALTHY,),
+        "Conditions between agents, such as loss=0.1 or bandwidth=100/1000,pairs=0.25 or "
+        "starved,bandwidth=10,until=60. Repeatable.",
+    ),
+    "cache": Axis("--cache", (True,), "The cache of links that have been sent: on, off."),
+    "delay": Axis("--delay", (0.0,), "Gaps between requests to one host."),
+    "concurrency": Axis("--concurrency", (1024,), "Requests at once by one agent."),
+    "replicas": Axis("--replicas", (0,), "Extra copies of each agent's state."),
+    "seed": Axis("--seeds", (0,), "Random seeds, such as 0-4. Tables and plots show medians."),
+}
+
+
+def spelt(value: object) -> str:
+    """An axis's value as it is typed."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,76 @@
+"""What is measured of each trial. One more in `MEASURES` appears in every table, file and plot."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from swarm.lab.result import Result
+from swarm.lab.web import SyntheticWeb
+
+SYMBOLS = (
+    "I pages can be reached. The web served N fetches of U distinct pages, and agents sent E URLs "
+    "to their peers."
+)
+
+
+class Measure(NamedTuple):
+    name: str  # In JSON and CSV.
+    title: str
+    decimals: int
+    meaning: str
+    of: Callable[[Result, SyntheticWeb], float | None]  # None: it does not apply to this trial.
+
+
+def _bytes_a_url(result: Result, web: SyntheticWeb) -> float | None:
+    sent = result.statistics.sent
+    return result.statistics.traffic.get("links", 0) / sent if sent else None
+
+
+MEASURES = (
+    Measure("coverage", "coverage", 3, "U / I.", lambda result, web: result.coverage),
+    Measure(
+        "overlap",
+        "overlap",
+        3,
+        "N / U, so 1 is none. Cho and Garcia-Molina's overlap is this minus one.",
+        lambda result, web: result.overlap,
+    ),
+    Measure("overhead", "overhead", 3, "E / N.", lambda result, web: result.overhead),
+    Measure(
+        "bytes_a_url",
+        "bytes a URL",
+        0,
+        "Bytes of batches, their resends and their acknowledgements, over E. Replication, gossip "
+        "and the transport's own framing are left out.",
+        _bytes_a_url,
+    ),
+    Measure(
+        "balance",
+        "balance",
+        2,
+        "The busiest agent's fetches over the mean, so 1 is even.",
+        lambda result, web: result.balance,
+    ),
+    Measure(
+        "seconds_to_99",
+        "seconds to 99%",
+        1,
+        "Until coverage is 0.99. Empty if it never is.",
+        lambda result, web: result.time_to(0.99),
+    ),
+)
+
+
+def raw_counts(result: Result) -> dict[str, float]:
+    traffic = result.statistics.traffic
+    return {
+        "reachable": len(result.reachable),
+        "distinct": len(result.fetched),
+        "fetches": len(result.fetches),
+        "sent": result.statistics.sent,
+        "repeats": result.repeats,
+        "switches": len(result.switches),
+        "link_bytes": traffic.get("links", 0),
+        "replication_bytes": traffic.get("replication", 0),
+        "gossip_bytes": traffic.get("gossip", 0),
+        "seconds": result.seconds,
+    }

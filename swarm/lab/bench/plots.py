@@ -1,0 +1,159 @@
+"""A sweep's plots. A mode has one colour in all of them."""
+
+import math
+from collections.abc import Sequence
+from itertools import permutations
+from typing import TYPE_CHECKING, Any
+
+from swarm.archive.report import Page
+from swarm.lab.bench.axes import spelt
+from swarm.lab.bench.measures import MEASURES
+from swarm.lab.bench.sweeps import Sweep
+from swarm.lab.bench.trials import Outcome, Row
+from swarm.lab.bench.weather import Weather
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# More would be too small to read, or make a page too long to open. JSON and CSV hold every trial.
+MAX_PANELS = 12
+MAX_PAIR_PLOTS = 6
+MAX_PAIRS = 56
+
+# Okabe and Ito's colours, which the colour-blind can tell apart. Exchange is drawn wide, since
+# adaptive often lies exactly on top of it.
+_MODES: dict[str, dict[str, Any]] = {
+    "firewall": {"color": "#009e73", "linewidth": 1.5},
+    "crossover": {"color": "#d55e00", "linewidth": 1.5},
+    "exchange": {"color": "#56b4e9", "linewidth": 4, "markersize": 8},
+    "adaptive": {"color": "#000000", "linewidth": 1.2, "markersize": 3.5, "zorder": 3},
+}
+_DASHES, _MARKERS = ("-", "--", ":", "-."), "os^Dv"
+# Values that span more than this factor get a logarithmic scale.
+_LOGARITHMIC = 30
+
+
+def measures(page: Page, sweep: Sweep) -> None:
+    """Each measure along the axis with the most values, with a line for each mix of the others."""
+    others = [name for name in sweep.swept if name != "mode"]
+    if not others:
+        return
+    along = max(others, key=lambda name: len(sweep.values[name]))
+    others.remove(along)
+    values = sweep.values[along]
+    if not isinstance(values[0], str | bool):
+        values = sorted(values)
+    lines: dict[tuple[str, str], list[Row]] = {}
+    for row in sorted(sweep.medians(), key=lambda row: values.index(row[along])):
+        lines.setdefault((row["mode"], _label(sweep, row, others)), []).append(row)
+    variants = list(dict.fromkeys(variant for _, variant in lines))
+    ticks, name = _ticks(sweep, along, values)
+    with page.panels(f"Measures by {name}", len(MEASURES)) as panels:
+        for axes, measure in zip(panels, MEASURES, strict=True):
+            for (mode, variant), rows in lines.items():
+                number = variants.index(variant)
+                axes.plot(
+                    [values.index(row[along]) for row in rows],
+                    [math.nan if row[measure.name] is None else row[measure.name] for row in rows],
+                    label=f"{mode}, {variant}" if variant else mode,
+                    linestyle=_DASHES[number % len(_DASHES)],
+                    marker=_MARKERS[number % len(_MARKERS)],
+                    **_MODES[mode],
+                )
+            crowded = sum(len(tick) + 1 for tick in ticks) > 30
+            slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded else {}
+            axes.set_xticks(range(len(values)), ticks, **slant)
+            axes.set(title=measure.title, xlabel=name, xlim=(-0.3, len(values) - 0.7))
+            _scale(axes, [row[measure.name] for rows in lines.values() for row in rows])
+
+
+def coverage(page: Page, sweep: Sweep) -> None:
+    """A panel for each mix of the axes but the mode, and a line for each mode's first seed."""
+    others = [name for name in sweep.swept if name != "mode"]
+    cases: dict[str, list[Outcome]] = {}
+    for first, *_ in sweep.groups():
+        cases.setdefault(_label(sweep, first.row, others), []).append(first)
+    shown = list(cases.items())[:MAX_PANELS]
+    with page.panels("Coverage over time", len(shown)) as panels:
+        for axes, (label, outcomes) in zip(panels, shown, strict=True):
+            for row, curve, _ in outcomes:
+                axes.plot(*zip(*curve, strict=True), label=row["mode"], **_MODES[row["mode"]])
+            axes.set(title=label, xlabel="seconds", ylim=(0, 1.04), xlim=(0, None))
+    _say_cut(page, len(shown), len(cases), "cases")
+
+
+def pairs(page: Page, sweep: Sweep) -> None:
+    """Each pair's mode over time, in each adaptive case's first trial that has a switch."""
+    adaptive = [group for group in sweep.groups() if group[0].row["mode"] == "adaptive"]
+    switched = [[outcome for outcome in group if outcome.crossings] for group in adaptive]
+    cases = [group[0] for group in switched if group]
+    if adaptive and not cases:
+        page.paragraph("In adaptive mode no pair switched: all exchanged links from start to end.")
+    for outcome in cases[:MAX_PAIR_PLOTS]:
+        _pairs(page, sweep, outcome)
+    _say_cut(page, MAX_PAIR_PLOTS, len(cases), "cases with a switch")
+
+
+def _pairs(page: Page, sweep: Sweep, outcome: Outcome) -> None:
+    row, _, crossings = outcome
+    every = list(permutations(range(row["agents"]), 2))
+    shown = every if len(every) <= MAX_PAIRS else list(crossings)[:MAX_PAIRS]
+    shown.sort(key=lambda pair: pair[::-1])
+    varied = [name for name in sweep.values if name != "mode" and sweep.values[name][1:]]
+    title = ": ".join(filter(None, ["Each pair's mode over time", _label(sweep, row, varied)]))
+    with page.panels(title, 1, height=1.3 + 0.15 * len(shown)) as (axes,):
+        for place, pair in enumerate(shown):
+            spans = [(start, end - start) for start, end in crossings.get(pair, [])]
+            for mode, bars in (("exchange", [(0, row["seconds"])]), ("crossover", spans)):
+                colour = _MODES[mode]["color"]
+                axes.broken_barh(bars, (place - 0.4, 0.8), color=colour, label=mode, linewidth=0)
+        weather = Weather.parse(row["network"])
+        for moment in (weather.start, weather.until):
+            if 0 < moment < row["seconds"]:
+                axes.axvline(moment, color="black", linestyle=":", label="the network changes")
+        axes.set_yticks(range(len(shown)), [f"{a} → {b}" for a, b in shown], fontsize=8)
+        axes.set(xlabel="seconds", ylabel="agent → peer", xlim=(0, row["seconds"]))
+        axes.set_ylim(len(shown) - 0.4, -0.6)
+    if len(shown) < len(every):
+        page.paragraph(f"Of {len(every):,} pairs, {len(crossings):,} switched.")
+        _say_cut(page, len(shown), len(crossings), "that switched")
+
+
+def _label(sweep: Sweep, row: Row, names: Sequence[str]) -> str:
+    return ", ".join(
+        _network(sweep, row[name]) if name == "network" else f"{name} {spelt(row[name])}"
+        for name in names
+    )
+
+
+def _network(sweep: Sweep, network: str) -> str:
+    """Less what all the sweep's troubled networks have in common."""
+    troubled = [each.split(",") for each in sweep.values["network"] if "=" in each]
+    own = [item for item in network.split(",") if not all(item in each for each in troubled)]
+    return ",".join(own) or network
+
+
+def _ticks(sweep: Sweep, along: str, values: Sequence[Any]) -> tuple[list[str], str]:
+    """Their labels and their axis's. Networks that differ in one number are told by that."""
+    if along != "network":
+        return [spelt(value) for value in values], along
+    labels = [_network(sweep, value) for value in values]
+    keys = {label.rpartition("=")[0] for label in labels} - {""}
+    if len(keys) == 1 and "," not in (key := keys.pop()):
+        return [label.rpartition("=")[2] for label in labels], key
+    return labels, along
+
+
+def _scale(axes: "Axes", values: Sequence[float | None]) -> None:
+    known = [value for value in values if value is not None]
+    if known and 0 < min(known) < max(known) / _LOGARITHMIC:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+    else:
+        top = max(known, default=0) or 1
+        axes.set_ylim(-0.04 * top, 1.08 * top)
+
+
+def _say_cut(page: Page, shown: int, count: int, what: str) -> None:
+    if shown < count:
+        page.paragraph(f"These are the first {shown} of {count:,} {what}.")

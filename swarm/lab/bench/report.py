@@ -1,0 +1,24 @@
+"""The HTML report of a bench: each sweep's table and plots, and what the measures mean."""
+
+from collections.abc import Sequence
+
+from swarm.archive.report import Page
+from swarm.lab.bench import plots, tables
+from swarm.lab.bench.measures import MEASURES, SYMBOLS
+from swarm.lab.bench.sweeps import Sweep
+
+
+def report(sweeps: Sequence[Sweep], command: str) -> Page:
+    page = Page("Swarm bench")
+    page.paragraph(f"Made by: {command}")
+    for sweep in sweeps:
+        page.heading(sweep.title)
+        page.paragraph(tables.caption(sweep))
+        page.table(*tables.table(sweep))
+        plots.measures(page, sweep)
+        plots.coverage(page, sweep)
+        plots.pairs(page, sweep)
+    page.heading("Measures")
+    page.paragraph(SYMBOLS)
+    page.table(["measure", "meaning"], [(each.title, each.meaning) for each in MEASURES])
+    return page
