@@ -76,7 +76,7 @@ def run(args: Namespace) -> int:
     given = config.options | {n: value for n, value in vars(args).items() if n in EVERY_OPTION}
     seeds = [seed for seed in (*config.seeds, *args.seed) if seed != "-"]
     names = dict.fromkeys([*config.seed_files, *args.seeds, *(s for s in args.seed if s == "-")])
-    _allow_many_descriptors()
+    allow_many_descriptors()
     with ExitStack() as stack:
         files = [SeedFile(_on_disk(n, stack), "standard input" if n == "-" else n) for n in names]
         job = plan(seeds, files, {"out": DEFAULT_FOLDER} | given, may_seed="out" in given)
@@ -103,7 +103,7 @@ def _on_disk(name: str, stack: ExitStack) -> Path:
     return Path(copy.name)
 
 
-def _allow_many_descriptors() -> None:
+def allow_many_descriptors() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     for wanted in _DESCRIPTOR_LIMITS:
         limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
