@@ -90,7 +90,7 @@ class Agent:
         self.folder, self.feed = launch.folder, parts.feed
         self.resumed = parts.incarnation > 1
         self.finished = trio.Event()
-        self._parts, self._world = parts, world
+        self._parts, self._world, self._company = parts, world, launch.company
         self._pulse = Pulse(parts)
         self._controls = Controls(parts.store, parts.charter, self.statistics, self._running)
         self._closing, self._closed = trio.Event(), trio.Event()
@@ -148,12 +148,13 @@ class Agent:
     ) -> None:
         parts, sound = self._parts, True
         try:
-            parts.store.local.save(b"loading", True)
+            first = next(seeds)
+            parts.store.local.save(b"loading", bool(first))
             await parts.commits.commit()  # Our name and incarnation, before any peer hears them.
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(parts.commits.run)
                 task_status.started()
-                await self._crawl(seeds)
+                await self._crawl(chain([first], seeds))
                 await self._closing.wait()
                 nursery.cancel_scope.cancel()
         except BaseException as error:
@@ -197,6 +198,8 @@ class Agent:
             chunk = await self._world.disk.run(lambda: next(seeds, []))
         parts.store.local.save(b"loading", False)
         await parts.commits.flush()
+        while len(parts.charter.view.members) < self._company:
+            await trio.sleep(_LOOK_SECONDS)
         self._pulse.loading = False
         self._pulse.nudge()
 

@@ -75,6 +75,7 @@ class Launch:
     may_seed: bool = True  # False: seeds that a used folder lacks are a mistake.
     join: Sequence[str] = ()
     join_seconds: float = 15.0
+    company: int = 0  # It starts no work until the swarm has had this many members.
     leave: bool = False  # Hand everything over and go. Otherwise an agent that had left returns.
     retry_failed: bool = False
     follow: Callable[[Hyperlink], bool] | None = None

@@ -77,6 +77,9 @@ class Seating:
             for number in sorted(numbers)
         ]
         self.lead = min(self.seats, key=lambda seat: (seat.folder not in needed, not seat.stored))
+        # Or a short crawl could end before the new agents are there to take their share.
+        known = len(stored[self.lead.folder].charter.view.members) if self.lead.stored else 0
+        self._company = known and known + sum(not seat.stored for seat in self.seats)
         self._options = dict(job.options)
         if not setup.join and (not found or (gathering and not setup.listen)):
             self._options["expect"] = max(setup.agents, job.options.get("expect", 1))
@@ -108,6 +111,7 @@ class Seating:
             may_seed=job.may_seed or again,
             join=self._join(seat, peers),
             join_seconds=EXPECTING_SECONDS if "expect" in job.options else JOIN_SECONDS,
+            company=self._company if leads else 0,
             leave=seat.surplus,
             retry_failed=self._setup.retry_failed and leads and not again,
             follow=job.follow,
