@@ -4,10 +4,11 @@ import heapq
 import mmap
 import pickle
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from swarm.archive.outputs import new_file
 from swarm.archive.record import Fault
 from swarm.archive.sorting import sorted_lines
 from swarm.archive.sources import Source
+from swarm.archive.surt import surt
 
 # A look-up opens every index. Past this many they are merged, which also spares descriptors.
 MAX_SEPARATE_INDEXES = 64
@@ -85,9 +87,14 @@ def _indexes(sources: list[Source], runner: Runner) -> list[Path]:
 
 
 def _beside(source: Source) -> Path | None:
-    if isinstance(source.path, Path) and _belongs(index_path(source.path), source):
-        return index_path(source.path)
-    return None
+    index = index_path(source.path)
+    if not (isinstance(index, Path) and _belongs(index, source)):
+        return None
+    stat = index.stat()
+    mark = _cached(source).with_name(f"{cache.digest(stat.st_size, stat.st_mtime_ns)}.sound")
+    if not mark.exists() and _searchable(index):
+        mark.touch()
+    return index if mark.exists() else None
 
 
 def _belongs(index: AnyPath, source: Source) -> bool:
@@ -96,9 +103,16 @@ def _belongs(index: AnyPath, source: Source) -> bool:
         with index.open("rb") as lines:
             first = cdxj.parse(lines.readline(2**20))
             lines.seek(-1, 2)
-            return first.filename == source.path.name and lines.read(1) == b"\n"
+            whole = lines.read(1) == b"\n"
     except (OSError, ValueError):
         return False
+    return whole and (first.filename, first.key) == (source.path.name, surt(first.url))
+
+
+def _searchable(index: Path) -> bool:
+    """cdxj-indexer sorts only on request, and can put a POST's form in its key."""
+    with index.open("rb") as lines:
+        return all(a <= b and b"__wb_method=" not in b for a, b in pairwise(lines))
 
 
 def _cached(source: Source) -> Path:
@@ -110,9 +124,13 @@ def _download(source: Source, path: Path) -> bool:
     remote = index_path(source.path)
     if isinstance(remote, Path) or not _belongs(remote, source):
         return False
-    with remote.open() as lines, new_file(path) as copy:
-        shutil.copyfileobj(lines, copy)
-    return True
+    with remote.open() as lines, tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        copy = Path(scratch, "index")
+        with new_file(copy) as file:
+            shutil.copyfileobj(lines, file)
+        if _searchable(copy):
+            copy.replace(path)
+    return path.exists()
 
 
 def _line(document: Document) -> tuple[str, bytes]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -72,7 +72,7 @@ def find_archives(paths: Iterable[PathName]) -> list[AnyPath]:
     found: dict[AnyPath, AnyPath] = {}
     for path in map(locate, paths):
         if path.is_dir():
-            files: list[AnyPath] = sorted(filter(_is_archive, path.rglob("*")))
+            files: list[AnyPath] = sorted(_archives_below(path, set()))
         elif path.exists():
             files = [path]
         else:
@@ -82,5 +82,15 @@ def find_archives(paths: Iterable[PathName]) -> list[AnyPath]:
     return list(found.values())
 
 
-def _is_archive(path: AnyPath) -> bool:
-    return is_archive_name(path.name) and path.is_file()
+def _archives_below(folder: AnyPath, seen: set[Path]) -> Iterator[AnyPath]:
+    """Locally not by `rglob`, which passes over links to folders, and folders it cannot read."""
+    if isinstance(folder, S3Path):
+        yield from (path for path in folder.rglob("*") if is_archive_name(path.name))
+    elif folder.resolve() not in seen:
+        seen.add(folder.resolve())
+        for path in sorted(folder.iterdir()):
+            # These belong to the disk, and only its owner may read them.
+            if path.name not in ("lost+found", ".Trashes", ".fseventsd") and path.is_dir():
+                yield from _archives_below(path, seen)
+            elif is_archive_name(path.name) and (path.is_file() or path.is_symlink()):
+                yield path

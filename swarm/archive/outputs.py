@@ -35,12 +35,12 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def workshop(out: Path) -> Iterator[Path]:
+def workshop(out: Path, is_folder: bool) -> Iterator[Path]:
     """A folder beside `out`. What is made in it as "result" becomes `out`.
 
     All else in it outlasts an interruption, for the next try to find.
     """
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
+    if out.exists() and not (is_folder and out.is_dir() and not any(out.iterdir())):
         raise UsageError(f"{out} already exists: remove it, or name another place with --out.")
     out = out.resolve()
     folder = out.with_name(f".{out.name}.part")
@@ -57,11 +57,9 @@ def workshop(out: Path) -> Iterator[Path]:
             if os.listdir(folder) == ["lock"]:  # noqa: PTH208
                 _remove(folder)
             raise
-        if out.is_dir() and result.is_dir():  # It may be a mount point, or someone's shell.
+        if out.is_dir():  # It may be a mount point, or someone's shell.
             for entry in result.iterdir():
                 shutil.move(entry, out)
-        elif out.is_dir():
-            raise UsageError(f"{out} is a folder: name a file with --out.")
         else:
             result.rename(out)
         _remove(folder)

@@ -12,15 +12,13 @@ from swarm.archive.collection import Collection
 from swarm.archive.document import Document
 from swarm.archive.extras import needs
 from swarm.archive.layout import OPEN, locate
+from swarm.archive.query import parse
 from swarm.errors import UsageError
 
 with needs("search"):
     import tantivy
 
 SNIPPET_CHARS = 200
-# Nobody types more, and the query parser's time doubles with each level of brackets.
-MAX_QUERY_CHARS = 2000
-MAX_QUERY_DEPTH = 8
 # What the indexer holds before it writes.
 HEAP_BYTES = 64 * 2**20
 # Longer runs of letters are data, not words.
@@ -62,7 +60,7 @@ class Searcher:
         """The best pages by BM25, each URL once. All the words must occur."""
         if limit < 1:
             raise UsageError(f"Ask for at least one result, not {limit}.")
-        parsed = self._parse(query)
+        parsed = parse(query, self._index.schema, self._searcher, self._words.analyze)
         snippets = tantivy.SnippetGenerator.create(
             self._searcher, parsed, self._index.schema, "text"
         )
@@ -88,22 +86,6 @@ class Searcher:
             if len(found) < batch:
                 return
             offset, batch = offset + batch, 2 * batch
-
-    def _parse(self, query: str) -> tantivy.Query:
-        query = query.encode("utf-8", "replace").decode()
-        if len(query) > MAX_QUERY_CHARS or _depth(query) > MAX_QUERY_DEPTH:
-            raise UsageError(
-                f"A query has at most {MAX_QUERY_CHARS:,} characters "
-                f"and {MAX_QUERY_DEPTH} levels of brackets."
-            )
-        words = self._words.analyze(query)
-        if not words:
-            raise UsageError(f"{query!r} holds no word to search for.")
-        try:
-            return self._index.parse_query(query, ["text"], conjunction_by_default=True)
-        except ValueError:  # Prose such as "it's 5:30" is not meant as syntax.
-            plain = " ".join(f'"{word}"' for word in words)
-            return self._index.parse_query(plain, ["text"], conjunction_by_default=True)
 
     def _open(self, folder: Path) -> tantivy.Index:
         fields = tantivy.SchemaBuilder()
@@ -151,11 +133,3 @@ def _page(document: Document) -> tuple[str, dict[str, str]] | None:
         "title": document.title,
         "text": document.plain_text,
     }
-
-
-def _depth(query: str) -> int:
-    depth = deepest = 0
-    for char in query:
-        depth = max(0, depth + (char == "(") - (char == ")"))
-        deepest = max(deepest, depth)
-    return deepest

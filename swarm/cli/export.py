@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from dataclasses import replace
 
 from swarm.archive.export import FORMATS, export
 from swarm.cli import DONE, output
@@ -27,9 +28,18 @@ def run(args: Namespace) -> int:
     out = args.out or kind.default_name or "-"
     if out == "-" and kind.default_name and sys.stdout.isatty():
         raise UsageError(f"{args.format} is not text: redirect it, or name a place with --out")
-    count = export(args.format, archive_of(args), sys.stdout.buffer if out == "-" else out)
+    archive, faults = archive_of(args), 0
+
+    def on_fault(fault: object) -> None:
+        nonlocal faults
+        faults += 1
+        output.say(str(fault))
+
+    archive.runner = replace(archive.runner, on_fault=on_fault)
+    count = export(args.format, archive, sys.stdout.buffer if out == "-" else out)
     if out != "-" and args.json:
-        output.show_json({"format": args.format, "out": out, "count": count})
+        output.show_json({"format": args.format, "out": out, "count": count, "fault_count": faults})
     elif out != "-":
-        output.say(f"Wrote {output.count(count, kind.thing)} to {out}.")
+        despite = f", with {output.count(faults, 'fault')} named above" if faults else ""
+        output.say(f"Wrote {output.count(count, kind.thing)} to {out}{despite}.")
     return DONE

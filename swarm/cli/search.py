@@ -9,7 +9,7 @@ from swarm.cli.reading import add_archive, archive_of
 
 def configure(parser: Parser) -> None:
     parser.add_argument(
-        "query", metavar="QUERY", help='Words, with "a phrase", OR, -without and title:word.'
+        "query", metavar="QUERY", help='Words, with "a phrase", OR, -not, start* and title:word.'
     )
     add_archive(parser)
     parser.add_argument("--limit", type=int, default=10, metavar="N", help="Default: 10.")

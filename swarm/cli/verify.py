@@ -6,7 +6,7 @@ from dataclasses import asdict
 from swarm.cli import DONE, FAILED, output
 from swarm.cli.arguments import Parser, add_json, add_paths
 from swarm.cli.output import count
-from swarm.errors import SwarmError
+from swarm.errors import UsageError
 
 
 def configure(parser: Parser) -> None:
@@ -19,7 +19,7 @@ def run(args: Namespace) -> int:
 
     report = verify(args.paths)
     if report.clean and not report.files:
-        raise SwarmError(f"there is no WARC or ARC file in {', '.join(map(str, args.paths))}")
+        raise UsageError(f"there is no WARC or ARC file in {', '.join(map(str, args.paths))}")
     if args.json:
         faults = [fault._asdict() for fault in report.faults]
         output.show_json(asdict(report) | {"clean": report.clean, "faults": faults})

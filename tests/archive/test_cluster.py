@@ -9,6 +9,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import swarm.archive
+from swarm.archive.jobs import pools
 from swarm.cli import main
 from tests.support.archives import noisy_pages, write_archive
 
@@ -64,3 +65,12 @@ def test_a_cluster_gives_the_local_result_also_when_a_worker_is_killed(cluster, 
     assert [url for url, _ in found] == [json.loads(row)["url"] for row in outputs[0].splitlines()]
     assert killed.exists() and faults == []
     assert {parent for _, parent in found} <= workers
+
+
+def test_a_job_makes_room_for_a_worker_that_comes_late(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(pools, "RECOUNT_SECONDS", 1e-6)
+    with pools.dask_pool(cluster[0]) as pool, Client(cluster[0], set_as_default=False) as client:
+        before = pool.width()
+        with dask_worker(cluster[0], tmp_path):
+            client.wait_for_workers(before + 1, timeout=60)
+            assert pool.width() == before + 1

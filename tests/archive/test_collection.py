@@ -188,3 +188,22 @@ def test_a_body_cannot_command_a_terminal(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)
     assert main(["get", "a.test", str(tmp_path)]) == 0
     assert capsys.readouterr().out == "a\\x1b[2J\\xff\nb"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda lines: lines[::-1],
+        lambda lines: [line.replace(b"test,a)/", b"a.test/") for line in lines],
+        lambda lines: [lines[0], lines[1].replace(b" ", b"?__wb_method=post ", 1), *lines[2:]],
+    ],
+    ids=["unsorted", "other keys", "post"],
+)
+def test_an_index_that_would_hide_captures_is_not_used(tmp_path, change):
+    urls = [f"http://a.test/{n}" for n in range(5)]
+    write_archive(tmp_path, [response(url) for url in urls])
+    assert swarm.archive.open(tmp_path).get(urls[0])
+    (index,) = tmp_path.glob("*.cdxj")
+    index.write_bytes(b"".join(change(index.read_bytes().splitlines(keepends=True))))
+    archive = swarm.archive.open(tmp_path)
+    assert [archive.get(url).url for url in urls] == urls

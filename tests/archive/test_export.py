@@ -189,3 +189,25 @@ def test_nothing_is_overwritten(archive, capsys):
     for words in (["export", "cdxj", "--out"], ["export", "files", "--out"], ["profile", "--html"]):
         assert main([*words, str(warc), str(archive.paths[0])]) == 2
     assert warc.read_bytes() == before
+
+
+def test_an_empty_folder_takes_a_tree_and_refuses_a_file_before_any_work(archive, tmp_path):
+    (tmp_path / "out").mkdir()
+    with pytest.raises(UsageError, match="already exists"):
+        export("wet", archive, tmp_path / "out")
+    assert list(tmp_path.iterdir()) == [tmp_path / "out"]
+    assert export("files", archive, tmp_path / "out") == 3
+    assert (tmp_path / "out/a.test/i.png").read_bytes() == b"12345"
+
+
+def test_an_export_counts_what_it_had_to_leave_out(tmp_path, capsys):
+    (tmp_path / "a.warc").write_bytes(warc_record("http://a.test/") + b"junk\n")
+    assert main(["export", "wet", str(tmp_path), "--out", str(tmp_path / "out"), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out).items() >= {"count": 1, "fault_count": 1}.items()
+
+
+def test_an_index_names_a_file_that_no_player_could_seek_in(tmp_path):
+    (tmp_path / "a.warc.gz").write_bytes(gzip.compress(warc_record("http://a.test/") * 2))
+    faults = []
+    assert export("cdxj", swarm.archive.open(tmp_path, on_fault=faults.append), io.BytesIO()) == 2
+    assert ["gzipped as a whole" in fault.what for fault in faults] == [True]

@@ -5,6 +5,7 @@ import os
 import sys
 import wave
 from pathlib import Path
+from struct import pack
 
 import duckdb
 import lxml.html
@@ -67,7 +68,7 @@ def test_formats_come_from_the_content_with_sizes_and_lengths(tmp_path, capsys):
         f"SELECT {columns} FROM '{table}' ORDER BY url LIMIT 5 OFFSET 1"
     ).fetchall() == [
         ("fmt/11", "signature", 30, 20, None, None),
-        ("fmt/141", "signature", None, None, 2.0, 64000.0),
+        ("fmt/141", "signature", None, None, 2.0, len(two_seconds()) * 8 / 2),
         ("x-fmt/224", "extension", None, None, None, None),
         ("UNKNOWN", "", None, None, None, None),
         ("EMPTY", "", None, None, None, None),
@@ -76,6 +77,32 @@ def test_formats_come_from_the_content_with_sizes_and_lengths(tmp_path, capsys):
     page = lxml.html.parse(report)
     assert len(page.xpath("//svg")) == 4
     assert "no WARC or ARC record begins here" in page.getroot().text_content()
+
+
+def element(name, *parts):
+    """Of EBML, in which WebM is written."""
+    body = b"".join(parts)
+    return bytes.fromhex(name) + (0x4000 | len(body)).to_bytes(2) + body
+
+
+def three_seconds_of_webm():
+    header = element("1a45dfa3", b"\x42\x82\x84webm", b"\x42\x87\x81\x02")
+    scale, length = element("2ad7b1", (10**6).to_bytes(3)), element("4489", pack(">f", 3000))
+    track = element("ae", element("d7", b"\1"), element("83", b"\1"), element("86", b"V_VP8"))
+    info, tracks = element("1549a966", scale, length), element("1654ae6b", track)
+    return header + element("18538067", info, tracks)
+
+
+def test_what_the_web_commonly_serves_is_known(tmp_path):
+    svg = b'<!-- icon -->\n<svg xmlns="http://www.w3.org/2000/svg"><path d="M0 0"/></svg>'
+    bodies = {"a.svg": svg, "a": svg, "a.gif": b"Not found.\n", "film": three_seconds_of_webm()}
+    write_archive(tmp_path, [response(f"http://a.test/{n}", body) for n, body in bodies.items()])
+    found = list(swarm.archive.map(identify, tmp_path))
+    mimes = ["image/svg+xml", "image/svg+xml", "text/plain", "video/webm"]
+    assert [each.mime for each in found] == mimes
+    assert [each.bytes for each in found] == list(map(len, bodies.values()))
+    assert found[3].duration == 3
+    assert found[3].bit_rate == pytest.approx(found[3].bytes * 8 / 3, abs=1)
 
 
 def test_a_record_that_crashes_the_identifier_is_named(tmp_path, monkeypatch):
@@ -133,10 +160,12 @@ FORMATS = {
 
 
 @conformance
-def test_conformance_formats_are_identified_under_a_wrong_type_and_name(tmp_path):
+@pytest.mark.parametrize("ending", ["/", ".bmp"])
+def test_conformance_formats_are_identified_under_a_wrong_type_and_name(tmp_path, ending):
     files = sorted(Path(os.environ["SWARM_CONFORMANCE"], "formats").iterdir())
     pages = [
-        response(f"http://a.test/{path.name}/", path.read_bytes(), "image/bmp") for path in files
+        response(f"http://a.test/{path.name}{ending}", path.read_bytes(), "image/bmp")
+        for path in files
     ]
     write_archive(tmp_path, pages)
     found = dict(

@@ -7,6 +7,7 @@ import pytest
 
 from swarm.archive.layout import find_archives
 from swarm.archive.reader import MAX_HEADER_BYTES, records
+from swarm.archive.sources import find_sources
 from swarm.archive.verify import verify
 from swarm.errors import SwarmError, UsageError
 from tests.support.archives import response, write_archive
@@ -129,6 +130,26 @@ def test_archives_are_found_once_below_folders(tmp_path):
     assert [path.name for path in found] == ["b.ARC", "c.warc.gz.open", "ant-00000.warc.gz"]
     with pytest.raises(UsageError, match="does not exist"):
         find_archives([tmp_path / "none"])
+
+
+def test_no_part_of_a_folder_is_passed_over_in_silence(tmp_path, monkeypatch):
+    write_archive(tmp_path / "elsewhere", [response()])
+    (tmp_path / "all/shut").mkdir(parents=True)
+    (tmp_path / "all/linked").symlink_to("../elsewhere")
+    (tmp_path / "all/loop").symlink_to(".")
+    assert find_archives([tmp_path / "all"]) == [tmp_path / "all/linked/ant-00000.warc.gz"]
+    (tmp_path / "all/gone.warc").symlink_to("unmounted")
+    with pytest.raises(UsageError, match=r"gone\.warc"):
+        find_sources(tmp_path / "all")
+
+    def iterdir(folder, real=Path.iterdir):  # Permissions would not stop root.
+        if folder.name == "shut":
+            raise PermissionError
+        return real(folder)
+
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    with pytest.raises(PermissionError):
+        find_archives([tmp_path / "all"])
 
 
 # Whole records, and the offsets of faults.

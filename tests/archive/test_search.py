@@ -85,6 +85,19 @@ def small(tmp_path_factory):
         ("green OR hid", ["tea"]),
         ("it's 5:30", ["cafe"]),
         ('"green (', ["tea"]),
+        ("tea nothing OR nowhere", []),
+        ("green OR nothing open", ["tea"]),
+        ("tea AND (menu OR nothing)", ["cafe"]),
+        ("it's -tea", []),
+        ("it's OR green", ["cafe", "tea"]),
+        ("open NOT (green tea)", ["cafe"]),
+        ("open -title:tea", ["cafe"]),
+        ("title:(open OR menu)", ["cafe"]),
+        ("tea --green", ["tea"]),
+        ("“time open”", []),
+        ("OR green) OR", ["tea"]),
+        ("GRE*", ["tea"]),
+        ("nothing*", []),
         ("東京", ["tokyo"]),
         ("京東", []),
         ("हिन्दी", ["tokyo"]),
@@ -94,7 +107,7 @@ def test_queries(small, query, names):
     assert [hit.url for hit in small.search(query)] == [f"http://a.test/{n}" for n in names]
 
 
-@pytest.mark.parametrize("query", ["", "*", "(" * 50 + "a", "a " * 2000])
+@pytest.mark.parametrize("query", ["", "*", "(" * 50 + "a", "NOT " * 400, "a " * 2000, "a.b*"])
 def test_an_empty_or_absurd_query_is_refused(small, query):
     with pytest.raises(UsageError):
         small.search(query)

@@ -17,6 +17,7 @@ class Format(NamedTuple):
     thing: str
     default_name: str | None  # None for text, which goes to standard output.
     streams: bool  # `write` takes an open file, and not a path to make.
+    is_folder: bool = False
 
 
 FORMATS = {
@@ -25,8 +26,8 @@ FORMATS = {
     "cdxj": Format("capture", None, streams=True),
     "jsonl": Format("capture", None, streams=True),
     "wacz": Format("capture", "export.wacz", streams=False),
-    "files": Format("file", "export-files", streams=False),
-    "parquet": Format("capture", "export-parquet", streams=False),
+    "files": Format("file", "export-files", streams=False, is_folder=True),
+    "parquet": Format("capture", "export-parquet", streams=False, is_folder=True),
 }
 
 
@@ -41,7 +42,7 @@ def export(name: str, archive: "Collection", out: Path | str | BinaryIO) -> int:
         if not FORMATS[name].streams:
             raise UsageError(f"{name} cannot go to a stream: name a place with --out.")
         return write(archive, out)
-    with workshop(Path(out)) as folder:
+    with workshop(Path(out), FORMATS[name].is_folder) as folder:
         if not FORMATS[name].streams:
             return write(archive, folder / "result")
         with new_file(folder / "result") as file:

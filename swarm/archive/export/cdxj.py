@@ -2,16 +2,22 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import BinaryIO
 
 from swarm.archive.collection import Collection, parse_line
 from swarm.archive.export.derived import write_all
+from swarm.archive.record import Fault
 from swarm.archive.sources import Source
 
 
 def write(archive: Collection, out: BinaryIO) -> int:
-    return write_all(out, lines(archive, file_names(archive.sources)))
+    def unfit(source: Source) -> None:
+        what = "it is gzipped as a whole, so pywb needs it converted with `warcio recompress`"
+        archive.runner.on_fault(Fault(source.path, 0, what))
+
+    return write_all(out, lines(archive, file_names(archive.sources), cache(unfit)))
 
 
 def file_names(sources: list[Source]) -> list[str]:
@@ -24,11 +30,15 @@ def file_names(sources: list[Source]) -> list[str]:
     return [path[common:] for path in paths]
 
 
-def lines(archive: Collection, names: list[str]) -> Iterator[bytes]:
-    """With each source called by its name in `names`."""
+def lines(
+    archive: Collection, names: list[str], unfit: Callable[[Source], None]
+) -> Iterator[bytes]:
+    """Calls each source by its name in `names`. `unfit` hears of what no player could seek to."""
     for line, number in archive.index.lines():
-        path = archive.sources[number].path
-        if parse_line(line, path).filename != names[number]:
+        entry = parse_line(line, archive.sources[number].path)
+        if entry.length is None:
+            unfit(archive.sources[number])
+        if entry.filename != names[number]:
             key, timestamp, fields = line.decode().split(" ", 2)
             renamed = json.loads(fields) | {"filename": names[number]}
             line = f"{key} {timestamp} {json.dumps(renamed)}".encode()

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from swarm.archive import dates
-from swarm.archive.collection import Collection, parse_line
+from swarm.archive.collection import Collection
 from swarm.archive.document import Document
 from swarm.archive.export import cdxj
 from swarm.archive.members import deflated
@@ -31,7 +31,7 @@ def write(archive: Collection, out: Path) -> int:
     with zipfile.ZipFile(out, "x") as zipped, tempfile.TemporaryFile(dir=out.parent) as blocks:
         package = _Package(zipped)
         index = _BlockIndex(blocks)
-        package.add("indexes/index.cdx.gz", index.blocks(_replayable(archive, names)))
+        package.add("indexes/index.cdx.gz", index.blocks(cdxj.lines(archive, names, _refuse)))
         blocks.seek(0)
         package.add("indexes/index.idx", blocks)
         package.add("pages/pages.jsonl", _pages(archive), zipfile.ZIP_DEFLATED)
@@ -50,20 +50,12 @@ def _name(number: int, source: Source) -> str:
         gzipped = file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
     stem, _, kind = source.path.name.lower().removesuffix(".gz").rpartition(".")
     if kind == "arc":
-        raise _unfit(source, "is an ARC file")
+        _refuse(source, "is an ARC file")
     return f"{number}-{re.sub('[^a-z0-9_-]', '-', stem or kind)}.warc{'.gz' if gzipped else ''}"
 
 
-def _replayable(archive: Collection, names: list[str]) -> Iterator[bytes]:
-    sources = dict(zip(names, archive.sources, strict=True))
-    for line in cdxj.lines(archive, names):
-        if b'"skip"' in line and (entry := parse_line(line, Path())).length is None:
-            raise _unfit(sources[entry.filename], "is gzipped as a whole")
-        yield line
-
-
-def _unfit(source: Source, why: str) -> UsageError:
-    return UsageError(
+def _refuse(source: Source, why: str = "is gzipped as a whole") -> None:
+    raise UsageError(
         f"{source.path} {why}, which no WACZ player reads: convert it with `warcio recompress`."
     )
 

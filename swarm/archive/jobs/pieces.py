@@ -51,7 +51,7 @@ class Splitter:
         ahead: deque[tuple[int, Task, Callable[[], Result]]] = deque()
         for number, task in tasks:
             ahead.append((number, task, self._pool.start(task)))
-            if len(ahead) >= PIECES_AHEAD * self._pool.width:
+            while len(ahead) >= PIECES_AHEAD * self._pool.width():
                 yield ahead.popleft()
         while ahead:
             yield ahead.popleft()

@@ -1,10 +1,11 @@
 """Where tasks run: on this machine, or on a Dask cluster."""
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from swarm.archive.extras import needs
@@ -15,12 +16,14 @@ from swarm.errors import SwarmError, UsageError
 # For a scheduler to answer, and then for it to have a worker.
 CONNECT_SECONDS = 10
 WORKERS_SECONDS = 300
+# A batch system starts a cluster's workers one by one.
+RECOUNT_SECONDS = 2
 
 _on_this_dask_worker = Sandboxes()
 
 
 class Pool(NamedTuple):
-    width: int  # Tasks that can run at once.
+    width: Callable[[], int]  # Tasks that can run at once. A cluster grows and shrinks.
     start: Callable[[Task], Callable[[], Result]]  # Gives a function that waits for the result.
 
 
@@ -29,7 +32,7 @@ def local_pool(workers: int | None) -> Iterator[Pool]:
     cores = getattr(os, "sched_getaffinity", None)
     width = workers or (len(cores(0)) if cores else os.cpu_count() or 1)
     with ThreadPoolExecutor(width) as threads, closing(Sandboxes()) as sandboxes:
-        yield Pool(width, lambda task: threads.submit(sandboxes.run, task).result)
+        yield Pool(lambda: width, lambda task: threads.submit(sandboxes.run, task).result)
 
 
 @contextmanager
@@ -55,14 +58,21 @@ def dask_pool(address: str) -> Iterator[Pool]:
             ) from None
         return result
 
+    @lru_cache(maxsize=1)
+    def threads(turn: float) -> int:
+        try:
+            return max(1, sum(client.nthreads().values()))
+        except OSError:  # The scheduler is gone, as the next result will say.
+            return 1
+
     with client:
         try:
             client.wait_for_workers(1, timeout=WORKERS_SECONDS)
         except TimeoutError:
             raise SwarmError(f"The scheduler at {address} has no workers: start one.") from None
-        width = max(1, sum(client.nthreads().values()))
         yield Pool(
-            width, lambda task: partial(wait, client.submit(_run, _Opaque(task), pure=False))
+            lambda: threads(time.monotonic() // RECOUNT_SECONDS),
+            lambda task: partial(wait, client.submit(_run, _Opaque(task), pure=False)),
         )
 
 

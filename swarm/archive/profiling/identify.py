@@ -1,13 +1,15 @@
 """Finds one capture's format from its content. Runs in a worker, which is free to crash."""
 
+import os
 import re
 import tempfile
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from swarm.archive.document import Document, well_formed
 from swarm.archive.extras import needs
@@ -15,11 +17,15 @@ from swarm.archive.extras import needs
 with needs("profile"):
     import pygfried
     from PIL import Image
-    from tinytag import TinyTag
+    from pymediainfo import MediaInfo
 
 # Stand where a PRONOM id would, for what has none.
 UNKNOWN, EMPTY, REVISIT = "UNKNOWN", "EMPTY", "REVISIT"
 
+Match = Mapping[str, Any]
+
+_PLAIN_TEXT = "x-fmt/111"
+_BARE_SVG = re.compile(rb"(?>\s+|<!--.*?-->|<!DOCTYPE svg[^>]*>)*<svg[\s>]", re.DOTALL)
 _EXTENSION = re.compile(r"[^:]*:/*[^/?#]*/[^?#;]*(\.[A-Za-z0-9]{1,8})(?:[?#;]|\Z)")
 # These name the program that made a page, and say nothing of what it sent.
 _PROGRAMS = {".php", ".asp", ".aspx", ".jsp", ".cgi", ".pl", ".cfm", ".do", ".action"}
@@ -53,15 +59,21 @@ class _Scratch:
 
     def __init__(self) -> None:
         self._stem = self._path = f"{tempfile.mkdtemp()}/body"
-        self._file = Path(self._path).open("wb")  # noqa: SIM115
+        self._file = Path(self._path).open("w+b")  # noqa: SIM115
 
     def hold(self, chunks: Iterable[bytes], extension: str) -> tuple[str, int]:
         """Gives the path and the size."""
-        if self._path != self._stem + extension:
-            self._path = str(Path(self._path).rename(self._stem + extension))
         self._file.seek(0)
         self._file.writelines(chunks)
-        return self._path, self._file.truncate()
+        return self.rename(extension), self._file.truncate()
+
+    def rename(self, extension: str) -> str:
+        if self._path != self._stem + extension:
+            self._path = str(Path(self._path).rename(self._stem + extension))
+        return self._path
+
+    def start(self) -> bytes:
+        return os.pread(self._file.fileno(), 1024, 0)
 
 
 def identify(document: Document) -> Identified:
@@ -78,16 +90,36 @@ def identify(document: Document) -> Identified:
     )
     if not document.has_body:
         return found
-    path, size = scratch.hold(document.chunks(), _extension(document.url))
-    found = _described(found, path, size) if size else found._replace(puid=EMPTY, name="Empty")
+    match, path, size = _best_match(scratch, document)
+    found = found._replace(bytes=size)
+    if match:
+        found = _described(found, match, path)
+    else:
+        found = found._replace(puid=UNKNOWN if size else EMPTY, name="Unknown" if size else "Empty")
     return found._replace(cpu_seconds=time.process_time() - started)
 
 
-def _described(found: Identified, path: str, size: int) -> Identified:
+def _best_match(scratch: _Scratch, document: Document) -> tuple[Match | None, str, int]:
+    """With the path and the size of the content."""
+    extension = _extension(document.url)
+    path, size = scratch.hold(document.chunks(), extension)
+    match = _match(path) if size else None
+    if size and (not match or match["id"] == _PLAIN_TEXT) and _BARE_SVG.match(scratch.start()):
+        # Most SVG on the web leaves out the declaration by which PRONOM knows it.
+        path, _ = scratch.hold(chain([b'<?xml version="1.0"?>'], document.chunks()), ".svg")
+        match = _match(path)
+    elif size and not match and extension:
+        # Siegfried will not call something text if its name promises more.
+        match = _match(path := scratch.rename(""))
+    return match, path, size
+
+
+def _match(path: str) -> Match | None:
     matches = pygfried.identify(path, detailed=True)["files"][0]["matches"]
-    if not matches or matches[0]["id"] == UNKNOWN:
-        return found._replace(puid=UNKNOWN, name="Unknown", bytes=size)
-    match = matches[0]
+    return matches[0] if matches and matches[0]["id"] != UNKNOWN else None
+
+
+def _described(found: Identified, match: Match, path: str) -> Identified:
     mime = match["mime"].partition(",")[0].strip()
     basis = next(
         (word for word in ("container", "byte", "xml", "extension") if word in match["basis"]),
@@ -99,7 +131,6 @@ def _described(found: Identified, path: str, size: int) -> Identified:
         version=match["version"],
         mime=mime,
         basis=basis if basis in ("extension", "text") else "signature",
-        bytes=size,
     )
     if mime.startswith("image/") and mime != "image/svg+xml":
         return _with_dimensions(found, path)
@@ -117,18 +148,17 @@ def _with_dimensions(found: Identified, path: str) -> Identified:
 
 
 def _with_length(found: Identified, path: str) -> Identified:
-    try:
-        with open(path, "rb") as file:  # noqa: PTH123
-            # Given no name, it goes by the content.
-            tag = TinyTag.get(filename="", file_obj=file, tags=False)
-    except Exception:  # noqa: BLE001  As for an image.
+    # Given a name, MediaInfo would open whatever files a playlist refers to.
+    with open(path, "rb") as file:  # noqa: PTH123
+        facts = MediaInfo.parse(file, output="General;%Duration% %OverallBitRate%")
+    duration, _, rate = facts.partition(" ")
+    if not (seconds := _number(duration) / 1000):
         return found
-    if not tag.duration:
-        return found
-    # For a video, tinytag gives the rate of its sound alone.
-    sound = tag.bitrate if found.mime.startswith("audio/") else None
-    rate = sound * 1000 if sound else found.bytes * 8 / tag.duration
-    return found._replace(duration=tag.duration, bit_rate=rate)
+    return found._replace(duration=seconds, bit_rate=_number(rate) or found.bytes * 8 / seconds)
+
+
+def _number(text: str) -> float:
+    return float(text) if re.fullmatch(r"[0-9]{1,15}(\.[0-9]+)?", text) else 0.0
 
 
 def _extension(url: str) -> str:
