@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench
 
 demo: .venv-demo/installed
 	rm -rf demo
@@ -17,6 +17,15 @@ lint: .venv/installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# Needs nginx, wget and wget2. Try BENCH="--web real", "--web tls" or "--only swarm,scrapy".
+bench: .venv/installed .venv-peers/installed
+	.venv/bin/python benches/compare.py --peers .venv-peers $(BENCH)
+
+.venv-peers/installed: benches/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	touch $@
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo

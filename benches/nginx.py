@@ -10,11 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-START_SECONDS = 10
+START_SECONDS = 30
+MODULES = "/usr/lib/nginx/modules"
 
 _CONFIG = """
-daemon off; master_process off; pid nginx.pid; error_log error.log;
-events {{ worker_connections 4096; }}
+{modules} daemon off; master_process off; pid nginx.pid; error_log error.log;
+events {{ worker_connections 16384; }}
 http {{
     types {{
         text/html html; text/css css; application/javascript js; text/plain txt; text/xml xml;
@@ -24,7 +25,7 @@ http {{
     client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
     uwsgi_temp_path tmp; scgi_temp_path tmp;
     log_format hits '$msec $request_time $status $server_addr $request_uri';
-    access_log access.log hits;
+    access_log access.log hits; log_not_found off;
     sendfile on; sendfile_max_chunk 512k; keepalive_requests 1000000;
     server {{ {listen} {site} }}
 }}
@@ -42,9 +43,10 @@ class Hit(NamedTuple):
 class Nginx(NamedTuple):
     port: int
     log: Path
+    scheme: str
 
     def url(self, path: str = "/", address: str = "127.0.0.1") -> str:
-        return f"http://{address}:{self.port}{path}"
+        return f"{self.scheme}://{address}:{self.port}{path}"
 
     def take_hits(self) -> list[Hit]:
         """The requests since the last call."""
@@ -57,15 +59,18 @@ class Nginx(NamedTuple):
 
 
 @contextmanager
-def nginx(folder: Path, site: str, addresses: Sequence[str] = ("127.0.0.1",)) -> Iterator[Nginx]:
+def nginx(
+    folder: Path, site: str, addresses: Sequence[str] = ("127.0.0.1",), modules: Sequence[str] = ()
+) -> Iterator[Nginx]:
     """Serves `site`, the inside of a `server` block, on one free port of each address."""
-    port = free_port()
+    port, tls = free_port(), "ssl_certificate" in site
     folder.mkdir(parents=True, exist_ok=True)
-    listen = "".join(f"listen {address}:{port};" for address in addresses)
-    (folder / "nginx.conf").write_text(_CONFIG.format(listen=listen, site=site))
+    listen = "".join(f"listen {address}:{port}{' ssl' * tls};\n" for address in addresses)
+    loads = "".join(f"load_module {MODULES}/ngx_http_{name}_module.so;" for name in modules)
+    (folder / "nginx.conf").write_text(_CONFIG.format(modules=loads, listen=listen, site=site))
     command = [program("nginx"), "-p", str(folder), "-c", "nginx.conf", "-e", "error.log"]
     with server(command, (addresses[0], port)):
-        yield Nginx(port, folder / "access.log")
+        yield Nginx(port, folder / "access.log", "https" if tls else "http")
 
 
 @contextmanager

@@ -1,15 +1,42 @@
-"""The made-up sites that the speed benchmarks crawl, as files for nginx."""
+"""The sites that the speed benchmarks crawl, each on a loopback address of its own."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from ipaddress import IPv4Address
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
+
+import trustme
+from nginx import Hit, Nginx, nginx
 
 from swarm.lab.bodies import paragraphs
 
 PAGE_BYTES = 25_000
 MENU_LINKS, OWN_LINKS, FOREIGN_LINKS = 20, 34, 6
 ROBOTS = "User-agent: *\nDisallow: /private/\n"
+REAL_PAGES = Path("/usr/share/doc/postgresql-doc-15/html")
+# Further hosts repeat the pages of these, or the files would take gigabytes.
+DISTINCT_HOSTS = 500
+# For `swarm crawl`. Real pages link to the real web, which no benchmark may touch.
+ONLY_LOOPBACK = ("--allow-private", "127.0.0.0/8", "--exclude", r"^(?!https?://127\.)")
+
+
+class Web(NamedTuple):
+    server: Nginx
+    seeds: Path
+    pages: int
+    ca_file: Path | None = None
+
+
+def pages_in(hits: Sequence[Hit]) -> list[tuple[str, str]]:
+    """The host and path of each page that was served."""
+    return [
+        (hit.address, hit.path)
+        for hit in hits
+        if hit.status == 200 and hit.path.endswith(("/", ".html"))
+    ]
 
 
 def addresses(count: int) -> list[str]:
@@ -48,14 +75,54 @@ def page(number: int, pages: int, origins: Sequence[str], random: Random, size: 
     return head + "".join(blocks) + "</main></body></html>\n"
 
 
-def write_sites(
-    root: Path, hosts: Sequence[str], origins: Sequence[str], pages: int, size: int = PAGE_BYTES
-) -> None:
-    """A folder for each of `hosts`. Foreign links lead to `origins`."""
-    random = Random(0)
-    for host in hosts:
-        for number in range(pages):
-            path = root / host / (path_of(number)[1:] or "index.html")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(page(number, pages, origins, random, size))
-        (root / host / "robots.txt").write_text(ROBOTS)
+@contextmanager
+def made_up(
+    folder: Path,
+    hosts: int,
+    pages: int,
+    *,
+    size: int = PAGE_BYTES,
+    tls: bool = False,
+    latency: float = 0.0,
+) -> Iterator[Web]:
+    """`hosts` sites of `pages` pages each, which link to each other."""
+    names, root, ca_file = addresses(hosts), folder / "sites", None
+    root.mkdir(parents=True)
+    serve = "try_files $uri ${uri}index.html =404;"
+    if latency:
+        serve = (
+            f"location / {{ echo_sleep {latency}; echo_exec @late; }} location @late {{{serve}}}"
+        )
+    block = f"root {root}/$server_addr; {serve}"
+    if tls:
+        authority, ca_file, chain = trustme.CA(), folder / "ca.pem", folder / "server.pem"
+        authority.cert_pem.write_to_path(ca_file)
+        authority.issue_cert(*names).private_key_and_cert_chain_pem.write_to_path(chain)
+        block += f"ssl_certificate {chain}; ssl_certificate_key {chain};"
+    with nginx(folder / "nginx", block, names, ["echo"] * bool(latency)) as server:
+        origins, random = [server.url("", name) for name in names], Random(0)
+        for name in names[:DISTINCT_HOSTS]:
+            for number in range(pages):
+                path = root / name / (path_of(number)[1:] or "index.html")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(page(number, pages, origins, random, size))
+            (root / name / "robots.txt").write_text(ROBOTS)
+        for number, name in enumerate(names[DISTINCT_HOSTS:]):
+            (root / name).symlink_to(names[number % DISTINCT_HOSTS])
+        yield Web(server, write_seeds(folder, origins, "/"), hosts * pages, ca_file)
+
+
+@contextmanager
+def real(folder: Path, hosts: int) -> Iterator[Web]:
+    """The PostgreSQL manual, whole, on each host."""
+    if not REAL_PAGES.is_dir():
+        sys.exit("this benchmark needs postgresql-doc-15: install it")
+    names, pages = addresses(hosts), len(list(REAL_PAGES.glob("*.html")))
+    with nginx(folder / "nginx", f"root {REAL_PAGES};", names) as server:
+        origins = [server.url("", name) for name in names]
+        yield Web(server, write_seeds(folder, origins, "/index.html"), hosts * pages)
+
+
+def write_seeds(folder: Path, origins: Sequence[str], path: str) -> Path:
+    (folder / "seeds.txt").write_text("".join(f"{origin}{path}\n" for origin in origins))
+    return folder / "seeds.txt"

@@ -1,6 +1,7 @@
 """Puts a response into the archive, and tells the caller's feed where it is."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import trio
@@ -23,25 +24,21 @@ PARSING_THREADS = 1
 
 class Recorder:
     def __init__(self, world: World, archive: Archive, feed: Feed, stages: Stages) -> None:
-        self.timing = stages.timing
+        self.timing, self._timed = stages.timing, stages.timed
         self._world, self._archive, self._feed = world, archive, feed
         self._parsers = trio.CapacityLimiter(PARSING_THREADS)
 
     async def parse(self, response: Response, job: Callable[[], T]) -> T:
         """Runs and times a job whose cost goes with the size of the decoded body."""
         if response.fits(MAX_INLINE_PARSED_BYTES):
-            with self.timing("parse"):
-                return job()
+            return self._timed("parse", job)
         async with self._parsers:
-            with self.timing("parse"):
-                return await self._world.disk.run(job)
+            return await self._world.disk.run(self._timed, "parse", job)
 
     async def prepare(self, response: Response) -> Prepared:
         when = self._world.clock() - response.elapsed
-        with self.timing("write"):
-            if len(response.body) > MAX_INLINE_BYTES:
-                return await self._world.disk.run(self._archive.prepare, response, when)
-            return self._archive.prepare(response, when)
+        job = partial(self._timed, "write", self._archive.prepare, response, when)
+        return await self._world.disk.run(job) if len(response.body) > MAX_INLINE_BYTES else job()
 
     def keep(self, response: Response, prepared: Prepared, depth: int, page: bool) -> Capture:
         """The caller marks it done before its next `await`, so that one commit has both."""
