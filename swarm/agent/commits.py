@@ -60,6 +60,11 @@ class Commits:
         self._waiting.append(callback)
         self._wanted.set()
 
+    def want(self) -> None:
+        """Asks for a commit though nothing is written yet, for what `on_cut` will add."""
+        if not self._waiting:
+            self.after(lambda: None)
+
     def hurry(self) -> None:
         """Cuts the pause short, if there is anything to commit."""
         if self._waiting or self._store.pending:

@@ -78,6 +78,7 @@ class Delivery:
         self._busy: dict[str, None] = {}  # The peers whose outbox is not empty.
         self._runs: dict[str, _Run] = {}  # Of the busy peers, as we last sent to them.
         self._familiar: set[bytes] = set()
+        self._unsafe: set[tuple[str, int]] = set()  # Batches taken, and not yet acknowledged.
         self._wake = Signal()
         ledger.familiar = self._familiar.__contains__
         post.on(Batch, self._take)
@@ -178,6 +179,9 @@ class Delivery:
             self._world.disk.reach("hand-over")
 
     def _take(self, sender: str, batch: Batch) -> None:
+        if (sender, batch.number) in self._unsafe:  # It comes again for as long as we wait.
+            self._post.send(sender, Receipt(batch.number, True))
+            return
         rows = [(key, records.vet(key, value)) for key, value in batch.records]
         owned = self._placement.owned
         taken = (
@@ -194,9 +198,11 @@ class Delivery:
             self._ledger.receive(key, value, skew)
             if self._placement.by == "ip" and (home := self._ledger.home(key)) != key:
                 pins[key[2:DOMAIN_KEY]] = partition_in(home)
+        self._unsafe.add((sender, batch.number))
         self._replication.after(lambda: self._acknowledge(sender, batch.number, pins))
 
     def _acknowledge(self, sender: str, number: int, pins: dict[bytes, int]) -> None:
+        self._unsafe.remove((sender, number))
         if keepers := self._charter.roster.entry(KEEPERS, self._charter.me):
             self._post.send(sender, Safe(number, keepers, pins))
             self._world.disk.reach("acknowledge")

@@ -124,7 +124,9 @@ class Mirrors:
         if mirror.closed or self._is_dead(mirror):
             self._post.send(sender, Mirrored(piece.stream, None))
             return
-        if piece.number == mirror.pieces and not (self._commits.crowded or self._commits.full):
+        if self._commits.full:  # Answers would pile up behind a commit that cannot be written.
+            return
+        if piece.number == mirror.pieces and not self._commits.crowded:
             if piece.last:
                 self._apply(mirror, piece.data)
             else:

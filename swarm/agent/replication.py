@@ -92,7 +92,7 @@ class Replication:
                 self._issued += 1
                 streams[replica] = Stream(self._issued, replica)
                 self._flows[self._issued] = Flow(streams[replica])
-                self._commits.after(lambda: None)
+                self._commits.want()
         chosen = {replica: streams[replica].number for replica in wanted}
         if chosen != named and charter.me not in view.left:  # noqa: SIM102
             if all(streams[replica].whole for replica in wanted):
@@ -153,7 +153,7 @@ class Replication:
                     piece = Piece(number, index, self._world.clock(), bool(data[0]), data[1:])
                     self._post.send(flow.stream.replica, piece)
             if flow.stream.wants_copy:
-                self._commits.after(lambda: None)
+                self._commits.want()
         self._release()
 
     def _release(self) -> None:
@@ -187,7 +187,7 @@ class Replication:
         stream = self._flows.pop(number).stream
         for index in range(stream.mirrored, stream.written):
             self._store.log.put(_key(number, index), None)
-        self._commits.after(lambda: None)
+        self._commits.want()
 
 
 def _key(stream: int, index: int) -> bytes:

@@ -65,6 +65,7 @@ class Statistics:
     skipped: dict[str, int]  # Parked URLs, by the rule that holds them back.
     dropped: dict[str, int]  # Links not followed, by reason, once for each page that had them.
     overlap: float | None  # None in cross-over mode, where no agent knows what others fetched.
+    repeats: int  # Captures of a URL that another agent has too. Exact once the crawl has ended.
     overhead: float
     sent: int  # Links sent to peers.
     traffic: dict[str, int]  # Bytes sent to peers: links, replication and gossip.
@@ -107,7 +108,8 @@ def gather(
             tally.update(figures[name].tally)
     captured, failures = _under("captured:", tally), _under("failed:", tally)
     captures = sum(captured.values())
-    overlap = max(1.0, (work["captures"] - work["again"]) / captures) if captures else 1.0
+    repeats = max(0, work["captures"] - work["again"] - captures)
+    overlap = 1 + repeats / captures if captures else 1.0
     shared = charter.settings.mode == Mode.CROSSOVER and len(view.members) > 1
     states = {name: _state(charter, name, name in absent, ended) for name in view.members}
     # The last word of an agent that is not at work says what it did, and not what it does.
@@ -132,6 +134,7 @@ def gather(
         skipped=_under("skipped:", tally),
         dropped=_under("dropped:", work),
         overlap=None if shared else overlap,
+        repeats=repeats,
         overhead=work["sent"] / work["captures"] if work["captures"] else 0.0,
         sent=work["sent"],
         traffic=_under("traffic:", work),

@@ -3,6 +3,7 @@
 We stop fetching a partition the moment that it is not ours. We *hold* a new one only when every
 peer that is present has the same ring, has let its requests there end, and has nothing left to hand
 us. So between agents that hear each other, no URL is fetched twice and no host has two clients.
+What an absent agent may have yet to hand us waits for its return, or for its takeover.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -15,7 +16,7 @@ from swarm.agent.records import partition_in
 from swarm.agent.seeding import Seeding
 from swarm.exchange.messages import Report
 from swarm.exchange.modes import Mode
-from swarm.ring.membership import ADOPTED, COUNTED, KEEPERS, STARTED
+from swarm.ring.membership import ADOPTED, COUNTED, KEEPERS, SETTLED, STARTED
 from swarm.ring.partitions import Ring
 
 
@@ -39,6 +40,7 @@ class Tenure:
         self._installed: tuple[int, bool] | None = None
         self._adoptions = 0
         self._settled = False
+        self._missing: frozenset[str] | None = None  # When we last took up partitions.
         self._draining: list[bytes] | None = None
         self._follow_charter()
         charter.on_change.append(self._follow_charter)
@@ -63,15 +65,24 @@ class Tenure:
             return
         if charter.me in view.keepers and len(reports) + 1 == len(view.expected):
             charter.set(COUNTED, charter.me, True)
-        if not self.settled and all(
+        missing = frozenset(view.keepers.keys() - reports.keys() - {charter.me})
+        if not (self._settled or missing == self._missing) and all(
             charter.me not in report.owes and self._seeding.covers(report.seeds)
             for report in reports.values()
         ):
-            self.held = dict.fromkeys(self._placement.owned, now) | self.held
-            if self.first_held_at is None and self.held:
-                self.first_held_at = now
-            self._settled = True
-            self.on_hold()
+            self._hold(missing, now)
+        owing = self._delivery.owed or any(report.owes for report in reports.values())
+        if view.started and charter.me == min(view.keepers, default="") and not (missing or owing):
+            charter.set(SETTLED, "", view.weights)
+
+    def _hold(self, missing: frozenset[str], now: float) -> None:
+        owned = self._placement.owned
+        free = owned - self._charter.view.held_by(missing) if missing else owned
+        self.held = dict.fromkeys(free, now) | self.held
+        if self.first_held_at is None and self.held:
+            self.first_held_at = now
+        self._missing, self._settled = missing, len(self.held) == len(owned)
+        self.on_hold()
 
     def _follow_charter(self) -> None:
         charter, view = self._charter, self._charter.view
@@ -85,7 +96,7 @@ class Tenure:
         # If we were taken over, others have fetched in our partitions, though we never saw them go.
         kept = self.held if adoptions == self._adoptions else {}
         self.held = {partition: since for partition, since in kept.items() if partition in owned}
-        self._adoptions, self.handing, self._settled = adoptions, 0, False
+        self._adoptions, self.handing, self._settled, self._missing = adoptions, 0, False, None
         self._draining = [key for key in self._turns if partition_in(key) not in self.held]
         self._delivery.reset()
         self.on_ring()

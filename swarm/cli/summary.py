@@ -51,6 +51,8 @@ def report(now: Statistics, folder: str, settings: Settings | None = None) -> li
             f"Overlap {overlap} (fetches for each URL); overhead {now.overhead:.2f} "
             "(links sent to peers for each fetch)."
         )
+    if now.repeats and now.ended in ("complete", "limit"):
+        lines.append(f"Archived by more than one agent: {count(now.repeats, 'repeat')}.")
     if now.failed:
         seeds = f", {now.seeds_failed:,} of them seeds" if now.seeds_failed else ""
         resume = f"swarm crawl --out {folder} --retry-failed"

@@ -9,7 +9,7 @@ forgotten with no keeper to turn to. An agent that is merely absent keeps its pa
 import re
 from typing import NamedTuple
 
-from swarm.ring.partitions import MAX_WEIGHT
+from swarm.ring.partitions import MAX_WEIGHT, Ring
 from swarm.ring.roster import Roster, Section, digest_of
 
 NAME = re.compile(r"[0-9a-f]{8}")
@@ -41,8 +41,12 @@ ADOPTED = Section("adopted", bool)  # Named by `stream_name`.
 LEAVING = Section("leaving", bool)
 FORGOTTEN = Section("forgotten", bool)
 STARTED = Section("started", bool)  # One entry, once the expected agents have gathered.
+# One entry: the weights of the last ring under which every hand-over was seen to end.
+SETTLED = Section(
+    "settled", dict[str, float], lambda _, ring: all(0 < w <= MAX_WEIGHT for w in ring.values())
+)
 
-SECTIONS = (MEMBERS, WEIGHTS, KEEPERS, COUNTED, ADOPTED, LEAVING, FORGOTTEN, STARTED)
+SECTIONS = (MEMBERS, WEIGHTS, KEEPERS, COUNTED, ADOPTED, LEAVING, FORGOTTEN, STARTED, SETTLED)
 
 
 def stream_name(agent: str, stream: int) -> str:
@@ -78,6 +82,7 @@ class View:
         self.weights = {name: roster[WEIGHTS].get(name, 1.0) for name in staying or self.keepers}
         self.started = bool(roster[STARTED])
         self._counted = frozenset(roster[COUNTED])
+        self._settled = roster[SETTLED].get("", self.weights)
         # The counters keep a ring that comes about again from passing for the earlier one.
         self.version = 1 + digest_of(
             [
@@ -88,6 +93,16 @@ class View:
                 sorted((name, roster.version(LEAVING, name)) for name in roster[LEAVING]),
             ]
         )
+
+    def held_by(self, missing: frozenset[str]) -> frozenset[int]:
+        """The partitions whose state these agents may have, though the ring has changed since.
+
+        That is all that they would own with every change of weight counted in their favour.
+        """
+        old, new = self._settled, self.weights
+        weights = {name: min(old[name], new[name]) for name in old.keys() & new.keys()}
+        weights |= {name: max(old.get(name, 0), new.get(name, 0)) or 1.0 for name in missing}
+        return frozenset[int]().union(*map(Ring(weights).owned_by, missing))
 
     def share(self, absent: frozenset[str]) -> float:
         """The part of a host's rate that our side may use, were the absent agents crawling too.

@@ -69,6 +69,17 @@ def test_with_more_agents_absent_than_replicas_cover_the_crawl_waits_and_names_t
         simulation.run(seconds=90)
 
 
+@pytest.mark.parametrize("change", ["join", "leave"])
+def test_an_absent_agents_partitions_wait_for_it_though_the_ring_changes(change):
+    simulation = simulate(replicas=0, delay=2)
+    simulation.at(12, simulation.crash, 1)
+    simulation.at(22, *{"join": [simulation.join], "leave": [simulation.leave, 1]}[change])
+    simulation.at(50, simulation.restart, 1)
+    result = simulation.run()
+    assert sum(pages.total() for pages in result.archived) == len(result.reachable)
+    assert any(25 < fetch.time < 50 for fetch in result.fetches)
+
+
 def test_replication_is_restored_after_a_loss():
     simulation = simulate(4, delay=3)
     for time, victim in [(5, 0), (20, 1), (35, 2)]:
@@ -83,6 +94,8 @@ def test_both_sides_of_a_split_keep_working():
     result = simulation.run()
     assert {fetch.agent < 2 for fetch in result.fetches if 20 < fetch.time < 40} == {True, False}
     assert archived(result) == result.reachable
+    copies = sum(pages.total() for pages in result.archived)
+    assert result.statistics.repeats == copies - len(result.reachable) > 0
 
 
 @pytest.mark.parametrize("power", [False, True])
@@ -111,6 +124,22 @@ def test_a_full_disk_stops_fetching_until_there_is_room(caplog):
     assert not [time for time in times if 4.5 < time < 30]
     assert (max(times) > 30, result.coverage, result.overlap) == (True, 1, 1)
     assert "disk is nearly full" in caplog.text
+
+
+def test_nothing_piles_up_in_memory_while_a_replicas_disk_is_full():
+    simulation, waiting = simulate(delay=0.5), []
+
+    def count():
+        parts = [machine.agent._parts for machine in simulation.machines]
+        waiting.append(sum(len(p.commits._waiting) + len(p.replication._waiting) for p in parts))
+
+    simulation.at(2, setattr, simulation.machines[0].disk, "free", 0)
+    simulation.at(40, count)
+    simulation.at(90, count)
+    simulation.at(91, setattr, simulation.machines[0].disk, "free", 2**40)
+    result = simulation.run()
+    assert waiting[0] == waiting[1] > 0
+    assert (result.coverage, result.overlap) == (1, 1)
 
 
 def mangled(value, random):
