@@ -3,6 +3,9 @@
 The outbox itself is on disk: it is every record in a partition that we do not own. This is only
 the bookkeeping, which a restart rebuilds. A record leaves the disk when the peer calls it safe.
 One batch at a time is on the wire, so a slow link holds a queue of one.
+
+A late batch may be lost or only slow, and copies of a slow one would fill the link for good. So an
+empty batch, a *probe*, goes after it. Only an answer to the probe shows that the batch was lost.
 """
 
 from collections.abc import Callable, Iterator
@@ -44,6 +47,14 @@ class Parcel:
     resend_at: float
     patience: float = FIRST_RESEND_SECONDS
     received: bool = False
+    probe: int | None = None  # The number of the first that went after it.
+    lost: bool = False
+
+    def lose(self, resend_at: float) -> None:
+        self.lost, self.resend_at, self.patience = True, resend_at, FIRST_RESEND_SECONDS
+
+    def overtaken_by(self, number: int) -> bool:
+        return self.probe is not None and self.probe <= number
 
 
 @dataclass(slots=True)
@@ -100,17 +111,24 @@ class Outbox:
         return min(times, default=None)
 
     def resends(self, now: float) -> list[Parcel]:
+        """The batches that are known to be lost, and a probe for those that are late."""
         late = [parcel for parcel in self._parcels.values() if parcel.resend_at <= now]
+        lost = [parcel for parcel in late if parcel.lost]
+        probes = [Parcel(next(self._numbers), [], 0, False, now, now)] if len(late) > len(lost) else []
         for parcel in late:
-            parcel.patience = min(2 * parcel.patience, MAX_RESEND_SECONDS)
+            if parcel.lost:
+                parcel.lost, parcel.probe = False, None
+            else:
+                parcel.probe = parcel.probe or probes[0].number
+                parcel.patience = min(2 * parcel.patience, MAX_RESEND_SECONDS)
             parcel.resend_at = now + parcel.patience
-        return late
+        return lost + probes
 
     def hurry(self, now: float) -> None:
         """The peer is back: what it missed says nothing of the link."""
         for parcel in self._parcels.values():
-            parcel.sent_at = parcel.resend_at = now
-            parcel.patience = FIRST_RESEND_SECONDS
+            parcel.sent_at = now
+            parcel.lose(now)
 
     def pack(self, now: float, pause: float) -> Parcel | None:
         """The next batch, if it is time. After one that is not full, links gather for `pause`."""
@@ -129,15 +147,17 @@ class Outbox:
         return parcel
 
     def receipt(self, number: int, taken: bool, now: float) -> None:
+        if self._on_wire and self._on_wire.overtaken_by(number):
+            self._on_wire.lose(now)
         parcel = self._parcels.get(number)
         if parcel is None or parcel.received:
             return
         self._trip_seconds = now - parcel.sent_at
         if not taken:
-            parcel.sent_at = parcel.resend_at = now + REFUSED_SECONDS
-            parcel.patience = FIRST_RESEND_SECONDS
+            parcel.sent_at = now + REFUSED_SECONDS
+            parcel.lose(parcel.sent_at)
             return
-        parcel.received, self._on_wire = True, None
+        parcel.received, parcel.lost, self._on_wire = True, False, None
         parcel.resend_at = now + max(parcel.patience, 2 * FIRST_RESEND_SECONDS)
         if self._trip_seconds > QUICK_SECONDS:
             self._batch_bytes = max(MIN_BATCH_BYTES, self._batch_bytes // 2)
@@ -148,6 +168,9 @@ class Outbox:
         """Gives the rows that may now leave our disk."""
         self.receipt(number, True, now)
         parcel = self._parcels.pop(number, None)
+        for earlier in self._parcels.values():
+            if earlier.overtaken_by(number):
+                earlier.lose(now)
         for key, value in parcel.rows if parcel else ():
             if self._flying.get(key) == value:
                 del self._flying[key]

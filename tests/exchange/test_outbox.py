@@ -48,6 +48,18 @@ def test_every_row_arrives_whatever_is_lost(additions, random):
     assert arrived == set(map(bytes, additions))
 
 
+def test_a_batch_is_sent_again_only_once_a_probe_has_overtaken_it():
+    disk = Disk()
+    disk.add(0, Cargo.LINKS, 1)
+    parcel = disk.outbox.pack(0, 0)
+    probes = [each for now in range(100) for each in disk.outbox.resends(now)]
+    assert probes and not any(probe.rows for probe in probes)
+    disk.outbox.receipt(probes[0].number, True, 100)
+    assert disk.outbox.resends(100) == [parcel]
+    disk.outbox.receipt(probes[1].number, True, 100)  # It went before the copy.
+    assert disk.outbox.resends(100) == []
+
+
 def test_links_go_before_marks():
     disk = Disk()
     disk.add(0, Cargo.MARKS, 1)
