@@ -19,7 +19,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import namespaces
-from processes import LOOPBACK, SWARM, Agent, check, finish, swarm_of, until
+from processes import LOOPBACK, SWARM, Agent, check, finish, free_address, swarm_of, until
 
 from swarm.archive.disk import CRASH_POINTS
 from swarm.lab.web import SyntheticWeb
@@ -92,20 +92,21 @@ def lost_disk(root):
 
 
 def crash_points(root):
-    """The first of two agents is killed at the point and resumed."""
+    """One agent crawls and a second joins. The first is killed at the point, and resumed."""
     for point in CRASH_POINTS:
-        web = SyntheticWeb.parse(f"{EVEN},pages=400,hosts=20")
+        web = SyntheticWeb.parse(f"{EVEN},pages=600,hosts=20")
+        nth = {"append": 40, "fsync": 20, "commit": 20, "hand-over": 1}.get(point, 5)
         with web.serve() as served, ExitStack() as stack:
-            options = (*served.seeds, *LOOPBACK, "--delay", 0.1, "--replicas", 0)
-            agents = swarm_of(stack, root / point, 2, *options)
-            agents[0].kill()
-            nth = "1" if point == "hand-over" else "3"
-            agents[0].start((sys.executable, "-c", DOOMED, point, nth))
-            assert agents[0].process.wait() == -signal.SIGKILL, agents[0].said
+            address, doomed = free_address(), (sys.executable, "-c", DOOMED, point, str(nth))
+            options = (*served.seeds, *LOOPBACK, "--delay", 0.3, "--replicas", 0)
+            first = Agent(stack, root / point / "0", *options, "--listen", address, program=doomed)
+            first.until(lambda: served.log)
+            second = Agent(stack, root / point / "1", "--join", address)
+            assert first.process.wait() == -signal.SIGKILL, first.said
             struck_at = len(served.log)
-            agents[0].start()
-            finish(agents)
-            assert not check(agents, served.reachable)
+            first.start()
+            finish([first, second])
+            assert not check([first, second], served.reachable)
         print(f"{point}: killed after {struck_at} requests; every page archived once")
 
 
