@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -29,7 +30,7 @@ from swarm.agent.world import Launch, Web, World
 from swarm.errors import SwarmError
 from swarm.exchange import messages
 from swarm.exchange.link import MAX_MESSAGE_BYTES
-from swarm.exchange.messages import Command, Envelope, Lease, LeaseWanted, Refusal
+from swarm.exchange.messages import Command, Gossip, Lease, LeaseWanted, Refusal
 from swarm.lab.disk import SimulatedDisk
 from swarm.lab.network import Network
 from swarm.lab.spec import WebSpec
@@ -128,11 +129,12 @@ class Round:
     def __init__(self, seed, folder):
         self.sent, self.damaged = [], Counter()
         self._random, self._folder = Random(seed), folder
+        self._roster = {}
         self._network = Network(Random(seed))
         self._web = SyntheticWeb(WebSpec.parse(f"powerlaw,pages=60,hosts=12,seed={seed % 10}"))
         self._options = {"scope": "all", "delay": 0.3, "expect": 2} | self._random.choice(OPTIONS)
         # Agents that hear too much nonsense never get far, so each round damages a few types.
-        self._types = self._random.sample(messages.TYPES, self._random.choice([2, 5, 16]))
+        self._types = self._random.sample(messages.TYPES, self._random.choice([4, 8, 16]))
         self._share = self._random.choice([0.05, 0.3, 0.7])
 
     async def run(self):
@@ -176,17 +178,26 @@ class Round:
             yield link
 
     def _tampered(self, data):
-        random, sound = self._random, [data]
+        random, envelope = self._random, messages.decode(data)
+        sound = [envelope.message]
+        if isinstance(envelope.message, Gossip):
+            self._roster.update({entry[:2]: entry for entry in envelope.message.roster})
+            if self._roster and Gossip in self._types and random.random() < 0.1:
+                # Only a later version of an entry is read at all.
+                old = random.choice(list(self._roster.values()))
+                new = old._replace(version=old.version + 1, value=changed(old.value, random))
+                if isinstance(new.value, bytes):
+                    sound.append(replace(envelope.message, digest=0, roster=(new,)))
         if random.random() < 0.03:
-            envelope = Envelope(*messages.decode(data)[:3], rare_message(random))
-            sound.append(messages.encode(envelope))
-        for each in sound:
-            self.sent.append(each)
-            kind = messages.type_of(each)
+            sound.append(rare_message(random))
+        for message in sound:
+            data, kind = messages.encode(envelope._replace(message=message)), type(message)
+            self.sent.append(data)
             if kind in self._types and random.random() < self._share:
-                self.damaged[kind.__name__] += 1
-                yield damaged(each, random)[:MAX_MESSAGE_BYTES]
-            yield each
+                for _ in range(1 if kind is Gossip else random.choice([1, 10])):
+                    self.damaged[kind.__name__] += 1
+                    yield damaged(data, random)[:MAX_MESSAGE_BYTES]
+            yield data
 
 
 def play(seed):
@@ -208,7 +219,7 @@ def main():
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         try:
             round, random = play(seed), Random(seed)
-            decoded.update(check(damaged(data, random)) for data in round.sent * 3)
+            decoded.update(check(damaged(data, random)) for data in round.sent)
         except BaseException:
             print(f"stopped at --seed {seed}")
             raise
