@@ -86,9 +86,16 @@ class Fetcher:
         return xxh3_64_intdigest(header.encode()) >> 1 if header else 0
 
     async def fetch(
-        self, url: str, addresses: Sequence[str], headers: Sequence[tuple[str, str]] = ()
+        self,
+        url: str,
+        addresses: Sequence[str],
+        headers: Sequence[tuple[str, str]] = (),
+        max_size: int | None = None,
     ) -> Response | Failure:
-        """GETs the normalised `url` from one of `addresses`. Follows no redirect."""
+        """GETs the normalised `url` from one of `addresses`. Follows no redirect.
+
+        `max_size` takes the place of the option of that name.
+        """
         start, timeout = trio.current_time(), self._options.timeout
         origin, host, target = urls.split(url)
         cookies = self._cookies.header(origin, host, target)
@@ -109,7 +116,8 @@ class Fetcher:
                 if set_cookies := answer.head.fields.get("set-cookie"):
                     self._cookies.learn(origin, host, target, set_cookies)
                 capture = Capture(answer.head.raw, self._options.spool_folder)
-                await self._read_body(answer, capture, scope, answer.address or host)
+                cap = max_size or self._options.max_size
+                await self._read_body(answer, capture, scope, answer.address or host, cap)
         except Fault as fault:
             return fault.failure(url)
         finally:
@@ -143,8 +151,9 @@ class Fetcher:
         capture: Capture,
         scope: trio.CancelScope,
         server: str,
+        cap: int,
     ) -> None:
-        timeout, cap, size = self._options.timeout, self._options.max_size, 0
+        timeout, size = self._options.timeout, 0
         start, bandwidth = trio.current_time(), self._bandwidth
         unpaid = len(answer.head.raw)
         while not answer.done and size < cap:

@@ -36,6 +36,9 @@ _RECORDS = {"url": Kind.PAGE, "sitemap": Kind.SITEMAP, "item": Kind.PAGE, "entry
 _DATES = ("lastmod", "updated", "pubDate", "published")
 _FIELDS = frozenset({"", "loc", "link", "guid", *_DATES})
 _ABSOLUTE = re.compile(r"\s*+https?://", re.IGNORECASE)
+# PHP prints its warnings ahead of the XML that it generates. A page that shows XML is no sitemap.
+_XML_START = re.compile(r"<\?xml\s|<(?:\w+:)?(?:urlset|sitemapindex)[\s>]")
+_DOCUMENT = re.compile(r"<(?:[!?]|html|head|body|script|textarea|pre|code|xmp)", re.IGNORECASE)
 _LINE_END = re.compile(r"[\r\n]+")
 
 
@@ -130,13 +133,16 @@ def _unpacked(response: Response, limit: int) -> Iterator[bytes]:
 
 
 def _text(pieces: Iterable[bytes]) -> tuple[str, Iterator[str]]:
-    """The first text that is not blank, and all the text."""
+    """The first text that is neither blank nor a server's warning, and all from there on."""
     blocks = _blocks(pieces)
     first = next(blocks)
     label = html_body_declared_encoding(first) or "utf-8"
     encoding = webencodings.lookup(label) or webencodings.UTF8
     chunks, _ = webencodings.iter_decode(chain([first], blocks), encoding)
     start = next(filter(None, (chunk.lstrip("\ufeff \t\r\n") for chunk in chunks)), "")
+    xml = _XML_START.search(start, 0, _SNIFFED_BYTES)
+    if xml and not _DOCUMENT.search(start, 0, xml.start()):
+        start = start[xml.start() :]
     return start, chain([start], chunks)
 
 

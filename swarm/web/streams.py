@@ -25,6 +25,8 @@ NEXT_ADDRESS_SECONDS = 0.25
 MAX_ADDRESSES = 6
 ATTEMPTS_AT_ONCE = 2
 MAX_READ_BYTES = 2**20
+# All the authorities that browsers trust take a quarter of a megabyte.
+MAX_CA_FILE_BYTES = 16 * 2**20
 
 # OpenSSL's buffers never shrink, so it is fed one record's worth at a time.
 _RECORD_BYTES = 17 * 2**10
@@ -161,7 +163,10 @@ def tls_context(ca_file: Path | None) -> ssl.SSLContext:
         context.load_verify_locations(certifi.where())
     if ca_file is not None:
         try:
-            data = ca_file.read_bytes()
+            with ca_file.open("rb") as file:
+                data = file.read(MAX_CA_FILE_BYTES + 1)
+            if len(data) > MAX_CA_FILE_BYTES:
+                raise UsageError(f"{ca_file} is over {MAX_CA_FILE_BYTES >> 20} MB: give a PEM file")
             # A PEM file may have a BOM, UTF-16 or any text around it. Anything else may be DER.
             text = data.decode("ascii", "ignore").replace("\0", "")
             context.load_verify_locations(cadata=text if "-----BEGIN" in text else data)

@@ -8,6 +8,7 @@ from base64 import b32encode
 from datetime import UTC, datetime
 from hashlib import sha1
 from itertools import chain, repeat
+from pathlib import Path
 
 import pytest
 import trio
@@ -280,5 +281,7 @@ async def test_a_bad_ca_file_is_refused_at_once(fetcher, authority, tmp_path):
     authority.file.write_text("not a certificate")
     with pytest.raises(UsageError, match="holds no certificate"):
         fetcher(ca_file=authority.file)
+    with pytest.raises(UsageError, match="over 16 MB"):
+        fetcher(ca_file=Path("/dev/zero"))
     with pytest.raises(UsageError, match="cannot read"):
         fetcher(ca_file=tmp_path / "missing")

@@ -27,6 +27,8 @@ FORMS = {
     "no trailer": [PACKED[:-8]],
     "wrong checksum": [PACKED[:-8] + bytes(8)],
     "bom and blank lines": [b"\xef\xbb\xbf\r\n\n" + XML],
+    "after a warning": [b"<br />\n<b>Warning</b>: no such key in <b>a.php</b><br />\n" + XML],
+    "after a plain warning": [b"\nDeprecated: this\n" + XML[XML.index(b"<urlset") :]],
     "utf-16": [XML.decode().encode("utf-16")],
     "unclosed": [XML.replace(b"1</loc></url>", b"1</loc>")],
     "text": ["\r\n\n".join(URLS)],
@@ -57,6 +59,10 @@ def test_every_form_gives_the_same_urls(form):
 def test_other_bodies_are_not_sitemaps(body):
     assert urls(body) == urls(XML, status=404) == []
     assert not is_sitemap(response(body))
+
+
+def test_a_page_that_shows_a_sitemap_is_not_one():
+    assert not is_sitemap(response(b"<h1>An example</h1><xmp>" + XML))
 
 
 def test_an_index_gives_each_child_once():
