@@ -10,6 +10,7 @@ from swarm.agent.charter import Charter
 from swarm.agent.delivery import Delivery
 from swarm.agent.gossip import Gossiper
 from swarm.agent.post import Post
+from swarm.agent.records import URL_KEY
 from swarm.agent.world import Crossed, World
 from swarm.exchange.leases import RENEW_SECONDS, Grants, Leases
 from swarm.exchange.messages import Lease, LeaseWanted
@@ -20,6 +21,10 @@ log = logging.getLogger(__name__)
 
 # An owner that lives from hand to mouth, with no work at some moment this lately, is still starved.
 STARVED_SECONDS = 1.0
+# An owner may have no work because it has done it all, with links from its other peers. So a guest
+# shows it some of the links that it holds, and gets a lease only if this share of them is news.
+SAMPLED_LINKS = 8
+NEWS_SHARE = 0.5
 
 
 class Crossing:
@@ -56,7 +61,8 @@ class Crossing:
             if peer in suspected:
                 continue  # Silence is no measure of a link.
             switch = self._switches.setdefault(peer, Switch())
-            cost = outboxes[peer].cost(now) if peer in outboxes else 0.0
+            outbox = outboxes.get(peer)
+            cost = outbox.cost(now) if outbox else 0.0
             switched = switch.weigh(cost if self._adaptive else 0.0, retrieval, now)
             mode = Mode.CROSSOVER if switch.crossing else Mode.EXCHANGE
             self.costs[peer] = Crossed(peer, mode.value, cost, retrieval)
@@ -67,7 +73,9 @@ class Crossing:
                 )
                 self._world.on_switch(self.costs[peer])
             if switch.crossing:
-                self._post.send(peer, LeaseWanted(now))
+                self._post.send(
+                    peer, LeaseWanted(now, outbox.sample(SAMPLED_LINKS) if outbox else ())
+                )
             else:
                 self.leases.give_up(peer)
 
@@ -79,7 +87,11 @@ class Crossing:
         return settings.mode == Mode.ADAPTIVE and not limited
 
     def _grant(self, sender: str, wanted: LeaseWanted) -> None:
-        now = trio.current_time()
+        now, sample = trio.current_time(), wanted.sample
+        if len(sample) > SAMPLED_LINKS or any(len(key) != URL_KEY for key in sample):
+            raise ProtocolError("an invalid sample of links")
+        if self._delivery.news_in(sample) < max(1, NEWS_SHARE * len(sample)):
+            return
         if guests := self.grants.answer(sender, now - self._starved_at < STARVED_SECONDS, now):
             self._post.send(sender, Lease(wanted.asked_at, guests))
 

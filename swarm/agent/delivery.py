@@ -6,7 +6,7 @@ taken only by the owner of all that it holds, so nothing is ever passed on behin
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -111,6 +111,10 @@ class Delivery:
                 outbox.note(cargo, partition, number)
         if outgoing:
             self._wake.set()
+
+    def news_in(self, keys: Sequence[bytes]) -> int:
+        """How many of these links we lack."""
+        return sum(self._table.get(self._ledger.home(key)) is None for key in keys)
 
     def check_absent(self) -> None:
         if any(self._run_of(peer) != run for peer, run in self._runs.items()):

@@ -18,6 +18,7 @@ COMMANDS = {
     "status": "Show a crawl's progress, or what became of each URL.",
     "leave": "Have an agent hand its work over and go.",
     "forget": "Give up an agent whose disk is gone, and fetch its pages again.",
+    "bench": "Compare modes and swarm sizes on a made-up web.",
     "ls": "List an archive's captures.",
     "get": "Write out the body that an archive holds for a URL.",
     "search": "Find an archive's pages by their words.",

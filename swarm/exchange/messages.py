@@ -129,6 +129,7 @@ class Idle:
 @dataclass(frozen=True, slots=True)
 class LeaseWanted:
     asked_at: float  # On the guest's clock, from which the lease will run.
+    sample: tuple[bytes, ...]  # Keys of some of the links that it would fetch.
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,8 +9,9 @@ empty batch, a *probe*, goes after it. Only an answer to the probe shows that th
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import chain, islice
 
 # A batch grows while it arrives within a second, and shrinks when it does not.
 MIN_BATCH_BYTES = 2**13
@@ -49,6 +50,7 @@ class Parcel:
     received: bool = False
     probe: int | None = None  # The number of the first that went after it.
     lost: bool = False
+    linked: list[int] = field(default_factory=list)  # The partitions that its links are from.
 
     def lose(self, resend_at: float) -> None:
         self.lost, self.resend_at, self.patience = True, resend_at, FIRST_RESEND_SECONDS
@@ -114,7 +116,9 @@ class Outbox:
         """The batches that are known to be lost, and a probe for those that are late."""
         late = [parcel for parcel in self._parcels.values() if parcel.resend_at <= now]
         lost = [parcel for parcel in late if parcel.lost]
-        probes = [Parcel(next(self._numbers), [], 0, False, now, now)] if len(late) > len(lost) else []
+        probes = (
+            [Parcel(next(self._numbers), [], 0, False, now, now)] if len(late) > len(lost) else []
+        )
         for parcel in late:
             if parcel.lost:
                 parcel.lost, parcel.probe = False, None
@@ -188,6 +192,15 @@ class Outbox:
         batch_rows = len(parcel.rows) * max(1.0, self._batch_bytes / parcel.size)
         return max(self._trip_seconds, now - parcel.sent_at) * (1 + self._backlog / batch_rows)
 
+    def sample(self, most: int) -> tuple[bytes, ...]:
+        """Keys of links that have yet to reach the peer, spread over its partitions."""
+        on_wire = self._on_wire.linked if self._on_wire else []
+        partitions = list(dict.fromkeys([*on_wire, *self._passes[Cargo.LINKS]]))
+        share = -(-most // max(1, len(partitions)))
+        # The latest first. Any may turn out to hold only what we have fetched since.
+        rows = (islice(self._read(Cargo.LINKS, each, b""), share) for each in reversed(partitions))
+        return tuple(key for key, _ in islice(chain.from_iterable(rows), most))
+
     def _can_pack(self) -> bool:
         return (
             self._on_wire is None
@@ -198,6 +211,8 @@ class Outbox:
     def _fill(self, parcel: Parcel, cargo: Cargo, partition: int) -> None:
         passes = self._passes[cargo]
         walk = passes.pop(partition)
+        if cargo is Cargo.LINKS:
+            parcel.linked.append(partition)
         for key, value in self._read(cargo, partition, walk.start):
             if parcel.size >= self._batch_bytes:
                 walk.start = key
