@@ -165,15 +165,16 @@ def tls_context(ca_file: Path | None) -> ssl.SSLContext:
         try:
             with ca_file.open("rb") as file:
                 data = file.read(MAX_CA_FILE_BYTES + 1)
-            if len(data) > MAX_CA_FILE_BYTES:
-                raise UsageError(f"{ca_file} is over {MAX_CA_FILE_BYTES >> 20} MB: give a PEM file")
-            # A PEM file may have a BOM, UTF-16 or any text around it. Anything else may be DER.
-            text = data.decode("ascii", "ignore").replace("\0", "")
+        except OSError as error:
+            raise UsageError(f"cannot read the CA file {ca_file}: {describe(error)}") from error
+        if len(data) > MAX_CA_FILE_BYTES:
+            raise UsageError(f"{ca_file} is over {MAX_CA_FILE_BYTES >> 20} MB: give a PEM file")
+        # A PEM file may have a BOM, UTF-16 or any text around it. Anything else may be DER.
+        text = data.decode("ascii", "ignore").replace("\0", "")
+        try:
             context.load_verify_locations(cadata=text if "-----BEGIN" in text else data)
         except (ssl.SSLError, ValueError) as error:
             raise UsageError(f"{ca_file} holds no certificate: give a PEM file") from error
-        except OSError as error:
-            raise UsageError(f"cannot read the CA file {ca_file}: {describe(error)}") from error
     return context
 
 
