@@ -40,6 +40,10 @@ sys.exit(main(words))
 """
 
 
+def synthetic(spec):
+    return "--synthetic", spec, "--no-sitemaps"
+
+
 def by_host(served):
     """When each request began."""
     times = defaultdict(list)
@@ -147,7 +151,7 @@ def network(root):
         agents = []
         for index, host in enumerate(hosts):
             words = ["--listen", f"{host.address}:7400", "--expect", 4]
-            words += ["--join", f"{hosts[0].address}:7400"] if index else ["--synthetic", spec]
+            words += ["--join", f"{hosts[0].address}:7400"] if index else synthetic(spec)
             program = host.command(*SWARM)
             agents.append(Agent(stack, root / str(index), *words, "--delay", 0.7, program=program))
 
@@ -190,7 +194,7 @@ def full_disk(root):
         with ExitStack() as stack:
             subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "swarm", root], check=True)
             stack.callback(subprocess.run, ["umount", root], check=True)
-            agent = Agent(stack, root / "crawl", "--synthetic", spec)
+            agent = Agent(stack, root / "crawl", *synthetic(spec))
             agent.until(lambda agent=agent, words=words: words in agent.said)
             time.sleep(3)
             free, before = shutil.disk_usage(root).free, agent.megabytes()
@@ -213,7 +217,7 @@ def absence(root, links="1000000"):
     """With no replica, the links for an absent agent can only wait in its peer's outbox."""
     spec = "uniform,pages=1e9,hosts=4000,skew=0,links=100,foreign=1,latency=0,robots=0,starts=400"
     with ExitStack() as stack:
-        options = ("--synthetic", spec, "--replicas", 0, "--no-balance")
+        options = (*synthetic(spec), "--replicas", 0, "--no-balance")
         here, away = agents = swarm_of(stack, root, 2, *options, joiners=("--weight", 15))
         name = away.name
         away.kill()
