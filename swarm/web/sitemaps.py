@@ -16,15 +16,15 @@ from swarm.web.links import Kind
 from swarm.web.markup import parse_attributes
 from swarm.web.response import Response
 from swarm.web.urls import MAX_URL_CHARS, normalise
-from swarm.web.xmlscan import MAX_TOKEN_CHARS, OVERFLOW, PAUSE, UNKNOWN, scan
+from swarm.web.xmlscan import OVERFLOW, PAUSE, UNKNOWN, scan
 
 # The protocol allows 50 MB unpacked and 50,000 URLs a file, and real files overshoot both.
 MAX_SITEMAP_BYTES = 100 * 2**20
 MAX_SITEMAP_ENTRIES = 500_000
 MAX_CHILD_SITEMAPS = 50_000
 
-# Either is some 20 ms of work.
-BATCH_ENTRIES = 1000
+# About 2 ms of work. Another host's request takes many turns of the loop, and waits that at each.
+BATCH_ENTRIES = 100
 _BLOCK_BYTES = 2**16
 # Enough for a declaration, a style sheet and a generator's comment before the root.
 _SNIFFED_BYTES = 4096
@@ -84,7 +84,7 @@ class Listing:
         yield batch
 
     def _entries(self) -> Iterator[Entry | None]:
-        """None marks the end of a block."""
+        """None marks a moment to pause at."""
         start, chunks = _text(self._measured(_unpacked(self._response, MAX_SITEMAP_BYTES + 1)))
         if not start.startswith("<"):
             yield from _listed(chunks)
@@ -105,7 +105,7 @@ class Listing:
     def _watched(self, events: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
         for event in events:
             if event[0] is OVERFLOW:
-                self.cut = f"a tag or text of over {MAX_TOKEN_CHARS >> 20} MB"
+                self.cut = event[1]
             else:
                 yield event
 

@@ -12,11 +12,15 @@ from swarm.web.markup import any_run, unescape_attribute
 
 # One tag, comment, CDATA section or run of text. A feed may hold a whole article in one.
 MAX_TOKEN_CHARS = 2**20
+# The protocol's 50,000 URLs have about three million if each names thirty translations.
+MAX_TOKENS = 8_000_000
+# About a millisecond of work.
+TOKENS_AT_ONCE = 500
 
 # Stands where a declared entity was used, and so marks text that is not known in full.
 UNKNOWN = "\0"
 
-# Events that no tag can spell: the end of a chunk, and the end of all at a token that is too long.
+# Events that no tag can spell: a moment to pause at, and the end of all at a limit.
 PAUSE, OVERFLOW = "?pause", "?overflow"
 
 _ATTRIBUTES = any_run("""[^<>"']++""", '"[^<"]*+"?', "'[^<']*+'?")
@@ -31,19 +35,24 @@ _REFERENCE = re.compile(r"&(#?[\w.:-]++;)")
 def scan(chunks: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yields (name, attributes) for a start tag, ("/name", "") for an end tag and ("", text).
 
-    Each chunk ends in `PAUSE`, and a token past `MAX_TOKEN_CHARS` ends all in `OVERFLOW`. An
+    Little work passes without a `PAUSE`. A limit ends all in `OVERFLOW`, with its name. An
     unfinished token is scanned again with each chunk, so chunks should be large.
     """
-    rest = ""
+    rest, count = "", 0
     for chunk in chunks:
         text = rest + chunk
         for token in _TOKEN.finditer(text):
             if token.end() == len(text):
                 rest = token[0]
-            else:
-                yield from _events(token)
+                break
+            if (count := count + 1) > MAX_TOKENS:
+                yield OVERFLOW, f"over {MAX_TOKENS:,} tags and texts"
+                return
+            yield from _events(token)
+            if not count % TOKENS_AT_ONCE:
+                yield PAUSE, ""
         if len(rest) > MAX_TOKEN_CHARS:
-            yield OVERFLOW, ""
+            yield OVERFLOW, f"a tag or text of over {MAX_TOKEN_CHARS >> 20} MB"
             return
         yield PAUSE, ""
     if rest.endswith(">") and (last := _TOKEN.match(rest)):

@@ -122,6 +122,13 @@ def test_limits(monkeypatch):
         assert len(urls(gzip.compress(body))) == count
 
 
+def test_a_flood_of_tags_comes_in_small_steps_and_is_cut(monkeypatch):
+    monkeypatch.setattr(xmlscan, "MAX_TOKENS", 10_000)
+    listing = sitemaps.Listing(response("<urlset>" + "<>" * 20_000 + "<url><loc>/</loc></url>"))
+    assert list(listing) == [[]] * (10_000 // xmlscan.TOKENS_AT_ONCE + 1)
+    assert listing.cut == "over 10,000 tags and texts"
+
+
 @quick
 @given(st.lists(st.sampled_from(["<a>", "<![CDATA[", "]]>", "<!--", "-->", "&amp;", *"<>/'x"])))
 def test_any_split_scans_the_same(pieces):
