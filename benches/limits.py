@@ -148,13 +148,13 @@ def swarm(*arguments):
 
 
 def passes(name, case, out):
-    good_routes = {f"/{n}": page(f"<a href=/{n + 1}>") for n in range(1, GOOD_PAGES)}
+    index = page("".join(f"<a href=/{n}>" for n in range(GOOD_PAGES)))
     with (
         RawServer(case.routes()) as bad,
-        RawServer(good_routes | {f"/{GOOD_PAGES}": page("")}, addresses=["127.0.0.2"]) as good,
+        RawServer({f"/{n}": index for n in range(GOOD_PAGES)}, addresses=["127.0.0.2"]) as good,
     ):
         start = time.monotonic()
-        seeds = bad.url(), good.url("/1")
+        seeds = bad.url(), good.url("/0")
         options = "--out", out, "--delay", "0", *case.options
         status, said, cpu, peak = swarm("crawl", *seeds, *options)
         seconds = time.monotonic() - start
