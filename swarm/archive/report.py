@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 # A longer label would leave no room for its bar.
 MAX_LABEL_CHARS = 48
+# A column of cells no longer than this holds names or ids, which read badly when broken.
+MAX_SHORT_CHARS = 16
 
 _PLOT_STYLE = {
     "svg.fonttype": "none",  # Labels can then be searched and read aloud.
@@ -35,7 +37,7 @@ h2 { margin-top: 2.5rem }
 table { border-collapse: collapse; margin: 1rem 0 }
 th, td { padding: .25rem .75rem; border-bottom: 1px solid #ddd; text-align: left;
          overflow-wrap: anywhere }
-th, .number { white-space: nowrap }
+th, .number, .short { white-space: nowrap }
 .number { text-align: right; font-variant-numeric: tabular-nums }
 figure { margin: 1rem 0 }
 svg { max-width: 100%; height: auto }
@@ -61,12 +63,7 @@ class Page:
     ) -> None:
         """Columns of numbers are set to the right, as are those in `right`. None is empty."""
         body = list(rows)
-        styles = [
-            ' class="number"'
-            if n in right or any(isinstance(row[n], int | float) for row in body)
-            else ""
-            for n in range(len(columns))
-        ]
+        styles = [_style([row[n] for row in body]) for n in range(len(columns))]
 
         def line(tag: str, cells: Sequence[object]) -> str:
             pairs = zip(styles, map(_cell, cells), strict=True)
@@ -103,9 +100,13 @@ class Page:
         """A horizontal bar for each label, from the top down."""
         with self.plot(title, height=1.1 + 0.26 * len(bars)) as axes:
             labels = [_shortened(label) for label, _ in bars]
-            axes.barh(range(len(bars)), [value for _, value in bars], tick_label=labels or None)
+            values = [value for _, value in bars]
+            drawn = axes.barh(range(len(bars)), values, tick_label=labels or None)
+            # One format often dwarfs the rest, whose bars alone then say nothing.
+            figures = [f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in values]
+            axes.bar_label(drawn, figures, padding=3, fontsize="small")
             axes.invert_yaxis()
-            axes.margins(y=0.01)
+            axes.margins(x=0.12, y=0.01)
             axes.set_xlabel(unit)
 
     def html(self) -> str:
@@ -137,6 +138,12 @@ class Page:
         svg = "<svg" + drawn.getvalue().partition("<svg")[2]
         self.plots.append((title, svg))
         self._parts.append(f'<figure aria-label="{escape(title)}">{svg}</figure>')
+
+
+def _style(column: Sequence[object]) -> str:
+    if any(isinstance(cell, int | float) for cell in column):
+        return ' class="number"'
+    return ' class="short"' if all(len(str(cell)) <= MAX_SHORT_CHARS for cell in column) else ""
 
 
 def _cell(value: object) -> str:

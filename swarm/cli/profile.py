@@ -10,6 +10,7 @@ from swarm.cli.reading import add_archive, archive_of
 
 # A screenful. JSON, Parquet and HTML have them all.
 SHOWN_ROWS = 40
+SHOWN_CHARS = 44
 
 
 def configure(parser: Parser) -> None:
@@ -46,4 +47,5 @@ def run(args: Namespace) -> int:
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return f"{value:,.2f}"
-    return f"{value:,}" if isinstance(value, int) else value
+    text = f"{value:,}" if isinstance(value, int) else str(value)
+    return text if len(text) <= SHOWN_CHARS else text[: SHOWN_CHARS - 1] + "…"

@@ -113,7 +113,8 @@ def _plot_years(page: Page, totals: Totals) -> None:
         for puid, layer in [*layers.items(), ("", rest)]:
             if layer:
                 shares = [100 * layer[year] / whole[year] for year in years]
-                axes.bar(years, shares, bottom=below, label=labels.get(puid, "Others"))
+                label, colour = (labels[puid], None) if puid else ("Others", "lightgrey")
+                axes.bar(years, shares, bottom=below, label=label, color=colour)
                 below = [low + share for low, share in zip(below, shares, strict=True)]
         axes.set_ylabel("% of the year's records")
         axes.tick_params("x", labelrotation=90 if len(years) > 8 else 0)
