@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from swarm.archive import cache
+from swarm.archive import cache, pdf
 from swarm.archive.collection import Collection
-from swarm.archive.document import Document
+from swarm.archive.document import MAX_TITLE_CHARS, Document, well_formed
 from swarm.archive.extras import needs
 from swarm.archive.layout import OPEN, locate
 from swarm.archive.query import parse
@@ -125,11 +125,17 @@ _ALL = tantivy.Query.all_query()  # As a filter, it leaves out what has been del
 
 
 def _page(document: Document) -> tuple[str, dict[str, str]] | None:
-    if not (document.is_page and document.plain_text):
+    if not document.is_page:
+        return None
+    if next(document.chunks(), b"").startswith(pdf.MAGIC):
+        title, text = map(well_formed, pdf.title_and_text(document.content))
+    else:
+        title, text = document.title, document.plain_text
+    if not text.strip():
         return None
     return str(document.record.path).removesuffix(OPEN), {
         "url": document.url,
         "date": document.timestamp,
-        "title": document.title,
-        "text": document.plain_text,
+        "title": title[:MAX_TITLE_CHARS],
+        "text": text,
     }

@@ -1,6 +1,7 @@
 import json
 import time
 from collections import Counter
+from statistics import median
 
 import httpx
 import pytest
@@ -17,9 +18,8 @@ from tests.support.archives import response, warc_record, write_archive
 
 @pytest.fixture(scope="module")
 def crawl(tmp_path_factory):
-    """Pages of one size, so that only a word's count sets a page's rank."""
     folder = tmp_path_factory.mktemp("crawl")
-    web = SyntheticWeb.parse("powerlaw,pages=120,hosts=15,seed=1,spread=0")
+    web = SyntheticWeb.parse("powerlaw,pages=120,hosts=15,seed=1,pdf=0.1")
     Simulation(web, agents=3).run(out=folder)
     web.clock = time.time  # The simulation's has ended.
     archive = swarm.archive.open(folder)
@@ -42,20 +42,24 @@ def test_every_page_of_three_agents_comes_back_byte_for_byte(crawl):
 def test_every_page_is_found_by_its_words_in_the_order_of_their_counts(crawl):
     web, archive = crawl
     searcher = Searcher(archive)
-    pages = [url for url in sorted(web.reachable) if archive.get(url).is_html]
+    pages = [url for url in sorted(web.reachable) if web.words(url)]
+    assert any(url.endswith(".pdf") for url in pages)
     counts = {url: Counter(web.words(url)) for url in pages}
     for url in pages:
         title = web.words(url)[0]
         (hit,) = searcher.search(title)
-        assert (hit.url, hit.title) == (url, title) and title in hit.snippet
+        assert hit.url == url and title in hit.snippet
+        assert hit.title == title or url.endswith(".pdf")
+    mean = sum(map(Counter.total, counts.values())) / len(pages)
+    damping, spreads = {url: 0.3 + 0.9 * counts[url].total() / mean for url in pages}, []
     for word, _ in sum(counts.values(), Counter()).most_common(40):
         ranked = [hit.url for hit in searcher.search(word, 1000)]
         assert sorted(ranked) == [url for url in pages if counts[url][word]]
-        # BM25 also favours short pages, so one may pass a page with more words in all.
-        for place, better in enumerate(ranked):
-            for worse in ranked[place:]:
-                shorter = counts[better].total() < counts[worse].total()
-                assert counts[better][word] >= counts[worse][word] or shorter
+        # BM25 by its formula. The index rounds a page's length, so near ties can go either way.
+        scores = [1 / (1 + damping[url] / counts[url][word]) for url in ranked]
+        assert all(max(scores[place:]) < 1.05 * score for place, score in enumerate(scores))
+        spreads.append(max(scores) / min(scores))
+    assert median(spreads) > 1.5  # Or any order would have passed.
 
 
 TEXTS = {
@@ -126,3 +130,11 @@ def test_the_index_follows_the_files(tmp_path, capsys):
     (tmp_path / "a.away").rename(tmp_path / "a.warc")
     (tmp_path / "b.warc").write_bytes(warc_record("http://changed.test/", b"word"))
     assert found() == ["http://a.test/", "http://changed.test/"]
+
+
+def test_a_damaged_pdf_is_named_and_the_rest_is_searched(tmp_path):
+    write_archive(tmp_path, [response("http://a.test/a", b"%PDF-1.4 cut"), response(body=b"cut")])
+    faults = []
+    hits = Searcher(swarm.archive.open(tmp_path, on_fault=faults.append)).search("cut")
+    assert [hit.url for hit in hits] == ["http://a.test/"]
+    assert ["'http://a.test/a' was skipped" in fault.what for fault in faults] == [True]
