@@ -57,6 +57,13 @@ MEASURES = (
         "Until coverage is 0.99. Empty if it never is.",
         lambda result, web: result.time_to(0.99),
     ),
+    Measure(
+        "seconds",
+        "seconds to end",
+        1,
+        "Until the last agent exits, which is after every link has reached its owner.",
+        lambda result, web: result.seconds,
+    ),
 )
 
 
@@ -72,5 +79,4 @@ def raw_counts(result: Result) -> dict[str, float]:
         "link_bytes": traffic.get("links", 0),
         "replication_bytes": traffic.get("replication", 0),
         "gossip_bytes": traffic.get("gossip", 0),
-        "seconds": result.seconds,
     }
