@@ -23,12 +23,10 @@ from swarm.api.pipe import Pipe
 # Sealing the largest file takes a few seconds. A child that takes this long is stuck.
 CLOSE_SECONDS = 60.0
 
-# Ctrl-C reaches the whole process group, and is for the parent to act on.
-_PROGRAM = """\
-import signal
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-from swarm.api.child import main
-main()"""
+# Ctrl-C reaches the whole process group, and is for the parent to act on. It must be ignored
+# before Python starts, or a child that is still loading dies with a traceback.
+_DEAF = ("/bin/sh", "-c", 'trap "" INT; exec "$@"', "swarm")
+_PROGRAM = "from swarm.api.child import main; main()"
 
 
 class Died(Exception):
@@ -41,7 +39,7 @@ async def open_child(briefing: Briefing, lock: int) -> AsyncIterator["Child"]:
     ours, theirs = socket.socketpair()
     with ours, theirs, closing(Pipe(ours)) as pipe:
         process = await trio.lowlevel.open_process(
-            [sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno())],
+            [*_DEAF, sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno())],
             stdin=subprocess.PIPE,  # Never written to. The child exits when it closes.
             pass_fds=(theirs.fileno(), lock),
             env=os.environ | {"PYTHONPATH": _import_path()},

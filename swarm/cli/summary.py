@@ -31,6 +31,8 @@ _REMEDIES = {
     "truncated: length": "raise --max-size, with --retry-failed",
     "truncated: time": "raise --timeout, with --retry-failed",
     "timeout": "raise --timeout, with --retry-failed",
+    "dns": "the host's name was not found",
+    "connect": "no server could be reached there",
     "tls": "--ca-file trusts a private authority",
     "HTTP 401": "--auth or --cookies logs in",
 }
