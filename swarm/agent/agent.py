@@ -171,6 +171,7 @@ class Agent:
             nursery.start_soon(self._load, seeds)
             for part in (parts.post, parts.delivery, parts.mirrors, parts.sweeps, parts.dispatcher):
                 nursery.start_soon(part.run)
+            nursery.start_soon(parts.calendar.run)
             nursery.start_soon(pulse.run)
             await pulse.over.wait()
             pulse.stopping, parts.dispatcher.open = True, False

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+from swarm.agent import cash
 from swarm.agent.charter import Charter
+from swarm.agent.history import history_in
 from swarm.agent.ledger import Ledger
 from swarm.agent.records import (
     DOMAIN_KEY,
@@ -47,6 +49,8 @@ class Allowances:
         settings = self._charter.settings
         if record.hops > MAX_HOPS:
             return "too many redirects or embeddings"
+        if self.has_paid(record):
+            return None
         if settings.trap_defence and record.role != SEED:
             if record.flags & DULL and self._used(key).dull >= MAX_DULL_PAGES:
                 return "trap: repeating content"
@@ -62,6 +66,14 @@ class Allowances:
         if size is not None and self._used(key).bytes >= size:
             return DOMAIN_LIMITS[1]
         return None
+
+    def has_paid(self, record: Record) -> bool:
+        """A continuous crawl keeps what it has fresh, and charges the domain only once for it."""
+        return self._charter.settings.continuous and bool(history_in(record.history).digest)
+
+    def handicap(self, key: bytes) -> int:
+        by_cash = self._charter.settings.order == "importance"
+        return cash.handicap(self._used(key).pages) if by_cash else 0
 
     def has_room(self, key: bytes) -> bool:
         """Whether one more page fits even if all that are under way turn out to be pages."""
@@ -85,8 +97,8 @@ class Allowances:
         return False
 
     def charge(self, key: bytes, page: bool, size: int, dull: bool) -> None:
-        used = self._used(key)
-        note = DomainNote(used.pages + page, used.bytes + size, used.dull + dull, used.hosts)
+        recrawl, pages, used, dulls, hosts = self._used(key)
+        note = DomainNote(recrawl, pages + page, used + size, dulls + dull, hosts)
         self._ledger.merge_note(key[:DOMAIN_KEY], note)
 
     def _admit_host(self, key: bytes) -> bool:
@@ -100,7 +112,10 @@ class Allowances:
         return True
 
     def _used(self, key: bytes) -> DomainNote:
-        return self._ledger.note(key[:DOMAIN_KEY], DomainNote) or DomainNote()
+        note = self._ledger.note(key[:DOMAIN_KEY], DomainNote) or DomainNote()
+        if note.recrawl < self._ledger.recrawl:  # What a trap has had, it does not get again.
+            return DomainNote(self._ledger.recrawl, 0, 0, note.dull, note.hosts)
+        return note
 
 
 def _from_sibling(record: Record) -> bool:

@@ -19,6 +19,7 @@ from swarm.ring.roster import Entry, Roster, Section, digest_of
 class Verdict(NamedTuple):
     stamp: int  # Of the job that has ended. It is void once the job changes.
     ended: str
+    recrawl: int  # The round that it ends.
 
 
 class Allotment(NamedTuple):
@@ -39,13 +40,16 @@ FACTS = Section("fact", str)  # "crawl": its id. "suffixes": the Public Suffix L
 OPTIONS: Section[Any] = Section("option", Any, _is_option)
 NEEDS = Section("needs", bool)  # The secret options that the crawl was started with.
 NAMED = Section("named", bool)  # Origins of argument seeds. False: a bare one's fallback.
-COUNTERS = Section("counter", int, lambda name, n: 0 <= n < 2**40)  # "level", "retry": only rise.
+COUNTERS = Section("counter", int, lambda name, n: 0 <= n < 2**30)  # They only rise.
 ALLOTMENTS = Section("allotment", Allotment)  # One entry.
 VERDICTS = Section("verdict", Verdict)  # One entry.
 PAUSED = Section("paused", bool)  # One entry.
 STOPPED = Section("stopped", int)  # By agent, the incarnation that is to stop.
 BLOCKED = Section("blocked", bool)  # By host.
 DELAYS = Section("delay", float, lambda host, seconds: seconds >= 0)  # By host.
+
+# Counters: the rounds in which failures, and all URLs, were last queued again.
+RETRY, RECRAWL = "retry", "recrawl"
 
 SECTIONS: tuple[Section[Any], ...] = (
     *membership.SECTIONS,
@@ -81,8 +85,12 @@ class Charter:
     def counter(self, name: str) -> int:
         return self.roster[COUNTERS].get(name, 0)
 
+    @property
+    def round(self) -> int:
+        return max(self.counter(RETRY), self.counter(RECRAWL))
+
     def raise_counter(self, name: str) -> None:
-        value = self.counter(name) + 1
+        value = (self.round if name in (RETRY, RECRAWL) else self.counter(name)) + 1
         self.set(COUNTERS, name, value, version=value)
 
     def set(self, section: Section[Any], name: str, value: Any, version: int | None = None) -> None:

@@ -1,11 +1,20 @@
 """Turns what a response leads to into records: scoped, placed, and seen only once."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
+from swarm.agent.cash import (
+    ABROAD_WEIGHT,
+    ENTRY_LEVELS,
+    SITEMAP_LEVELS,
+    TOP_LEVEL,
+    Shares,
+    amount_of,
+)
 from swarm.agent.charter import Charter
 from swarm.agent.ledger import Ledger
 from swarm.agent.placement import Placement
+from swarm.agent.ranks import priority_of
 from swarm.agent.records import (
     ABROAD,
     DULL,
@@ -18,14 +27,15 @@ from swarm.agent.records import (
 )
 from swarm.agent.scope import Scope, covers
 from swarm.agent.seeding import Seeding
+from swarm.agent.sightings import Sightings
 from swarm.agent.store import Store
-from swarm.agent.world import Hyperlink
+from swarm.agent.world import Hyperlink, Launch, World
 from swarm.web.domains import domain_of
 from swarm.web.links import Kind
 from swarm.web.robots import Robots
+from swarm.web.sitemaps import Entry
 from swarm.web.urls import split
 
-_UNSEEN = 2**62
 _LINK = Kind.PAGE
 _LIKE_A_SITEMAP = re.compile(r"sitemap|\.xml", re.IGNORECASE)
 
@@ -38,12 +48,12 @@ class Discovery:
         placement: Placement,
         ledger: Ledger,
         seeding: Seeding,
-        follow: Callable[[Hyperlink], bool] | None,
-        recent_links: int,
+        launch: Launch,
+        world: World,
     ) -> None:
         self._store, self._charter, self._placement = store, charter, placement
-        self._ledger, self._seeding, self._follow = ledger, seeding, follow
-        self._room = recent_links
+        self._ledger, self._seeding, self._world = ledger, seeding, world
+        self._follow, self._priority = launch.follow, launch.priority
         self._scoped_by: tuple[object, object] = (None, None)
         self.forget()
 
@@ -55,35 +65,53 @@ class Discovery:
         return self._scope
 
     def forget(self) -> None:
-        """Empties the cache of links that have been passed on, by their hash, with how near."""
-        self._recent: dict[int, int] = {}
-        self._older: dict[int, int] = {}
+        """Every link will be passed on anew."""
+        self._sightings = Sightings(self._world.recent_links)
 
-    def follow(self, parent: Record, links: Iterable[tuple[str, Kind]], dull: bool = False) -> None:
-        scope, recent = self.scope, self._recent
+    def follow(
+        self, parent: Record, links: Iterable[tuple[str, Kind]], shares: Shares, dull: bool
+    ) -> None:
+        scope, absorb, (share, abroad) = self.scope, self._sightings.absorb, shares
         # The links of something that is here only because a page embeds it lead nowhere.
         leads_on = parent.role != REQUISITE or scope.admit(parent.url, parent.grant) is not None
         depth, flags = parent.depth + 1, DULL if dull else 0
         nearness = 4 * depth + PAGE
         for url, kind in links:
             if kind is not _LINK:
-                self._follow_other(parent, url, kind)
-            elif recent.get(hash(url), _UNSEEN) > nearness and leads_on:
+                self._follow_other(parent, url, kind, share)
+                continue
+            cash = share * ABROAD_WEIGHT if url in abroad else share
+            if leads_on and not absorb(hash(url), nearness, cash):
                 grant = scope.admit(url, parent.grant)
                 if grant is None:
                     self._ledger.work["dropped:out of scope"] += 1
                 else:
-                    self._add(Record(url, depth, PAGE, 0, grant, parent.url, flags), "page")
+                    self._add(Record(url, depth, PAGE, 0, grant, parent.url, flags), "page", cash)
+
+    def listed(self, sitemap: Record, entries: Iterable[Entry]) -> None:
+        scope, now = self.scope, self._world.clock()
+        cash = amount_of(sitemap.cash) >> ENTRY_LEVELS
+        for url, kind, modified in entries:
+            found = Record(url, sitemap.depth + 1, PAGE, 0, sitemap.grant, sitemap.url)
+            found = found._replace(modified=int(min(max(modified or 0, 0), now)))
+            if kind is Kind.SITEMAP:
+                child = found._replace(depth=sitemap.depth, role=SITEMAP, hops=sitemap.hops + 1)
+                self._add_unless_excluded(child, cash)
+            elif (grant := scope.admit(url, sitemap.grant)) is not None:
+                self._add(found._replace(grant=grant), "page", cash)
+            else:
+                self._ledger.work["dropped:out of scope"] += 1
 
     def sitemaps(self, first: Record, rules: Robots) -> None:
         """Those that an origin's robots.txt names, if we crawl there, and a seed's usual one."""
         if (rules.sitemaps or first.role == SEED) and self.seeks_sitemaps:
             named = Record("", first.depth + 1, SITEMAP, 0, first.grant, first.url)
+            cash = (amount_of(first.cash) >> SITEMAP_LEVELS) // (len(rules.sitemaps) + 1)
             for url in rules.sitemaps:
-                self._add_unless_excluded(named._replace(url=url))
+                self._add_unless_excluded(named._replace(url=url), cash)
             if first.role == SEED:
                 usual = split(first.url)[0] + "/sitemap.xml"
-                self._add_unless_excluded(named._replace(url=usual, flags=GUESSED))
+                self._add_unless_excluded(named._replace(url=usual, flags=GUESSED), cash)
 
     def redirect(self, parent: Record, url: str) -> Record | None:
         """The record of a redirect's target, which stands in for `parent`."""
@@ -108,38 +136,41 @@ class Discovery:
         # A sitemap puts a whole site one step from its seed, which would defeat a depth limit.
         return self._charter.settings.sitemaps and self._charter.settings.max_depth is None
 
-    def _follow_other(self, parent: Record, url: str, kind: Kind) -> None:
+    def _follow_other(self, parent: Record, url: str, kind: Kind, share: int) -> None:
         near = Record(url, parent.depth, REQUISITE, parent.hops + 1, parent.grant, parent.url)
         if kind is Kind.REDIRECT:
             if target := self.redirect(parent, url):
-                self._add(target, "redirect")
+                self._add(target, "redirect", amount_of(parent.cash))
             else:
                 self._ledger.work["dropped:out of scope"] += 1
         elif kind is Kind.SITEMAP:
             if parent.role == SITEMAP or (self.seeks_sitemaps and parent.role <= PAGE):
-                self._add_unless_excluded(near._replace(role=SITEMAP))
+                self._add_unless_excluded(near._replace(role=SITEMAP), share)
         elif (
             kind is Kind.EMBEDDED_PAGE
             and (grant := self.scope.admit(url, parent.grant)) is not None
         ):
-            self._add(near._replace(role=PAGE, grant=grant), "page")
+            self._add(near._replace(role=PAGE, grant=grant), "page", share)
         elif self._charter.settings.requisites:
-            self._add_unless_excluded(near)
+            self._add_unless_excluded(near, 0)
 
-    def _add_unless_excluded(self, record: Record) -> None:
+    def _add_unless_excluded(self, record: Record, cash: int) -> None:
         if not self.scope.excludes(record.url):
-            self._add(record, "sitemap" if record.role == SITEMAP else "requisite")
+            self._add(record, "sitemap" if record.role == SITEMAP else "requisite", cash)
 
-    def _add(self, record: Record, kind: str) -> None:
+    def _add(self, record: Record, kind: str, cash: int) -> None:
         url, nearness = record.url, 4 * record.depth + record.role
-        name = hash(url)
-        best = self._recent.get(name) or self._older.get(name, _UNSEEN)
-        if best > nearness:
-            if self._follow and not self._follow(Hyperlink(url, record.source, kind, record.depth)):
-                return
-            self._ledger.add(self._placement.key(url), record)
-            best = nearness
-        if self._room and not record.flags:  # A flagged way must not hide a plain one.
-            if len(self._recent) >= self._room:
-                self._older, self._recent = self._recent, {}
-            self._recent[name] = best
+        link = Hyperlink(url, record.source, kind, record.depth)
+        name, priority = hash(url), 0
+        if self._priority:
+            priority = priority_of(self._priority(link))
+            name = hash((url, priority))  # The next link to it may be given another.
+        best, had = self._sightings.get(name)
+        if best > nearness and self._follow and not self._follow(link):
+            return
+        level = min((had + cash).bit_length(), TOP_LEVEL)
+        if best > nearness or level > had.bit_length() or record.modified:
+            valued = Record(*record[:7], level, priority, record.modified)
+            self._ledger.add(self._placement.key(url), valued)
+        if not record.flags:  # A flagged way must not hide a plain one.
+            self._sightings.put(name, min(best, nearness), had + cash)

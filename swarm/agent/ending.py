@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from swarm.agent.allowances import DOMAIN_LIMITS
-from swarm.agent.charter import BLOCKED, NAMED, OPTIONS, VERDICTS, Charter, Verdict
+from swarm.agent.charter import BLOCKED, NAMED, OPTIONS, RECRAWL, VERDICTS, Charter, Verdict
 from swarm.agent.gossip import Gossiper
 from swarm.agent.ledger import Ledger
 from swarm.agent.limits import DEPTH, LEVEL, Limits
@@ -55,6 +55,7 @@ class Ending:
                 self._post.send(name, Poll(self._waves.number))
         polls, self._polls = self._polls, {}
         tally, purses = self._ledger.tally, self._limits.purses
+        cut = obstacle == DEPTH or any(tally["skipped:" + limit] for limit in DOMAIN_LIMITS)
         for name, wave in polls.items():
             standing = Standing(
                 stamp,
@@ -64,7 +65,7 @@ class Ending:
                 {unit: purse.tokens for unit, purse in purses.items()},
                 (obstacle,) if obstacle in purses else (),
                 obstacle == LEVEL,
-                obstacle == DEPTH or any(tally["skipped:" + limit] for limit in DOMAIN_LIMITS),
+                cut and not charter.settings.continuous,
             )
             self._post.send(name, Idle(wave, standing))
 
@@ -74,7 +75,7 @@ class Ending:
             [
                 sorted(roster[OPTIONS].items()),
                 self._seeding.have,
-                charter.counter("retry"),
+                [charter.round, charter.counter(RECRAWL)],
                 sorted(charter.view.forgotten),
                 sorted(roster[BLOCKED].items()),
                 sorted(roster[NAMED]),
@@ -100,8 +101,11 @@ class Ending:
             self._limits.allot(room, sorted(name for name in standings if standings[name].wants))
         elif outcome is Outcome.DEEPEN:
             self._charter.raise_counter(LEVEL)
-        elif outcome is not Outcome.WAIT:
+        elif outcome is Outcome.LIMIT or (
+            outcome is Outcome.COMPLETE and not self._charter.settings.continuous
+        ):
             self._decide(outcome)
 
     def _decide(self, outcome: Outcome) -> None:
-        self._charter.set(VERDICTS, "", Verdict(self._job(), outcome.value))
+        verdict = Verdict(self._job(), outcome.value, self._charter.counter(RECRAWL))
+        self._charter.set(VERDICTS, "", verdict)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import trio
 
-from swarm.agent.charter import FACTS, NAMED, NEEDS, OPTIONS, Charter
+from swarm.agent.charter import FACTS, NAMED, NEEDS, OPTIONS, RECRAWL, RETRY, VERDICTS, Charter
 from swarm.agent.settings import OPTIONS as DECLARED
-from swarm.agent.settings import SHARED, Reach, Settings, check, flag
+from swarm.agent.settings import SHARED, Reach, Settings, check, check_schedule, flag
 from swarm.agent.world import Launch, World
 from swarm.errors import SwarmError, UsageError
 from swarm.exchange import messages
@@ -57,6 +57,7 @@ async def enrol(charter: Charter, link: Link, launch: Launch, world: World, seed
         raise UsageError(
             f"--robots {charter.settings.robots} needs --contact, so sites can reach you"
         )
+    check_schedule(charter.settings, given)
     for seed in launch.named:
         charter.set(NAMED, split(seed.url)[0], True)
         if seed.bare:
@@ -66,8 +67,11 @@ async def enrol(charter: Charter, link: Link, launch: Launch, world: World, seed
         charter.set(WEIGHTS, charter.me, given["weight"])
     if launch.leave or charter.me in charter.view.left:
         charter.set(LEAVING, charter.me, launch.leave)
-    if launch.retry_failed:
-        charter.raise_counter("retry")
+    verdict = charter.roster[VERDICTS].get("")
+    if launch.recrawl and verdict and verdict.recrawl == charter.counter(RECRAWL):
+        charter.raise_counter(RECRAWL)  # To the same value, on every host that does so.
+    elif launch.retry_failed:
+        charter.raise_counter(RETRY)
     return alone
 
 

@@ -5,11 +5,14 @@ the next run delivers it again.
 """
 
 from collections.abc import Callable
-from itertools import islice
+from itertools import chain, islice
+from pathlib import Path
 from typing import NamedTuple
 
+from swarm.agent.history import Place
 from swarm.agent.signals import Signal
 from swarm.agent.store import Store
+from swarm.archive.layout import Names
 from swarm.ring.codec import pack, unpack
 
 # Fetching waits while the consumer is this far behind, unless it is waiting for a larger batch.
@@ -17,19 +20,28 @@ MAX_LAG = 1000
 
 
 class Item(NamedTuple):
-    """Where `read_capture` finds a response."""
-
-    serial: int
+    serial: int  # With the next, where this agent has archived it.
     offset: int
+    body: Place  # The same, or for a revisit the capture that it refers to.
     size: int
     depth: int
-    page: bool
+    page: bool  # Or one that is gone.
+    change: str
+
+
+def folder_with(place: Place, folder: Path) -> Path | None:
+    """An agent's folder, or that of another on this machine, if it has this capture."""
+    for each in chain([folder], folder.parent.iterdir()):
+        names = Names(each, place.agent, place.serial)
+        if names.open.exists() or names.sealed.exists():
+            return each
+    return None
 
 
 class Feed:
-    def __init__(self, store: Store, wanted: str | None) -> None:
+    def __init__(self, store: Store, folder: Path, wanted: str | None) -> None:
         self.on_room: Callable[[], None] = lambda: None
-        self._table, self._wanted = store.feed, wanted
+        self._table, self._folder, self._wanted = store.feed, folder, wanted
         self._lag: int = store.snapshot.stat(store.feed.database)["entries"]
         self._after = b""
         self._asked = 0
@@ -39,6 +51,10 @@ class Feed:
     @property
     def lagging(self) -> bool:
         return self._wanted is not None and self._lag >= MAX_LAG + 2 * self._asked
+
+    def can_deliver(self, body: Place) -> bool:
+        """Whether a revisit may refer to this capture: the consumer must get its content."""
+        return not self._wanted or folder_with(body, self._folder) is not None
 
     def add(self, item: Item) -> None:
         if self._wanted == "all" or (self._wanted and item.page):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-from swarm.agent.ranks import RANK_BYTES, foremost, key_in, rank_in
+from swarm.agent.ranks import RANK_BYTES, demoted, foremost, key_in, rank_in
 from swarm.agent.store import Store
 
 # Enough to keep an agent busy at a gap of ten seconds.
@@ -29,6 +29,7 @@ class Host:
     waiting: bool = False
     ticket: int = 0  # Of its entry among the ready hosts; any other entry is stale.
     rank: int = 0
+    handicap: int = 0  # The places that it gives way by to other hosts.
     # Politeness keeps these.
     crawl_delay: float = 0.0
     strikes: int = 0
@@ -185,7 +186,8 @@ class Frontier:
                 del self.hosts[host.slot]
         elif not host.ticket or rank_in(entry) != host.rank:
             host.rank, host.ticket = rank_in(entry), next(self._tickets)
-            place = foremost(host.rank) if host.slot == self.favoured else host.rank
+            favoured = host.slot == self.favoured
+            place = foremost(host.rank) if favoured else demoted(host.rank, host.handicap)
             heapq.heappush(self._ready, (place, host.ticket, host))
             if len(self._ready) > 4 * MAX_HOSTS:
                 self._ready = sorted(each for each in self._ready if each[1] == each[2].ticket)

@@ -5,13 +5,14 @@ and the queue lists it by host and rank. Any record in a partition that we do no
 *outbox*. So a change of ring moves nothing within an agent.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable
 
 from swarm.agent import records
-from swarm.agent.charter import Charter
+from swarm.agent.charter import RECRAWL, Charter
 from swarm.agent.placement import Placement
-from swarm.agent.ranks import entry_of, rank_of
+from swarm.agent.ranks import entry_of, rank_of, reminder_of
 from swarm.agent.records import (
     CAPTURED,
     DOMAIN_KEY,
@@ -32,6 +33,7 @@ from swarm.agent.records import (
     partition_in,
     prefix_of,
 )
+from swarm.agent.schedule import Schedule
 from swarm.agent.store import Store
 from swarm.exchange.modes import Mode
 from swarm.exchange.outbox import Cargo
@@ -42,7 +44,9 @@ _MAX_PIN_CHAIN = 4
 
 
 class Ledger:
-    def __init__(self, store: Store, charter: Charter, placement: Placement) -> None:
+    def __init__(
+        self, store: Store, charter: Charter, placement: Placement, clock: Callable[[], float]
+    ) -> None:
         self.tally = Counter(store.local.load(b"tally", dict[str, int], {}))  # Of the records here.
         self.work = Counter(store.local.load(b"work", dict[str, int], {}))  # Of what we have done.
         self.activity = 0
@@ -52,7 +56,7 @@ class Ledger:
         self.hosts_of: frozenset[str] = frozenset()  # Owners at whom we are a guest under a lease.
         self.familiar: Callable[[bytes], bool] = lambda slot: False  # To the slot's owner.
         self._store, self._charter, self._placement = store, charter, placement
-        self._table, self._queue = store.records, store.queue
+        self._table, self._queue, self._clock = store.records, store.queue, clock
         self._follow_charter()
         charter.on_change.append(self._follow_charter)
 
@@ -157,6 +161,10 @@ class Ledger:
         value = self._store.captures.get(key[2:])
         return None if value is None else self._current(records.load(value))
 
+    def is_lost(self, agent: str, serial: int) -> bool:
+        """Whether an agent's WARC file has been given up."""
+        return agent in self._forgotten
+
     def cut(self) -> tuple[dict[bytes, None], Counter[tuple[Cargo, int]]]:
         """Adds the counts to the commit that is being cut. Gives what that commit changes."""
         self._store.local.save(b"tally", +self.tally)
@@ -166,18 +174,21 @@ class Ledger:
         return changes
 
     def _follow_charter(self) -> None:
-        self._mode = Mode(self._charter.settings.mode)
+        settings = self._charter.settings
+        self._mode = Mode(settings.mode)
         self._sends = self._mode.sends
-        self._levelled = self._charter.settings.max_depth is not None
+        self._order = settings.max_depth is not None, settings.order == "importance"
+        self._schedule = Schedule(settings) if settings.continuous else None
         self._forgotten = self._charter.view.forgotten
-        self.round = self._charter.counter("retry") * ROUNDS  # In which URLs are settled now.
+        self.round = self._charter.round * ROUNDS  # In which URLs are settled now.
+        self.recrawl = self._charter.counter(RECRAWL) * ROUNDS  # What is older is fetched again.
 
     def _current(self, record: Record) -> Record:
         """What a record means now. Both sides of a merge go through this first."""
         if record.state >= FAILED:
-            if record.reason and record.round < self.round:
+            if record.round < (self.round if record.reason else self.recrawl):
                 return records.requeued(record, self.round)
-            if record.agent in self._forgotten:
+            if self.is_lost(record.agent, record.serial):
                 return records.requeued(record, record.round)
         return record
 
@@ -186,12 +197,18 @@ class Ledger:
         owned = partition in self._placement.owned
         if record.flags & GUEST and (owned or self._sends):
             record = record._replace(flags=record.flags & ~GUEST)
-        filed = 0
+        filed, gain = 0, 0.0
+        if self._schedule and record.history and (owned or record.flags & GUEST):
+            gain, until = self._schedule.plan(record, self._clock())
+            if until < math.inf:
+                self._store.calendar.put(reminder_of(key, until), b"")
+            if gain and record.state != QUEUED:
+                record = records.rescheduled(record)
         if record.state == QUEUED:
             if owned:
-                filed = rank_of(record, self._levelled)
+                filed = rank_of(record, *self._order, 0, gain)
             elif record.flags & GUEST or self._placement.ring.owners[partition] in self.hosts_of:
-                filed = rank_of(record, self._levelled, 1 + self.familiar(key[2:HOST_KEY]))
+                filed = rank_of(record, *self._order, 1 + self.familiar(key[2:HOST_KEY]), gain)
         if filed != record.filed:
             record = Record._make((*record[:-1], filed))
         if record == old:
@@ -203,8 +220,9 @@ class Ledger:
         if old is not None:
             was_filed = old.filed
             self._count(old, -1)
-            if old.state == CAPTURED and (old.agent, old.offset) != (record.agent, record.offset):
-                self._keep_capture(key, old)
+            if old.state == CAPTURED:
+                if (old.agent, old.offset) != (record.agent, record.offset):
+                    self._keep_capture(key, old)
                 self.work["again"] += record.state != CAPTURED or record.round > old.round
         if filed != was_filed:
             if was_filed:
@@ -228,6 +246,9 @@ class Ledger:
 
     def _count(self, record: Record, sign: int) -> None:
         tally = self.tally
+        if record.earlier_bytes:
+            tally["pages"] += sign * record.earlier_pages
+            tally["bytes"] += sign * record.earlier_bytes
         if record.state == QUEUED:
             tally["queued"] += sign
             return
@@ -235,6 +256,8 @@ class Ledger:
             tally["captured:" + record.agent] += sign
             tally["pages"] += sign * record.page
             tally["bytes"] += sign * record.size
+            if record.change:
+                tally["change:" + record.change] += sign
         if record.reason and not record.flags & GUESSED:
             tally[("skipped:" if record.state == PARKED else "failed:") + record.reason] += sign
             if record.role == SEED:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from swarm.agent.charter import ALLOTMENTS, Allotment, Charter
+from swarm.agent.charter import ALLOTMENTS, RECRAWL, Allotment, Charter
 from swarm.agent.ranks import level_in, needs_token
 from swarm.agent.records import Record
 from swarm.agent.store import Store
@@ -17,7 +17,9 @@ PAGES, BYTES, LEVEL, DEPTH = "pages", "bytes", "level", "depth"
 class Limits:
     def __init__(self, store: Store, charter: Charter, presence: Presence, now: float) -> None:
         self.purses: dict[str, Purse] = {}  # By unit, for the limits that are set.
-        self.seconds = store.local.load(b"seconds", float, 0.0)  # Spent crawling, over all runs.
+        # Spent crawling, over all runs since that recrawl began.
+        self.seconds = store.local.load(b"seconds", float, 0.0)
+        self._recrawl = store.local.load(b"timed recrawl", int, 0)
         self._store, self._charter, self._presence = store, charter, presence
         self._me = self._holder(charter.me)
         self._now = now
@@ -57,6 +59,7 @@ class Limits:
 
     def save(self) -> None:
         self._store.local.save(b"seconds", self.seconds)
+        self._store.local.save(b"timed recrawl", self._recrawl)
 
     def trade(self, reports: Mapping[str, Report], busy: bool) -> bool:
         """Gives whether all our gifts have arrived."""
@@ -92,6 +95,8 @@ class Limits:
 
     def _follow_charter(self) -> None:
         settings = self._charter.settings
+        if self._recrawl < self._charter.counter(RECRAWL):
+            self._recrawl, self.seconds = self._charter.counter(RECRAWL), 0.0
         self._max_depth, self._level = settings.max_depth, self._charter.counter(LEVEL)
         limits = {PAGES: settings.max_pages, BYTES: settings.max_bytes}
         self._limits = {unit: most for unit, most in limits.items() if most is not None}

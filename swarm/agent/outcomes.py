@@ -1,14 +1,18 @@
 """Writes down what became of a URL, with its reason, and queues what that calls for."""
 
+from collections.abc import Callable
+
 from swarm.agent import records
 from swarm.agent.discovery import Discovery
+from swarm.agent.history import GONE, Place, history_in
 from swarm.agent.ledger import Ledger
 from swarm.agent.placement import Placement
 from swarm.agent.reading import Reading
+from swarm.agent.recorder import Draft
 from swarm.agent.records import BARE, CAPTURED, FAILED, PARKED, ROUNDS, SEED, Record
 from swarm.agent.redirects import Redirects
 from swarm.agent.requests import PRIVATE
-from swarm.archive.writer import Capture
+from swarm.ring.codec import pack
 from swarm.web.faults import MAX_DETAIL_CHARS
 from swarm.web.fetcher import Fetcher
 from swarm.web.response import Failure, Response
@@ -20,13 +24,20 @@ _NO_HTTPS = ("connect", "timeout", "disconnect", "tls", "proxy")
 
 class Outcomes:
     def __init__(
-        self, me: str, placement: Placement, ledger: Ledger, discovery: Discovery, fetcher: Fetcher
+        self,
+        clock: Callable[[], float],
+        placement: Placement,
+        ledger: Ledger,
+        discovery: Discovery,
+        fetcher: Fetcher,
     ) -> None:
-        self._me, self._placement, self._ledger = me, placement, ledger
+        self._clock, self._placement, self._ledger = clock, placement, ledger
         self._discovery, self._fetcher = discovery, fetcher
         self._redirects = Redirects()
 
     def park(self, key: bytes, record: Record, reason: str, detail: str = "") -> None:
+        if record.history:
+            record = self._missed(record)
         self._ledger.merge(key, record._replace(state=PARKED, reason=reason, detail=detail))
 
     def retry(self, key: bytes, record: Record, attempts: int) -> None:
@@ -41,11 +52,11 @@ class Outcomes:
         first_visit = not record.round % ROUNDS
         if record.flags & BARE and reason in _NO_HTTPS and first_visit:
             url = normalise("http" + record.url.removeprefix("https")) or record.url
-            self._ledger.add(self._placement.key(url), Record(url))
+            self._ledger.add(self._placement.key(url), Record(url, cash=record.cash))
             reason, detail = "", f"tried over http instead, after {reason}: {detail}"
         round = max(record.round, self._ledger.round)
         failed = record._replace(round=round, state=FAILED, reason=reason, detail=detail)
-        self._ledger.merge(key, failed)
+        self._ledger.merge(key, self._missed(failed))
 
     def capture(
         self,
@@ -53,7 +64,8 @@ class Outcomes:
         record: Record,
         response: Response,
         reading: Reading,
-        place: Capture,
+        draft: Draft,
+        place: Place,
         cookies: int,
     ) -> Record:
         """`cookies` is the version of them that the request carried."""
@@ -62,21 +74,28 @@ class Outcomes:
             reason, revisit = self._judge_redirect(record, reading.target, cookies)
         else:
             self._redirects.answered(record.url)
-            if not 200 <= response.status < 300:
+            if not (draft.revisit or 200 <= response.status < 300):
                 reason = f"HTTP {response.status}"
             elif response.truncated:
                 reason = f"truncated: {response.truncated}"
             elif reading.cut:
                 reason = f"read in part: {reading.cut}"
+        earlier, change, page = draft.earlier, draft.change, reading.page
+        if draft.revisit:
+            history = earlier.confirmed(draft.when, response)
+        else:
+            history = earlier.captured(draft.when, response, change, page, place)
         done = record._replace(
+            history=pack(history),
             round=max(record.round, self._ledger.round),
             state=CAPTURED,
-            agent=self._me,
+            agent=place.agent,
             serial=place.serial,
             offset=place.offset,
             size=len(response.head) + len(response.body),
             status=response.status,
-            page=reading.page,
+            page=page,
+            change=change if page or (change == GONE and earlier.page) else "",
             reason=reason,
         )
         self._ledger.merge(key, done)
@@ -84,6 +103,9 @@ class Outcomes:
         if reading.target:
             self._reopen(reading.target, revisit)
         return done
+
+    def _missed(self, record: Record) -> Record:
+        return record._replace(history=pack(history_in(record.history).missed(self._clock())))
 
     def _judge_redirect(self, record: Record, target: str, cookies: int) -> tuple[str, bool]:
         """What is wrong with it, if anything, and whether its target is to be fetched again."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import trio
 
 from swarm.agent.allowances import Allowances
+from swarm.agent.calendar import Calendar
 from swarm.agent.charter import Charter
 from swarm.agent.commits import Commits, committed_position
 from swarm.agent.crossing import Crossing
@@ -13,7 +14,7 @@ from swarm.agent.discovery import Discovery
 from swarm.agent.dispatcher import Dispatcher
 from swarm.agent.ending import Ending
 from swarm.agent.feed import Feed
-from swarm.agent.frontier import Frontier
+from swarm.agent.frontier import Frontier, Host
 from swarm.agent.gauges import Gauges
 from swarm.agent.gossip import Gossiper
 from swarm.agent.ledger import Ledger
@@ -66,8 +67,8 @@ class Parts:
         )
         self.commits = commits = Commits(store, self.archive, world.disk, folder, stages)
         self.placement = placement = Placement(me, charter.settings.key)
-        self.ledger = ledger = Ledger(store, charter, placement)
-        self.feed = Feed(store, launch.feed)
+        self.ledger = ledger = Ledger(store, charter, placement, world.clock)
+        self.feed = Feed(store, folder, launch.feed)
         self.committed_activity = 0
 
         # The swarm.
@@ -89,7 +90,7 @@ class Parts:
         self.frontier = frontier = Frontier(
             store,
             lambda key, rank: self.politeness.may_fetch(key, rank),
-            lambda host, key: self.politeness.admit(host, key),
+            self._admit,
             lambda: charter.settings.connections,
         )
         self.tenure = Tenure(charter, commits, placement, self.delivery, seeding, frontier.turns)
@@ -100,25 +101,27 @@ class Parts:
             *(charter, web, self.fetcher, frontier, self.politeness),
             *(self.crossing.retrieval, stages, Outage(web, store.local)),
         )
-        recorder = Recorder(world, self.archive, self.feed, stages)
+        recorder = Recorder(me, world, self.archive, self.feed, stages)
         permits = Permits(world.clock, store, charter, ledger, requests, recorder)
         self.discovery = discovery = Discovery(
-            store, charter, placement, ledger, seeding, launch.follow, world.recent_links
+            store, charter, placement, ledger, seeding, launch, world
         )
-        allowances, pinning = Allowances(charter, ledger), Pinning(placement, ledger, requests)
+        self.allowances = allowances = Allowances(charter, ledger)
+        pinning = Pinning(placement, ledger, requests)
         reader = Reader(charter, commits, discovery, allowances, recorder)
-        outcomes = Outcomes(me, placement, ledger, discovery, self.fetcher)
+        outcomes = Outcomes(world.clock, placement, ledger, discovery, self.fetcher)
         screening = Screening(
             charter, discovery, allowances, self.politeness, requests, permits, pinning, outcomes
         )
         visits = Visits(
-            ledger, screening, allowances, requests, permits, reader, recorder, outcomes
+            ledger, screening, allowances, requests, permits, reader, recorder, outcomes, self.feed
         )
         self.dispatcher = Dispatcher(
             charter, commits, frontier, self.limits, self.feed, visits, self.fetcher.max_connections
         )
         self.weighing = Weighing(store, charter, ledger, self.tenure, frontier, self.dispatcher)
         self.gauges = Gauges(store, charter, ledger, frontier, self.crossing)
+        self.calendar = Calendar(world.clock, store, commits, charter, ledger)
         self.sweeps = Sweeps(
             *(folder, world.disk, store, commits, charter, placement),
             *(ledger, frontier, seeding, discovery, reader),
@@ -136,6 +139,10 @@ class Parts:
         self.dispatcher.on_capture = self.gauges.captured
         self.tenure.on_ring, self.tenure.on_hold = self.sweeps.look, self.sweeps.rescan
         self.requests.on_start = self.feed.on_room = self.dispatcher.wake
+
+    def _admit(self, host: Host, key: bytes) -> None:
+        self.politeness.admit(host, key)
+        host.handicap = self.allowances.handicap(key)
 
     def _cut(self) -> Callable[[], None]:
         """Completes the commit that is being cut. Gives what is to follow it."""

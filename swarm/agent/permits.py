@@ -35,7 +35,7 @@ MAX_CACHED_BYTES = 2**25
 
 class _Stored(NamedTuple):
     expires: float
-    round: int  # A failure does not outlast an order to retry.
+    round: int  # No rules outlast a recrawl, and no failure an order to retry.
     url: str
     body: bytes
     reason: str
@@ -62,24 +62,24 @@ class Permits:
         self.token = product_token(charter.settings.user_agent)
         self._clock, self._table, self._ledger = clock, store.robots, ledger
         self._charter, self._requests, self._recorder = charter, requests, recorder
-        self._parsed: OrderedDict[str, tuple[float, Robots]] = OrderedDict()
+        self._parsed: OrderedDict[str, tuple[float, Robots, int]] = OrderedDict()
         self._parsed_bytes = 0
         self._errands: dict[str, _Errand] = {}
 
     def known(self, origin: str) -> Robots | Failure | None:
         cached = self._parsed.get(origin)
-        if cached is not None and cached[0] > self._clock():
+        if cached is not None and cached[0] > self._clock() and cached[2] >= self._ledger.recrawl:
             self._parsed.move_to_end(origin)
             return cached[1]
         stored = self._stored(origin)
-        if stored is None or stored.expires <= self._clock():
+        if stored is None or stored.expires <= self._clock() or stored.round < self._ledger.recrawl:
             return None
         if stored.reason:
             current = stored.round == self._ledger.round
             return Failure(stored.url, stored.reason, stored.detail) if current else None
         rules = Robots.parse(stored.body, self.token, stored.url) if stored.body else ALLOW_ALL
         self._parsed_bytes += rules.size - (cached[1].size if cached else 0)
-        self._parsed[origin] = stored.expires, rules
+        self._parsed[origin] = stored.expires, rules, stored.round
         while len(self._parsed) > 2 * MAX_HOSTS or self._parsed_bytes > MAX_CACHED_BYTES:
             self._parsed_bytes -= self._parsed.popitem(last=False)[1][1].size
         return rules
@@ -113,7 +113,7 @@ class Permits:
         unwell = status >= 500 or status == 429 or cut
         if unwell and self._again(errand, BUSY_ATTEMPTS):
             return
-        self._recorder.keep(response, await self._recorder.prepare(response), depth=0, page=False)
+        self._recorder.keep(await self._recorder.prepare(response), depth=0, page=False)
         if unwell:
             detail = f"truncated: {response.truncated}" if cut else f"HTTP {status}"
             self._keep(origin, errand.url, b"", "robots.txt unavailable", detail)
@@ -134,7 +134,7 @@ class Permits:
         expires = self._clock() + max(seconds, 10 * self._charter.settings.delay)
         stored = _Stored(expires, self._ledger.round, url, body, reason, detail)
         if reason and (earlier := self._stored(origin)) and not earlier.reason:
-            stored = earlier._replace(expires=expires)
+            stored = earlier._replace(expires=expires, round=stored.round)
         self._table.put(xxh3_128_digest(origin.encode()), pack(stored))
 
     def _stored(self, origin: str) -> _Stored | None:

@@ -1,29 +1,69 @@
 """The order of fetching, as a number: the lowest rank goes first, within a host and among hosts.
 
-From the top, a rank holds the level (under `--max-depth`), whether we are a guest, whether it
-needs a token, the failed attempts and the depth. So whatever a limit holds back sorts after all
-that it lets through, and the best rank alone tells whether there is work to do.
+From the top, a rank holds the level (under `--max-depth`), whether we are a guest, whether it needs
+a token, the failed attempts, the tier, the caller's priority and the place in the order. So
+whatever a limit holds back sorts after all that it lets through, and the best rank alone tells
+whether there is work to do.
 """
 
-from swarm.agent.records import HOST_KEY, REQUISITE, Record
+import math
+import struct
+from numbers import Real
 
-RANK_BYTES = 6
+from swarm.agent.cash import TOP_LEVEL
+from swarm.agent.records import HOST_KEY, MAX_PRIORITY, REQUISITE, Record
+from swarm.errors import UsageError
+
+RANK_BYTES = 8
 SLOT_BYTES = HOST_KEY - 2
+REMINDER_BYTES = 8
 
-_MAX_DEPTH = 2**20 - 2
-_ATTEMPTS, _PAGE, _GUEST, _LEVEL = 20, 23, 24, 26
+_PRIORITY, _TIER, _ATTEMPTS, _PAGE, _GUEST, _LEVEL = 12, 34, 36, 39, 40, 42
+_MAX_LEVEL = 2**20 - 1
+_LAST_PLACE = 2**_PRIORITY - 1
+# Tiers. A copy that may be stale is better than none, so first visits go before most revisits.
+_PRESSING, _FIRST, _REVISIT = range(3)
 
 
-def rank_of(record: Record, levelled: bool, guest: int = 0) -> int:
-    """Never 0. `guest` is 1 for a host that its owner is unlikely to know, and else 2."""
-    depth = min(record.depth, _MAX_DEPTH)
+def rank_of(record: Record, levelled: bool, by_cash: bool, guest: int, gain: float) -> int:
+    """Never 0.
+
+    `guest` is 0 at home, 1 for a host that its owner is unlikely to know, and else 2. `gain` is
+    what the schedule says of a revisit, and 0 for any other visit.
+    """
+    level, page, tier = record.depth if levelled else 0, record.role != REQUISITE, _FIRST
+    if gain:
+        level, page, tier, place = 0, True, _PRESSING, 0
+        if gain < math.inf:
+            tier, place = _REVISIT, _LAST_PLACE // 2 - int(16 * math.log2(gain))
+    elif not by_cash:
+        place = record.depth
+    else:
+        place = TOP_LEVEL - record.cash if record.cash else TOP_LEVEL + record.depth
     return (
-        (depth if levelled else 0) << _LEVEL
+        min(level, _MAX_LEVEL) << _LEVEL
         | guest << _GUEST
-        | (record.role != REQUISITE) << _PAGE
+        | page << _PAGE
         | min(record.attempts, 7) << _ATTEMPTS
-        | depth + 1
+        | tier << _TIER
+        | MAX_PRIORITY - record.priority << _PRIORITY
+        | min(max(place + 1, 1), _LAST_PLACE)
     )
+
+
+def priority_of(number: object) -> int:
+    """A caller's number as a small integer that sorts the same, to four significant digits."""
+    if not isinstance(number, Real) or number != number:
+        raise UsageError(f"priority= must give a number, not {number!r:.40}")
+    size = int.from_bytes(struct.pack(">f", min(abs(float(number)), 1e38))) >> 10
+    return -size if number < 0 else size
+
+
+def demoted(rank: int, places: int) -> int:
+    """A first visit, so many places later."""
+    if rank >> _TIER & 3 != _FIRST:
+        return rank
+    return min(rank + places, rank | _LAST_PLACE)
 
 
 def foremost(rank: int) -> int:
@@ -55,3 +95,8 @@ def rank_in(entry: bytes) -> int:
 def key_in(entry: bytes) -> bytes:
     rest = SLOT_BYTES + RANK_BYTES
     return entry[rest : rest + 2] + entry[:SLOT_BYTES] + entry[rest + 2 :]
+
+
+def reminder_of(key: bytes, when: float) -> bytes:
+    """A record's key in the calendar: the wall time in milliseconds, and its own key."""
+    return math.ceil(when * 1000).to_bytes(REMINDER_BYTES, "big") + key

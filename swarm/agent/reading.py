@@ -9,6 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from swarm.agent.allowances import Allowances
+from swarm.agent.cash import shares_of
 from swarm.agent.charter import Charter
 from swarm.agent.commits import Commits
 from swarm.agent.discovery import Discovery
@@ -81,17 +82,17 @@ class Reader:
         )
 
     async def _follow(self, record: Record, links: Links, dull: bool) -> None:
-        rest = iter(links.items())
+        rest, shares = iter(links.items()), shares_of(record.url, record.cash, links)
         for start in range(0, len(links), LINKS_AT_ONCE):
             if start:
                 await self._commits.breathe()
             with self._recorder.timing("route"):
-                self._discovery.follow(record, islice(rest, LINKS_AT_ONCE), dull)
+                self._discovery.follow(record, islice(rest, LINKS_AT_ONCE), shares, dull)
 
     async def _read_sitemap(self, record: Record, response: Response) -> str:
-        listing, parent = sitemaps.Listing(response), record._replace(role=SITEMAP)
+        listing = sitemaps.Listing(response)
         for batch in listing:
             with self._recorder.timing("route"):
-                self._discovery.follow(parent, [(entry.url, entry.kind) for entry in batch])
+                self._discovery.listed(record, batch)
             await self._commits.breathe()
         return listing.cut

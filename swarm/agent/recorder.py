@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import trio
 
 from swarm.agent.feed import Feed, Item
+from swarm.agent.history import GONE, NEVER, NEW, History, Place
 from swarm.agent.stages import Stages
 from swarm.agent.world import World
-from swarm.archive.writer import Archive, Capture, Prepared
+from swarm.archive.writer import Archive, Prepared, Revisit
 from swarm.web.response import Response
 
 T = TypeVar("T")
@@ -22,10 +23,21 @@ MAX_INLINE_PARSED_BYTES = 2**18
 PARSING_THREADS = 1
 
 
+class Draft(NamedTuple):
+    """A capture that is ready to be appended."""
+
+    records: Prepared
+    when: float
+    size: int
+    earlier: History
+    change: str
+    revisit: bool
+
+
 class Recorder:
-    def __init__(self, world: World, archive: Archive, feed: Feed, stages: Stages) -> None:
+    def __init__(self, me: str, world: World, archive: Archive, feed: Feed, stages: Stages) -> None:
         self.timing, self._timed = stages.timing, stages.timed
-        self._world, self._archive, self._feed = world, archive, feed
+        self._me, self._world, self._archive, self._feed = me, world, archive, feed
         self._parsers = trio.CapacityLimiter(PARSING_THREADS)
 
     async def parse(self, response: Response, job: Callable[[], T]) -> T:
@@ -35,13 +47,27 @@ class Recorder:
         async with self._parsers:
             return await self._world.disk.run(self._timed, "parse", job)
 
-    async def prepare(self, response: Response) -> Prepared:
-        when = self._world.clock() - response.elapsed
-        job = partial(self._timed, "write", self._archive.prepare, response, when)
-        return await self._world.disk.run(job) if len(response.body) > MAX_INLINE_BYTES else job()
+    async def prepare(
+        self,
+        response: Response,
+        earlier: History = NEVER,
+        change: str = NEW,
+        revisit: bool = False,
+    ) -> Draft:
+        """A `revisit` refers to the `earlier` capture, and leaves the body out."""
+        when, size = self._world.clock() - response.elapsed, len(response.body)
+        refers_to = Revisit(earlier.when, earlier.digest) if revisit else None
+        job = partial(self._timed, "write", self._archive.prepare, response, when, refers_to)
+        made = await self._world.disk.run(job) if size > MAX_INLINE_BYTES else job()
+        return Draft(made, when, size, earlier, change, revisit)
 
-    def keep(self, response: Response, prepared: Prepared, depth: int, page: bool) -> Capture:
-        """The caller marks it done before its next `await`, so that one commit has both."""
-        capture = self._archive.append(prepared)
-        self._feed.add(Item(capture.serial, capture.offset, len(response.body), depth, page))
-        return capture
+    def keep(self, draft: Draft, depth: int, page: bool) -> Place:
+        """Gives where the body is.
+
+        The caller marks it done before its next `await`, so that one commit has both.
+        """
+        serial, offset, _ = self._archive.append(draft.records)
+        body = draft.earlier.place if draft.revisit else Place(self._me, serial, offset)
+        shown = page or (draft.change == GONE and draft.earlier.page)
+        self._feed.add(Item(serial, offset, body, draft.size, depth, shown, draft.change))
+        return body

@@ -12,6 +12,8 @@ from typing import NamedTuple, TypeVar
 
 import msgpack
 
+from swarm.agent.cash import TOP_LEVEL
+from swarm.agent.history import CHANGES, History, is_sound
 from swarm.ring.codec import ProtocolError, unpack
 from swarm.ring.partitions import PARTITIONS
 from swarm.web import urls
@@ -20,7 +22,8 @@ DOMAIN_KEY, PIN_KEY, HOST_KEY, URL_KEY = 8, 9, 12, 22
 
 # Each retry or recrawl of the whole crawl starts this many rounds on, which leaves the rounds
 # between for one URL's own revisits.
-ROUNDS = 1024
+ROUNDS = 2**30
+MAX_PRIORITY = 2**21 - 1
 
 
 class Role(IntEnum):
@@ -62,24 +65,32 @@ class Record(NamedTuple):
     grant: str = ""  # What a seed's redirect added to the scope, for the links found here.
     source: str = ""
     flags: int = 0
+    # What is known of it. Of each, the greater wins.
+    cash: int = 0  # A level.
+    priority: int = 0  # The caller's.
+    modified: int = 0  # Unix time, from a sitemap.
+    history: bytes = b""  # A packed `History`.
     # What became of it.
     round: int = 0
     state: int = QUEUED
     attempts: int = 0
-    agent: str = ""  # With the next two, where the capture is.
+    earlier_pages: int = 0  # With the next, what its earlier visits have spent of the limits.
+    earlier_bytes: int = 0
+    agent: str = ""  # With the next two, where the capture is. For a revisit, the one in full.
     serial: int = 0
     offset: int = 0
     size: int = 0
     status: int = 0
     page: bool = False
+    change: str = ""  # Of a page, or what was one.
     reason: str = ""  # Why it failed or is parked. A captured error has one too.
     detail: str = ""  # More on that. If queued, the spelling to ask for, where it is not `url`.
     # The rank under which this agent's queue lists it. It means nothing to another agent.
     filed: int = 0
 
 
-_FLAGS, _OUTCOME, _FILED = (Record._fields.index(name) for name in ("flags", "round", "filed"))
-_NOTHING_YET = Record("")[_OUTCOME + 1 : _FILED]
+_FLAGS, _OUTCOME, _CAPTURE, _FILED = map(Record._fields.index, ("flags", "round", "agent", "filed"))
+_NO_CAPTURE = Record("")[_CAPTURE:]
 
 
 class HostNote(NamedTuple):
@@ -93,6 +104,7 @@ class HostNote(NamedTuple):
 class DomainNote(NamedTuple):
     """What a domain has used of its limits. The greater use wins."""
 
+    recrawl: int = 0  # In which the pages and the bytes were counted.
     pages: int = 0
     bytes: int = 0
     dull: int = 0
@@ -115,11 +127,22 @@ def merge(a: Record, b: Record) -> Record:
     )
     flags = a.flags & b.flags | (a.flags | b.flags) & BARE
     outcome = max(a[_OUTCOME:_FILED], b[_OUTCOME:_FILED])
-    return Record._make((*way[:_FLAGS], flags, *outcome, 0))
+    known = map(max, zip(a[_FLAGS + 1 : _OUTCOME], b[_FLAGS + 1 : _OUTCOME], strict=True))
+    return Record._make((*way[:_FLAGS], flags, *known, *outcome, 0))
 
 
 def requeued(record: Record, round: int) -> Record:
-    return Record._make((*record[:_OUTCOME], round, *_NOTHING_YET, 0))
+    same = round // ROUNDS == record.round // ROUNDS
+    spent = (record.earlier_pages, record.earlier_bytes) if same else (0, 0)
+    return Record._make((*record[:_OUTCOME], round, QUEUED, 0, *spent, *_NO_CAPTURE))
+
+
+def rescheduled(record: Record) -> Record:
+    """Queued for one more visit of a continuous crawl, whose limits count them all."""
+    return requeued(record, record.round + 1)._replace(
+        earlier_pages=record.earlier_pages + record.page,
+        earlier_bytes=record.earlier_bytes + record.size,
+    )
 
 
 def partition_in(key: bytes) -> int:
@@ -143,7 +166,12 @@ def vet(key: bytes, value: bytes) -> Record | HostNote | DomainNote | Pin:
             SEED <= record.role <= REQUISITE
             and QUEUED <= record.state <= CAPTURED
             and min(record.depth, record.hops, record.round, record.size) >= 0
+            and min(record.earlier_pages, record.earlier_bytes, record.modified) >= 0
             and 0 <= record.attempts < 256
+            and 0 <= record.cash <= TOP_LEVEL
+            and abs(record.priority) <= MAX_PRIORITY
+            and record.change in ("", *CHANGES)
+            and (not record.history or is_sound(unpack(History, record.history)))
             and urls.normalise(record.url) == record.url
         ):
             return record

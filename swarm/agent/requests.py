@@ -1,6 +1,6 @@
 """Makes one request for a turn: looks the name up, checks the address, and keeps the gaps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import trio
@@ -73,7 +73,12 @@ class Requests:
         return any(blocked.get(".".join(labels[index:])) for index in range(len(labels)))
 
     async def request(
-        self, turn: Turn, url: str, attempts: int, robots: bool = False
+        self,
+        turn: Turn,
+        url: str,
+        attempts: int,
+        headers: Sequence[tuple[str, str]] = (),
+        robots: bool = False,
     ) -> Response | Failure | None:
         """None if the turn must wait, at no cost of attempts. Nothing runs beside robots.txt."""
         host, key = turn.host, turn.key
@@ -96,7 +101,7 @@ class Requests:
                 self._politeness.begin(host, name, key, now)
                 self._frontier.share(host, now)
                 self.on_start()
-            result = await self.fetcher.fetch(url, addresses)
+            result = await self.fetcher.fetch(url, addresses, headers)
         self.on_result(host, name, result)
         if isinstance(result, Response):
             self.outage.answered(result)

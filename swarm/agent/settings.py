@@ -9,6 +9,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 
+from swarm.agent.quantities import quantity
 from swarm.errors import UsageError
 from swarm.ring.codec import ProtocolError, convert
 from swarm.ring.partitions import MAX_WEIGHT
@@ -49,6 +50,7 @@ def _option(
 
 
 _DAY = 86_400
+_DECADE = 3653 * _DAY
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +66,20 @@ class Settings:
     requisites: bool = _option(True, "Fetch images, styles, scripts and fonts, off-site too.")
     sitemaps: bool = _option(True, "Look for sitemaps, unless --max-depth is set.")
     trap_defence: bool = _option(True, "Park URLs that look like a crawler trap.")
+    order: str = _option(
+        "importance",
+        "Fetch first what links and seed ranks favour, or what is nearest to a seed.",
+        choices="importance breadth",
+    )
+
+    continuous: bool = _option(False, "Keep going, and visit each URL again as it changes.")
+    min_interval: float = _option(
+        3600.0, "Least time between two such visits.", "SECONDS", least=1, most=_DECADE
+    )
+    max_interval: float = _option(
+        30.0 * _DAY, "Greatest time between two such visits.", "SECONDS", least=1, most=_DECADE
+    )
+    every: Sequence[str] = _option((), "Visit the URLs that match at a fixed interval.", "TIME=RE")
 
     max_pages: int | None = _option(None, "Stop after this many pages.", "N")
     max_depth: int | None = _option(None, "Follow this many links from a seed.", "N", most=10**6)
@@ -148,6 +164,7 @@ class Setup:
     )
     graph: str | Path | None = _option(None, "Make a web of these links.", "FILE", Reach.RUN)
     retry_failed: bool = _option(False, "Try the URLs that failed again.", reach=Reach.RUN)
+    recrawl: bool = _option(False, "If it has ended, fetch everything again.", reach=Reach.RUN)
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings)}
@@ -190,9 +207,10 @@ def check(name: str, value: Any) -> Any:
 def _check_text(name: str, option: Option, text: str) -> None:
     if option.reach in (Reach.SWARM, Reach.FIXED) and not (text.strip() and text.isprintable()):
         raise UsageError(f"{flag(name)} takes one line of text, not {text!r}")
-    if option.metavar == "RE":
+    if option.metavar in ("RE", "TIME=RE"):
+        pattern = text if option.metavar == "RE" else fixed_schedule(text)[1]
         try:
-            re.compile(text)
+            re.compile(pattern)
         except (re.error, OverflowError, RecursionError) as error:
             raise UsageError(f"{flag(name)} {text!r} is no regular expression: {error}") from None
     elif option.metavar == "KEY=VALUE" and not re.match(r"[\w.-]+=", text, re.ASCII):
@@ -210,6 +228,23 @@ def _check_text(name: str, option: Option, text: str) -> None:
             raise UsageError(f"--join needs the port that the member listens on, not {text!r}")
     elif option.metavar == "SUFFIX":
         suffix_of(text)
+
+
+def check_schedule(settings: Settings, given: Mapping[str, Any]) -> None:
+    for name in ("min_interval", "max_interval", "every"):
+        if given.get(name) and not settings.continuous:
+            raise UsageError(f"{flag(name)} needs --continuous")
+    if "min_interval" in given and settings.min_interval > settings.max_interval:
+        raise UsageError(f"--min-interval is over --max-interval, {settings.max_interval:,.0f} s")
+
+
+def fixed_schedule(text: str) -> tuple[float, str]:
+    """The seconds and the pattern of an `--every`."""
+    time, _, pattern = text.partition("=")
+    seconds = quantity(time.strip().lower(), "SECONDS", whole=False)
+    if not (pattern and seconds and 1 <= seconds <= _DECADE):
+        raise UsageError(f"write --every as a time and a pattern, such as 1h=/news/, not {text!r}")
+    return seconds, pattern
 
 
 def suffix_of(text: str) -> str:

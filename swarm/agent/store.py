@@ -134,6 +134,7 @@ class Store:
         self.scope = self._table("scope")  # An index of `seeds`.
         self.records = self._table("records")
         self.queue = self._table("queue")  # An index of `records`.
+        self.calendar = self._table("calendar")  # When to look at a record again.
         self.backlog = self._table("backlog")  # Hosts with work and no place in memory.
         self.captures = self._table("captures")  # Our own, whose records have gone elsewhere.
         self.robots = self._table("robots")

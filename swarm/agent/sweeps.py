@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from swarm.agent import records
-from swarm.agent.charter import BLOCKED, NAMED, Charter
+from swarm.agent.charter import BLOCKED, NAMED, RECRAWL, Charter
 from swarm.agent.commits import Commits
 from swarm.agent.discovery import Discovery
 from swarm.agent.frontier import Frontier
+from swarm.agent.history import history_in
 from swarm.agent.ledger import Ledger
 from swarm.agent.placement import Placement
 from swarm.agent.ranks import SLOT_BYTES
@@ -24,16 +25,18 @@ from swarm.agent.store import PAGE_ROWS, Store
 from swarm.archive.disk import Disk
 from swarm.archive.writer import read_capture
 from swarm.errors import SwarmError
+from swarm.ring.codec import pack
 from swarm.ring.roster import digest_of
 
 log = logging.getLogger(__name__)
 
 # A change to one of these may let in links that were dropped, which only the archive still has.
 _SCOPE = ("scope", "domain", "include", "exclude", "requisites", "mode")
-# A change to one of these may lift the rule that parked a URL.
+# A change to one of these may lift the rule that parked a URL, or change its rank.
 _RULES = (
     *("trap_defence", "max_pages_per_domain", "max_bytes_per_domain"),
     *("robots", "user_agent", "allow_private", "delay"),
+    *("order", "continuous", "min_interval", "max_interval", "every"),
 )
 
 
@@ -131,7 +134,7 @@ class Sweeps:
         rules = [
             [getattr(settings, name) for name in _RULES],
             settings.max_depth is None,
-            charter.counter("retry"),
+            [charter.round, charter.counter(RECRAWL)],
             sorted(charter.view.forgotten),
             sorted(charter.roster[BLOCKED].items()),
             sorted(charter.roster[NAMED]),
@@ -169,7 +172,8 @@ class Sweeps:
         if record.state != CAPTURED:
             return
         key, view = self._placement.key(record.url), self._charter.view
-        again = records.requeued(record, record.round + 1)
+        history = pack(history_in(record.history).without_capture())
+        again = records.requeued(record, record.round + 1)._replace(history=history)
         if record.agent != self._charter.me:
             if record.agent not in view.keepers:  # Nobody else will read its archive for us.
                 self._ledger.merge(key, again)

@@ -6,11 +6,13 @@ A turn makes one request at most. If it leaves the record queued, the host's nex
 import trio
 
 from swarm.agent.allowances import Allowances
+from swarm.agent.feed import Feed
 from swarm.agent.frontier import Turn
+from swarm.agent.history import UNCHANGED, History, history_in
 from swarm.agent.ledger import Ledger
 from swarm.agent.outcomes import Outcomes
 from swarm.agent.permits import Permits
-from swarm.agent.reading import Reader
+from swarm.agent.reading import Reader, Reading
 from swarm.agent.recorder import Recorder
 from swarm.agent.records import CAPTURED, DOMAIN_KEY, GUESSED, REQUISITE, Record
 from swarm.agent.requests import Requests
@@ -36,9 +38,10 @@ class Visits:
         reader: Reader,
         recorder: Recorder,
         outcomes: Outcomes,
+        feed: Feed,
     ) -> None:
         self._ledger, self._screening, self._allowances = ledger, screening, allowances
-        self._requests, self._permits = requests, permits
+        self._requests, self._permits, self._feed = requests, permits, feed
         self._reader, self._recorder, self._outcomes = reader, recorder, outcomes
 
     async def visit(self, turn: Turn) -> Record | None:
@@ -46,7 +49,7 @@ class Visits:
         record = self._wanted(turn)
         if record is None or not await self._screening.passes(turn, record):
             return None
-        if record.role == REQUISITE:
+        if record.role == REQUISITE or self._allowances.has_paid(record):
             return await self._fetch(turn, record)
         if not self._allowances.has_room(turn.key):
             turn.host.ready_at = max(turn.host.ready_at, trio.current_time() + CROWDED_SECONDS)
@@ -75,9 +78,20 @@ class Visits:
             return record._replace(url=spelling)
         return record
 
+    def _history(self, record: Record) -> History:
+        """It names a capture only if a revisit record may refer to that."""
+        history = history_in(record.history)
+        if history.agent and (
+            self._ledger.is_lost(history.agent, history.serial)
+            or not self._feed.can_deliver(history.place)
+        ):
+            return history.without_capture()
+        return history
+
     async def _fetch(self, turn: Turn, record: Record) -> Record | None:
         cookies = self._requests.fetcher.cookie_version(record.url)
-        result = await self._requests.request(turn, record.url, record.attempts)
+        earlier = self._history(record)
+        result = await self._requests.request(turn, record.url, record.attempts, earlier.conditions)
         if result is None:
             return None
         try:
@@ -87,7 +101,7 @@ class Visits:
             elif isinstance(result, Failure):
                 self._outcomes.fail(turn.key, record, result)
             else:
-                return await self._capture(turn.key, record, result, cookies)
+                return await self._capture(turn, record, earlier, result, cookies)
             return None
         finally:
             if isinstance(result, Response):
@@ -103,12 +117,20 @@ class Visits:
         )
 
     async def _capture(
-        self, key: bytes, record: Record, response: Response, cookies: int
+        self, turn: Turn, record: Record, earlier: History, response: Response, cookies: int
     ) -> Record:
-        reading = await self._reader.read(record, response, key)
-        prepared = await self._recorder.prepare(response)
+        key, allowances, change = turn.key, self._allowances, earlier.change_in(response)
+        whole = response.status in (200, 304) and not response.truncated
+        revisit = change == UNCHANGED and whole and bool(earlier.agent)
+        # An unchanged body has the links that it had, and they are all known.
+        reading = (
+            Reading(earlier.page) if revisit else await self._reader.read(record, response, key)
+        )
+        draft = await self._recorder.prepare(response, earlier, change, revisit)
         # No `await` from here on, so that one commit has the capture and its mark.
-        place = self._recorder.keep(response, prepared, record.depth, reading.page)
-        done = self._outcomes.capture(key, record, response, reading, place, cookies)
-        self._allowances.charge(key, reading.page, done.size, reading.dull)
+        place = self._recorder.keep(draft, record.depth, reading.page)
+        done = self._outcomes.capture(key, record, response, reading, draft, place, cookies)
+        if not allowances.has_paid(record):
+            allowances.charge(key, reading.page, done.size, reading.dull)
+            turn.host.handicap = allowances.handicap(key)
         return done

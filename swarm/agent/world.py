@@ -78,5 +78,7 @@ class Launch:
     company: int = 0  # It starts no work until the swarm has had this many members.
     leave: bool = False  # Hand everything over and go. Otherwise an agent that had left returns.
     retry_failed: bool = False
+    recrawl: bool = False  # Begin a new round, if the last one has ended.
     follow: Callable[[Hyperlink], bool] | None = None
+    priority: Callable[[Hyperlink], float] | None = None
     feed: Literal["pages", "all"] | None = None  # What `Agent.feed` is to deliver.

@@ -33,6 +33,7 @@ class _Keywords(Settings, Setup):
     seeds: Seeds = ()
     _: KW_ONLY
     follow: Callable[[Link], bool] | None = None
+    priority: Callable[[Link], float] | None = None
     responses: Literal["pages", "all"] = "pages"
     transport: httpx.AsyncBaseTransport | None = None
     resolver: Resolver | None = None
@@ -54,6 +55,7 @@ def crawl(
     seeds: Seeds = (),
     *,
     follow: Callable[[Link], bool] | None = None,
+    priority: Callable[[Link], float] | None = None,
     responses: str = "pages",
     transport: httpx.AsyncBaseTransport | None = None,
     resolver: Resolver | None = None,
@@ -75,14 +77,16 @@ def crawl(
         raise UsageError(f"crawl() has no keyword {name!r}" + (f": try {guess!r}" if guess else ""))
     if responses not in ("pages", "all"):
         raise UsageError(f"responses= is 'pages' or 'all', not {responses!r}")
-    if follow is not None and (not callable(follow) or inspect.iscoroutinefunction(follow)):
-        raise UsageError("follow= takes a plain function from a link to a bool")
+    for name, given, kind in (("follow", follow, "bool"), ("priority", priority, "number")):
+        if given is not None and (not callable(given) or inspect.iscoroutinefunction(given)):
+            raise UsageError(f"{name}= takes a plain function from a link to a {kind}")
     if not isinstance(transport, httpx.AsyncBaseTransport | None):
         raise UsageError("transport= takes an httpx.AsyncBaseTransport")
     if not isinstance(secret, str | None) or secret == "":
         raise UsageError("secret= takes the swarm's secret as text")
     web = Web(transport, resolver)
-    return Crawl(plan(seeds, (), options, follow=follow, web=web, feed=responses, secret=secret))
+    rest = {"follow": follow, "priority": priority, "feed": responses, "secret": secret}
+    return Crawl(plan(seeds, (), options, web=web, **rest))
 
 
 class Crawl:

@@ -166,7 +166,7 @@ class Engine:
             raise
         while self._more and not self._closing:
             again = replace(job, named=(), lists=())
-            await self._run_crew(again, replace(self.setup, retry_failed=False))
+            await self._run_crew(again, replace(self.setup, retry_failed=False, recrawl=False))
         await trio.to_thread.run_sync(self._wind_up)
 
     async def _run_crew(self, job: Job, setup: Setup) -> None:

@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 import trio
 
 from swarm.agent.controls import Outcome
+from swarm.agent.feed import folder_with
 from swarm.agent.recorder import MAX_INLINE_BYTES
 from swarm.agent.seeding import chunks_of
 from swarm.agent.statistics import Statistics
@@ -176,6 +177,6 @@ def _read(entries: list[Entry]) -> list[Page]:
     pages = []
     for member, item in entries:
         agent = member.started
-        response = read_capture(agent.folder, agent.name, item.serial, item.offset)
-        pages.append(Page(response, item.depth, agent.settings.user_agent))
+        response = read_capture(folder_with(item.body, agent.folder) or agent.folder, *item.body)
+        pages.append(Page(response, item.depth, item.change, agent.settings.user_agent))
     return pages

@@ -36,6 +36,7 @@ class Job:
     may_seed: bool = True
     secret: str | None = field(default=None, repr=False)
     follow: Callable[[Hyperlink], bool] | None = None
+    priority: Callable[[Hyperlink], float] | None = None
     web: Web = field(default_factory=Web)
     feed: Literal["pages", "all"] | None = None
 

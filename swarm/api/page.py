@@ -24,11 +24,13 @@ MAX_CONTENT_BYTES = 2**30
 class Page:
     """It stays usable after the crawl. What is costly is worked out when first asked for."""
 
-    def __init__(self, response: Response, depth: int, user_agent: str) -> None:
+    def __init__(self, response: Response, depth: int, change: str, user_agent: str) -> None:
         self.url = response.url
         self.status = response.status
         self.depth = depth
         """Links followed from a seed."""
+        self.change = change
+        """Since the last visit: "new", "changed", "unchanged" or "gone"."""
         self.truncated = response.truncated
         """Why the body is not whole: "length", "time" or "disconnect". Otherwise None."""
         self._response, self._user_agent = response, user_agent

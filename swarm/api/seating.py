@@ -114,7 +114,9 @@ class Seating:
             company=self._company if leads else 0,
             leave=seat.surplus,
             retry_failed=self._setup.retry_failed and leads and not again,
+            recrawl=self._setup.recrawl and leads and not again,
             follow=job.follow,
+            priority=job.priority,
             feed=job.feed,
         )
         return Order(
@@ -146,7 +148,9 @@ class Seating:
 
     def _prepare_to_cross(self) -> None:
         job = self._job
-        for name, value in ({"follow": job.follow} | job.web._asdict()).items():
+        for name, value in dict(
+            job.web._asdict(), follow=job.follow, priority=job.priority
+        ).items():
             if not can_cross(value):
                 raise UsageError(
                     f"{name}= cannot cross to the agents' processes: give something picklable "

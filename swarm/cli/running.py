@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 import trio
 
-from swarm.agent.settings import OPTIONS, Settings
+from swarm.agent.settings import Settings
 from swarm.agent.statistics import Statistics
 from swarm.api.engine import Engine
 from swarm.api.job import Job
@@ -41,8 +41,8 @@ def run_job(job: Job, as_json: bool) -> int:
     elif final.ended == "stopped":
         lines.append(f"Resume with `swarm crawl --out {folder}`.")
     elif crew.before and _same_end(crew.before, final) and not engine.setup.retry_failed:
-        again = "--recrawl to fetch it again, " if "recrawl" in OPTIONS else ""
-        lines.insert(0, f"{folder} is finished already: give {again}new seeds, or another --out.")
+        remedies = "--recrawl to fetch it again, new seeds, or another --out"
+        lines.insert(0, f"{folder} is finished already: give {remedies}.")
     if final.captures:
         readers = (
             f"`swarm {c}{' FORMAT' * (c == 'export')} {folder}`" for c in _READERS if c in COMMANDS
