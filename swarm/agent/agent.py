@@ -37,6 +37,8 @@ async def open_agent(launch: Launch, world: World) -> AsyncIterator["Agent"]:
     """
     try:
         with Store(launch.folder, world.disk.durable) as store:
+            for folder in (launch.folder / "state", launch.folder, launch.folder.parent):
+                world.disk.sync_folder(folder)  # Or a power cut could take a new state's name.
             async with world.open_link() as link:
                 name = launch.name or f"{world.random.getrandbits(32):08x}"
                 me = store.local.load(b"name", str, name)

@@ -96,7 +96,7 @@ class Outage:
     async def explains(self, failure: Failure, host: str) -> bool:
         """Whether the failure is our own, so that the URL should wait and lose no attempt."""
         # With no network, some systems say that no name exists.
-        if failure.reason == "disk" or not (failure.transient or failure.reason == "dns"):
+        if not (failure.transient or failure.reason == "dns"):
             return False
         self._in_a_row += 1
         if not (failure.local or failure.reason == "dns" or self._in_a_row >= SUSPICIOUS_FAILURES):

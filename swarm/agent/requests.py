@@ -109,11 +109,16 @@ class Requests:
             self._stages["connect"] += result.connect_time
             self._stages["fetch"] += result.elapsed - result.connect_time
         elif await self.is_our_fault(result, name):
-            host.ready_at = trio.current_time() + OUTAGE_SECONDS
-            self._politeness.begin(host, name, key, trio.current_time())
+            self.hold_back(turn, url, OUTAGE_SECONDS)
             return None
         self._politeness.rest(host, name, key, result, attempts, robots)
         return result
+
+    def hold_back(self, turn: Turn, url: str, seconds: float) -> None:
+        """The turn's host rests for so long, or for its gap, after trouble of our own."""
+        now = trio.current_time()
+        turn.host.ready_at = max(turn.host.ready_at, now + seconds)
+        self._politeness.begin(turn.host, split(url)[1], turn.key, now)
 
     async def is_our_fault(self, failure: Failure, name: str) -> bool:
         ours = await self.outage.explains(failure, name)

@@ -3,6 +3,8 @@
 A turn makes one request at most. If it leaves the record queued, the host's next turn takes it up.
 """
 
+import logging
+
 import trio
 
 from swarm.agent.allowances import Allowances
@@ -19,12 +21,17 @@ from swarm.agent.requests import Requests
 from swarm.agent.screening import Screening
 from swarm.web.response import Failure, Response
 from swarm.web.robots import Robots
+from swarm.web.spool import NoRoom
 from swarm.web.trouble import Trouble, trouble_in
 from swarm.web.urls import duplicate_key, normalise, split
+
+log = logging.getLogger(__name__)
 
 MAX_ATTEMPTS = 4
 # How soon a host asks again when its domain's last pages may be under way at another host.
 CROWDED_SECONDS = 0.1
+# A body that the disk cannot take is asked for again after this, or ten times what the try took.
+NO_ROOM_SECONDS = 30.0
 
 
 class Visits:
@@ -46,8 +53,20 @@ class Visits:
 
     async def visit(self, turn: Turn) -> Record | None:
         """Gives the record of the capture, if it made one."""
-        record = self._wanted(turn)
-        if record is None or not await self._screening.passes(turn, record):
+        record, started = self._wanted(turn), trio.current_time()
+        if record is None:
+            return None
+        try:
+            return await self._visit(turn, record)
+        except NoRoom as error:
+            seconds = max(NO_ROOM_SECONDS, 10 * (trio.current_time() - started))
+            text = "The disk has no room for %s (%s). Its host waits for %d s."
+            log.warning(text, record.url, error.strerror, seconds)
+            self._requests.hold_back(turn, record.url, seconds)
+            return None
+
+    async def _visit(self, turn: Turn, record: Record) -> Record | None:
+        if not await self._screening.passes(turn, record):
             return None
         if record.role == REQUISITE or self._allowances.has_paid(record):
             return await self._fetch(turn, record)

@@ -3,7 +3,6 @@
 from hashlib import sha1
 from pathlib import Path
 
-from swarm.web.faults import Fault, describe
 from swarm.web.spool import Spool
 
 # A body earns time as it comes: a second for each of these. A modem of 1995 was faster.
@@ -34,10 +33,7 @@ class Capture:
     def write(self, wire: bytes, payload: bytes) -> None:
         self._block.update(wire)
         self._payload.update(payload)
-        try:
-            self.spool.write(wire)
-        except OSError as error:
-            raise Fault("disk", f"cannot spool the body: {describe(error)}", local=True) from error
+        self.spool.write(wire)
 
     def digests(self, last_payload: bytes) -> tuple[bytes, bytes]:
         self._payload.update(last_payload)

@@ -11,6 +11,10 @@ MAX_MEMORY_BYTES = 256 * 2**10
 _PIECE_BYTES = 256 * 2**10
 
 
+class NoRoom(OSError):
+    """A body cannot go to disk. That is our own trouble, and no failure of its URL."""
+
+
 class Spool:
     """Bytes that are appended once and read many times, from any thread.
 
@@ -40,13 +44,20 @@ class Spool:
         return self._file is not None
 
     def write(self, data: bytes) -> None:
-        """Raises OSError when the disk is full."""
+        """Raises `NoRoom` when the disk is full."""
         self._size += len(data)
         if self._size <= MAX_MEMORY_BYTES:
             self._parts.append(data)
             if len(self._parts) > 256:  # Or a byte at a time would cost 40 times its size.
                 self._parts = [b"".join(self._parts)]
             return
+        try:
+            self._spill(data)
+        except OSError as error:
+            self.close()
+            raise NoRoom(error.errno, error.strerror) from None
+
+    def _spill(self, data: bytes) -> None:
         if self._file is None:
             self._file = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
             data, self._parts = b"".join([*self._parts, data]), []

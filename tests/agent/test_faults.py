@@ -1,6 +1,8 @@
 """Agents crash, lose their disks and are cut off. The simulator checks each archive at the end."""
 
 import contextlib
+import errno
+import tempfile
 from random import Random
 from typing import Any
 
@@ -124,6 +126,25 @@ def test_a_full_disk_stops_fetching_until_there_is_room(caplog):
     assert not [time for time in times if 4.5 < time < 30]
     assert (max(times) > 30, result.coverage, result.overlap) == (True, 1, 1)
     assert "disk is nearly full" in caplog.text
+
+
+@pytest.mark.parametrize("failing", [1, 2], ids=["as it arrives", "as it is compressed"])
+def test_a_body_that_the_disk_cannot_take_waits_for_room(failing, monkeypatch, caplog):
+    opened, real = [], tempfile.TemporaryFile
+
+    def temporary_file(**keywords):
+        opened.append(keywords)
+        if len(opened) == failing:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return real(**keywords)
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", temporary_file)
+    simulation = simulate(1, "chain,pages=1,size=2000000,spread=0")
+    simulation.checker.interrupted = True
+    result = simulation.run()
+    assert [fetch.time > 30 for fetch in result.fetches] == [False, True]
+    assert (archived(result), result.statistics.failed) == (result.reachable, 0)
+    assert "no room for http://site0.test/" in caplog.text
 
 
 def test_nothing_piles_up_in_memory_while_a_replicas_disk_is_full():

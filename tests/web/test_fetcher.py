@@ -16,6 +16,7 @@ import trio
 from swarm.errors import UsageError
 from swarm.web import client, pool
 from swarm.web.response import Response
+from swarm.web.spool import NoRoom
 from tests.support.fetching import HERE
 from tests.support.rawserver import CLOSE, HANG, RESET, chunked, in_turn, reply
 
@@ -180,8 +181,8 @@ async def test_a_body_of_exactly_the_cap_is_whole(serve, fetcher):
 
 async def test_no_room_to_spool_is_our_fault(serve, fetcher, tmp_path):
     server = serve({"/": reply(b"x" * 2**20)})
-    failure = await fetcher(spool_folder=tmp_path / "gone").fetch(server.url(), HERE)
-    assert (failure.reason, failure.local, failure.transient) == ("disk", True, True)
+    with pytest.raises(NoRoom):
+        await fetcher(spool_folder=tmp_path / "gone").fetch(server.url(), HERE)
 
 
 async def test_cancelling_hangs_up(serve, fetcher):
