@@ -72,7 +72,7 @@ class Checker:
 
     def response(self, agent: int, host: str, url: str, status: int) -> None:
         now = self._free_at[host] = trio.current_time()
-        if status != 200 or url.endswith("/robots.txt"):
+        if status not in (200, 304) or url.endswith("/robots.txt"):
             return
         if url not in self._web.reachable:
             raise BrokenInvariant(f"at {now:.3f} s, {url} was fetched though it is disallowed")
@@ -111,7 +111,8 @@ class Checker:
         found = tuple(self._pages(folder) for folder in folders)
         total: Counter[str] = Counter()
         for index, pages in enumerate(found):
-            if twice := [url for url, count in pages.items() if count > 1]:
+            twice = [url for url, count in pages.items() if count > 1]
+            if twice and not self._settings.continuous:
                 raise BrokenInvariant(f"agent {index} archived {twice[0]} more than once")
             total += pages
         if self._each_once and (twice := [url for url, count in total.items() if count > 1]):
@@ -125,7 +126,7 @@ class Checker:
 
     @property
     def _each_once(self) -> bool:
-        return not self.repeats and self._mode is not Mode.CROSSOVER
+        return not (self.repeats or self._mode is Mode.CROSSOVER or self._settings.continuous)
 
     @property
     def _exhaustive(self) -> bool:

@@ -8,10 +8,14 @@ from typing import NamedTuple
 
 from swarm.agent.statistics import Statistics
 from swarm.exchange.modes import Mode
+from swarm.lab.web import SyntheticWeb
+
+# Freshness is looked at so many times.
+_MOMENTS = 10
 
 
 class Fetch(NamedTuple):
-    """A page that the web served."""
+    """A page that the web served, or confirmed with a 304."""
 
     time: float
     agent: int
@@ -37,6 +41,7 @@ class Result:
     seconds: float
     archived: tuple[Counter[str], ...] = ()  # By agent, how often its archive has each page.
     reruns: int = 0  # Times that finished agents were started again, for one that missed the end.
+    epoch: float | None = None  # The web's clock at the start, if it was simulated.
 
     @cached_property
     def fetched(self) -> frozenset[str]:
@@ -80,6 +85,27 @@ class Result:
             if switch.mode == Mode.CROSSOVER:
                 pair.append((switch.time, self.seconds))
         return dict(sorted(spans.items()))
+
+    def first(self, share: float) -> list[str] | None:
+        """The pages fetched first, as many as this share of the reachable. None if fewer were."""
+        count, urls = math.ceil(share * len(self.reachable)), [fetch.url for fetch in self.fetches]
+        return [*dict.fromkeys(urls)][:count] if count <= len(self.fetched) else None
+
+    def quality(self, web: SyntheticWeb, share: float) -> float | None:
+        """The share of all PageRank that those pages have. A farm's have none."""
+        urls = self.first(share)
+        return None if urls is None else sum(web.pagerank.get(url, 0.0) for url in urls)
+
+    def freshness(self, web: SyntheticWeb) -> float | None:
+        """The share of reachable pages whose copy is current, over the last tenth of the run."""
+        if self.epoch is None or not web.spec.changing:
+            return None
+        fresh = 0
+        for step in range(_MOMENTS):
+            now = self.epoch + self.seconds * (1 - step / _MOMENTS / 10)
+            seen = {f.url: self.epoch + f.time for f in self.fetches if self.epoch + f.time <= now}
+            fresh += sum(web.changed_at(url, now) <= then for url, then in seen.items())
+        return fresh / _MOMENTS / len(self.reachable)
 
     def time_to(self, coverage: float) -> float | None:
         """Seconds from the start of the run. None if it never got there."""

@@ -186,6 +186,7 @@ class Simulation:
                 *(tuple(self._switches), self._last, took),
                 archived=self.checker.archives(folders, whole),
                 reruns=self._reruns,
+                epoch=EPOCH,
             )
 
     async def _main(self, seconds: float) -> float:

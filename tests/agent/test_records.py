@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from swarm.agent.history import History
 from swarm.agent.records import CAPTURED, FAILED, URL_KEY, Record, merge, vet
 from swarm.agent.store import FORMAT, Store
 from swarm.errors import SwarmError
@@ -19,6 +20,10 @@ records = st.builds(
     hops=few,
     grant=st.sampled_from(["", "a.test/", "b.test/"]),
     flags=st.integers(0, 31),
+    cash=few,
+    priority=st.integers(-2, 2),
+    modified=few,
+    history=st.sampled_from([b"", pack(History(1.0)), pack(History(2.0, 1, 1, 1.0))]),
     round=few,
     state=few,
     attempts=few,
@@ -42,7 +47,15 @@ def test_what_wins():
 
 @pytest.mark.parametrize(
     "record",
-    [Record(URL + "\r\nX: y"), Record("file:///x"), Record(URL, depth=-1), Record(URL, state=9)],
+    [
+        Record(URL + "\r\nX: y"),
+        Record("file:///x"),
+        Record(URL, depth=-1),
+        Record(URL, state=9),
+        Record(URL, cash=10**6),
+        Record(URL, history=b"junk"),
+        Record(URL, history=pack(History(1.0, 1, 2, 1.0))),
+    ],
 )
 def test_a_peer_cannot_send_an_invalid_record(record):
     with pytest.raises(ProtocolError):

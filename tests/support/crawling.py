@@ -1,6 +1,7 @@
 """Runs one real agent against a test's own web: on loopback sockets, or made up in virtual time."""
 
 import inspect
+import io
 import socket
 from dataclasses import dataclass
 from random import Random
@@ -19,7 +20,7 @@ from swarm.archive.disk import Disk
 from swarm.archive.reader import records
 from swarm.lab.disk import SimulatedDisk
 from swarm.lab.network import Network
-from swarm.web.seeds import parse_seed
+from swarm.web.seeds import parse_seed, read_seeds
 
 EPOCH = 1_700_000_000
 # On real sockets the clock runs this much faster, so that back-off takes no time to speak of.
@@ -82,6 +83,7 @@ class MadeUpWeb(httpx.AsyncBaseTransport):
 
     def __init__(self, routes, addresses=None):
         self.routes, self.hits = routes, []
+        self.request = None  # The latest, for a route to look at.
         self._addresses = addresses or (lambda host: _public_address(host))
 
     @property
@@ -108,6 +110,7 @@ class MadeUpWeb(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request):
         url, start = str(request.url), trio.current_time()
+        self.request = request
         keys = [url, request.url.raw_path.decode()]
         keys += [] if url.endswith(("/robots.txt", "/sitemap.xml")) else ["*"]
         answer = next((self.routes[key] for key in keys if key in self.routes), 404)
@@ -152,8 +155,10 @@ async def _crawl(folder, seeds, options, web, disk):
     launch = Launch(
         folder=folder,
         named=[parse_seed(seed) for seed in seeds],
-        listed=[parse_seed(seed) for seed in options.pop("listed", ())],
+        listed=list(read_seeds(io.BytesIO("\n".join(options.pop("listed", ())).encode()), print)),
         retry_failed=options.pop("retry_failed", False),
+        recrawl=options.pop("recrawl", False),
+        priority=options.pop("priority", None),
         options=options,
     )
     stop_after, since = options.pop("stop_after", 10**6), options.pop("since", 0)

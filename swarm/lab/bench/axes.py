@@ -32,6 +32,12 @@ AXES = {
     "delay": Axis("--delay", (0.0,), "Gaps between requests to one host."),
     "concurrency": Axis("--concurrency", (1024,), "Requests at once by one agent."),
     "replicas": Axis("--replicas", (0,), "Extra copies of each agent's state."),
+    "order": Axis("--orders", ("importance",), "What goes first: importance or breadth."),
+    "max_pages": Axis("--max-pages", (None,), "Fetches after which a crawl stops."),
+    "max_time": Axis("--max-time", (None,), "Seconds after which it stops."),
+    "continuous": Axis("--continuous", (False,), "Visit pages again as they change: on, off."),
+    "min_interval": Axis("--min-interval", (None,), "Least time between two such visits."),
+    "max_interval": Axis("--max-interval", (None,), "Greatest time between them."),
     "seed": Axis("--seeds", (0,), "Random seeds, such as 0-4. Tables and plots show medians."),
 }
 
@@ -40,4 +46,6 @@ def spelt(value: object) -> str:
     """An axis's value as it is typed."""
     if isinstance(value, bool):
         return "on" if value else "off"
+    if value is None:
+        return "none"
     return f"{value:g}" if isinstance(value, float) else str(value)

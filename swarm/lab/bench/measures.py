@@ -25,6 +25,11 @@ def _bytes_a_url(result: Result, web: SyntheticWeb) -> float | None:
     return result.statistics.traffic.get("links", 0) / sent if sent else None
 
 
+def _farm_share(result: Result, web: SyntheticWeb) -> float | None:
+    urls = web.spec.farm_pages and result.first(0.1)
+    return sum(map(web.in_farm, urls)) / len(urls) if urls else None
+
+
 MEASURES = (
     Measure("coverage", "coverage", 3, "U / I.", lambda result, web: result.coverage),
     Measure(
@@ -49,6 +54,22 @@ MEASURES = (
         2,
         "The busiest agent's fetches over the mean, so 1 is even.",
         lambda result, web: result.balance,
+    ),
+    Measure(
+        "quality",
+        "quality",
+        3,
+        "The share of true PageRank that the first I / 10 pages have.",
+        lambda result, web: result.quality(web, 0.1),
+    ),
+    Measure("farm", "farm", 3, "The share of those pages that are a link farm's.", _farm_share),
+    Measure(
+        "freshness",
+        "freshness",
+        3,
+        "The share of I whose copy is current, over the last tenth of a simulation in which pages "
+        "change.",
+        lambda result, web: result.freshness(web),
     ),
     Measure(
         "seconds_to_99",

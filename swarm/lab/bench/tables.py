@@ -20,15 +20,16 @@ class Table(NamedTuple):
 
 
 def table(sweep: Sweep) -> Table:
-    axes = _shown(sweep)
-    columns = [*axes, *(measure.title for measure in MEASURES), *_COUNTS]
+    axes, medians = _shown(sweep), sweep.medians()
+    measures = [each for each in MEASURES if any(row[each.name] is not None for row in medians)]
+    columns = [*axes, *(measure.title for measure in measures), *_COUNTS]
     rows = [
         [
             *(spelt(row[name]) for name in axes),
-            *(_number(row[measure.name], measure.decimals) for measure in MEASURES),
+            *(_number(row[measure.name], measure.decimals) for measure in measures),
             *(_number(row[name], 0) for name in _COUNTS.values()),
         ]
-        for row in sweep.medians()
+        for row in medians
     ]
     words = [n for n, name in enumerate(axes) if isinstance(sweep.values[name][0], str | bool)]
     return Table(columns, rows, [n for n in range(len(columns)) if n not in words])

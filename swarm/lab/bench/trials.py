@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from swarm.agent.settings import Settings
+from swarm.agent.settings import Settings, check_schedule
 from swarm.agent.world import RECENT_LINKS
 from swarm.errors import SwarmError, UsageError
 from swarm.lab.bench.axes import HEALTHY, spelt
@@ -51,6 +51,9 @@ class Trial:
         settings, weather = Settings.of(self._settings), Weather.parse(self.network)
         if weather.starved and settings.key == "ip":
             raise UsageError("under the ip key owners are not known beforehand: drop `starved`")
+        check_schedule(settings, self._settings)
+        if settings.continuous and settings.max_time is None and settings.max_pages is None:
+            raise UsageError("a continuous crawl never ends: give --max-time or --max-pages")
         if weather.changes and self.real:
             raise UsageError("only the simulator can change the network: drop --real or --network")
 
@@ -74,7 +77,8 @@ class Trial:
 
     @property
     def _settings(self) -> dict[str, Any]:
-        return {**DEFAULTS, **self.options, "expect": self.agents}
+        given = {name: value for name, value in self.options.items() if value is not None}
+        return {**DEFAULTS, **given, "expect": self.agents}
 
     def _crawl(self, web: SyntheticWeb, folder: Path) -> Result:
         world = {"recent_links": RECENT_LINKS if self.cache else 0}
