@@ -4,8 +4,10 @@ The bridge is in a namespace too, so nothing here can reach the machine's own ne
 """
 
 import os
+import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 NETWORK = "10.77.0.0/24"
@@ -21,6 +23,17 @@ class Host(NamedTuple):
 
     def run(self, *words, **keywords):
         return subprocess.run(self.command(*words), check=True, text=True, **keywords)
+
+    @contextmanager
+    def names(self, pairs):
+        """Gives the programs that run here a hosts file of these addresses and names."""
+        folder = Path("/etc/netns", self.namespace)
+        folder.mkdir(parents=True)
+        try:
+            (folder / "hosts").write_text("".join(f"{ip} {name}\n" for ip, name in pairs))
+            yield
+        finally:
+            shutil.rmtree(folder)
 
     def drop(self, rule):
         """Drops the incoming packets that an nftables expression matches. Needs nftables."""

@@ -1,6 +1,6 @@
 """One run of one agent, from opening its folder to sealing its archive."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from itertools import chain
 from typing import Any
@@ -15,6 +15,7 @@ from swarm.agent.pulse import Pulse
 from swarm.agent.seeding import chunks_of, is_new
 from swarm.agent.settings import Settings
 from swarm.agent.statistics import Statistics, gather
+from swarm.agent.steering import Steering
 from swarm.agent.store import Store
 from swarm.agent.world import Launch, World
 from swarm.errors import SwarmError, UsageError
@@ -49,7 +50,8 @@ async def open_agent(launch: Launch, world: World) -> AsyncIterator["Agent"]:
                 first = await enrol(charter, link, launch, world, seeded=bool(first_seeds))
                 agent = Agent(Parts(launch, world, store, charter, link, first), launch, world)
                 async with trio.open_nursery() as nursery:
-                    await nursery.start(agent.run, chain([first_seeds], seeds))
+                    chunks = chain([first_seeds], seeds, chunks_of(launch.added))
+                    await nursery.start(agent.run, filter(None, chunks))
                     try:
                         yield agent
                     except Exception:
@@ -94,7 +96,10 @@ class Agent:
         self.finished = trio.Event()
         self._parts, self._world, self._company = parts, world, launch.company
         self._pulse = Pulse(parts)
-        self._controls = Controls(parts.store, parts.charter, self.statistics, self._running)
+        steering = Steering(parts.charter, world.clock, self._add_chunk)
+        self._controls = Controls(
+            parts.store, parts.charter, self.statistics, self._running, parts.ledger, steering
+        )
         self._closing, self._closed = trio.Event(), trio.Event()
         self._replies: dict[int, Reply] = {}
         parts.connect(self._pulse.nudge)
@@ -112,8 +117,7 @@ class Agent:
         parts = self._parts
         reports = {name: report for name, (_, report) in parts.gossiper.known.items()}
         reports[self.name] = parts.gossiper.mine._replace(figures=self._pulse.figures())
-        ended = None if self._pulse.loading else parts.ending.ended
-        ended = ended or ("stopped" if self.finished.is_set() else None)
+        ended = self._pulse.ended or ("stopped" if self.finished.is_set() else None)
         stages = dict(parts.stages.seconds)
         return gather(parts.charter, reports, parts.gossiper.absent, ended, stages)
 
@@ -123,13 +127,9 @@ class Agent:
 
     async def add(self, seeds: Iterable[Seed]) -> int:
         """Gives how many were new, once they are on disk."""
-        if self._pulse.over.is_set():
-            raise SwarmError(
-                "the crawl has ended: start it with stay=True to add seeds at any time"
-            )
         added = 0
         for chunk in chunks_of(seeds):
-            added += self._parts.seeding.add(chunk)
+            added += self._add_chunk(chunk)
             await self._parts.commits.breathe()
         await self._parts.commits.flush()
         return added
@@ -150,7 +150,7 @@ class Agent:
     ) -> None:
         parts, sound = self._parts, True
         try:
-            first = next(seeds)
+            first = next(seeds, [])
             parts.store.local.save(b"loading", bool(first))
             await parts.commits.commit()  # Our name and incarnation, before any peer hears them.
             async with trio.open_nursery() as nursery:
@@ -174,6 +174,7 @@ class Agent:
             for part in (parts.post, parts.delivery, parts.mirrors, parts.sweeps, parts.dispatcher):
                 nursery.start_soon(part.run)
             nursery.start_soon(parts.calendar.run)
+            nursery.start_soon(parts.contacts.run)
             nursery.start_soon(pulse.run)
             await pulse.over.wait()
             pulse.stopping, parts.dispatcher.open = True, False
@@ -217,6 +218,12 @@ class Agent:
             await parts.commits.seal_all()
             self.finished.set()
             self._closed.set()
+
+    def _add_chunk(self, seeds: Sequence[Seed]) -> int:
+        # Peers that have heard of the end may be gone.
+        if self._pulse.over.is_set() or (self._pulse.ended and not self.settings.stay):
+            raise SwarmError("the crawl has ended: with --stay it takes seeds at any time")
+        return self._parts.seeding.add(seeds)
 
     def _running(self) -> list[str]:
         gossiper = self._parts.gossiper

@@ -5,7 +5,7 @@ crash could make it forget.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from swarm.agent.settings import SHARED, Settings, check
 from swarm.agent.store import Store
@@ -14,6 +14,7 @@ from swarm.ring import membership
 from swarm.ring.codec import pack, unpack
 from swarm.ring.membership import View
 from swarm.ring.roster import Entry, Roster, Section, digest_of
+from swarm.web.domains import enclosing
 
 
 class Verdict(NamedTuple):
@@ -44,9 +45,13 @@ COUNTERS = Section("counter", int, lambda name, n: 0 <= n < 2**30)  # They only 
 ALLOTMENTS = Section("allotment", Allotment)  # One entry.
 VERDICTS = Section("verdict", Verdict)  # One entry.
 PAUSED = Section("paused", bool)  # One entry.
-STOPPED = Section("stopped", int)  # By agent, the incarnation that is to stop.
-BLOCKED = Section("blocked", bool)  # By host.
-DELAYS = Section("delay", float, lambda host, seconds: seconds >= 0)  # By host.
+STOPPED = Section("stopped", bool)  # One entry. An agent that resumes with it set clears it.
+# These two are by host, and cover the hosts below it.
+BLOCKED = Section("blocked", bool)
+DELAYS: Section[float | None] = Section(
+    "delay", cast(Any, float | None), lambda _, s: (s or 0) >= 0
+)
+ORDERS: tuple[Section[Any], ...] = (PAUSED, STOPPED, BLOCKED, DELAYS)
 
 # Counters: the rounds in which failures, and all URLs, were last queued again.
 RETRY, RECRAWL = "retry", "recrawl"
@@ -54,7 +59,7 @@ RETRY, RECRAWL = "retry", "recrawl"
 SECTIONS: tuple[Section[Any], ...] = (
     *membership.SECTIONS,
     *(FACTS, OPTIONS, NEEDS, NAMED, COUNTERS, ALLOTMENTS, VERDICTS),
-    *(PAUSED, STOPPED, BLOCKED, DELAYS),
+    *ORDERS,
 )
 
 
@@ -81,6 +86,17 @@ class Charter:
     @property
     def saved(self) -> bool:
         return self.roster.digest == self.published_digest
+
+    def is_blocked(self, host: str) -> bool:
+        blocked = self.roster[BLOCKED]
+        return bool(blocked) and any(map(blocked.get, enclosing(host)))
+
+    def delay_of(self, host: str) -> float:
+        if delays := self.roster[DELAYS]:
+            for name in enclosing(host):
+                if (seconds := delays.get(name)) is not None:
+                    return seconds
+        return self.settings.delay
 
     def counter(self, name: str) -> int:
         return self.roster[COUNTERS].get(name, 0)
@@ -119,6 +135,7 @@ class Charter:
 
     def refresh(self) -> None:
         self.view = View(self.roster)
+        self.orders = 1 + digest_of([sorted(self.roster[each].items()) for each in ORDERS])
         if self._options != self.roster[OPTIONS]:
             self._options = dict(self.roster[OPTIONS])
             self.settings = Settings.of(self._options, self._own)

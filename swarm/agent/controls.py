@@ -8,9 +8,12 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from swarm.agent.charter import Charter
+from swarm.agent.ledger import Ledger
 from swarm.agent.records import CAPTURED, FAILED, GUESSED, PARKED, URL_KEY, Record
 from swarm.agent.statistics import Statistics
+from swarm.agent.steering import Steering
 from swarm.agent.store import Row, Store
+from swarm.agent.tracing import Tracer
 from swarm.errors import UsageError
 from swarm.ring.codec import ProtocolError, convert
 from swarm.ring.membership import FORGOTTEN, LEAVING
@@ -51,6 +54,8 @@ class Controls:
         charter: Charter,
         statistics: Callable[[], Statistics],
         running: Callable[[], Collection[str]],
+        ledger: Ledger,
+        steering: Steering,
     ) -> None:
         self._store, self._charter = store, charter
         self._statistics, self._running = statistics, running
@@ -60,6 +65,13 @@ class Controls:
             "retry": self.retry,
             "leave": self.leave,
             "forget": self.forget,
+            "trace": Tracer(store, charter, ledger).trace,
+            "pause": steering.pause,
+            "stop": steering.stop,
+            "block": steering.block,
+            "delay": steering.delay,
+            "vouch": steering.vouch,
+            "add": steering.add,
         }
 
     def perform(self, action: str, arguments: Mapping[str, Any]) -> Any:

@@ -3,32 +3,27 @@
 Nothing here is committed. If any of it is refused, the folder stays as it was.
 """
 
-import logging
-from collections.abc import Sequence
-
-import trio
-
-from swarm.agent.charter import FACTS, NAMED, NEEDS, OPTIONS, RECRAWL, RETRY, VERDICTS, Charter
+from swarm.agent.charter import (
+    FACTS,
+    NAMED,
+    NEEDS,
+    OPTIONS,
+    RECRAWL,
+    RETRY,
+    STOPPED,
+    VERDICTS,
+    Charter,
+)
+from swarm.agent.joining import join
 from swarm.agent.settings import OPTIONS as DECLARED
 from swarm.agent.settings import SHARED, Reach, Settings, check, check_schedule, flag
 from swarm.agent.world import Launch, World
 from swarm.errors import SwarmError, UsageError
-from swarm.exchange import messages
-from swarm.exchange.link import Lane, Link
-from swarm.exchange.messages import Envelope, Gossip, Hello, Refusal, UnknownVersion
-from swarm.ring.codec import ProtocolError
+from swarm.exchange.link import Link
 from swarm.ring.membership import LEAVING, MEMBERS, WEIGHTS, Member
 from swarm.ring.roster import digest_of
 from swarm.web.domains import suffix_list_digest
 from swarm.web.urls import split
-
-log = logging.getLogger(__name__)
-
-HELLO_SECONDS = 0.25
-# A wait that may be longer than this is announced, once it has lasted a tenth of it.
-QUIET_SECONDS = 30.0
-# An agent that finds itself among the addresses to join gives a running swarm this long to answer.
-FOUNDING_SECONDS = 2.0
 
 
 async def enrol(charter: Charter, link: Link, launch: Launch, world: World, seeded: bool) -> bool:
@@ -36,19 +31,22 @@ async def enrol(charter: Charter, link: Link, launch: Launch, world: World, seed
     given = {name: check(name, value) for name, value in launch.options.items()}
     shared = {name: value for name, value in given.items() if name in SHARED}
     alone = not charter.crawl and not launch.join
+    # Should two agents with this command both found a crawl, it is the same, and they merge.
+    common = f"{digest_of(sorted(launch.join)):016x}"
     if charter.crawl:
         _agree(charter, shared, [n for n in shared if DECLARED[n].reach is Reach.FIXED], "resume")
+        if charter.roster[STOPPED].get(""):
+            charter.set(STOPPED, "", False)
     elif alone:
         if not (seeded or given.get("stay")):
             raise UsageError(
                 "there is nothing to crawl: give a URL, or a file of them with --seeds"
             )
         _found(charter, launch, f"{world.random.getrandbits(64):016x}")
-    elif await _join(charter, link, launch.join, launch.join_seconds, may_found=seeded):
+    elif await join(charter, link, launch, world, common if seeded else ""):
         _agree(charter, shared, list(shared), "join")
     else:
-        # Every agent started by this command makes the same crawl, and their rosters merge.
-        _found(charter, launch, f"{digest_of(sorted(launch.join)):016x}")
+        _found(charter, launch, common)
     _check_fit(charter, given)
     for name, value in shared.items():
         if value != getattr(charter.settings, name):
@@ -104,44 +102,3 @@ def _check_fit(charter: Charter, given: dict[str, object]) -> None:
             raise SwarmError(
                 "the swarm has another Public Suffix List: install its version of publicsuffixlist"
             )
-
-
-async def _join(
-    charter: Charter, link: Link, addresses: Sequence[str], seconds: float, may_found: bool
-) -> bool:
-    """Gets the roster from any member. False if we are among the addresses and nobody has one."""
-    hello = messages.encode(Envelope("", charter.me, "", Hello(link.address)))
-    give_up_at, heard_ourselves = trio.current_time() + seconds, False
-    tell_at = trio.current_time() + QUIET_SECONDS / 10 if seconds > QUIET_SECONDS else give_up_at
-    while trio.current_time() < give_up_at:
-        if trio.current_time() >= tell_at:
-            tell_at = give_up_at
-            log.info("Waiting up to %d s for an agent at %s.", seconds, ", ".join(addresses))
-        for address in addresses:
-            link.send(address, Lane.CONTROL, hello)
-        with trio.move_on_after(HELLO_SECONDS):
-            while True:
-                try:
-                    crawl, sender, _, message = messages.decode(await link.receive())
-                    if crawl and isinstance(message, Gossip) and message.roster:
-                        charter.merge(message.roster)
-                except UnknownVersion as error:
-                    raise SwarmError(str(error)) from None
-                except ProtocolError:
-                    continue
-                if charter.crawl:
-                    return True
-                if isinstance(message, Refusal):
-                    raise SwarmError(f"the swarm refuses us: {message.reason[:200]!r}")
-                if sender == charter.me and may_found and not heard_ourselves:
-                    heard_ourselves, give_up_at = True, trio.current_time() + FOUNDING_SECONDS
-        if all(link.trouble(address) == "secret" for address in addresses):
-            break
-    if heard_ourselves:
-        return False
-    if refused := [address for address in addresses if link.trouble(address) == "secret"]:
-        raise SwarmError(f"the agent at {refused[0]} has another secret: use the swarm's own")
-    raise SwarmError(
-        f"no agent answers at {', '.join(addresses)}: check that the first one is running, "
-        f"and that it can reach us at {link.address}"
-    )

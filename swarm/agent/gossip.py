@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from random import Random
 
 from swarm.agent.charter import Charter
+from swarm.agent.contacts import Contacts
 from swarm.agent.post import Post
 from swarm.agent.store import Store
 from swarm.exchange.messages import Gossip, Hello, Refusal, Report, Revision
@@ -20,6 +21,8 @@ from swarm.ring.roster import Entry
 log = logging.getLogger(__name__)
 
 OPENING, ANSWER, NOTICE = range(3)
+# How often an address to join that is no member's is tried, while no member is missed.
+STRANGER_BEATS = 10
 
 
 def saved_reports(store: Store) -> dict[str, tuple[Revision, Report]]:
@@ -35,7 +38,7 @@ class Gossiper:
         post: Post,
         presence: Presence,
         random: Random,
-        contacts: Sequence[str],
+        contacts: Contacts,
     ) -> None:
         self.known = saved_reports(store)  # The latest of each agent, from earlier runs too.
         self.on_news: Callable[[], None] = lambda: None
@@ -95,10 +98,8 @@ class Gossiper:
             opening = self._message(OPENING, (), [self._me])
             for name in targets:
                 post.send(name, opening)
-            unheard = any(name not in self.presence.beats for name in self.present)
-            if self._contacts and (unheard or self.presence.suspected or not self.present):
-                # Those that we miss may have come back at addresses that we do not know.
-                post.send_at(self._random.choice(self._contacts), opening)
+            if contacts := self._contacts_due():
+                post.send_at(self._random.choice(contacts), opening)
         if self._urgent or charter.news:
             # Whatever we decide rests on our own state, so it travels with where that is kept.
             keepers = [e for e in charter.published if e[:2] == (KEEPERS.title, self._me)]
@@ -111,6 +112,17 @@ class Gossiper:
     def save(self) -> None:
         for name, known in self.known.items():
             self._store.reports.save(name.encode(), known)
+
+    def _contacts_due(self) -> list[str]:
+        unheard = any(name not in self.presence.beats for name in self.present)
+        if unheard or self.presence.suspected or not self.present:
+            # Those that we miss may have come back at addresses that we do not know.
+            return self._contacts.addresses
+        if self.presence.beats[self._me].number % STRANGER_BEATS:
+            return []
+        # Agents that began the same crawl out of our hearing are one swarm with us once we meet.
+        known = {member.address for member in self._charter.view.members.values()}
+        return [address for address in self._contacts.addresses if address not in known]
 
     def _targets(self) -> Sequence[str]:
         if not self._round:

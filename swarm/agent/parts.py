@@ -8,6 +8,7 @@ from swarm.agent.allowances import Allowances
 from swarm.agent.calendar import Calendar
 from swarm.agent.charter import Charter
 from swarm.agent.commits import Commits, committed_position
+from swarm.agent.contacts import Contacts
 from swarm.agent.crossing import Crossing
 from swarm.agent.delivery import Delivery
 from swarm.agent.discovery import Discovery
@@ -74,8 +75,9 @@ class Parts:
         # The swarm.
         self.post = post = Post(link, charter, ledger.work)
         presence = Presence(me, self.incarnation, now)
+        self.contacts = Contacts(launch.join, world.expand)
         self.gossiper = gossiper = Gossiper(
-            store, charter, post, presence, world.random, launch.join
+            store, charter, post, presence, world.random, self.contacts
         )
         self.seeding = seeding = Seeding(me, store, commits, ledger, placement, post)
         peers = (world, store, commits, charter, post, gossiper)

@@ -88,7 +88,7 @@ class Permits:
         """Makes the next request that this origin's rules need. None if there must be another."""
         errand = self._errands.pop(origin, None) or _Errand(origin + "/robots.txt")
         result: Response | Failure | None = Failure(errand.url, "blocked")
-        if not self._requests.is_blocked(split(errand.url)[1]):
+        if not self._charter.is_blocked(split(errand.url)[1]):
             result = await self._requests.request(turn, errand.url, errand.attempts, robots=True)
         if isinstance(result, Failure):
             if result.reason == PRIVATE and not errand.redirects:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import trio
 
-from swarm.agent.charter import DELAYS, Charter
+from swarm.agent.charter import Charter
 from swarm.agent.crossing import Crossing
 from swarm.agent.frontier import Host
 from swarm.agent.gossip import Gossiper
@@ -160,8 +160,7 @@ class Politeness:
             self._ledger.merge_note(key[:HOST_KEY], HostNote(self._clock() + gap, crawl_delay, ""))
 
     def _gap(self, host: Host, name: str) -> float:
-        delay = self._charter.roster[DELAYS].get(name, self._charter.settings.delay)
-        return max(delay, host.crawl_delay)
+        return max(self._charter.delay_of(name), host.crawl_delay)
 
     def _share(self, key: bytes) -> float:
         settings, share = self._charter.settings, self._side

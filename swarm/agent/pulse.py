@@ -35,6 +35,7 @@ class Pulse:
         self._news = Signal()
         self.nudge = self._news.set
         self._waiting = ""
+        self._briefed = False
         self._figures_at = self._save_at = 0.0
         self._linger_until = trio.current_time() + LINGER_SECONDS * bool(parts.ending.ended)
 
@@ -45,6 +46,10 @@ class Pulse:
             if peers := len(self._parts.gossiper.present):
                 await trio.sleep(peers * REST_SECONDS_A_PEER)
             await self._news.wait(now + PULSE_SECONDS)
+
+    @property
+    def ended(self) -> str | None:
+        return None if self.loading else self._parts.ending.ended
 
     def figures(self) -> bytes:
         parts = self._parts
@@ -92,9 +97,11 @@ class Pulse:
         if rested and self._may_leave(reports):
             parts.replication.leave()
 
-        ended = None if self.loading else parts.ending.ended
-        paused = charter.roster[PAUSED].get("", False)
-        parts.dispatcher.open = not (ended or paused or self.stopping)
+        ended = self.ended
+        # Orders may have been given while we were away.
+        self._briefed |= all(report.orders == charter.orders for report in reports.values())
+        halted = charter.roster[PAUSED].get("") or charter.roster[STOPPED].get("")
+        parts.dispatcher.open = self._briefed and not (ended or halted or self.stopping)
         parts.limits.tick(parts.dispatcher.open and charter.view.started, now)
         parts.dispatcher.wake()
         parts.gauges.step(now)
@@ -156,6 +163,7 @@ class Pulse:
             parts.seeding.have,
             parts.limits.accounts(obstacle),
             bool(ended) and published and not parts.frontier.turns,
+            charter.orders,
             parts.weighing.balance.load,
             old.figures,
         )
@@ -174,8 +182,8 @@ class Pulse:
         charter, mine = parts.charter, parts.gossiper.mine
         if not charter.saved:
             return False
-        if charter.roster[STOPPED].get(charter.me) == parts.incarnation:
-            return True
+        if charter.roster[STOPPED].get(""):
+            return all(report.orders == charter.orders for report in reports.values())
         if charter.me in charter.view.left:
             return all(report.ring == charter.view.version for report in reports.values())
         if len(charter.view.members) > 1 and trio.current_time() < self._linger_until:

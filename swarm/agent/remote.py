@@ -1,7 +1,9 @@
 """Reaches an agent's controls from outside it: over the link, or in a stopped agent's folder."""
 
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import starmap
 from pathlib import Path
@@ -12,14 +14,18 @@ import trio
 
 from swarm.agent.charter import Charter
 from swarm.agent.controls import Controls
+from swarm.agent.figures import Figures
 from swarm.agent.gossip import saved_reports
+from swarm.agent.ledger import Ledger
+from swarm.agent.placement import Placement
 from swarm.agent.statistics import gather
+from swarm.agent.steering import Steering
 from swarm.agent.store import Store
 from swarm.errors import SwarmError, UsageError
 from swarm.exchange import messages
 from swarm.exchange.link import Lane, Link
 from swarm.exchange.messages import Command, Envelope, Reply
-from swarm.ring.codec import ProtocolError
+from swarm.ring.codec import ProtocolError, pack, unpack
 
 ANSWER_SECONDS = 5.0
 _ASK_AGAIN_SECONDS = 0.5
@@ -87,7 +93,15 @@ def open_stopped(folders: Iterable[Path]) -> Iterator[list[Stopped]]:
             ended, absent = _outcome(store)
             absent = tuple(name for name in absent if name not in here)
             statistics = partial(gather, charter, reports, absent, ended, {})
-            controls = Controls(store, charter, statistics, lambda: here)
+            ledger = Ledger(store, charter, Placement(charter.me, charter.settings.key), time.time)
+            if (report := reports.get(charter.me)) and report.figures:
+                # After a kill, its last report is some seconds behind its last commit.
+                last = replace(
+                    unpack(Figures, report.figures), tally=ledger.tally, work=ledger.work
+                )
+                reports[charter.me] = report._replace(figures=pack(last))
+            steering = Steering(charter, time.time, None)
+            controls = Controls(store, charter, statistics, lambda: here, ledger, steering)
             return Stopped(folder, charter, controls, any(store.feed.scan()))
 
         yield sorted(starmap(open_one, found), key=lambda agent: not agent.is_member)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import trio
 
-from swarm.agent.charter import BLOCKED, NAMED, Charter
+from swarm.agent.charter import NAMED, Charter
 from swarm.agent.frontier import Frontier, Host, Turn
 from swarm.agent.outage import Outage
 from swarm.agent.politeness import Politeness
@@ -66,12 +66,6 @@ class Requests:
         self._follow_charter()
         charter.on_change.append(self._follow_charter)
 
-    def is_blocked(self, name: str) -> bool:
-        """A block covers the host and the hosts below it."""
-        blocked = self._charter.roster[BLOCKED]
-        labels = name.rstrip(".").split(".") if blocked else []
-        return any(blocked.get(".".join(labels[index:])) for index in range(len(labels)))
-
     async def request(
         self,
         turn: Turn,
@@ -91,7 +85,7 @@ class Requests:
             if found and not addresses:
                 return Failure(url, PRIVATE, found[0])
             now = trio.current_time()
-            if host.ready_at > now or self.is_blocked(name):
+            if host.ready_at > now or self._charter.is_blocked(name):
                 return None  # Another connection was told to wait, or an order came.
             if not self._politeness.has_earned(host, name, key, now):
                 return None
@@ -138,8 +132,8 @@ class Requests:
         networks, named = self._charter.settings.allow_private, [*self._charter.roster[NAMED]]
         if (networks, named) != self._guarded:
             self._guarded = networks, named
-            self._guard = Guard(networks, filter(_is_local, named))
+            self._guard = Guard(networks, filter(is_local, named))
 
 
-def _is_local(origin: str) -> bool:
+def is_local(origin: str) -> bool:
     return any(map(is_loopback, fixed_addresses(split(origin + "/")[1]) or ()))

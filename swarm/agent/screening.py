@@ -53,7 +53,7 @@ class Screening:
     def _refusal(self, key: bytes, record: Record, name: str) -> str | None:
         """The rules that need no network. They may have changed since the URL was queued."""
         scope = self._discovery.scope
-        if self._requests.is_blocked(name):
+        if self._charter.is_blocked(name):
             return "blocked"
         if scope.excludes(record.url) or (
             record.role == PAGE and scope.admit(record.url, record.grant) is None

@@ -33,6 +33,7 @@ class AgentStatistics:
     queued: int
     waiting: str
     rates: Rates
+    informed: bool  # It has the same orders and seeds as the agent that was asked.
 
 
 @dataclass(frozen=True)
@@ -156,6 +157,7 @@ def gather(
                 figures[name].tally.get("queued", 0) if name in view.keepers else 0,
                 figures[name].waiting if name in working else "",
                 doing[name].rates,
+                name == charter.me or _informed(charter, reports, name),
             )
             for name, member in view.members.items()
         ),
@@ -167,6 +169,11 @@ def gather(
         blocked=tuple(sorted(host for host, on in charter.roster[BLOCKED].items() if on)),
         delays={h: s for h, s in sorted(charter.roster[DELAYS].items()) if s is not None},
     )
+
+
+def _informed(charter: Charter, reports: Mapping[str, Report], name: str) -> bool:
+    ours, theirs = (reports.get(each, Report()) for each in (charter.me, name))
+    return (theirs.orders, theirs.seeds) == (charter.orders, ours.seeds)
 
 
 def _at_rest(last: Activity) -> Activity:

@@ -2,7 +2,7 @@
 
 import socket
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -48,6 +48,10 @@ class Crossed(NamedTuple):
     retrieval_seconds: float
 
 
+async def _itself(address: str) -> list[str]:
+    return [address]
+
+
 @dataclass(frozen=True, kw_only=True)
 class World:
     """The lab swaps these and nothing else. Monotonic time is trio's clock."""
@@ -55,6 +59,8 @@ class World:
     open_link: Callable[[], AbstractAsyncContextManager[Link]]
     # A function, since an agent that joins or resumes learns its settings late.
     web: Callable[[Settings], Web] = lambda settings: Web()
+    # The addresses that one to join stands for.
+    expand: Callable[[str], Awaitable[Sequence[str]]] = _itself
     disk: Disk = field(default_factory=Disk)
     clock: Callable[[], float] = time.time
     random: Random = field(default_factory=Random)
@@ -72,6 +78,7 @@ class Launch:
     defaults: Mapping[str, Any] = field(default_factory=dict)  # For a crawl that starts here.
     named: Sequence[Seed] = ()  # Seeds given as arguments, which the user vouches for.
     listed: Iterable[Seed] = ()  # Read once, off the event loop.
+    added: Sequence[Seed] = ()  # Given to this crawl while it was not running.
     may_seed: bool = True  # False: seeds that a used folder lacks are a mistake.
     join: Sequence[str] = ()
     join_seconds: float = 15.0

@@ -76,7 +76,6 @@ class Crew:
         self.stop()
 
     async def run(self) -> None:
-        await self._seating.look_up_contacts()
         async with trio.open_nursery() as nursery:
             for seat in self.seats:
                 nursery.start_soon(self._keep, seat)

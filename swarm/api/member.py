@@ -15,6 +15,7 @@ from swarm.agent.statistics import Statistics
 from swarm.agent.world import Launch, Web, World
 from swarm.api.job import web_for
 from swarm.archive.disk import Disk
+from swarm.exchange.endpoints import expand
 from swarm.exchange.zeromq import open_link
 from swarm.web.seeds import Seed
 
@@ -65,6 +66,7 @@ async def open_local(briefing: Briefing) -> AsyncIterator["Local"]:
             open_link, order.listen, order.advertise, order.secret, toward=order.toward
         ),
         web=partial(web_for, order.web),
+        expand=expand,
         disk=Disk(order.durable),
     )
     launch = replace(order.launch, listed=chain.from_iterable(order.lists))

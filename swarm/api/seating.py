@@ -18,7 +18,7 @@ from swarm.api.job import Job
 from swarm.api.member import Member, Order, Started
 from swarm.api.pipe import can_cross
 from swarm.errors import UsageError
-from swarm.exchange.endpoints import is_wildcard, join_address, look_up, split_address
+from swarm.exchange.endpoints import is_wildcard, join_address, split_address
 from swarm.web.seeds import Seed
 
 JOIN_SECONDS = 15.0
@@ -58,7 +58,7 @@ class Seating:
 
     def __init__(self, job: Job, setup: Setup, folder: Folder, secret: str) -> None:
         self._job, self._setup, self._secret = job, setup, secret
-        self._contacts: list[str] = []
+        self._contacts = list(setup.join)
         there = folder.agents()
         with open_stopped(there.values()) as found:
             stored = {agent.folder: agent for agent in found}
@@ -83,20 +83,14 @@ class Seating:
         self._options = dict(job.options)
         if not setup.join and (not found or (gathering and not setup.listen)):
             self._options["expect"] = max(setup.agents, job.options.get("expect", 1))
-        self._lists: list[Iterable[Seed]] = [*job.lists, folder.kept_seeds()]
+        self._lists: list[Iterable[Seed]] = list(job.lists)
+        self._added = folder.kept_seeds()
         if self.in_children:
             self._prepare_to_cross()
 
     @property
     def in_children(self) -> bool:
         return len(self.seats) > 1
-
-    async def look_up_contacts(self) -> None:
-        """A name with many addresses stands for them all."""
-        for address in self._setup.join:
-            host, port = split_address(address)
-            hosts = await look_up(host)
-            self._contacts += [join_address(h, port) for h in (hosts if hosts[1:] else [host])]
 
     def order(self, seat: Seat) -> Order:
         job, leads, again = self._job, seat is self.lead, seat.started is not None
@@ -108,6 +102,7 @@ class Seating:
             options={n: v for n, v in self._options.items() if sets_shared or n not in SHARED},
             defaults=self._defaults(),
             named=job.named if leads else (),
+            added=self._added if leads else (),
             may_seed=job.may_seed or again,
             join=self._join(seat, peers),
             join_seconds=EXPECTING_SECONDS if "expect" in job.options else JOIN_SECONDS,

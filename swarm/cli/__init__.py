@@ -16,6 +16,12 @@ from swarm.errors import SwarmError, UsageError, nearest
 COMMANDS = {
     "crawl": "Start, join or resume a crawl.",
     "status": "Show a crawl's progress, or what became of each URL.",
+    "why": "Say why a URL was fetched, is queued or was dropped, and who owns it.",
+    "add": "Give a crawl more seeds.",
+    "pause": "Have every agent stop fetching for now, or go on.",
+    "stop": "Have every agent save and exit.",
+    "block": "Have every agent leave a host alone, or lift that.",
+    "delay": "Set the gap between requests for one host.",
     "leave": "Have an agent hand its work over and go.",
     "forget": "Give up an agent whose disk is gone, and fetch its pages again.",
     "bench": "Compare modes and swarm sizes on a made-up web.",

@@ -2,10 +2,7 @@
 
 import argparse
 import resource
-import shutil
 import signal
-import sys
-import tempfile
 from argparse import Namespace
 from contextlib import ExitStack, suppress
 from dataclasses import fields
@@ -16,7 +13,7 @@ from swarm.agent.settings import EVERY_OPTION, TYPES, Settings, Setup, flag
 from swarm.api.values import is_repeatable
 from swarm.cli import output
 from swarm.cli.arguments import DEFAULT_FOLDER, Parser, add_json
-from swarm.errors import UsageError
+from swarm.cli.seeds import add_seeds, seed_files
 
 # Each heading runs from the option that is named here to the next one that is.
 _HEADINGS = {
@@ -34,14 +31,7 @@ _DESCRIPTOR_LIMITS = (2**16, 10_240)
 def configure(parser: Parser) -> None:
     parser.usage = "swarm crawl [SEED...] [OPTION...]"
     parser.epilog = "A SIZE is like 500MB or 2GiB, and SECONDS like 0.5, 200ms, 10m or 2h."
-    parser.add_argument("seed", nargs="*", metavar="SEED", help="A URL or a bare domain.")
-    parser.add_argument(
-        "--seeds",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="A list or table of seeds; - is standard input.",
-    )
+    add_seeds(parser)
     parser.add_argument("--config", metavar="FILE", help="TOML with the same names as the options.")
     add_json(parser)
     defaults = {each.name: each.default for each in (*fields(Setup), *fields(Settings))}
@@ -67,7 +57,7 @@ def configure(parser: Parser) -> None:
 
 def run(args: Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    from swarm.api.job import SeedFile, plan
+    from swarm.api.job import plan
     from swarm.cli.config import Config, read_config
     from swarm.cli.running import run_job
 
@@ -75,32 +65,11 @@ def run(args: Namespace) -> int:
     config = read_config(Path(args.config)) if args.config else Config({}, [], [])
     given = config.options | {n: value for n, value in vars(args).items() if n in EVERY_OPTION}
     seeds = [seed for seed in (*config.seeds, *args.seed) if seed != "-"]
-    names = dict.fromkeys([*config.seed_files, *args.seeds, *(s for s in args.seed if s == "-")])
     allow_many_descriptors()
     with ExitStack() as stack:
-        files = [SeedFile(_on_disk(n, stack), "standard input" if n == "-" else n) for n in names]
+        files = seed_files(args, config.seed_files, stack)
         job = plan(seeds, files, {"out": DEFAULT_FOLDER} | given, may_seed="out" in given)
         return run_job(job, args.json)
-
-
-def _on_disk(name: str, stack: ExitStack) -> Path:
-    """A stream is copied, since another process may have to read it, and more than once."""
-    path = Path(name).expanduser()
-    if name != "-" and path.is_file() and not path.absolute().is_relative_to("/dev/fd"):
-        return path.resolve()
-    try:
-        source = sys.stdin.buffer if name == "-" else stack.enter_context(path.open("rb"))
-    except OSError as error:
-        remedy = ": give a URL as an argument, without --seeds" if "://" in name else ""
-        raise UsageError(f"cannot read the seeds in {name}: {error.strerror}{remedy}") from None
-    if path.is_char_device() and not source.isatty():
-        raise UsageError(f"{name} is no list of seeds")
-    if source.isatty():
-        output.say("Type the seeds, one a line, and then Ctrl-D.")
-    copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="swarm-seeds-"))  # noqa: SIM115
-    shutil.copyfileobj(source, copy)
-    copy.flush()
-    return Path(copy.name)
 
 
 def allow_many_descriptors() -> None:

@@ -5,11 +5,15 @@ from argparse import Namespace
 
 from swarm.cli import DONE, output
 from swarm.cli.arguments import Parser, add_json, add_swarm, swarm_of
+from swarm.errors import UsageError
 
 
 def configure(parser: Parser) -> None:
     add_swarm(parser)
     add_json(parser)
+    parser.add_argument(
+        "--watch", action="store_true", help="Keep showing it; with --json, an object a line."
+    )
     group = parser.add_argument_group("each URL's outcome (a filter implies --urls)")
     group.add_argument(
         "--urls",
@@ -22,20 +26,26 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from swarm.cli import summary
+    from swarm.cli.overview import overview
 
     output.print_logs()
     swarm = swarm_of(args)
+    folder = shlex.quote(str(swarm.folder or "DIR"))
     if args.urls or args.outcome or args.reason or args.pattern:
+        if args.watch:
+            raise UsageError("--watch shows the summary, and no list of URLs: leave one out")
         for each in swarm.urls(args.outcome, args.reason, args.pattern):
             if args.json:
                 output.show_json(each._asdict())
             else:
                 why = ": ".join(filter(None, [each.reason, each.detail]))
                 output.show_row(each.outcome, each.status or "-", each.url, why)
+    elif args.watch:
+        from swarm.cli.watching import watch
+
+        watch(swarm, folder, args.json)
     elif args.json:
         output.show_json(swarm.status().as_dict())
     else:
-        now, folder = swarm.status(), shlex.quote(str(swarm.folder or "DIR"))
-        output.show(*summary.report(now, folder), "", *summary.agent_table(now))
+        output.show(*overview(swarm.status(), folder))
     return DONE

@@ -27,7 +27,7 @@ _REMEDIES = {
     "out of scope": "widen --scope, --include or --exclude and resume",
     "redirect out of scope": "give its target as a seed",
     "requisite": "--requisites lifts it",
-    "blocked": "its host is blocked",
+    "blocked": "`swarm block --off HOST` lifts it",
     "truncated: length": "raise --max-size, with --retry-failed",
     "truncated: time": "raise --timeout, with --retry-failed",
     "timeout": "raise --timeout, with --retry-failed",
@@ -40,8 +40,9 @@ _REMEDIES = {
 
 def report(now: Statistics, folder: str, settings: Settings | None = None) -> list[str]:
     """`folder` is as a command would name it."""
+    state = "Paused" if now.paused and not now.ended else _STATES[now.ended]
     lines = [
-        f"{_STATES[now.ended]}: {count(now.pages, 'page')} in {output.duration(now.seconds)}; "
+        f"{state}: {count(now.pages, 'page')} in {output.duration(now.seconds)}; "
         f"{count(now.captures, 'response')} archived, {output.size(now.bytes)}; "
         f"{now.queued:,} queued."
     ]
@@ -87,18 +88,23 @@ def conditions(now: Statistics) -> list[str]:
 
 def agent_table(now: Statistics) -> list[str]:
     rows = [
-        (a.name, a.address, a.state, f"{a.share:.0%}", f"{a.captures:,}", f"{a.queued:,}")
+        (
+            *(a.name, a.address, a.state, f"{a.share:.0%}"),
+            *(f"{a.captures:,}", f"{a.queued:,}", f"{a.rates.pages:,.0f}"),
+        )
         for a in now.agents
     ]
-    return output.table(
-        [("agent", "address", "state", "share", "archived", "queued"), *rows], right=(3, 4, 5)
-    )
+    heading = ("agent", "address", "state", "share", "archived", "queued", "pages/s")
+    return output.table([heading, *rows], right=(3, 4, 5, 6))
+
+
+def remedy(reason: str) -> str:
+    return next((text for start, text in _REMEDIES.items() if reason.startswith(start)), "")
 
 
 def _reasons(counts: Mapping[str, int]) -> list[str]:
     rows = [
-        ("", f"{n:,}", reason, next((r for s, r in _REMEDIES.items() if reason.startswith(s)), ""))
-        for reason, n in list(counts.items())[:MAX_REASONS]
+        ("", f"{n:,}", reason, remedy(reason)) for reason, n in list(counts.items())[:MAX_REASONS]
     ]
     if rest := list(counts.values())[MAX_REASONS:]:
         rows.append(("", f"{sum(rest):,}", "other reasons", ""))

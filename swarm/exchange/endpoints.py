@@ -42,6 +42,12 @@ async def look_up(host: str) -> list[str]:
     return list(dict.fromkeys(str(answer[4][0]) for answer in answers))
 
 
+async def expand(address: str) -> list[str]:
+    """The address with each of its name's IP addresses in turn."""
+    host, port = split_address(address)
+    return [join_address(ip, port) for ip in await look_up(host)]
+
+
 async def outbound_host(wildcard: str, toward: str | None) -> str:
     """Our address on the route to `toward`, else on the default route, else loopback."""
     targets = await look_up(split_address(toward)[0]) if toward else []

@@ -25,6 +25,7 @@ class Report(NamedTuple):
     seeds: dict[str, int] = {}  # noqa: RUF012  By author, the seed chunks that it has.
     accounts: dict[str, Account] = {}  # noqa: RUF012  By unit of limit.
     ended: bool = False
+    orders: int = 0  # A digest of the user's orders that it has heard.
     # Nobody waits for the last two.
     load: float | None = None
     figures: bytes = b""  # Packed, since only a status looks inside.

@@ -60,7 +60,7 @@ class Roster:
     def set(self, section: Section[T], name: str, value: T, version: int | None = None) -> None:
         """Writes over what we know. With `version`, only if that is higher than what we know."""
         entry, packed = self.entry(section, name), pack(value)
-        if entry is None or entry.value != packed:
+        if entry is None or entry.value != packed or version is not None:
             version = self.version(section, name) + 1 if version is None else version
             self.merge([Entry(section.title, name, version, packed)])
 

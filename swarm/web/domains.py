@@ -1,11 +1,16 @@
 """Registrable domains, by the Public Suffix List."""
 
+import re
 from functools import cache, lru_cache
 from hashlib import sha256
 from pathlib import Path
 
 from publicsuffixlist import PSLFILE, PublicSuffixList
 
+from swarm.errors import UsageError
+from swarm.web import urls
+
+_HOST = re.compile(r"[\w-]+(\.[\w-]+)*\.?|\[.+\]")
 # About 15 MB when full; a miss costs only a few microseconds.
 _CACHED_HOSTS = 2**16
 
@@ -18,6 +23,24 @@ def domain_of(host: str) -> str:
     if name.startswith("[") or name.rpartition(".")[2].isdigit():
         return name
     return _suffix_list().privatesuffix(name) or name
+
+
+def enclosing(host: str) -> list[str]:
+    """The host, and each name that it lies below."""
+    labels = host.rstrip(".").split(".")
+    return [".".join(labels[index:]) for index in range(len(labels))]
+
+
+def host_of(text: str) -> str:
+    """A host as a user types it, perhaps as its home page's URL, in the spelling of our URLs."""
+    text = text.strip().removeprefix("*.").removeprefix(".")
+    url = urls.normalise(text if "://" in text else "http://" + text)
+    _, host, target = urls.split(url) if url else ("", "", "")
+    if not _HOST.fullmatch(host):
+        raise UsageError(f"{text.rpartition('@')[2][:80]!r} is no host name, such as example.org")
+    if target != "/":
+        raise UsageError(f"this acts on a whole host: leave the path out, as in {host}")
+    return host.removesuffix(".")
 
 
 @cache

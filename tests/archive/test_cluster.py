@@ -1,47 +1,21 @@
 import json
 import os
 import signal
-import subprocess
-import sys
-from contextlib import contextmanager
 
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import swarm.archive
 from swarm.archive.jobs import pools
 from swarm.cli import main
 from tests.support.archives import noisy_pages, write_archive
-
-# A scheduler and its workers would each serve HTTP on every address, unless told otherwise.
-LOOPBACK = "127.0.0.1:0"
-
-
-@contextmanager
-def dask_worker(address, folder):
-    command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--no-nanny"]
-    options = ["--nthreads=1", "--host=127.0.0.1", f"--dashboard-address={LOOPBACK}"]
-    options += ["--no-dashboard", f"--local-directory={folder}"]
-    with subprocess.Popen(command + options, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield process.pid
-        finally:
-            process.kill()
+from tests.support.cluster import dask_cluster, dask_worker
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("dask")
-    with (
-        LocalCluster(
-            n_workers=0, host="127.0.0.1", protocol="tcp", dashboard_address=LOOPBACK
-        ) as scheduler,
-        dask_worker(scheduler.scheduler_address, folder) as one,
-        dask_worker(scheduler.scheduler_address, folder) as other,
-    ):
-        with Client(scheduler, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=60)
-        yield scheduler.scheduler_address, {one, other}
+    with dask_cluster(tmp_path_factory.mktemp("dask")) as started:
+        yield started
 
 
 def test_a_cluster_gives_the_local_result_also_when_a_worker_is_killed(cluster, tmp_path, capsys):

@@ -1,0 +1,81 @@
+"""What one agent knows of one URL, for `swarm why`.
+
+A link that is dropped leaves no record, so the rule is worked out again from the settings.
+"""
+
+import re
+from typing import NamedTuple
+
+from swarm.agent.charter import Charter
+from swarm.agent.ledger import Ledger
+from swarm.agent.placement import Placement
+from swarm.agent.records import QUEUED, URL_KEY, Record, partition_in
+from swarm.agent.scope import Scope
+from swarm.agent.store import Store
+from swarm.errors import UsageError
+from swarm.exchange.modes import Mode
+from swarm.ring.codec import pack
+from swarm.ring.partitions import Ring
+from swarm.web.urls import normalise, split
+
+
+class Trace(NamedTuple):
+    key: bytes
+    pinned: bool  # A pin has moved the key from where the domain's name puts it.
+    owner: str  # Empty before the crawl has started.
+    record: bytes  # Empty if this agent has none.
+    dropped: bool  # With no record: a link to it would not be followed.
+    rule: str  # What drops it, holds it in the queue, or may be why there is no record.
+
+
+class Tracer:
+    def __init__(self, store: Store, charter: Charter, ledger: Ledger) -> None:
+        self._store, self._charter, self._ledger = store, charter, ledger
+
+    def trace(self, url: str, key: bytes) -> Trace:
+        """`key` is empty, or where another agent's pin says to look."""
+        if normalise(url) != url or len(key) not in (0, URL_KEY):
+            raise UsageError("that is no normalised URL with its key")
+        charter, view = self._charter, self._charter.view
+        ring = Ring(view.weights if view.started else {})
+        placement = Placement(charter.me, charter.settings.key)
+        placement.install(ring, shares_pins=Mode(charter.settings.mode).sends)
+        plain = placement.key(url)
+        key = self._ledger.home(key or plain)
+        record = self._ledger.get(key) or self._ledger.own_capture(key)
+        dropping = "" if record else self._dropped_by(url)
+        return Trace(
+            *(key, key != plain, ring.owners[partition_in(key)]),
+            *(pack(record) if record else b"", bool(dropping)),
+            dropping or self._held_by(url, record),
+        )
+
+    def _dropped_by(self, url: str) -> str:
+        settings = self._charter.settings
+        if split(url)[2] == "/robots.txt":
+            return ""
+        for pattern in settings.exclude:
+            if re.search(pattern, url):
+                return f"it matches --exclude {pattern}"
+        if settings.include and not any(re.search(each, url) for each in settings.include):
+            return f"it matches no --include ({', '.join(settings.include)})"
+        if Scope(settings, self._store.scope).admit(url, "") is None:
+            suffixes = "".join(f" and --domain {suffix}" for suffix in settings.domain)
+            return f"it is outside --scope {settings.scope}{suffixes}"
+        return ""
+
+    def _held_by(self, url: str, record: Record | None) -> str:
+        settings = self._charter.settings
+        if record and record.state != QUEUED:
+            return ""
+        if self._charter.is_blocked(split(url)[1]):
+            return "its host is blocked"
+        if record:
+            if settings.max_depth is not None and record.depth > settings.max_depth:
+                return f"it is beyond --max-depth {settings.max_depth}"
+            return f"failed attempts so far: {record.attempts}" if record.attempts else ""
+        if split(url)[2] == "/robots.txt":
+            return "robots.txt is fetched apart from the queue: `swarm get` shows it"
+        if settings.mode == Mode.FIREWALL and len(self._charter.view.members) > 1:
+            return "--mode firewall drops the links that other agents find to it"
+        return ""

@@ -1,0 +1,54 @@
+"""Why one URL is, or is not, in a crawl: put together from what each agent knows of it."""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+from swarm.agent import records
+from swarm.agent.controls import outcome_of
+from swarm.agent.statistics import Statistics
+from swarm.agent.tracing import Trace
+from swarm.api.outcomes import Perform
+
+
+class Explanation(NamedTuple):
+    url: str
+    outcome: str  # As an `Outcome`'s, or "dropped" by a rule, or "unknown".
+    owner: str  # The agent whose partition it is in.
+    owner_address: str
+    owner_state: str
+    reason: str = ""
+    detail: str = ""
+    status: int = 0
+    role: str = ""  # seed, page, sitemap or requisite.
+    depth: int = 0
+    source: str = ""  # The page that it was found on, or that redirects to it.
+    agent: str = ""  # Whose archive has it.
+
+
+def explain(url: str, agents: Sequence[Perform], now: Statistics) -> Explanation:
+    """All are asked, since a link may be on its way to its owner, or fetched by a guest."""
+    traces = [Trace(*perform("trace", {"url": url, "key": b""})) for perform in agents]
+    if pinned := [trace.key for trace in traces if trace.pinned]:
+        again = {"url": url, "key": min(pinned)}
+        traces[:0] = [Trace(*perform("trace", again)) for perform in agents]
+    known = [trace for trace in traces if trace.record]
+    first = (known or traces)[0]
+    owner = next(((a.name, a.address, a.state) for a in now.agents if a.name == first.owner), None)
+    base = Explanation(url, "dropped" if first.dropped else "unknown", *(owner or ("", "", "")))
+    if not known:
+        return base._replace(reason=first.rule)
+    record = reduce(records.merge, (records.load(trace.record) for trace in known))
+    told = outcome_of(record)
+    queued = told.outcome == "queued"
+    return base._replace(
+        url=told.url,
+        outcome=told.outcome,
+        reason=first.rule if queued else told.reason,
+        detail="" if queued else told.detail,
+        status=told.status,
+        role=records.Role(record.role).name.lower(),
+        depth=told.depth,
+        source=told.source,
+        agent=told.agent,
+    )

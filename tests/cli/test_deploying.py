@@ -1,0 +1,41 @@
+"""The examples that start a swarm across machines."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from tests.support.cluster import dask_cluster
+from tests.support.commands import ANYWHERE, SECRET, archived, fetched, free_address, run, serve
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_dask_example_runs_one_swarm_on_two_workers(tmp_path):
+    with serve("pages=100,hosts=30") as served, dask_cluster(tmp_path / "dask") as (scheduler, _):
+        script = [sys.executable, ROOT / "examples/dask_agents.py", scheduler, tmp_path / "web"]
+        done = subprocess.run(
+            [*script, *served.seeds, *ANYWHERE, "--delay", "0"],
+            env=os.environ | {"SWARM_SECRET": SECRET},
+            capture_output=True,
+            text=True,
+        )
+    assert done.stdout == f"complete: {len(served.reachable)} pages, by 2 agents\n", done.stderr
+    shares = [archived(folder) for folder in (tmp_path / "web").iterdir()]
+    assert len(shares) == 2 and all(shares)
+    assert sum(shares, Counter()) == fetched(served) == Counter(served.reachable)
+
+
+def test_the_systemd_units_command_runs_with_the_manuals_file(tmp_path):
+    (line,) = re.findall("ExecStart=(.*)", (ROOT / "examples/swarm.service").read_text())
+    (config,) = re.findall("```toml\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.S)
+    words = shlex.split(re.sub("/etc/swarm|/var/lib/swarm", str(tmp_path), line))[1:]
+    address = free_address()
+    (tmp_path / "crawl.toml").write_text(re.sub(r"[\w.]+:7400", address, config))
+    (tmp_path / "secret").write_text(SECRET)
+    (tmp_path / "seeds.txt").write_text("http://site0.test/")
+    out, _ = run(*words, "--expect", 1, "--synthetic", "chain,pages=3,hosts=1,robots=0")
+    assert out.startswith("Complete: 3 pages")
