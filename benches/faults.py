@@ -1,7 +1,7 @@
 """Real agents through real faults. Each scenario fails unless every page ends up archived.
 
     python benches/faults.py lost-disk | crash-points | kills [COUNT] | network | full-disk
-    python benches/faults.py absence [LINKS]
+    python benches/faults.py absence [LINKS] | large-takeover [URLS]
 
 Linux only. `network` needs root, iproute2 and nftables; `full-disk` needs root to mount a tmpfs.
 """
@@ -19,7 +19,18 @@ from itertools import pairwise
 from pathlib import Path
 
 import namespaces
-from processes import LOOPBACK, SWARM, Agent, check, finish, free_address, swarm_of, until
+from processes import (
+    LOOPBACK,
+    SWARM,
+    Agent,
+    check,
+    finish,
+    free_address,
+    swarm_of,
+    synthetic,
+    until,
+)
+from strains import absence, full_disk, large_takeover
 
 from swarm.archive.disk import CRASH_POINTS
 from swarm.lab.web import SyntheticWeb
@@ -38,10 +49,6 @@ member.Disk.reach = lambda disk, at: at == point and next(times) == int(nth) and
 member.World = functools.partial(member.World, rotate_bytes=20_000)
 sys.exit(main(words))
 """
-
-
-def synthetic(spec):
-    return "--synthetic", spec, "--no-sitemaps"
 
 
 def by_host(served):
@@ -187,70 +194,8 @@ def network(root):
     )
 
 
-def full_disk(root):
-    """With small pages, and with ones that are each larger than the disk."""
-    for pages, size, words in [(3000, 25_000, "nearly full"), (5, 40_000_000, "no room")]:
-        spec = f"powerlaw,pages={pages},latency=0,size={size},spread=0,robots=0"
-        with ExitStack() as stack:
-            subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "swarm", root], check=True)
-            stack.callback(subprocess.run, ["umount", root], check=True)
-            agent = Agent(stack, root / "crawl", *synthetic(spec))
-            agent.until(lambda agent=agent, words=words: words in agent.said)
-            time.sleep(3)
-            free, before = shutil.disk_usage(root).free, agent.megabytes()
-            # Another program takes the rest, so that writes do fail.
-            with (root / "filler").open("wb", buffering=0) as filler:
-                filler.write(bytes(free))
-            time.sleep(20)
-            after = agent.megabytes()
-            subprocess.run(["mount", "-o", "remount,size=400m", root], check=True)
-            summary = finish([agent])
-            check([agent], SyntheticWeb.parse(spec).reachable)
-        print(
-            f"{size:,} bytes a page: waited with {free / 1e6:.1f} MB free; memory {before:.0f} "
-            f"MB then, {after:.0f} MB after 20 s with none; with room, all {summary['pages']} once"
-        )
-        assert free and after < before + 5
-
-
-def absence(root, links="1000000"):
-    """With no replica, the links for an absent agent can only wait in its peer's outbox."""
-    spec = "uniform,pages=1e9,hosts=4000,skew=0,links=100,foreign=1,latency=0,robots=0,starts=400"
-    with ExitStack() as stack:
-        options = (*synthetic(spec), "--replicas", 0, "--no-balance")
-        here, away = agents = swarm_of(stack, root, 2, *options, joiners=("--weight", 15))
-        name = away.name
-        away.kill()
-
-        def waiting():
-            time.sleep(1)
-            shares = {agent.name == name: agent for agent in here.swarm.status().agents}
-            return shares[False].queued * shares[True].share
-
-        memory = []
-        for quarter in range(1, 5):
-            # A little more, since `waiting` is an estimate.
-            here.until(lambda quarter=quarter: waiting() > 1.03 * int(links) * quarter / 4)
-            memory.append(here.megabytes())
-        here.process.send_signal(signal.SIGINT)
-        here.finish(130)
-        for agent in agents:
-            agent.words += ["--max-pages", "0"]
-            agent.start()
-        assert {agent.finish()["ended"] for agent in agents} == {"limit"}
-        web = SyntheticWeb.parse(spec)
-        found = {link for a in agents for page in a.archived() for link in web.links(page)}
-        mine, theirs = ({each.url for each in agent.swarm.urls()} for agent in agents)
-    assert mine | theirs == found | set(web.seeds) and not mine & theirs
-    print(
-        f"memory at each quarter: {', '.join(f'{each:.0f}' for each in memory)} MB; all "
-        f"{len(mine | theirs):,} URLs kept, {len(theirs):,} with the agent that was away"
-    )
-    assert len(theirs) >= int(links) and memory[-1] < 1.15 * memory[1]
-
-
 if __name__ == "__main__":
-    scenarios = (lost_disk, crash_points, kills, network, full_disk, absence)
+    scenarios = (lost_disk, crash_points, kills, network, full_disk, absence, large_takeover)
     named = {scenario.__name__.replace("_", "-"): scenario for scenario in scenarios}
     if sys.argv[1:2] == [] or sys.argv[1] not in named:
         sys.exit(__doc__)

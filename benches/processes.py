@@ -69,6 +69,10 @@ class Agent:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split("RssAnon:")[1].split()[0]) * 1024 / 1e6
 
+    def cpu_seconds(self):
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def archived(self):
         return Counter(
             record.url
@@ -76,6 +80,10 @@ class Agent:
             for record in records(path)
             if record.is_capture and not record.url.endswith("/robots.txt")
         )
+
+
+def synthetic(spec):
+    return "--synthetic", spec, "--no-sitemaps"
 
 
 def free_address():
