@@ -19,6 +19,7 @@ from typing import NamedTuple
 import trio
 from usage import memory, parser_for, swarm_crawl, verdict
 
+from swarm.api.collector import calm_collector
 from swarm.api.engine import Engine
 from swarm.api.job import plan
 
@@ -38,6 +39,7 @@ class Sample(NamedTuple):
 async def crawl(out: Path, pages: int) -> list[Sample]:
     spec = f"uniform,pages={50 * pages},hosts={pages // 10},skew=0.5,links=6,foreign=0.3,latency=0"
     options = {"out": out, "synthetic": f"{spec},starts={pages // 1000}", "max_pages": pages}
+    calm_collector()  # As the command does.
     engine = Engine(plan((), (), options))
     async with trio.open_nursery() as nursery:
         nursery.start_soon(engine.run)

@@ -31,6 +31,10 @@ MAX_DEPTH = 20_000
 MAX_DULL_PAGES = 1000
 SUSPECT_DEPTH = 10
 SUSPECT_PAGES = 10_000
+# That reading costs twice all else that a page does. So one suspect in so many gets it, and after
+# a dull one, the domain's next few all do. A trap is then watched within a hundred pages.
+SAMPLE_ONE_IN = 32
+WATCHED_PAGES = 16
 MAX_FINGERPRINTS = 100_000
 # Hosts of one domain that its other hosts lead to. A large university has a few thousand.
 MAX_SUB_DOMAINS = 10_000
@@ -43,6 +47,7 @@ class Allowances:
         self.fetching: Counter[bytes] = Counter()  # Would-be pages under way, by domain.
         self._charter, self._ledger = charter, ledger
         self._fingerprints: set[int] = set()
+        self._watched: dict[bytes, int] = {}  # By domain, the suspects that are yet to be read.
 
     def refusal(self, key: bytes, record: Record) -> str | None:
         """The limit that parks this URL, if any."""
@@ -81,18 +86,24 @@ class Allowances:
         return pages is None or self._used(key).pages + self.fetching[key[:DOMAIN_KEY]] < pages
 
     def suspects(self, key: bytes, record: Record) -> bool:
-        return self._charter.settings.trap_defence and (
+        chosen = key[2:DOMAIN_KEY] in self._watched or not key[-1] % SAMPLE_ONE_IN
+        return (chosen and self._charter.settings.trap_defence) and (
             record.depth >= SUSPECT_DEPTH
             or _from_sibling(record)
             or self._used(key).pages >= SUSPECT_PAGES
         )
 
     def is_dull(self, key: bytes, fingerprint: int) -> bool:
-        mark = hash((key[2:DOMAIN_KEY], fingerprint))
+        domain = key[2:DOMAIN_KEY]
+        mark = hash((domain, fingerprint))
         if mark in self._fingerprints:
+            self._watched[domain] = WATCHED_PAGES
             return True
+        if (left := self._watched.pop(domain, 0) - 1) > 0:
+            self._watched[domain] = left
         if len(self._fingerprints) >= MAX_FINGERPRINTS:
             self._fingerprints.clear()
+            self._watched.clear()
         self._fingerprints.add(mark)
         return False
 

@@ -9,6 +9,8 @@ import math
 from collections import Counter
 from collections.abc import Callable
 
+import msgpack
+
 from swarm.agent import records
 from swarm.agent.charter import RECRAWL, Charter
 from swarm.agent.placement import Placement
@@ -37,7 +39,7 @@ from swarm.agent.schedule import Schedule
 from swarm.agent.store import Store
 from swarm.exchange.modes import Mode
 from swarm.exchange.outbox import Cargo
-from swarm.ring.codec import pack, unpack
+from swarm.ring.codec import pack
 
 # Pins only ever point lower, so a chain this long takes several splits to make.
 _MAX_PIN_CHAIN = 4
@@ -66,7 +68,7 @@ class Ledger:
 
     def note(self, key: bytes, kind: type[Note]) -> Note | None:
         value = self._table.get(key)
-        return None if value is None else unpack(kind, value)
+        return None if value is None else kind._make(msgpack.unpackb(value))
 
     def add(self, key: bytes, record: Record) -> None:
         """A link that we found: one to a peer's partition goes the way of the mode."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import trio
 
+from swarm.api.collector import calm_collector
 from swarm.api.member import Local, Order, open_local
 from swarm.api.news import only
 from swarm.api.pipe import Pipe, portable
@@ -21,6 +22,7 @@ STATISTICS_SECONDS = 0.5
 
 def main() -> None:
     threading.Thread(target=_die_with_parent, daemon=True).start()
+    calm_collector()
     trio.run(_Server(socket.socket(fileno=int(sys.argv[1]))).run)
 
 

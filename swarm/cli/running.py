@@ -9,6 +9,7 @@ import trio
 
 from swarm.agent.settings import Settings
 from swarm.agent.statistics import Statistics
+from swarm.api.collector import calm_collector
 from swarm.api.engine import Engine
 from swarm.api.job import Job
 from swarm.cli import COMMANDS, DONE, FAILED, INTERRUPTED, output, summary
@@ -25,6 +26,7 @@ _SCOPES = {
 
 
 def run_job(job: Job, as_json: bool) -> int:
+    calm_collector()
     engine = Engine(job)
     signalled = trio.Event()
     trio.run(_run, engine, job, signalled)

@@ -107,26 +107,27 @@ class TagFinder:
             most=_FEW_STEPS,
         )
         anchor = rf'<a{usual} href="([^"\0]*+)"{usual}>'
-        self._next = re.compile(
+        self._steps = re.compile(
             f"{unwanted}(?:{anchor}|<(/?{_TAG_NAME})({_ATTRIBUTES})(?:>|(?!\\Z))|{_COMMENT}|)",
             _FLAGS,
-        ).match
+        ).finditer
 
     def find(self, page: str) -> Iterator[Tag | str]:
         """The tags in order. A plain `<a href>`, by far the commonest, comes as its href alone.
 
         A few unwanted ones may come too.
         """
-        position = 0
-        while (match := self._next(page, position)) and match.end() > position:
-            position = match.end()
-            href, name, source = match.groups()
-            if href is not None:
+        steps = self._steps(page)
+        while True:
+            match = next(steps)  # The last is an empty one.
+            if (href := match[1]) is not None:
                 yield unescape_attribute(href) if "&" in href else href
-            elif name is not None and name[0] != "/":
-                name = name.lower()
-                text = _raw_text(name, source, page, position)
-                position += len(text)
+            elif match.start() == match.end():
+                return
+            elif (name := match[2]) is not None and name[0] != "/":
+                name, source = name.lower(), match[3]
+                if text := _raw_text(name, source, page, match.end()):
+                    steps = self._steps(page, match.end() + len(text))
                 yield Tag(name, parse_attributes(source), text)
 
 

@@ -51,7 +51,8 @@ def fingerprint(response: Response, links: Mapping[str, Kind]) -> int:
     numbers count, and so does what a page embeds, as a table or a gallery may have nothing else.
     """
     echoes = {*_WORD.findall(response.url.lower()), *_NUMBER.findall(" ".join(links))}
-    words = set(_WORD.findall(plain_text_of(response).lower())) - echoes
+    distinct = " ".join(set(plain_text_of(response).lower().split()))
+    words = set(_WORD.findall(distinct)) - echoes
     words.update(url for url, kind in links.items() if kind is not Kind.PAGE)
     return xxh3_64_intdigest(" ".join(sorted(words)).encode(errors="replace"))
 

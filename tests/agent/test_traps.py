@@ -19,6 +19,7 @@ def prose(key):
 @pytest.fixture
 def few_dull_pages(monkeypatch):
     monkeypatch.setattr(allowances, "MAX_DULL_PAGES", 30)
+    monkeypatch.setattr(allowances, "SAMPLE_ONE_IN", 2)
 
 
 def calendar(url):
@@ -34,7 +35,7 @@ def test_a_calendar_ends_and_can_be_let_go_on(tmp_path):
     crawl = web.crawl(tmp_path, SEED, delay=0)
     assert set(ordinary) <= set(web.urls[:22])
     assert crawl.statistics.skipped == {"trap: repeating content": 1}
-    assert len(web.urls) < allowances.MAX_DULL_PAGES + 50
+    assert len(web.urls) < allowances.MAX_DULL_PAGES + 200
     web.crawl(tmp_path, trap_defence=False, max_pages=crawl.statistics.pages + 5)
     assert len(web.urls) == 5
 
