@@ -9,6 +9,7 @@ whether there is work to do.
 import math
 import struct
 from numbers import Real
+from typing import cast
 
 from swarm.agent.cash import TOP_LEVEL
 from swarm.agent.records import HOST_KEY, MAX_PRIORITY, REQUISITE, Record
@@ -55,7 +56,7 @@ def priority_of(number: object) -> int:
     """A caller's number as a small integer that sorts the same, to four significant digits."""
     if not isinstance(number, Real) or number != number:
         raise UsageError(f"priority= must give a number, not {number!r:.40}")
-    size = int.from_bytes(struct.pack(">f", min(abs(float(number)), 1e38))) >> 10
+    size = int.from_bytes(struct.pack(">f", min(abs(cast(float, number)), 1e38))) >> 10
     return -size if number < 0 else size
 
 
