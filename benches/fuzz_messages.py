@@ -17,7 +17,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from random import Random
 
@@ -26,6 +26,7 @@ import trio
 
 from swarm.agent.agent import open_agent
 from swarm.agent.controls import Controls
+from swarm.agent.records import URL_KEY
 from swarm.agent.world import Launch, Web, World
 from swarm.errors import SwarmError
 from swarm.exchange import messages
@@ -122,7 +123,10 @@ def rare_message(random):
     wanted = list(inspect.signature(getattr(Controls, action)).parameters.values())[1:]
     arguments = {p.name: random.choice(VALUES.get(p.annotation, ANYTHING)) for p in wanted}
     command = Command(ADDRESSES[0], random.getrandbits(32), action, arguments)
-    return random.choice([command, command, LeaseWanted(1.0), Lease(0.0, 1), Refusal("no")])
+    kind = random.choice([LeaseWanted, Lease, Refusal])
+    usual = {int: 1, float: 1.0, tuple[bytes, ...]: (random.randbytes(URL_KEY),)}
+    plain = kind(*(usual.get(field.type) or field.type() for field in fields(kind)))
+    return random.choice([command, plain])
 
 
 class Round:

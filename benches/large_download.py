@@ -3,7 +3,7 @@
     python benches/large_download.py [--gigabytes 2] [--rounds 3]
 
 Runs with and without the download alternate. The rate comes from nginx's log, from the download's
-request until all of it is in the WARC file. Needs Linux, and four times its size in free disk.
+request until its WARC file is sealed. Needs Linux, and four times its size in free disk.
 """
 
 import argparse
@@ -82,8 +82,8 @@ def crawl(site: Nginx, folder: Path, delay: float, size: int, seconds: float | N
 
 def largest_file(folder: Path) -> int:
     try:
-        return max((path.stat().st_size for path in folder.rglob("*.warc.gz*")), default=0)
-    except FileNotFoundError:  # It has just been sealed.
+        return max((path.stat().st_size for path in folder.rglob("*.warc.gz")), default=0)
+    except FileNotFoundError:  # A file has just been renamed.
         return 0
 
 

@@ -11,10 +11,13 @@ from swarm.agent.settings import SHARED, Settings, check
 from swarm.agent.store import Store
 from swarm.errors import UsageError
 from swarm.ring import membership
-from swarm.ring.codec import pack, unpack
+from swarm.ring.codec import ProtocolError, pack, unpack
 from swarm.ring.membership import View
 from swarm.ring.roster import Entry, Roster, Section, digest_of
 from swarm.web.domains import enclosing
+
+# We count on from a peer's version, and must be able to read what we then store.
+_MAX_VERSION = 2**60
 
 
 class Verdict(NamedTuple):
@@ -115,6 +118,8 @@ class Charter:
         self._save()
 
     def merge(self, entries: tuple[Entry, ...]) -> None:
+        if not all(0 <= entry.version < _MAX_VERSION for entry in entries):
+            raise ProtocolError("an invalid version")
         try:
             self.roster.merge(entries)
         finally:

@@ -58,7 +58,7 @@ class Parts:
         self.incarnation = store.local.load(b"incarnation", int, 0) + 1
         store.local.save(b"incarnation", self.incarnation)
         web = world.web(charter.settings)
-        self.fetcher = open_fetcher(charter, web, folder)
+        self.fetcher = open_fetcher(charter, web, folder, world.clock)
 
         # What is on disk.
         self.stages = stages = Stages()

@@ -24,6 +24,8 @@ DOMAIN_KEY, PIN_KEY, HOST_KEY, URL_KEY = 8, 9, 12, 22
 # between for one URL's own revisits.
 ROUNDS = 2**30
 MAX_PRIORITY = 2**21 - 1
+# A petabyte. A peer's counts are added up, and the sums must still fit on our disk.
+_MAX_COUNT = 2**50
 
 
 class Role(IntEnum):
@@ -160,13 +162,16 @@ def load(value: bytes) -> Record:
 
 def vet(key: bytes, value: bytes) -> Record | HostNote | DomainNote | Pin:
     """Reads what a peer sent, or raises `ProtocolError`."""
+    if key[:2] >= prefix_of(PARTITIONS):
+        raise ProtocolError("an invalid key")
     if len(key) == URL_KEY:
         record = unpack(Record, value)
         if (
             SEED <= record.role <= REQUISITE
             and QUEUED <= record.state <= CAPTURED
-            and min(record.depth, record.hops, record.round, record.size) >= 0
-            and min(record.earlier_pages, record.earlier_bytes, record.modified) >= 0
+            and _are_counts(record.depth, record.hops, record.size, record.modified)
+            and _are_counts(record.earlier_pages, record.earlier_bytes)
+            and record.round >= 0
             and 0 <= record.attempts < 256
             and 0 <= record.cash <= TOP_LEVEL
             and abs(record.priority) <= MAX_PRIORITY
@@ -177,8 +182,12 @@ def vet(key: bytes, value: bytes) -> Record | HostNote | DomainNote | Pin:
             return record
     elif len(key) == HOST_KEY:
         return unpack(HostNote, value)
-    elif len(key) == DOMAIN_KEY:
-        return unpack(DomainNote, value)
+    elif len(key) == DOMAIN_KEY and _are_counts(*(note := unpack(DomainNote, value))):
+        return note
     elif len(key) == PIN_KEY and 0 <= (pin := unpack(Pin, value)).partition < PARTITIONS:
         return pin
     raise ProtocolError("an invalid record")
+
+
+def _are_counts(*numbers: int) -> bool:
+    return min(numbers) >= 0 and max(numbers) < _MAX_COUNT

@@ -17,6 +17,7 @@ from swarm.web.fetcher import Fetcher
 from swarm.web.guard import Guard, is_loopback
 from swarm.web.options import FetchOptions, parse_auth, parse_header
 from swarm.web.response import Failure, Response
+from swarm.web.robots import MAX_ROBOTS_WIRE_BYTES
 from swarm.web.urls import split
 
 PRIVATE = "private address"
@@ -24,7 +25,7 @@ PRIVATE = "private address"
 OUTAGE_SECONDS = 5.0
 
 
-def open_fetcher(charter: Charter, web: Web, folder: Path) -> Fetcher:
+def open_fetcher(charter: Charter, web: Web, folder: Path, clock: Callable[[], float]) -> Fetcher:
     settings = charter.settings
     seeds = [origin + "/" for origin, typed in charter.roster[NAMED].items() if typed]
     options = FetchOptions(
@@ -39,7 +40,8 @@ def open_fetcher(charter: Charter, web: Web, folder: Path) -> Fetcher:
         timeout=settings.timeout,
         spool_folder=folder,
     )
-    return Fetcher(options, web.transport, resolver=web.resolver or system_resolver)
+    resolver = web.resolver or system_resolver
+    return Fetcher(options, web.transport, resolver=resolver, wall_clock=clock)
 
 
 class Requests:
@@ -95,7 +97,8 @@ class Requests:
                 self._politeness.begin(host, name, key, now)
                 self._frontier.share(host, now)
                 self.on_start()
-            result = await self.fetcher.fetch(url, addresses, headers)
+            cap = MAX_ROBOTS_WIRE_BYTES if robots else None
+            result = await self.fetcher.fetch(url, addresses, headers, cap)
         self.on_result(host, name, result)
         if isinstance(result, Response):
             self.outage.answered(result)

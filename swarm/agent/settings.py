@@ -125,7 +125,7 @@ class Settings:
     stay: bool = _option(False, "Keep running when the work is done.", reach=Reach.AGENT)
     concurrency: int = _option(1024, "Requests at once by this agent.", "N", Reach.AGENT, least=1)
     max_bandwidth: int | None = _option(
-        None, "Bytes a second that this agent fetches.", "SIZE", Reach.AGENT, least=1
+        None, "Bytes a second, divided among the agents here.", "SIZE", Reach.AGENT, least=1
     )
     ca_file: str | Path | None = _option(
         None, "Also trust these certificates.", "FILE", Reach.AGENT

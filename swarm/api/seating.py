@@ -83,6 +83,8 @@ class Seating:
         self._options = dict(job.options)
         if not setup.join and (not found or (gathering and not setup.listen)):
             self._options["expect"] = max(setup.agents, job.options.get("expect", 1))
+        if bandwidth := job.options.get("max_bandwidth"):  # They share this machine's line.
+            self._options["max_bandwidth"] = max(1, bandwidth // setup.agents)
         self._lists: list[Iterable[Seed]] = list(job.lists)
         self._added = folder.kept_seeds()
         if self.in_children:

@@ -14,6 +14,8 @@ from swarm.web.urls import normalise
 
 # The RFC asks crawlers to read at least 500 KiB, and Google reads no more.
 MAX_ROBOTS_BYTES = 512 * 2**10
+# Its host waits while it is fetched, so we fetch no more than that and room for framing.
+MAX_ROBOTS_WIRE_BYTES = 4 * MAX_ROBOTS_BYTES
 
 # What a rule or a sitemap costs in Python objects, beside its text.
 _ITEM_BYTES = 300

@@ -359,6 +359,23 @@ def test_robots_txt_as_sites_serve_it(serve, tmp_path, robots, allowed):
     assert asked(server) == ["/" + name for name in allowed]
 
 
+def test_an_endless_robots_txt_is_cut_and_its_start_obeyed(serve, tmp_path):
+    start = b"HTTP/1.1 200 OK\r\n\r\nUser-agent: *\nDisallow: /b\n"
+    server = serve({"/robots.txt": [start, repeat(b"# note\n" * 9999)], "*": page("")})
+    crawl = crawl_sockets(tmp_path, server.url("/a"), server.url("/b"))
+    assert asked(server) == ["/a"]
+    assert len(crawl.records(server.url("/robots.txt"))) == 1
+    assert sum(path.stat().st_size for path in tmp_path.glob("*.warc.gz")) < 3 * 2**20
+
+
+def test_cookies_expire_by_the_worlds_clock(serve, tmp_path):
+    """By which it is November 2023."""
+    cookies = [f"Set-Cookie: y{n}=1; Expires=Sun, 01 Jan {n} 00:00:00 GMT" for n in (2023, 2024)]
+    server = serve({"/": page(links("/next"), cookies)})
+    crawl_sockets(tmp_path, server.url())
+    assert [r.headers.get("cookie") for r in server.log if r.path == "/next"] == ["y2024=1"]
+
+
 def test_sitemaps_as_sites_serve_them(serve, tmp_path):
     server = serve()
     url = server.url

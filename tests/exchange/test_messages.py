@@ -1,0 +1,76 @@
+"""A message arrives whole or not at all, so its one split is a cut."""
+
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from benches.fuzz_messages import check, damaged, play
+from swarm.agent import records
+from swarm.agent.charter import PAUSED, Charter
+from swarm.agent.records import DOMAIN_KEY, URL_KEY, DomainNote, Record
+from swarm.agent.store import Store
+from swarm.exchange import messages
+from swarm.ring.codec import MAX_INTEGER, ProtocolError, pack
+from swarm.ring.roster import Entry
+from tests.support.pages import quick
+
+URL = "http://a.test/"
+values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**64 - 1)
+    | st.floats()
+    | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=7) | st.dictionaries(st.binary(), inner, max_size=2),
+    max_leaves=10,
+)
+
+
+@pytest.fixture(scope="module")
+def sent():
+    """What real agents sent, while they also heard nonsense and outlived it."""
+    rounds = [play(seed) for seed in range(3)]
+    assert sum(round.damaged.total() for round in rounds) > 300
+    return [data for round in rounds for data in round.sent]
+
+
+def test_real_messages_come_back_the_same_and_no_part_of_one_passes(sent):
+    examples = {messages.type_of(data): data for data in sent}
+    assert len(examples) > 12
+    for data in examples.values():
+        assert messages.encode(messages.decode(data)) == data
+        assert not any(check(data[:end]) for end in range(len(data)))
+        assert not check(data + b"\0")
+
+
+def test_damaged_messages_raise_only_the_protocols_error(sent):
+    random = Random(0)
+    assert 200 < sum(check(damaged(data, random)) for data in random.choices(sent, k=2000)) < 1800
+
+
+@settings(quick, max_examples=60)
+@given(st.binary(), st.integers(-1, len(messages.TYPES)), values)
+def test_garbage_raises_only_the_protocols_error(garbage, number, fields):
+    assert not check(b"\xc1" + garbage)
+    check(garbage)
+    check(pack((messages.VERSION, "", "", "", number, fields)))
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [
+        (b"\xff" * URL_KEY, Record(URL)),
+        (bytes(URL_KEY), Record(URL, size=MAX_INTEGER - 1)),
+        (bytes(DOMAIN_KEY), DomainNote(pages=MAX_INTEGER - 1)),
+    ],
+)
+def test_a_record_that_would_overflow_is_refused(key, value):
+    with pytest.raises(ProtocolError):
+        records.vet(key, pack(value))
+
+
+def test_a_version_that_we_could_not_count_on_from_is_refused(tmp_path):
+    with Store(tmp_path, False) as store, pytest.raises(ProtocolError):
+        Charter(store, "a" * 8, {}).merge((Entry(PAUSED.title, "", MAX_INTEGER - 1, pack(True)),))
