@@ -1,0 +1,51 @@
+"""Serves the dashboard, and keeps it up to date."""
+
+import logging
+import socket
+import time
+
+import trio
+from hypercorn.config import Config
+from hypercorn.trio import serve as serve_site
+
+from swarm.agent.statistics import Statistics
+from swarm.api.control import Swarm
+from swarm.api.dashboard.board import Board
+from swarm.api.dashboard.site import Site
+from swarm.errors import SwarmError
+from swarm.exchange.endpoints import split_address
+
+# The swarm is asked this often, however many are looking.
+LOOK_SECONDS = 1.0
+
+_SERVER_LOG = logging.getLogger("hypercorn.error")
+
+
+def listen(address: str) -> socket.socket:
+    host, port = split_address(address)
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        reason = (error.strerror or "").partition(" (")[0]
+        raise SwarmError(f"cannot listen on {address} ({reason}): give --listen another") from None
+
+
+async def serve(listener: socket.socket, token: str, swarm: Swarm, first: Statistics) -> None:
+    """Runs until it is cancelled."""
+    board, config = Board(first, time.time()), Config()
+    config.bind = [f"fd://{listener.detach()}"]
+    config.errorlog, config.include_server_header, config.graceful_timeout = _SERVER_LOG, False, 0
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(serve_site, Site(board, token), config)
+        while True:
+            statuses = swarm.watch(LOOK_SECONDS)
+            try:
+                while True:
+                    status = await trio.to_thread.run_sync(
+                        statuses.__next__, abandon_on_cancel=True
+                    )
+                    board.note(status, time.time())
+            except (SwarmError, OSError) as error:
+                board.error = str(error)
+            await trio.sleep(LOOK_SECONDS)

@@ -1,0 +1,84 @@
+"""Answers the dashboard's requests, each only if it carries the token.
+
+The token is never a cookie, which a browser would also send to every other port of the host.
+"""
+
+import hashlib
+import hmac
+import json
+import time
+from base64 import b64encode
+from importlib.resources import files
+from typing import Any
+from urllib.parse import parse_qs
+
+from swarm.api.dashboard import metrics
+from swarm.api.dashboard.board import Board
+
+_TEXT = "text/plain; charset=utf-8"
+
+
+class Site:
+    """An ASGI application."""
+
+    def __init__(self, board: Board, token: str) -> None:
+        self._board, self._token = board, token.encode()
+        style, script = _asset("page.css"), _asset("drawing.js") + _asset("page.js")
+        page = _asset("page.html").replace("<style>", f"<style>{style}")
+        self._page = page.replace("<script>", f"<script>{script}").encode()
+        self._headers = {
+            "content-security-policy": (
+                f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
+                "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
+                "frame-ancestors 'none'; require-trusted-types-for 'script'"
+            ),
+            "cache-control": "no-store",
+            "referrer-policy": "no-referrer",
+            "x-content-type-options": "nosniff",
+            "www-authenticate": "Bearer",
+            "allow": "GET, HEAD",
+        }
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if scope["type"] == "lifespan":
+            for _ in ("startup", "shutdown"):
+                await send({"type": (await receive())["type"] + ".complete"})
+        elif scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        else:
+            status, kind, body = self._answer(scope)
+            headers = self._headers | {"content-type": kind, "content-length": str(len(body))}
+            encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+            await send({"type": "http.response.start", "status": status, "headers": encoded})
+            await send({"type": "http.response.body", "body": body})
+
+    def _answer(self, scope: Any) -> tuple[int, str, bytes]:
+        if not self._has_token(scope):
+            return 401, _TEXT, b"Open the link that `swarm dashboard` printed, with its token.\n"
+        if scope["method"] not in ("GET", "HEAD"):
+            return 405, _TEXT, b"The dashboard is read-only.\n"
+        board, now = self._board, time.time()
+        match scope["path"]:
+            case "/":
+                return 200, "text/html; charset=utf-8", self._page
+            case "/state":
+                return 200, "application/json", json.dumps(board.as_dict(now)).encode()
+            case "/metrics":
+                status = None if board.trouble(now) else board.status
+                return 200, metrics.CONTENT_TYPE, metrics.render(status)
+        return 404, _TEXT, b"There is /, /state and /metrics.\n"
+
+    def _has_token(self, scope: Any) -> bool:
+        scheme, _, token = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+        if scheme.lower() != b"bearer":
+            query = parse_qs(scope["query_string"].decode("latin-1"))
+            token = query.get("token", [""])[0].encode()
+        return hmac.compare_digest(token.strip(), self._token)
+
+
+def _asset(name: str) -> str:
+    return (files("swarm.api.dashboard") / name).read_text("utf-8")
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
