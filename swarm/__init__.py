@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from swarm import archive
     from swarm.agent.controls import Outcome
     from swarm.agent.statistics import Statistics
+    from swarm.api.collecting import Collected
     from swarm.api.control import Swarm
     from swarm.api.crawling import AsyncPages, Pages, crawl
     from swarm.api.page import Link, Page
 
 __all__ = [
     "AsyncPages",
+    "Collected",
     "Link",
     "Outcome",
     "Page",
@@ -31,6 +33,7 @@ __all__ = [
 # Loaded on first use, so that `import swarm` is quick.
 _HOMES = {
     "AsyncPages": "swarm.api.crawling",
+    "Collected": "swarm.api.collecting",
     "Link": "swarm.api.page",
     "Outcome": "swarm.agent.controls",
     "Page": "swarm.api.page",

@@ -175,7 +175,8 @@ class Agent:
                 nursery.start_soon(part.run)
             nursery.start_soon(parts.calendar.run)
             nursery.start_soon(parts.contacts.run)
-            nursery.start_soon(pulse.run)
+            for task in (parts.lending.run, parts.uploads.run, pulse.run):
+                nursery.start_soon(task)
             await pulse.over.wait()
             pulse.stopping, parts.dispatcher.open = True, False
             if not parts.ending.ended:
@@ -186,7 +187,13 @@ class Agent:
                     safe = trio.Event()
                     parts.replication.after(safe.set)
                     await safe.wait()
+            if self.settings.upload:
+                await parts.uploads.finish()
+                with trio.move_on_after(REPLICATE_SECONDS):  # For our peers to hear of it.
+                    while parts.charter.news or not parts.charter.saved:
+                        await trio.sleep(_LOOK_SECONDS)
             nursery.cancel_scope.cancel()
+        await parts.uploads.finish()  # What the last requests brought meanwhile.
         pulse.save()
         if not parts.commits.full:
             await parts.commits.flush()
@@ -216,6 +223,7 @@ class Agent:
         finally:
             await parts.fetcher.aclose()
             await parts.commits.seal_all()
+            await parts.uploads.close()
             self.finished.set()
             self._closed.set()
 

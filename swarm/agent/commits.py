@@ -43,6 +43,7 @@ class Commits:
     ) -> None:
         # Called as each commit is cut, and what it gives is called after that commit.
         self.on_cut: Callable[[], Callable[[], None]] = lambda: lambda: None
+        self.on_sealed: Callable[[], None] = lambda: None
         self._stages = stages
         self.position = committed_position(store)
         self._store, self._archive, self._disk, self._folder = store, archive, disk, folder
@@ -138,6 +139,13 @@ class Commits:
             if not left_over:
                 return
 
+    async def seal(self) -> None:
+        """Seals all that has been captured so far, if there is room. A new file takes the rest."""
+        if not self.full:
+            self._archive.end_file()
+            await self.flush()
+            await self._disk.run(self._try, self._archive.settle, self.position)
+
     async def seal_all(self) -> None:
         """Drops what is not committed, and closes the archive."""
         if not await self._disk.run(self._try, self._archive.close, self.position):
@@ -180,3 +188,4 @@ class Commits:
             await self._rotated.wait()
             while not await self._disk.run(self._try, self._archive.settle, self.position):
                 await trio.sleep(_FULL_SECONDS)
+            self.on_sealed()

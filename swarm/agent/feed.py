@@ -4,6 +4,7 @@ An item stays on disk until the consumer says that it is done with it, so after 
 the next run delivers it again.
 """
 
+import math
 from collections.abc import Callable
 from itertools import chain, islice
 from pathlib import Path
@@ -33,7 +34,7 @@ def folder_with(place: Place, folder: Path) -> Path | None:
     """An agent's folder, or that of another on this machine, if it has this capture."""
     for each in chain([folder], folder.parent.iterdir()):
         names = Names(each, place.agent, place.serial)
-        if names.open.exists() or names.sealed.exists():
+        if names.open.exists() or names.sealed.exists() or names.receipt.exists():
             return each
     return None
 
@@ -55,6 +56,12 @@ class Feed:
     def can_deliver(self, body: Place) -> bool:
         """Whether a revisit may refer to this capture: the consumer must get its content."""
         return not self._wanted or folder_with(body, self._folder) is not None
+
+    @property
+    def oldest_serial(self) -> float:
+        """Of the files that this run's consumer has yet to read from."""
+        row = next(self._table.scan(), None) if self._wanted else None
+        return unpack(Item, row[1]).serial if row else math.inf
 
     def add(self, item: Item) -> None:
         if self._wanted == "all" or (self._wanted and item.page):

@@ -165,7 +165,7 @@ class Ledger:
 
     def is_lost(self, agent: str, serial: int) -> bool:
         """Whether an agent's WARC file has been given up."""
-        return agent in self._forgotten
+        return agent in self._lost_from and serial >= self._lost_from[agent]
 
     def cut(self) -> tuple[dict[bytes, None], Counter[tuple[Cargo, int]]]:
         """Adds the counts to the commit that is being cut. Gives what that commit changes."""
@@ -181,7 +181,9 @@ class Ledger:
         self._sends = self._mode.sends
         self._order = settings.max_depth is not None, settings.order == "importance"
         self._schedule = Schedule(settings) if settings.continuous else None
-        self._forgotten = self._charter.view.forgotten
+        view = self._charter.view
+        # By forgotten agent, the first of its files that was not uploaded.
+        self._lost_from = {name: view.uploaded.get(name, 0) for name in view.forgotten}
         self.round = self._charter.round * ROUNDS  # In which URLs are settled now.
         self.recrawl = self._charter.counter(RECRAWL) * ROUNDS  # What is older is fetched again.
 

@@ -19,6 +19,7 @@ from swarm.agent.frontier import Frontier, Host
 from swarm.agent.gauges import Gauges
 from swarm.agent.gossip import Gossiper
 from swarm.agent.ledger import Ledger
+from swarm.agent.lending import Lending
 from swarm.agent.limits import Limits
 from swarm.agent.mirrors import Mirrors
 from swarm.agent.outage import Outage
@@ -39,6 +40,7 @@ from swarm.agent.stages import Stages
 from swarm.agent.store import Store
 from swarm.agent.sweeps import Sweeps
 from swarm.agent.tenure import Tenure
+from swarm.agent.uploads import Uploads
 from swarm.agent.visits import Visits
 from swarm.agent.weighing import Weighing
 from swarm.agent.world import Launch, World
@@ -70,10 +72,12 @@ class Parts:
         self.placement = placement = Placement(me, charter.settings.key)
         self.ledger = ledger = Ledger(store, charter, placement, world.clock)
         self.feed = Feed(store, folder, launch.feed)
+        self.uploads = Uploads(folder, world, charter, commits, self.feed, ledger.work)
         self.committed_activity = 0
 
         # The swarm.
         self.post = post = Post(link, charter, ledger.work)
+        self.lending = Lending(folder, me, world.disk, commits, post)
         presence = Presence(me, self.incarnation, now)
         self.contacts = Contacts(launch.join, world.expand)
         self.gossiper = gossiper = Gossiper(

@@ -12,6 +12,7 @@ from swarm.exchange.messages import (
     Batch,
     Command,
     Envelope,
+    Errand,
     Gossip,
     Hello,
     Message,
@@ -19,6 +20,7 @@ from swarm.exchange.messages import (
     Piece,
     Receipt,
     Refusal,
+    Reply,
     Safe,
     UnknownVersion,
 )
@@ -36,6 +38,7 @@ _TRAFFIC: dict[type, str] = {
     **dict.fromkeys([Batch, Receipt, Safe], "links"),
     **dict.fromkeys([Piece, Mirrored], "replication"),
 }
+_FromAnyone = Hello | Command | Errand | Refusal
 
 
 class Post:
@@ -59,8 +62,9 @@ class Post:
 
     def send_at(self, address: str, message: Message, name: str = "") -> None:
         data = messages.encode(Envelope(self._charter.crawl, self._charter.me, name, message))
-        self.counts["traffic:" + _TRAFFIC.get(type(message), "gossip")] += len(data)
-        self.counts["messages"] += 1
+        if not isinstance(message, Reply):  # Watching and collecting are no cost of the crawl.
+            self.counts["traffic:" + _TRAFFIC.get(type(message), "gossip")] += len(data)
+            self.counts["messages"] += 1
         if name in self._charter.view.members:
             self.counts[BYTES_TO + name] += len(data)
         self._dialled[address] = True
@@ -86,10 +90,10 @@ class Post:
             # An address can pass to another agent, or to another crawl with the same secret.
             if recipient not in ("", self._charter.me):
                 return
-            if crawl == self._charter.crawl or isinstance(message, Hello | Command | Refusal):
+            if crawl == self._charter.crawl or isinstance(message, _FromAnyone):
                 known = sender in self._charter.view.expected
                 handler = self._handlers.get(type(message))
-                if handler and (known or isinstance(message, Hello | Command | Refusal | Gossip)):
+                if handler and (known or isinstance(message, _FromAnyone | Gossip)):
                     handler(sender, message)
             elif isinstance(message, Gossip):
                 self.send_at(message.address, Refusal("it belongs to another crawl"), sender)

@@ -157,12 +157,14 @@ class Pulse:
         charter, old = parts.charter, parts.gossiper.mine
         # We have ended, for our peers, once a crash could not make us forget it.
         published = old.ended or charter.saved
+        # Its peers stay until then, and so hear that its last files are uploaded.
+        concluded = parts.uploads.conclude(bool(ended) and not parts.frontier.turns)
         report = Report(
             parts.tenure.handing,
             parts.delivery.owed,
             parts.seeding.have,
             parts.limits.accounts(obstacle),
-            bool(ended) and published and not parts.frontier.turns,
+            bool(ended) and published and concluded and not parts.frontier.turns,
             charter.orders,
             parts.weighing.balance.load,
             old.figures,

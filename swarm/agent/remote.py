@@ -23,9 +23,12 @@ from swarm.agent.steering import Steering
 from swarm.agent.store import Store
 from swarm.errors import SwarmError, UsageError
 from swarm.exchange import messages
+from swarm.exchange.endpoints import is_wildcard, join_address, outbound_host, split_address
 from swarm.exchange.link import Lane, Link
 from swarm.exchange.messages import Command, Envelope, Reply
 from swarm.ring.codec import ProtocolError, pack, unpack
+from swarm.web.dns import fixed_addresses
+from swarm.web.guard import is_loopback
 
 ANSWER_SECONDS = 5.0
 _ASK_AGAIN_SECONDS = 0.5
@@ -33,6 +36,14 @@ _ASK_AGAIN_SECONDS = 0.5
 
 class Silence(SwarmError):
     """No agent answers."""
+
+
+async def answer_address(address: str) -> str:
+    """Where to listen, on any free port, for the answers of the agent at `address`."""
+    host, _ = split_address(address)
+    if is_wildcard(host) or any(map(is_loopback, fixed_addresses(host) or ())):
+        return "127.0.0.1:0"
+    return join_address(await outbound_host("::" if ":" in host else "0.0.0.0", address), 0)
 
 
 async def ask(link: Link, address: str, action: str, arguments: Mapping[str, Any]) -> Any:

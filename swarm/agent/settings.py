@@ -118,6 +118,8 @@ class Settings:
     )
     balance: bool = _option(True, "Move partitions from busy agents to those with room.")
     synthetic: str | None = _option(None, "Crawl a made-up web.", "SPEC", Reach.FIXED)
+    upload: str | None = _option(None, "Send sealed files to s3://BUCKET/PREFIX.", "S3_URL")
+    delete_uploaded: bool = _option(False, "Delete each file here once its upload is checked.")
 
     weight: float = _option(
         1.0, "This agent's share of the ring.", "W", Reach.AGENT, least=0.01, most=MAX_WEIGHT
@@ -226,6 +228,13 @@ def _check_text(name: str, option: Option, text: str) -> None:
 
         if not split_address(text)[1] and name == "join":
             raise UsageError(f"--join needs the port that the member listens on, not {text!r}")
+    elif option.metavar == "S3_URL":
+        from swarm.archive.s3 import SCHEME, S3Path
+
+        if not text.startswith(SCHEME) or {".", "..", ""} & {
+            *(S3Path.parse(text) / "a").key.split("/")
+        }:
+            raise UsageError(f"write {flag(name)} as s3://BUCKET/PREFIX")
     elif option.metavar == "SUFFIX":
         suffix_of(text)
 

@@ -33,6 +33,8 @@ class AgentStatistics:
     queued: int
     waiting: str
     rates: Rates
+    uploaded: int  # WARC files.
+    unuploaded: int  # Sealed files that wait for their upload.
     informed: bool  # It has the same orders and seeds as the agent that was asked.
 
 
@@ -157,6 +159,8 @@ def gather(
                 figures[name].tally.get("queued", 0) if name in view.keepers else 0,
                 figures[name].waiting if name in working else "",
                 doing[name].rates,
+                view.uploaded.get(name, 0),
+                figures[name].work.get("unuploaded", 0) if charter.settings.upload else 0,
                 name == charter.me or _informed(charter, reports, name),
             )
             for name, member in view.members.items()

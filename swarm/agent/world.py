@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from swarm.agent.settings import Settings
 from swarm.archive.disk import Disk
+from swarm.archive.uploading import Storage
 from swarm.archive.writer import ROTATE_BYTES
 from swarm.exchange.link import Link
 from swarm.web.dns import Resolver
@@ -62,6 +63,7 @@ class World:
     # The addresses that one to join stands for.
     expand: Callable[[str], Awaitable[Sequence[str]]] = _itself
     disk: Disk = field(default_factory=Disk)
+    storage: Storage = field(default_factory=Storage)
     clock: Callable[[], float] = time.time
     random: Random = field(default_factory=Random)
     machine: str = field(default_factory=socket.gethostname)

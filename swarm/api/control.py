@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from swarm.agent.controls import OUTCOMES, Outcome
-from swarm.agent.remote import Silence, ask, open_stopped
+from swarm.agent.remote import Silence, answer_address, ask, open_stopped
 from swarm.agent.seeding import chunks_of
 from swarm.agent.statistics import AgentStatistics, Statistics
+from swarm.api.borrowing import find_lenders
+from swarm.api.collecting import Collected, collect
 from swarm.api.explaining import Explanation, explain
 from swarm.api.folder import Folder, InUse, read_marker, running_at
 from swarm.api.job import SeedFile, Seeds, plan
@@ -22,13 +24,11 @@ from swarm.api.outcomes import Perform, outcomes
 from swarm.api.portal import Portal
 from swarm.api.values import read_options
 from swarm.errors import SwarmError, UsageError
-from swarm.exchange.endpoints import is_wildcard, join_address, outbound_host, split_address
+from swarm.exchange.endpoints import split_address
 from swarm.exchange.link import Link
 from swarm.exchange.secret import VARIABLE, load_secret
 from swarm.exchange.zeromq import open_link
 from swarm.ring.codec import ProtocolError, pack, unpack
-from swarm.web.dns import fixed_addresses
-from swarm.web.guard import is_loopback
 from swarm.web.seeds import parse_seed
 from swarm.web.urls import normalise
 
@@ -184,6 +184,18 @@ class Swarm:
         """Gives up an agent whose disk is gone, so that its pages are fetched again."""
         return str(self.perform("forget", agent=agent))
 
+    def collect(self, into: str | os.PathLike[str]) -> Collected:
+        """Copies every agent's WARC files and indexes into a folder, or those that it lacks.
+
+        Running agents first seal the files that they are writing.
+        """
+        target = Path(into).expanduser()
+        if self.folder and target.resolve().is_relative_to(self.folder.resolve()):
+            raise UsageError(f"{into} is inside the crawl's folder: collect into another")
+        lenders = find_lenders(self.status(), self.folder, self._at, self._find_secret)
+        with closing(Portal()) as portal:
+            return portal.submit(collect, target, lenders).result()
+
     def perform(self, action: str, **arguments: Any) -> Any:
         """Has any one agent do one of its controls. The result is as it would cross the link."""
         with self._access() as access:
@@ -291,7 +303,7 @@ class _Line:
 
     def __init__(self, secret: str) -> None:
         self._secret, self._portal = secret, Portal()
-        self._links: dict[str, Link] = {}  # By our own host: an answer is dialled back to it.
+        self._links: dict[str, Link] = {}  # By our own address: an answer is dialled back to it.
 
     def ask(self, address: str, action: str, arguments: dict[str, Any]) -> Any:
         return self._portal.submit(self._ask, address, action, arguments).result()
@@ -300,12 +312,7 @@ class _Line:
         self._portal.close()
 
     async def _ask(self, address: str, action: str, arguments: dict[str, Any]) -> Any:
-        host, _ = split_address(address)
-        local = is_wildcard(host) or any(map(is_loopback, fixed_addresses(host) or ()))
-        wildcard = "::" if ":" in host else "0.0.0.0"
-        ours = "127.0.0.1" if local else await outbound_host(wildcard, address)
+        ours = await answer_address(address)
         if ours not in self._links:
-            self._links[ours] = await self._portal.enter(
-                open_link(join_address(ours, 0), None, self._secret)
-            )
+            self._links[ours] = await self._portal.enter(open_link(ours, None, self._secret))
         return await ask(self._links[ours], address, action, arguments)

@@ -18,7 +18,7 @@ from swarm.api.handles import AsyncPages, Pages
 from swarm.api.job import Job, Seeds, plan
 from swarm.api.page import Link
 from swarm.api.portal import Portal
-from swarm.errors import UsageError, nearest
+from swarm.errors import SwarmError, UsageError, nearest
 from swarm.web.dns import Resolver
 
 __all__ = ["AsyncPages", "Crawl", "Pages", "crawl"]
@@ -156,6 +156,8 @@ class Crawl:
             self._portal.close()
         if kind is None:
             self._engine.check()
+            if left := self._engine.uploads()[1]:
+                raise SwarmError(f"WARC files not uploaded: {left}. Resume the crawl to send them")
 
 
 async def _despite_cancellation(future: Future[None]) -> None:

@@ -106,6 +106,13 @@ class Engine:
             raise SwarmError("the crawl has not started")
         return statistics
 
+    def uploads(self) -> tuple[int, int]:
+        """How many of this folder's sealed files are uploaded, and how many wait for it."""
+        seats = self.crew.seats if self.crew else ()
+        here = {seat.started.name for seat in seats if seat.started}
+        ours = [agent for agent in self.final.agents if agent.name in here] if self.final else []
+        return sum(agent.uploaded for agent in ours), sum(agent.unuploaded for agent in ours)
+
     async def failures(self) -> list[Outcome]:
         if self.closed:
             return await trio.to_thread.run_sync(self.failures_when_closed)

@@ -88,6 +88,8 @@ def plan(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], **re
             values[name] = absolute(value)
     options = {name: value for name, value in values.items() if name not in SETUP}
     setup = {name: value for name, value in values.items() if name in SETUP}
+    if options.get("upload") and not setup.get("out"):
+        raise UsageError("upload= needs out=, where files wait while the storage is away")
     named, lists = _sort_seeds(seeds)
     lists += files
     if options.get("synthetic") or setup.get("graph"):

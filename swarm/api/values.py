@@ -41,6 +41,8 @@ def _read(name: str, value: Any) -> Any:
         return os.path.expanduser(value)  # noqa: PTH111 (Path's raises for an unknown user.)
     if kind is bool:
         return _TRUTHS.get(word, value)
+    if option.metavar == "S3_URL":
+        return None if word == "none" else value.strip()
     if option.metavar in UNITS:
         if word == "none" and type(None) in kinds:
             return None

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -14,6 +15,7 @@ PathName = str | os.PathLike[str] | S3Path
 Located = TypeVar("Located", bound=AnyPath)
 
 OPEN = ".open"
+RECEIPT = ".uploaded"
 _ARCHIVE_SUFFIX = re.compile(r"\.w?arc(\.gz)?(\.open)?$", re.I)
 
 
@@ -25,6 +27,7 @@ class Names:
         stem = _stem(agent, serial)
         self.sealed = folder / f"{stem}.warc.gz"
         self.open = folder / f"{stem}.warc.gz{OPEN}"
+        self.receipt = folder / f"{stem}.warc.gz{RECEIPT}"  # Holds the URL of its upload.
         self.index = folder / f"{stem}.cdxj"
         self.open_index = folder / f"{stem}.cdxj{OPEN}"
         self.lines = folder / f"{stem}.lines{OPEN}"  # Index lines in the order of writing.
@@ -44,7 +47,8 @@ def _stem(agent: str, serial: int) -> str:
 def serials(folder: Path, agent: str) -> list[int]:
     """The serials under which the agent has left anything in the folder."""
     ours = re.compile(
-        re.escape(agent) + r"-([0-9]{5,})\.(?:(?:warc\.gz|cdxj)(?:\.open)?|lines\.open)"
+        re.escape(agent)
+        + r"-([0-9]{5,})\.(?:(?:warc\.gz|cdxj)(?:\.open)?|lines\.open|warc\.gz\.uploaded)"
     )
     return sorted(
         {int(name[1]) for path in folder.iterdir() if (name := ours.fullmatch(path.name))}
@@ -55,6 +59,14 @@ def locate(name: PathName) -> AnyPath:
     if isinstance(name, str) and name.startswith(SCHEME):
         return S3Path.parse(name)
     return name if isinstance(name, S3Path) else Path(name)
+
+
+def uploaded_as(archive: AnyPath) -> S3Path | None:
+    """Where the receipt beside a file says that it has a checked copy."""
+    if isinstance(archive, Path):
+        with suppress(FileNotFoundError), Path(f"{archive}{RECEIPT}").open("rb") as receipt:
+            return S3Path.parse(receipt.readline(2048).decode(errors="replace").strip())
+    return None
 
 
 def is_archive_name(name: str) -> bool:
@@ -72,7 +84,7 @@ def find_archives(paths: Iterable[PathName]) -> list[AnyPath]:
     found: dict[AnyPath, AnyPath] = {}
     for path in map(locate, paths):
         if path.is_dir():
-            files: list[AnyPath] = sorted(_archives_below(path, set()))
+            files: list[AnyPath] = sorted(_archives_below(path, set()), key=str)
         elif path.exists():
             files = [path]
         else:
@@ -94,3 +106,7 @@ def _archives_below(folder: AnyPath, seen: set[Path]) -> Iterator[AnyPath]:
                 yield from _archives_below(path, seen)
             elif is_archive_name(path.name) and (path.is_file() or path.is_symlink()):
                 yield path
+            elif path.suffix == RECEIPT and is_archive_name(path.stem):
+                file = path.with_suffix("")
+                if not file.exists() and (uploaded := uploaded_as(file)):
+                    yield uploaded  # It was deleted here once its upload was checked.

@@ -10,7 +10,7 @@ from contextlib import closing
 from itertools import chain
 from typing import BinaryIO, NamedTuple
 
-from swarm.archive.layout import OPEN, AnyPath, PathName, locate
+from swarm.archive.layout import OPEN, AnyPath, PathName, locate, uploaded_as
 from swarm.archive.record import Fault, Record
 from swarm.archive.stream import GZIP_MAGIC, BrokenMember, Stream
 from swarm.errors import SwarmError
@@ -73,6 +73,8 @@ def _open(path: AnyPath) -> tuple[AnyPath, BinaryIO]:
     try:
         return path, path.open("rb", buffering=0)
     except FileNotFoundError:
+        if uploaded := uploaded_as(path):
+            return _open(uploaded)
         if path.suffix != OPEN:
             raise
         return _open(path.with_name(path.name.removesuffix(OPEN)))  # It has just been sealed.

@@ -24,6 +24,8 @@ SCHEME = "s3://"
 # A look-up wants one small request and a scan few large ones, so requests grow as reading goes on.
 FIRST_REQUEST_BYTES = 2**17
 MAX_REQUEST_BYTES = 4 * 2**20
+# Long enough for the parts of an upload to share a line of 1 Mbit/s.
+REQUEST_TIME = timedelta(minutes=5)
 
 _CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_", "AWS_CONTAINER_", "AWS_SKIP_SIGNATURE")
 
@@ -42,12 +44,17 @@ class S3Path:
     @classmethod
     def parse(cls, url: str) -> Self:
         bucket, _, key = url.removeprefix(SCHEME).partition("/")
+        if "@" in url and ":" in bucket:  # Not shown, since it holds a secret.
+            raise UsageError("an s3:// URL takes no credentials: set AWS_ACCESS_KEY_ID and so on.")
         if not re.fullmatch(r"[\w.-]+", bucket, re.ASCII):
             raise UsageError(f"{url!r} names no bucket: write s3://BUCKET/PREFIX.")
         return cls(bucket, key.strip("/"))
 
     def __str__(self) -> str:
         return f"{SCHEME}{self.bucket}/{self.key}"
+
+    def __truediv__(self, name: str) -> "S3Path":
+        return S3Path(self.bucket, f"{self.key}/{name}".lstrip("/"))
 
     @property
     def name(self) -> str:
@@ -70,7 +77,7 @@ class S3Path:
     absolute = resolve
 
     def stat(self) -> Stat:
-        with _reaching(self) as store:
+        with reaching(self) as store:
             return self.listed or _stat(store.head(self.key))
 
     def exists(self) -> bool:
@@ -87,7 +94,7 @@ class S3Path:
         return not with_suffix and any(self.rglob("*"))
 
     def rglob(self, pattern: str) -> Iterator["S3Path"]:
-        with _reaching(self) as store:
+        with reaching(self) as store:
             for batch in store.list(self.key or None):
                 for meta in batch:
                     path = S3Path(self.bucket, meta["path"], _stat(meta))
@@ -120,7 +127,7 @@ class _Object(io.RawIOBase):
         if not self._start <= self._at < end:
             grown = min(2 * len(self._held), MAX_REQUEST_BYTES) if self._at == end else 0
             stop = min(self._size, self._at + max(grown, FIRST_REQUEST_BYTES))
-            with _reaching(self._path) as store:
+            with reaching(self._path) as store:
                 self._held = memoryview(store.get_range(self._path.key, start=self._at, end=stop))
             self._start = self._at
         piece = self._held[self._at - self._start :][: len(buffer)]
@@ -134,22 +141,27 @@ def _stat(meta: "ObjectMeta") -> Stat:
     return Stat(meta["size"], int(meta["last_modified"].timestamp()) * 10**9)
 
 
+def has_credentials() -> bool:
+    return any(name.startswith(_CREDENTIALS) for name in os.environ)
+
+
 @contextmanager
-def _reaching(path: S3Path) -> Iterator["S3Store"]:
+def reaching(path: S3Path, to_be: str = "read") -> Iterator["S3Store"]:
+    """An error in the block becomes one line, with nothing in it of what was sent."""
     with needs("s3"):
         from obstore.exceptions import BaseError
 
     settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
     try:
         yield _store(path.bucket, settings)
-    except FileNotFoundError:
-        raise FileNotFoundError(errno.ENOENT, "No such object", str(path)) from None
-    except (BaseError, ValueError) as error:
+    except (BaseError, ValueError, FileNotFoundError) as error:
+        if isinstance(error, FileNotFoundError) and to_be == "read":
+            raise FileNotFoundError(errno.ENOENT, "No such object", str(path)) from None
         text = str(error)
         code = re.search("<Code>(.*?)</Code>", text)
         reason = code[1] if code else text.partition("\n")[0]
         raise SwarmError(
-            f"{path} cannot be read ({reason}): check the name, AWS_ACCESS_KEY_ID, "
+            f"{path} cannot be {to_be} ({reason}): check the name, AWS_ACCESS_KEY_ID, "
             "AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL."
         ) from None
 
@@ -159,11 +171,11 @@ def _store(bucket: str, settings: frozenset[tuple[str, str]]) -> "S3Store":
     from obstore.store import S3Store
 
     # Left alone with no credentials, obstore would ask a cloud's metadata address for some.
-    signed = any(name.startswith(_CREDENTIALS) for name, _ in settings)
+    signed = has_credentials()
     plain = any("ENDPOINT" in name and value.startswith("http://") for name, value in settings)
     return S3Store(
         bucket,
         config={} if signed else {"skip_signature": True},
-        client_options={"allow_http": plain},
+        client_options={"allow_http": plain, "timeout": REQUEST_TIME},
         retry_config={"max_retries": 6, "retry_timeout": timedelta(minutes=2)},
     )

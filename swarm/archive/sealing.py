@@ -9,6 +9,7 @@ from pathlib import Path
 
 from swarm.archive.disk import Disk
 from swarm.archive.layout import Names
+from swarm.archive.s3 import S3Path
 from swarm.archive.sorting import sorted_lines
 from swarm.errors import SwarmError
 
@@ -33,6 +34,17 @@ def seal(disk: Disk, names: Names) -> None:
         disk.sync_folder(names.folder)
         disk.reach("tidy")
     disk.remove(names.lines)
+
+
+def write_receipt(disk: Disk, names: Names, place: S3Path) -> None:
+    """Records where a sealed file has been uploaded to. From then on it need not be here."""
+    new = names.receipt.with_name(names.receipt.name + ".new")
+    with disk.open(new) as file:
+        disk.truncate(file, 0)
+        file.write(f"{place}\n".encode())
+        disk.sync(file)
+    disk.rename(new, names.receipt)
+    disk.sync_folder(names.folder)
 
 
 def discard(disk: Disk, names: Names) -> None:

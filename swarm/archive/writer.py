@@ -80,6 +80,8 @@ class Archive:
         self._info = building.info_block(info)
         self._queued: list[_Stretch] = []
         self._position = committed  # Of the last batch.
+        self._ending = False
+        self._ended: Position | None = None  # Where a file ends that no capture has followed.
         self._sealing = threading.Lock()
 
         self._begin(committed.serial if committed else 0)
@@ -111,11 +113,19 @@ class Archive:
         self._queue_line(cdxj.line(prepared.line_start, self._name, capture.offset, capture.length))
         return capture
 
+    def end_file(self) -> None:
+        """Makes the next batch the last of its file, which `settle` then seals."""
+        self._ending = True
+
     def cut(self) -> Batch:
         """Takes all that is queued. Batches must be flushed in the order of their cutting."""
         if self._queued:
             self._end_stretch()
             self._position = Position(self._serial, self._length)
+        if self._ending and self._length:
+            self._ended = self._position
+            self._begin(self._serial + 1)
+        self._ending = False
         batch = Batch(self._position, self._queued)
         self._queued, self.pending_bytes = [], 0
         return batch
@@ -140,7 +150,9 @@ class Archive:
 
     def unsettled(self, committed: Position | None) -> bool:
         """Whether `settle` has work, which is rare: ask before spending a thread on it."""
-        return committed is not None and self._first_open < committed.serial
+        if committed is None:
+            return False
+        return self._first_open < committed.serial + (committed == self._ended)
 
     def settle(self, committed: Position | None) -> None:
         """Seals the files that rotation left behind. Safe beside `flush`, and to repeat."""
@@ -214,7 +226,7 @@ class Archive:
             names = self._names(committed.serial)
             path = names.open if names.open.exists() else names.sealed
             size = path.stat().st_size if path.exists() else 0
-            if size < committed.length:
+            if size < committed.length and (size or not names.receipt.exists()):
                 raise SwarmError(
                     f"{path} has {size:,} of the {committed.length:,} bytes that the crawl saved: "
                     "restore it, or crawl into a new folder."

@@ -25,6 +25,8 @@ COMMANDS = {
     "leave": "Have an agent hand its work over and go.",
     "forget": "Give up an agent whose disk is gone, and fetch its pages again.",
     "bench": "Compare modes and swarm sizes on a made-up web.",
+    "dashboard": "Serve a live page and Prometheus metrics.",
+    "collect": "Copy every agent's WARC files into one folder.",
     "ls": "List an archive's captures.",
     "get": "Write out the body that an archive holds for a URL.",
     "search": "Find an archive's pages by their words.",

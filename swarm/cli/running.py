@@ -50,6 +50,10 @@ def run_job(job: Job, as_json: bool) -> int:
             f"`swarm {c}{' FORMAT' * (c == 'export')} {folder}`" for c in _READERS if c in COMMANDS
         )
         lines.append(f"Read it with {', '.join(readers)} or `swarm status --urls --out {folder}`.")
+    uploaded, left = engine.uploads()
+    if place := crew.lead.started.settings.upload:
+        rest = f"; {left:,} not yet: `swarm crawl --out {folder}` sends the rest" if left else ""
+        lines.append(f"Uploaded to {place}: {count(uploaded, 'file')}{rest}.")
     if as_json:
         output.say(*lines)
         output.show_json(final.as_dict())
@@ -60,7 +64,7 @@ def run_job(job: Job, as_json: bool) -> int:
     if final.ended == "complete" and not final.pages:
         output.say("swarm: no seed could be fetched")
         return FAILED
-    return DONE
+    return FAILED if left else DONE
 
 
 def _same_end(before: Statistics, after: Statistics) -> bool:

@@ -150,6 +150,16 @@ class Command:
 
 
 @dataclass(frozen=True, slots=True)
+class Errand:
+    """From a collector, about the recipient's own files. Unlike a `Command`, it may be redone."""
+
+    address: str
+    number: int
+    action: str
+    argument: Any
+
+
+@dataclass(frozen=True, slots=True)
 class Reply:
     number: int
     error: str
@@ -181,6 +191,7 @@ Message = (
     | Lease
     | Command
     | Reply
+    | Errand
 )
 TYPES: tuple[type[Message], ...] = get_args(Message)
 _NUMBERS = {kind: number for number, kind in enumerate(TYPES)}

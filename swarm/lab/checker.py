@@ -35,6 +35,7 @@ class Checker:
         self.fetches: list[Fetch] = []
         self.agents = 0
         self.interrupted = False  # An agent has died or stopped, so a page may be fetched again.
+        self.elsewhere: Path | None = None  # Where uploads go.
         self.repeats = False  # A guest or a takeover may have put a page in two archives.
         self._web, self._settings = web, settings
         self._mode = Mode(settings.mode)
@@ -117,7 +118,8 @@ class Checker:
             total += pages
         if self._each_once and (twice := [url for url, count in total.items() if count > 1]):
             raise BrokenInvariant(f"{twice[0]} is in two archives, with no guest and no takeover")
-        if whole and self._exhaustive and (lost := self._web.reachable - total.keys()):
+        uploaded = self._pages(self.elsewhere) if self.elsewhere else {}
+        if whole and self._exhaustive and (lost := self._web.reachable - {*total, *uploaded}):
             raise BrokenInvariant(f"{len(lost)} pages are in no archive, such as {min(lost)}")
         most = self._settings.max_pages
         if most is not None and len(total) > most:

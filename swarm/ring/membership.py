@@ -36,6 +36,7 @@ MEMBERS = Section("member", Member, _named)
 WEIGHTS = Section("weight", float, lambda name, weight: 0 < weight <= MAX_WEIGHT)
 KEEPERS = Section("keepers", Keepers, _named)
 COUNTED = Section("counted", bool)  # Every member has heard of it: see `View.share`.
+UPLOADED = Section("uploaded", int, _named)  # Its files below this serial outlast its disk.
 # Written by anyone.
 ADOPTED = Section("adopted", bool)  # Named by `stream_name`.
 LEAVING = Section("leaving", bool)
@@ -46,7 +47,18 @@ SETTLED = Section(
     "settled", dict[str, float], lambda _, ring: all(0 < w <= MAX_WEIGHT for w in ring.values())
 )
 
-SECTIONS = (MEMBERS, WEIGHTS, KEEPERS, COUNTED, ADOPTED, LEAVING, FORGOTTEN, STARTED, SETTLED)
+SECTIONS = (
+    MEMBERS,
+    WEIGHTS,
+    KEEPERS,
+    COUNTED,
+    UPLOADED,
+    ADOPTED,
+    LEAVING,
+    FORGOTTEN,
+    STARTED,
+    SETTLED,
+)
 
 
 def stream_name(agent: str, stream: int) -> str:
@@ -60,6 +72,7 @@ class View:
         keepers, adopted = roster[KEEPERS], roster[ADOPTED]
         self.members = dict(sorted(roster[MEMBERS].items()))
         self.forgotten = frozenset(roster[FORGOTTEN])
+        self.uploaded = dict(roster[UPLOADED])
         self.leaving = frozenset(name for name, asked in roster[LEAVING].items() if asked)
         self.left = frozenset(
             name for name in self.leaving if name in keepers and keepers[name].streams is None

@@ -1,0 +1,106 @@
+"""Lets a collector read this agent's sealed files, in a thread, so that no heartbeat waits.
+
+A file is named by its serial alone. No path crosses the link in either direction.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import trio
+from xxhash import xxh3_128_digest
+
+from swarm.agent.commits import Commits
+from swarm.agent.post import Post
+from swarm.archive.disk import Disk
+from swarm.archive.layout import Names, serials
+from swarm.exchange.messages import Errand, Reply
+from swarm.ring.codec import ProtocolError, convert
+
+BLOCK_BYTES = 2**19
+LISTED_AT_ONCE = 1000
+# Past this, errands are dropped, and their senders ask again.
+MAX_WAITING_ERRANDS = 64
+
+
+class Listed(NamedTuple):
+    serial: int
+    state: str  # sealed, open, or uploaded and no longer here.
+    size: int
+    index_size: int
+
+
+class Block(NamedTuple):
+    """Asks for a part of a file."""
+
+    serial: int
+    of_index: bool
+    offset: int
+    held: bytes  # The digest of what the collector has there. If it is right, nothing is sent.
+
+
+class Shelf:
+    """An agent's files. The methods block, and work as well in a stopped agent's folder."""
+
+    def __init__(self, folder: Path, agent: str) -> None:
+        self._folder, self._agent = folder, agent
+
+    def files(self, start: int) -> list[Listed]:
+        found = []
+        for serial in [s for s in serials(self._folder, self._agent) if s >= start]:
+            names = Names(self._folder, self._agent, serial)
+            if names.open.exists():
+                found.append(Listed(serial, "open", 0, 0))
+            elif size := _size(names.sealed):
+                found.append(Listed(serial, "sealed", size, _size(names.index)))
+            elif names.receipt.exists():
+                found.append(Listed(serial, "uploaded", 0, 0))
+            if len(found) == LISTED_AT_ONCE:
+                break
+        return found
+
+    def read(self, block: Block) -> bytes | None:
+        names = Names(self._folder, self._agent, block.serial)
+        with (names.index if block.of_index else names.sealed).open("rb") as file:
+            file.seek(block.offset)
+            data = file.read(BLOCK_BYTES)
+        return None if xxh3_128_digest(data) == block.held else data
+
+
+class Lending:
+    def __init__(self, folder: Path, me: str, disk: Disk, commits: Commits, post: Post) -> None:
+        self._shelf, self._disk, self._commits, self._post = Shelf(folder, me), disk, commits, post
+        self._arrivals, self._errands = trio.open_memory_channel[Errand](MAX_WAITING_ERRANDS)
+        post.on(Errand, self._take)
+
+    async def run(self) -> None:
+        async for errand in self._errands:
+            try:
+                reply = Reply(errand.number, "", await self._perform(errand))
+            except ProtocolError as error:
+                reply = Reply(errand.number, str(error), None)
+            except OSError as error:
+                name = Path(error.filename or "a file").name
+                reply = Reply(errand.number, f"it cannot read {name}: {error.strerror}", None)
+            self._post.send_at(errand.address, reply)
+
+    def _take(self, sender: str, errand: Errand) -> None:
+        with suppress(trio.WouldBlock):
+            self._arrivals.send_nowait(errand)
+
+    async def _perform(self, errand: Errand) -> Any:
+        match errand.action:
+            case "seal":
+                return await self._commits.seal()
+            case "files":
+                return await self._disk.run(self._shelf.files, convert(int, errand.argument))
+            case "read":
+                return await self._disk.run(self._shelf.read, convert(Block, errand.argument))
+        raise ProtocolError("it runs another release of Swarm")
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
