@@ -16,8 +16,6 @@ import time
 from pathlib import Path
 from random import Random
 
-import pygfried
-
 from swarm.archive.disk import Disk
 from swarm.archive.writer import Archive
 from swarm.web.response import Response
@@ -48,6 +46,9 @@ def write(folder, root, files, copies):
 
 def bare_rate(files):
     """With the files at hand and the signatures loaded, in MB a CPU second."""
+    os.environ["GOMAXPROCS"] = "1"  # A second thread would only make it look slower.
+    import pygfried
+
     pygfried.identify(str(files[0]))
     started = time.process_time()
     for path in files:
@@ -87,7 +88,7 @@ def main(folder="/usr/share/doc/python3.11/html"):
     *_, peak = measure("once", root, files, 1)
     rate, share, later_peak = measure("ten times", root, files, 10)
     small = [path for path in files if path.stat().st_size < SMALL_BYTES]
-    measure("small files", root, small, 25)
+    measure("small files", root, small, 10)
     met = rate >= TARGET_MB_PER_SECOND and share >= TARGET_SHARE and later_peak <= FLAT * peak
     return 0 if met else "A target was missed."
 

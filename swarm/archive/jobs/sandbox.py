@@ -25,6 +25,8 @@ MAX_DEATHS = 4
 
 # There is a worker for each core, so a library's own threads would only get in the way.
 _ONE_THREAD = {"GOMAXPROCS": "1", "OMP_NUM_THREADS": "1"}
+# Left alone, the Go heap in pygfried creeps up to twice what it needs.
+_SMALL_HEAP = {"GOGC": "50"}
 # Not `multiprocessing`: it runs the caller's script again, and Dask's workers may not use it.
 _COMMAND = [sys.executable, "-P", "-c", "from swarm.archive.jobs.worker import main; main()"]
 
@@ -38,6 +40,7 @@ class _Process:
         shared = theirs.fileno(), self._log.fileno()
         environment = {
             **_ONE_THREAD,
+            **_SMALL_HEAP,
             **os.environ,
             "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
             "TMPDIR": self._scratch,
