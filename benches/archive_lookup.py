@@ -43,13 +43,15 @@ def measure(label, folder, count):
         archive = swarm.archive.open(folder)
         archive.get(url(0))
         print(f"{label}: {turn} {1000 * (time.perf_counter() - started):,.0f} ms")
+    cpu = time.process_time()
     for number in Random(1).choices(range(count), k=LOOKUPS):
         started = time.perf_counter()
         content = archive.get(url(number)).content
         times.append(1000 * (time.perf_counter() - started))
         assert content == b"<p>%d" % number
     slow = sorted(times)[LOOKUPS * 99 // 100]
-    print(f"{label}: median {median(times):.2f} ms, 99th percentile {slow:.2f} ms", flush=True)
+    cpu = 1000 * (time.process_time() - cpu) / LOOKUPS
+    print(f"{label}: median {median(times):.2f} ms, 99th percentile {slow:.2f}, CPU {cpu:.2f}")
     return slow
 
 
