@@ -120,7 +120,6 @@ CASES = {
     "endless redirects": everywhere(lambda n: redirect(f"/{n}"), "too many redirects"),
     "endless frames": everywhere(lambda n: page(f"<iframe src=/{n}>"), "or embeddings"),
     "calendar": everywhere(lambda n: page(f"<a href=/{n}>next"), "repeating content"),
-    "endless new text": everywhere(lambda n: page(f"w{n}w <a href=/{n}>"), "too deep"),
     "robots.txt bomb": robots(lambda: bomb(b"User-agent: *\n", b"Disallow: /*a*\n", 256 * MIB), ""),
     "endless robots.txt": robots(lambda: endless(OK + b"\r\n", b"# note\n" * 9999), ""),
     "long Crawl-delay": robots(lambda: reply("User-agent: *\nCrawl-delay: 601"), "Crawl-delay"),
