@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
@@ -70,6 +71,11 @@ def counts_in(log):
 def counts_of(status):
     captures = {agent["address"].split(":")[0]: agent["captures"] for agent in status["agents"]}
     return status["pages"], status["failures"], captures
+
+
+def first_death(statuses):
+    gone = ("absent", "taken over")
+    return next((at for at, s in statuses if any(a["state"] in gone for a in s["agents"])), None)
 
 
 def main(stack, root):
@@ -136,10 +142,7 @@ def main(stack, root):
     killed_at = time.monotonic()
     agents[2].kill()
     for host, statuses in zip(hosts[:2], seen, strict=False):
-        shown = lambda statuses=statuses: [
-            at for at, s in statuses if {a["state"] for a in s["agents"]} & {"absent", "taken over"}
-        ]
-        seconds = until(shown)[0] - killed_at
+        seconds = until(partial(first_death, statuses)) - killed_at
         print(f"{host.address} shows the killed agent after {seconds:.1f} s")
         assert 0 < seconds < 15
 
@@ -148,7 +151,7 @@ def main(stack, root):
     time.sleep(2)
     last = max(line[0] for line in log() if line[2] == site)
     print(
-        f"the blocked host's last request: {last - typed_at:+.1f} s from the start of `swarm block`, "
+        f"the blocked host's last request: {last - typed_at:+.1f} s after `swarm block` began, "
         f"which took {returned_at - typed_at:.1f} s; none in the {time.monotonic() - last:.0f} s "
         "since, through a takeover"
     )

@@ -17,4 +17,4 @@ def run(args: Namespace) -> int:
     order = swarm_of(args).block(args.host, off=args.off)
     if args.off:
         return report(args, order, f"{order.host} is no longer blocked. Its URLs are queued again.")
-    return report(args, order, f"Blocked {order.host} and the hosts below it. Their URLs are kept.")
+    return report(args, order, f"Blocked {order.host}, with any host below it. Its URLs are kept.")

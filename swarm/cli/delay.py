@@ -20,4 +20,4 @@ def run(args: Namespace) -> int:
         raise UsageError("give the host and either its delay or --off: `swarm delay HOST 5`")
     order = swarm_of(args).delay(args.host, args.seconds)
     gap = "the crawl's --delay" if args.off else f"a delay of {order.seconds:g} s"
-    return report(args, order, f"{order.host} and the hosts below it have {gap}.")
+    return report(args, order, f"{order.host} has {gap}, as has any host below it.")

@@ -11,15 +11,20 @@ MAX_ORDERS_NAMED = 10
 
 
 def overview(now: Statistics, folder: str) -> list[str]:
-    headline, *rest = summary.report(now, folder)
+    return [line for part in parts_of(now, folder) for line in ("", *part)][1:]
+
+
+def parts_of(now: Statistics, folder: str) -> list[list[str]]:
+    """In each but the first, the lines that matter least come last."""
     parts = [
-        [headline, _rates(now), *rest, *_orders(now)],
+        [summary.headline(now), _rates(now), *summary.conditions(now)],
+        [*summary.details(now, folder), *_orders(now)],
         summary.agent_table(now),
         _stalled(now),
         _busiest(now),
         _pairs(now),
     ]
-    return [line for part in parts if part for line in ("", *part)][1:]
+    return [part for part in parts if part]
 
 
 def _rates(now: Statistics) -> str:
@@ -63,9 +68,8 @@ def _busiest(now: Statistics) -> list[str]:
 
 
 def _pairs(now: Statistics) -> list[str]:
-    pairs = list(now.pairs)
-    if len(pairs) > MAX_PAIR_ROWS:
-        pairs.sort(key=lambda pair: (pair.mode == "exchange", -pair.exchange_seconds, -pair.links))
+    # By whole seconds, or the rows of a healthy swarm would keep changing places.
+    pairs = sorted(now.pairs, key=lambda p: (p.mode == "exchange", -int(p.exchange_seconds)))
     rows = [
         (
             *(p.agent, p.peer, p.mode, _cost(p.exchange_seconds), _cost(p.retrieval_seconds)),
@@ -76,7 +80,9 @@ def _pairs(now: Statistics) -> list[str]:
     heading = ("from", "to", "mode", "link cost", "fetch cost", "links", "sent")
     lines = output.table([heading, *rows], right=(3, 4, 5, 6)) if rows else []
     if more := len(pairs) - len(rows):
-        lines.append(f"These cost most. --json has {output.count(more, 'pair')} more.")
+        lines.append(
+            f"--json has {output.count(more, 'pair')} more, which cost no more than these."
+        )
     return lines
 
 

@@ -40,19 +40,27 @@ _REMEDIES = {
 
 def report(now: Statistics, folder: str, settings: Settings | None = None) -> list[str]:
     """`folder` is as a command would name it."""
+    return [headline(now), *details(now, folder, settings), *conditions(now)]
+
+
+def headline(now: Statistics) -> str:
     state = "Paused" if now.paused and not now.ended else _STATES[now.ended]
-    lines = [
+    return (
         f"{state}: {count(now.pages, 'page')} in {output.duration(now.seconds)}; "
         f"{count(now.captures, 'response')} archived, {output.size(now.bytes)}; "
         f"{now.queued:,} queued."
-    ]
+    )
+
+
+def details(now: Statistics, folder: str, settings: Settings | None = None) -> list[str]:
+    lines = []
     if now.ended == "limit":
         lines.append(f"To go on, resume with a higher {_limits(settings)}.")
     if len(now.agents) > 1:
         overlap = "unknown" if now.overlap is None else f"{now.overlap:.3f}"
         lines.append(
-            f"Overlap {overlap} (fetches for each URL); overhead {now.overhead:.2f} "
-            "(links sent to peers for each fetch)."
+            f"Overlap {overlap} (fetches a URL); overhead {now.overhead:.2f} "
+            "(links sent to peers a fetch)."
         )
     if now.repeats and now.ended in ("complete", "limit"):
         lines.append(f"Archived by more than one agent: {count(now.repeats, 'repeat')}.")
@@ -72,14 +80,13 @@ def report(now: Statistics, folder: str, settings: Settings | None = None) -> li
             f"On absent agents ({away}): {count(now.captures_on_absent_agents, 'capture')}. "
             "If a disk is gone, `swarm forget AGENT` has its pages fetched again."
         )
-    return lines + conditions(now)
+    return lines
 
 
 def conditions(now: Statistics) -> list[str]:
     """What holds the crawl up, or puts it at risk."""
-    waits = [now.waiting] + [
-        a.waiting for a in now.agents if a.state == "running" and not now.ended
-    ]
+    others = (a.waiting for a in now.agents if a.state == "running" and not now.ended)
+    waits = [now.waiting, *(wait for wait in others if not now.waiting.startswith(wait))]
     lines = [f"Waiting for {wait}." for wait in dict.fromkeys(waits) if wait and wait != PEERS_WORK]
     if now.one_disk:
         lines.append("The crawl's state is on one disk only: there is no peer to hold a replica.")
@@ -92,7 +99,8 @@ def agent_table(now: Statistics) -> list[str]:
             *(a.name, a.address, a.state, f"{a.share:.0%}"),
             *(f"{a.captures:,}", f"{a.queued:,}", f"{a.rates.pages:,.0f}"),
         )
-        for a in now.agents
+        # Those in trouble first, for a screen that has no room for all.
+        for a in sorted(now.agents, key=lambda a: a.state not in ("absent", "taken over"))
     ]
     heading = ("agent", "address", "state", "share", "archived", "queued", "pages/s")
     return output.table([heading, *rows], right=(3, 4, 5, 6))

@@ -1,6 +1,7 @@
 """`swarm status --watch`: a screen that is redrawn on a terminal, and plain text anywhere else."""
 
 import sys
+import textwrap
 from collections.abc import Iterator
 from contextlib import closing, suppress
 
@@ -10,7 +11,7 @@ from rich.text import Text
 
 from swarm.api.control import Swarm
 from swarm.cli import output
-from swarm.cli.overview import overview
+from swarm.cli.overview import overview, parts_of
 
 LOOK_SECONDS = 1.0
 PLAIN_SECONDS = 10.0
@@ -22,7 +23,7 @@ def watch(swarm: Swarm, folder: str, as_json: bool) -> None:
     seconds = LOOK_SECONDS if live or as_json else PLAIN_SECONDS
     with suppress(KeyboardInterrupt), closing(swarm.watch(seconds)) as statuses:
         if live:
-            _redraw(overview(now, folder) for now in statuses)
+            _redraw(parts_of(now, folder) for now in statuses)
         for now in statuses:
             if as_json:
                 output.show_json(now.as_dict())
@@ -31,8 +32,21 @@ def watch(swarm: Swarm, folder: str, as_json: bool) -> None:
             sys.stdout.flush()
 
 
-def _redraw(screens: Iterator[list[str]]) -> None:
+def fit(parts: list[list[str]], width: int, height: int) -> list[str]:
+    """Wraps the first part, and shortens the longest of the others until all fit the screen."""
+    head, *rest = ([output.clean(line) for line in part] for part in parts)
+    head = [piece for line in head for piece in textwrap.wrap(line, width)]
+    room, wanted = height - len(head) - len(rest), sum(map(len, rest))
+    while sum(map(len, rest)) > max(room - (wanted > room), 0):
+        max(reversed(rest), key=len).pop()
+    hidden = wanted - sum(map(len, rest))
+    note = [f"A taller window shows {output.count(hidden, 'line')} more."] if hidden else []
+    return [*head, *(line for part in rest if part for line in ("", *part)), *note]
+
+
+def _redraw(screens: Iterator[list[list[str]]]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
-    with Live(console=console, auto_refresh=False) as live:
-        for lines in screens:
-            live.update(Text("\n".join(map(output.clean, lines))), refresh=True)
+    with Live(console=console, auto_refresh=False, screen=True) as live:
+        for parts in screens:
+            text = "\n".join(fit(parts, *console.size))
+            live.update(Text(text, no_wrap=True, overflow="ellipsis"), refresh=True)

@@ -124,8 +124,9 @@ def test_a_status_gives_the_webs_own_rate_and_leaves_a_dead_agent_out():
     simulation.at(33, simulation.restart, simulation.owning)
     simulation.run()
     for (now,), at in ((before, 20), (after, 32)):
-        served = len(between(times(simulation), at - 10, at)) / 10
-        assert now.rates.requests == pytest.approx(served, rel=0.15)
+        # An agent's figures are up to three seconds old.
+        served = [len(between(times(simulation), end - 10, end)) / 10 for end in (at - 3, at)]
+        assert 0.9 * min(served) <= now.rates.requests <= 1.1 * max(served)
     (now,), (later,), dead = before, after, simulation.machines[simulation.owning].name
     assert {agent.name for agent in later.agents if agent.state == "absent"} == {dead}
     assert dead in later.waiting and now.waiting == ""

@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import closing
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import pytest
@@ -10,6 +11,8 @@ import pytest
 import swarm
 from swarm.api.folder import running_at
 from swarm.cli import main
+from swarm.cli.overview import parts_of
+from swarm.cli.watching import fit
 from tests.support.commands import ANYWHERE, ended, run, serve, started, until
 from tests.support.rawserver import CLOSE, RawServer, page, redirect, reply
 
@@ -126,26 +129,44 @@ def test_a_stalled_host_is_named_and_the_webs_escapes_stay_text(tmp_path, comman
         assert json.loads(command("status", "--json"))["stalled"][0]["retry_seconds"] > 200
         command("stop")
         ended(process)
-    assert "/%1B]0;owned%07%1B[2J[bold]" in why and "failed" in why and why.count("owned") == 2
+    assert "/%1B]0;owned%07%1B[2J[bold]" in why and "failed" in why
     assert all(line.isprintable() for line in "".join(shown).replace("\t", " ").split("\n"))
 
 
-@pytest.mark.parametrize(
-    ("words", "message"),
-    [
-        (("block", "example.org/news"), "leave the path out, as in example.org"),
-        (("block", "--off", "example.net"), "example.net is not blocked"),
-        (("block", "--off", "www.example.org"), "blocked as part of example.org"),
-        (("delay", "example.org", "1h"), "from 0 to 600 s"),
-        (("delay", "example.org"), "either its delay or --off"),
-        (("add",), "nothing to add"),
-        (("add", "example.org", "ftp://example.org"), "not an http or https URL"),
-    ],
-)
-def test_a_wrong_order_is_refused_in_one_line(tmp_path, command, words, message):
-    with swarm.crawl(synthetic="pages=1,hosts=1", out=tmp_path):
-        pass
-    swarm.Swarm(tmp_path).block("example.org")
-    said = command(*words, code=2)
-    assert message in said and said.count("\n") == 1
+@pytest.fixture
+def finished(tmp_path):
+    with swarm.crawl(synthetic="pages=1,hosts=1", out=tmp_path) as pages:
+        list(pages)
+    return swarm.Swarm(tmp_path)
+
+
+def test_escapes_in_an_error_stay_text_and_a_watch_fits_the_screen(finished, command, monkeypatch):
+    now = finished.status()
+    dead = replace(now.agents[0], name="deadbeef", state="absent")
+    now = replace(
+        now, waiting=ESCAPE, failed=1, failures={ESCAPE: 1}, agents=(*now.agents * 40, dead)
+    )
+    told = finished.why("site0.test")._replace(outcome="failed", detail=ESCAPE, source=ESCAPE)
+    monkeypatch.setattr(swarm.Swarm, "status", lambda self: now)
+    monkeypatch.setattr(swarm.Swarm, "why", lambda self, url: told)
+    screen = "\n".join(fit(parts_of(now, "crawl"), 80, 24))
+    for shown in (screen, command("status"), command("why", "site0.test")):
+        assert shown.count(r"\x1b]0;owned\x07\x1b[2J") == 2 and "\x1b" not in shown
+    assert screen.count("\n") == 23
+    assert all(text in screen for text in ("deadbeef", "busiest hosts", "A taller window"))
+
+
+def test_a_wrong_order_is_refused_in_one_line(tmp_path, finished, command):
+    finished.block("example.org")
+    for words, message in [
+        ("block example.org/news", "leave the path out, as in example.org"),
+        ("block --off example.net", "example.net is not blocked"),
+        ("block --off www.example.org", "blocked as part of example.org"),
+        ("delay example.org 1h", "from 0 to 600 s"),
+        ("delay example.org", "either its delay or --off"),
+        ("add", "nothing to add"),
+        ("add example.org ftp://example.org", "not an http or https URL"),
+    ]:
+        said = command(*words.split(), code=2)
+        assert message in said and said.count("\n") == 1
     assert not (tmp_path / "added-seeds").exists()
