@@ -2,6 +2,7 @@ import ctypes
 import errno
 import gzip
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -234,3 +235,12 @@ def test_the_entity_example_counts_names(tmp_path):
     assert lines[0] == "4\tNAME\tNew York"
     assert {"2\tNAME\tHague", "2\tNAME\tAda"} <= set(lines)
     assert not any("Later" in line for line in lines)
+
+
+def test_a_job_outlives_the_clearing_of_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SWARM_CACHE", str(tmp_path / "cache"))
+    write_archive(tmp_path / "in", [response(url) for url in urls(2)])
+    results = swarm.archive.map(lambda page: page.url, tmp_path / "in")
+    first = next(results)
+    shutil.rmtree(tmp_path / "cache")
+    assert [first, *results] == urls(2)

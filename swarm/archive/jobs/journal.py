@@ -59,7 +59,7 @@ def open_journal(identity: object, resume: bool) -> Iterator[Journal]:
             if not resume:
                 file.truncate(0)
             yield Journal(file)
-        (folder / "journal").unlink()
+        (folder / "journal").unlink(missing_ok=True)  # The cache may have been cleared.
 
 
 def fingerprint(function: object) -> str:
