@@ -112,10 +112,10 @@ def _opening(engine: Engine, job: Job) -> list[str]:
     if surplus := sum(seat.surplus for seat in crew.seats):
         lines.append(f"{count(surplus, 'agent')} more will hand their work over and leave.")
     if setup.listen or setup.join or lead.settings.expect > setup.agents:
-        secret = f"a copy of {folder}/secret" if engine.secret_is_ours else "the secret"
+        secret = f"is a copy of {folder}/secret" if engine.secret_is_ours else "holds the secret"
         lines.append(
-            f"Agent {lead.name} is at {lead.address}. To join, with FILE {secret}: swarm crawl "
-            f"--join {lead.address} --listen HOST:PORT --secret-file FILE --out DIR"
+            f"Agent {lead.name} is at {lead.address}. To join it, run `swarm crawl --join "
+            f"{lead.address} --listen HOST:PORT --secret-file FILE`, where FILE {secret}."
         )
     return lines
 

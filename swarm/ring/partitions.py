@@ -50,13 +50,13 @@ def losses(weights: Mapping[str, float], agent: str, partitions: Iterable[int]) 
     """What `agent` would lose of these partitions, in order, as its weight went down."""
     own = {point: index for index, point in enumerate(_points(agent, weights[agent]))}
     heirs = {p: name for name in weights if name != agent for p in _points(name, weights[name])}
-    points, found = sorted([*own, *heirs]), []
+    points, found = sorted([*own, *heirs]), list[Loss]()
     for partition in partitions if heirs else ():
         at, holding = bisect_left(points, partition << _SHIFT), list[int]()
         while (point := points[(at + len(holding)) % len(points)]) not in heirs:
             holding.append(own[point])
-        if holding and min(holding):  # The first point is never given up.
-            found.append(Loss(min(holding) / POINTS_PER_WEIGHT, partition, heirs[point]))
+        if first := min(holding, default=0):  # The first point is never given up.
+            found.append(Loss(first / POINTS_PER_WEIGHT, partition, heirs[point]))
     return sorted(found, reverse=True)
 
 
