@@ -54,9 +54,8 @@ def test_a_block_holds_until_it_is_lifted_though_every_agent_restarts():
     assert seen[0].blocked == (HOST,) and seen[0].skipped["blocked"] > 0
 
 
-@pytest.mark.parametrize("seed", [0])
-def test_an_agent_that_was_away_hears_an_order_before_it_fetches(seed):
-    simulation = simulate("pages=200,hosts=2,skew=0,size=300", delay=0.1, loss=0.3, seed=seed)
+def test_an_agent_that_was_away_hears_an_order_before_it_fetches():
+    simulation = simulate("pages=200,hosts=2,skew=0,size=300", delay=0.1, loss=0.3)
     simulation.at(9, simulation.crash, simulation.owning)
     order(simulation, 9.5, simulation.other, "pause", on=True)
     simulation.at(13, simulation.restart, simulation.owning)
@@ -108,11 +107,9 @@ def test_a_stop_reaches_all_on_a_lossy_network_and_a_resume_ends_it():
 
 
 def test_seeds_that_are_added_at_one_agent_are_crawled_by_all():
-    simulation = simulate()
+    simulation = simulate(scope="site")
     seeds, simulation.web.seeds = simulation.web.seeds, simulation.web.seeds[:1]
-    simulation._options["scope"] = "site"
     order(simulation, 3, 2, "add", seeds=tuple(Seed(url, None, False) for url in seeds))
-    simulation.checker.archives = lambda folders, whole: None  # It expects the scope to be all.
     assert set(seeds) <= simulation.run().fetched
 
 
