@@ -60,9 +60,9 @@ def run_processes(
     ]
     seeds = [Seed(url, None, False) for url in web.seeds]
     launches[0] = replace(launches[0], options=options, listed=seeds)
-    run = partial(trio.run, _agent, web.spec, world, secret, folder / "address")
+    life = partial(_agent, web.spec, world, secret, folder / "address")
     with open_workers(agents) as workers:
-        futures = [workers.submit(run, launch) for launch in launches]
+        futures = [workers.submit(trio.run, partial(life, launch)) for launch in launches]
         for future in as_completed(futures):
             future.result()  # The others would wait for ever for one that has failed.
     accounts: list[_Account] = [future.result() for future in futures]
