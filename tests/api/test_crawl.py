@@ -17,7 +17,8 @@ import trio
 
 import swarm
 from swarm.agent import feed
-from swarm.api import inbox, seating
+from swarm.api import inbox
+from swarm.exchange import endpoints
 from swarm.lab.web import SyntheticWeb
 from tests.support.commands import SECRET, archived, fetched, free_address, serve, until
 
@@ -217,7 +218,7 @@ async def test_the_same_call_forms_one_swarm_by_ip_though_resolvers_differ(monke
             )
         )
 
-    monkeypatch.setattr(seating, "look_up", look_up)
+    monkeypatch.setattr(endpoints, "look_up", look_up)
     with serve("pages=200,hosts=100", names=True) as served:
         async with trio.open_nursery() as nursery:
             for number in range(2):
