@@ -71,6 +71,7 @@ class Lending:
     def __init__(self, folder: Path, me: str, disk: Disk, commits: Commits, post: Post) -> None:
         self._shelf, self._disk, self._commits, self._post = Shelf(folder, me), disk, commits, post
         self._arrivals, self._errands = trio.open_memory_channel[Errand](MAX_WAITING_ERRANDS)
+        self._sealed_for: int | None = None
         post.on(Errand, self._take)
 
     async def run(self) -> None:
@@ -91,7 +92,10 @@ class Lending:
     async def _perform(self, errand: Errand) -> Any:
         match errand.action:
             case "seal":
-                return await self._commits.seal()
+                if errand.number != self._sealed_for:  # Each repeat would leave a tiny file.
+                    self._sealed_for = errand.number
+                    await self._commits.seal()
+                return None
             case "files":
                 return await self._disk.run(self._shelf.files, convert(int, errand.argument))
             case "read":

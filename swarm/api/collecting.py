@@ -145,9 +145,8 @@ class Copier:
                 raise SwarmError(f"{path} differs from the agent's file: move it away")
             return False
         partial = path.with_name(path.name + PARTIAL)
-        with os.fdopen(
-            os.open(partial, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666), "r+b"
-        ) as file:
+        descriptor = os.open(partial, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        with os.fdopen(descriptor, "r+b") as file:
             file.truncate(min(size, partial.stat().st_size))
             for _ in range(MAX_PASSES):
                 if not await self._mend(file, serial, of_index, size):

@@ -17,5 +17,8 @@ def run(args: Namespace) -> int:
     if args.json:
         output.show_json({"agent": name})
     else:
-        output.show(f"Agent {name} is forgotten. As the crawl runs, its pages are fetched again.")
+        output.show(
+            f"Agent {name} is forgotten. As the crawl runs, the pages that only it held "
+            "are fetched again."
+        )
     return DONE

@@ -133,9 +133,7 @@ async def test_lost_requests_and_answers_are_asked_for_again(tmp_path, shelf, au
     async with network.open_link("a:1") as ours, network.open_link("b:1") as theirs:
         with Store(tmp_path / "agent") as store:
             post = Post(theirs, Charter(store, NAME, {}), Counter())
-            lending = Lending(
-                tmp_path / "agent", NAME, Disk(), AsyncMock(seal=AsyncMock(return_value=None)), post
-            )
+            lending = Lending(tmp_path / "agent", NAME, Disk(), AsyncMock(), post)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(post.run)
                 nursery.start_soon(lending.run)

@@ -1,34 +1,21 @@
 import gzip
-import os
 
-import boto3
 import pytest
-from moto.server import ThreadedMotoServer
 
 import swarm.archive
 from swarm.archive.verify import verify
 from swarm.cli import main
 from swarm.errors import SwarmError, UsageError
 from tests.support.archives import noisy_pages, warc_record, write_archive
+from tests.support.storage import open_storage
 
 PAGES = noisy_pages(120)
 
 
 @pytest.fixture(scope="module", autouse=True)
 def bucket(tmp_path_factory):
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.upper().endswith("_PROXY")]:
-            patch.delenv(name)
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        patch.setenv("AWS_ENDPOINT_URL", endpoint)
-        patch.setenv("AWS_ACCESS_KEY_ID", "testing")
-        patch.setenv("AWS_SECRET_ACCESS_KEY", "testing")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        s3 = boto3.client("s3", endpoint_url=endpoint, region_name="us-east-1")
+    with open_storage() as storage:
+        s3 = storage.client
         s3.create_bucket(Bucket="archive")
         folder = tmp_path_factory.mktemp("crawl")
         write_archive(folder, PAGES)
@@ -37,7 +24,6 @@ def bucket(tmp_path_factory):
         foreign = gzip.compress(warc_record("http://b.test/", b"foreign"))
         s3.put_object(Bucket="archive", Key="my crawls/b.warc.gz", Body=foreign)
         yield
-    server.stop()
 
 
 def test_a_prefix_is_read_like_a_folder():

@@ -14,6 +14,8 @@ from werkzeug.wrappers import Response
 
 import swarm
 from swarm.agent import uploads
+from swarm.archive.layout import find_archives
+from swarm.archive.reader import records
 from swarm.archive.s3 import S3Path
 from swarm.archive.uploading import PART_BYTES, upload
 from swarm.archive.verify import verify
@@ -120,6 +122,20 @@ def test_the_iterator_resumes_from_files_that_are_gone(tmp_path, storage):
     with swarm.crawl(out=tmp_path) as pages:
         urls = [page.url for page in pages if page.content]
     assert first in urls and len(urls) == len(set(urls)) == 20
+
+
+def test_a_recrawl_yields_unchanged_content_from_a_file_that_is_gone(tmp_path, storage):
+    (site := tmp_path / "site").mkdir()
+    (site / "index.html").write_text("<p>as before</p>")
+    options = {"out": tmp_path / "out", "upload": storage.url, "delete_uploaded": True, "delay": 0}
+    with serve_folder(site) as url:
+        with swarm.crawl(url, **options) as pages:
+            list(pages)
+        assert not sealed(tmp_path / "out")
+        with swarm.crawl(recrawl=True, **options) as pages:
+            assert [page.content for page in pages] == [b"<p>as before</p>"]
+    kinds = [record.kind for path in find_archives([storage.url]) for record in records(path)]
+    assert "revisit" in kinds
 
 
 def test_what_is_left_is_named_kept_and_sent_by_the_next_run(command, storage, monkeypatch):
