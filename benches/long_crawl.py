@@ -82,9 +82,9 @@ def show(before: Sample, after: Sample) -> None:
     )
 
 
-def restart_seconds(out: Path) -> float:
+def restart_seconds(out: Path, pages: int) -> float:
     """From the start of the command until a new capture is in a WARC file."""
-    command = [*map(str, swarm_crawl(out, "--max-pages", "none"))]
+    command = [*map(str, swarm_crawl(out, "--max-pages", 2 * pages))]
     started = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
@@ -123,7 +123,7 @@ def main() -> int:
         samples = trio.run(crawl, out, options.pages)
         state = sum(path.stat().st_blocks * 512 for path in out.rglob("data.mdb"))
         print(f"  {state / 1e6:,.0f} MB of state, {state / samples[-1].known:.0f} bytes a URL")
-        restart = restart_seconds(out)
+        restart = restart_seconds(out, options.pages)
     if options.plot:
         plot(samples, options.plot)
     tenths = [sum(costs(*pair).values()) for pair in pairwise(samples[:: STEPS // 10])]

@@ -40,7 +40,7 @@ class Ending:
         verdict = self._charter.roster[VERDICTS].get("")
         return verdict.ended if verdict and verdict.stamp == self._job() else None
 
-    def step(self, idle: bool, obstacle: str | None, now: float) -> None:
+    def step(self, idle: bool, obstacle: str | None, unsure: bool, now: float) -> None:
         charter, present = self._charter, self._gossiper.present
         if self.ended:
             return
@@ -66,6 +66,7 @@ class Ending:
                 (obstacle,) if obstacle in purses else (),
                 obstacle == LEVEL,
                 cut and not charter.settings.continuous,
+                unsure,
             )
             self._post.send(name, Idle(wave, standing))
 

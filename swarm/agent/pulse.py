@@ -90,11 +90,13 @@ class Pulse:
             can_work, obstacle = parts.dispatcher.obstacle(now, own_only=False)
         self._cross(obstacle, now)
         parts.weighing.step(reports, now)
-        rested = self._rested()
+        # With many hosts, looking them all over takes longer than a resume should wait for tokens.
+        unsure = parts.sweeps.offering and obstacle in parts.limits.purses
+        rested = self._rested() and (unsure or not parts.sweeps.busy)
         idle = rested and not (busy or can_work) and gifts_arrived and parts.replication.caught_up
         if not self.loading:
-            parts.ending.step(idle, obstacle, now)
-        if rested and self._may_leave(reports):
+            parts.ending.step(idle, obstacle, unsure, now)
+        if rested and not unsure and self._may_leave(reports):
             parts.replication.leave()
 
         ended = self.ended
@@ -137,7 +139,7 @@ class Pulse:
             and charter.saved
             and parts.seeding.saved
             and parts.delivery.empty
-            and not (parts.sweeps.busy or parts.mirrors.adopting)
+            and not parts.mirrors.adopting
         )
 
     def _may_leave(self, reports: dict[str, Report]) -> bool:

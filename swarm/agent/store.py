@@ -81,9 +81,8 @@ class Table:
             yield rows
             start = rows[-1][0] + b"\0"
 
-    def prefixes(self, length: int) -> Iterator[bytes]:
+    def prefixes(self, length: int, start: bytes = b"") -> Iterator[bytes]:
         """Each distinct start of a key. The caller may await between them."""
-        start = b""
         while row := next(self.scan(start=start), None):
             yield row[0][:length]
             start = row[0][:length] + b"\xff" * 32

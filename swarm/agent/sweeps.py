@@ -5,6 +5,7 @@ What has been swept is saved only when a sweep ends, so a crash repeats it and s
 
 import logging
 from collections.abc import Callable
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,6 +72,8 @@ class Sweeps:
         self._filed = frozenset(swept.partitions)
         self._filing: frozenset[int] = frozenset()
         self._wanted: frozenset[int] = frozenset()
+        self.offering = False  # The frontier is being shown the hosts that have work.
+        self._offered = b""  # How far a round of that had got when another was asked for.
         self._rescan = False
         self._working = False
         self._wake = Signal()
@@ -146,11 +149,18 @@ class Sweeps:
         self._store.local.save(b"swept", _Swept(self._scope, self._rules, tuple(self._filed)))
 
     async def _offer_hosts(self) -> None:
-        for index, slot in enumerate(self._store.queue.prefixes(SLOT_BYTES), 1):
+        """One round of them all. A new round begins where the one that it cuts short had got."""
+        queue, start, self._offered = self._store.queue, self._offered, b""
+        earlier = takewhile(start.__gt__, queue.prefixes(SLOT_BYTES))
+        for index, slot in enumerate(chain(queue.prefixes(SLOT_BYTES, start), earlier), 1):
             self._frontier.offer(slot)
             if not index % PAGE_ROWS:
-                self.on_change()
+                self.offering = True
                 await self._commits.breathe()
+                self.offering = False
+                if self._rescan:
+                    self._offered = slot
+                    break
         self.on_change()
 
     async def _relink(self) -> None:

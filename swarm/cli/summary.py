@@ -14,7 +14,9 @@ _STATES = {None: "Running", "complete": "Complete", "limit": "At a limit", "stop
 _LIMITS = [
     name
     for name in OPTIONS
-    if name.startswith("max_") and OPTIONS[name].reach is Reach.SWARM and name != "max_size"
+    if name.startswith("max_")
+    and OPTIONS[name].reach is Reach.SWARM
+    and name not in ("max_size", "max_interval")
 ]
 # By the start of a reason.
 _REMEDIES = {

@@ -25,10 +25,11 @@ class Standing(NamedTuple):
     wants: tuple[str, ...]  # The units that hold back its work.
     deeper: bool  # It has work at a further level.
     cut: bool  # It has work that a limit holds back for good.
+    unsure: bool = False  # It is still finding out what work it has, which tokens need not await.
 
 
 class Outcome(StrEnum):
-    WAIT = "wait"  # Tokens are on their way to whoever wants them.
+    WAIT = "wait"  # Tokens are on their way to whoever wants them, or an agent is unsure.
     ALLOT = "allot"  # Tokens are wanted, and the limit leaves room for more.
     DEEPEN = "deepen"
     LIMIT = "limit"
@@ -39,8 +40,12 @@ def conclude(standings: Sequence[Standing], room: Mapping[str, int]) -> Outcome:
     """What follows from a standstill. `room` is, by unit, how many tokens may be made."""
     wanted = {unit for standing in standings for unit in standing.wants}
     dry = [unit for unit in wanted if all(s.tokens.get(unit, 0) <= 0 for s in standings)]
+    if dry and all(room.get(unit, 0) > 0 for unit in dry):
+        return Outcome.ALLOT
+    if any(standing.unsure for standing in standings):
+        return Outcome.WAIT
     if dry:
-        return Outcome.ALLOT if all(room.get(unit, 0) > 0 for unit in dry) else Outcome.LIMIT
+        return Outcome.LIMIT
     if wanted:
         return Outcome.WAIT
     if any(standing.deeper for standing in standings):

@@ -35,6 +35,9 @@ def test_an_answer_to_an_earlier_wave_or_about_another_roster_is_no_answer():
         ({"cut": True}, {"deeper": True}, 0, Outcome.DEEPEN),
         ({"wants": ("pages",)}, {"deeper": True}, 0, Outcome.LIMIT),
         ({"wants": ("pages",)}, {}, 3, Outcome.ALLOT),
+        ({"wants": ("pages",), "unsure": True}, {}, 3, Outcome.ALLOT),
+        ({"wants": ("pages",), "unsure": True}, {}, 0, Outcome.WAIT),
+        ({"unsure": True}, {}, 0, Outcome.WAIT),
         ({"wants": ("pages",)}, {"tokens": {"pages": 1}}, 1, Outcome.WAIT),
     ],
 )
