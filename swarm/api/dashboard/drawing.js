@@ -63,6 +63,9 @@ const bar = (part, most, kind) =>
 // The golden angle keeps neighbours apart, however many agents there are.
 const colour = (index) => `oklch(var(--lightness) 0.14 ${255 + index * 137.5})`;
 
+// Every pair of eight agents. More would be a tangle, and the table has them all.
+const MAX_CHORDS = 56;
+
 // An agent's partitions lie all round the real ring. Here they are drawn together, as one arc.
 function ring(agents, pairs) {
   const at = (angle, radius) => [radius * Math.sin(angle), -radius * Math.cos(angle)];
@@ -95,7 +98,9 @@ function ring(agents, pairs) {
 
   const flow = pairs.some((pair) => pair.bytes_a_second) ? "bytes_a_second" : "bytes";
   const most = Math.max(1, ...pairs.map((pair) => pair[flow]));
-  const chords = pairs.map((pair) => {
+  const crossing = (pair) => pair.mode === "crossover";
+  const notable = [...pairs].sort((a, b) => crossing(b) - crossing(a) || b[flow] - a[flow]);
+  const chords = notable.slice(0, MAX_CHORDS).reverse().map((pair) => {
     const [from, to] = [places.get(pair.agent), places.get(pair.peer)];
     if (!from || !to || from.away || to.away) return null;
     // Each peer has its own stretch of an arc, with a lane out and a lane in.
