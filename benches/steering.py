@@ -155,7 +155,7 @@ def main(stack, root):
         f"which took {returned_at - typed_at:.1f} s; none in the {time.monotonic() - last:.0f} s "
         "since, through a takeover"
     )
-    assert typed_at - 3 < last < typed_at + 5
+    assert typed_at - 3 < last < min(typed_at + 5, returned_at)
     order(1, "stop")
     assert [agent.finish()["ended"] for agent in agents[:2]] == ["stopped"] * 2
 

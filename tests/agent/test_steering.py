@@ -3,7 +3,9 @@
 from itertools import pairwise
 
 import pytest
+import trio
 
+from swarm.agent.charter import Charter
 from swarm.errors import UsageError
 from swarm.lab.simulation import Simulation
 from swarm.lab.web import SyntheticWeb
@@ -54,8 +56,15 @@ def test_a_block_holds_until_it_is_lifted_though_every_agent_restarts():
     assert seen[0].blocked == (HOST,) and seen[0].skipped["blocked"] > 0
 
 
-def test_an_agent_that_was_away_hears_an_order_before_it_fetches():
-    simulation = simulate("pages=200,hosts=2,skew=0,size=300", delay=0.1, loss=0.3)
+def test_an_agent_that_was_away_hears_an_order_before_it_fetches(monkeypatch):
+    simulation, merge = simulate(), Charter.merge
+
+    def lossy(charter, entries):
+        """At first it hears that its peers are there, and none of their rosters."""
+        if not 13 <= trio.current_time() < 18:
+            merge(charter, entries)
+
+    monkeypatch.setattr(Charter, "merge", lossy)
     simulation.at(9, simulation.crash, simulation.owning)
     order(simulation, 9.5, simulation.other, "pause", on=True)
     simulation.at(13, simulation.restart, simulation.owning)
