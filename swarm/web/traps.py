@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from xxhash import xxh3_64_intdigest
 
 from swarm.web.links import Kind
+from swarm.web.markup import text_runs
 from swarm.web.response import Response
-from swarm.web.text import plain_text_of
+from swarm.web.text import text_of
 
 # Deep source trees reach about 20 folders.
 MAX_SEGMENTS = 32
@@ -21,6 +22,9 @@ MAX_REPEATS = 5
 # sign-in chains go three deep; this is five.
 _ESCAPED_AGAIN = re.compile(r"%(?:25){4}|(?:amp(?:;|%3B)){4}", re.IGNORECASE)
 _WORD = re.compile(r"[^\W_]+")
+# A year, which a calendar's URL may hide in a timestamp; a footer's clock; and how long the server
+# took. The years are fewer than a domain's dull pages, so pages that are only numbered still pass.
+_TIME = re.compile(r"\b(?:(?:1[89]|2[0-2])\d\d\b|\d\d?:\d\d:\d\d|0[.,]\d{3,}+)")
 _NUMBER = re.compile(r"[0-9]+")
 
 
@@ -47,12 +51,14 @@ def trap_in(url: str) -> str | None:
 def fingerprint(response: Response, links: Mapping[str, Kind]) -> int:
     """The same for pages that differ only by echoing where they are and where they lead.
 
-    That is how an empty calendar's years differ, or the names of endless sub-domains. Other
-    numbers count, and so does what a page embeds, as a table or a gallery may have nothing else.
+    That is how an empty calendar's years differ, or the names of endless sub-domains. Nor does
+    the time count. Other numbers do, and so does what a page embeds, as a table or a gallery may
+    have nothing else.
     """
     echoes = {*_WORD.findall(response.url.lower()), *_NUMBER.findall(" ".join(links))}
-    distinct = " ".join(set(plain_text_of(response).lower().split()))
-    words = set(_WORD.findall(distinct)) - echoes
+    # Every tag ends a word here, or "2030<a>Next</a>" would be a new one each year.
+    text = " ".join({text for text, _ in text_runs(text_of(response))}).lower()
+    words = set(_WORD.findall(_TIME.sub(" ", " ".join(set(text.split()))))) - echoes
     words.update(url for url, kind in links.items() if kind is not Kind.PAGE)
     return xxh3_64_intdigest(" ".join(sorted(words)).encode(errors="replace"))
 

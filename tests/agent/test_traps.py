@@ -1,6 +1,7 @@
 """Each crawl has no limit but the default ones, though some of those are set lower for speed."""
 
 import re
+import time
 from itertools import count
 from random import Random
 
@@ -38,6 +39,19 @@ def test_a_calendar_ends_and_can_be_let_go_on(tmp_path):
     assert len(web.urls) < allowances.MAX_DULL_PAGES + 200
     web.crawl(tmp_path, trap_defence=False, max_pages=crawl.statistics.pages + 5)
     assert len(web.urls) == 5
+
+
+@pytest.mark.parametrize("footer", ["", "Generated in 0.{:02}{:02} seconds", "Now 12:{:02}:{:02}"])
+def test_a_calendar_ends_whose_urls_hide_the_date(tmp_path, few_dull_pages, footer):
+    def month(url):
+        start, random = int(url.removeprefix(SEED)), Random(url)
+        date = time.gmtime(start)
+        now = footer.format(*random.sample(range(60), 2))
+        return time.strftime("<h1>%B %Y</h1>No events. ", date) + now + links(start + 31 * 86400)
+
+    web = MadeUpWeb({"*": month})
+    crawl = web.crawl(tmp_path, f"{SEED}1900000000", delay=0, max_pages=150)
+    assert crawl.statistics.skipped == {"trap: repeating content": 1}
 
 
 def test_a_trap_that_branches_ends(tmp_path, few_dull_pages, monkeypatch):
