@@ -7,7 +7,7 @@ from typing import Any
 
 import trio
 
-from swarm.agent.charter import Charter
+from swarm.agent.charter import READING, Charter
 from swarm.agent.controls import Controls
 from swarm.agent.enrolment import enrol
 from swarm.agent.parts import Parts
@@ -201,13 +201,16 @@ class Agent:
         self.feed.committed(ended=True)
 
     async def _load(self, seeds: Iterator[list[Seed]]) -> None:
-        parts = self._parts
+        parts, charter = self._parts, self._parts.charter
         chunk = next(seeds)
         while chunk:
-            parts.seeding.add(chunk)
+            if parts.seeding.add(chunk):
+                charter.set(READING, self.name, True)
             await parts.commits.breathe()
             chunk = await self._world.disk.run(lambda: next(seeds, []))
         parts.store.local.save(b"loading", False)
+        if self.name in charter.reading:
+            parts.replication.after(lambda: charter.set(READING, self.name, False))
         await parts.commits.flush()
         while len(parts.charter.view.members) < self._company:
             await trio.sleep(_LOOK_SECONDS)

@@ -44,6 +44,7 @@ FACTS = Section("fact", str)  # "crawl": its id. "suffixes": the Public Suffix L
 OPTIONS: Section[Any] = Section("option", Any, _is_option)
 NEEDS = Section("needs", bool)  # The secret options that the crawl was started with.
 NAMED = Section("named", bool)  # Origins of argument seeds. False: a bare one's fallback.
+READING = Section("reading", bool)  # By agent: the rest of its seed list is known to it alone.
 COUNTERS = Section("counter", int, lambda name, n: 0 <= n < 2**30)  # They only rise.
 ALLOTMENTS = Section("allotment", Allotment)  # One entry.
 VERDICTS = Section("verdict", Verdict)  # One entry.
@@ -61,7 +62,7 @@ RETRY, RECRAWL = "retry", "recrawl"
 
 SECTIONS: tuple[Section[Any], ...] = (
     *membership.SECTIONS,
-    *(FACTS, OPTIONS, NEEDS, NAMED, COUNTERS, ALLOTMENTS, VERDICTS),
+    *(FACTS, OPTIONS, NEEDS, NAMED, READING, COUNTERS, ALLOTMENTS, VERDICTS),
     *ORDERS,
 )
 
@@ -100,6 +101,11 @@ class Charter:
                 if (seconds := delays.get(name)) is not None:
                     return seconds
         return self.settings.delay
+
+    @property
+    def reading(self) -> list[str]:
+        """The agents that the crawl cannot end without, even if they are taken over."""
+        return [name for name in self.view.expected if self.roster[READING].get(name)]
 
     def counter(self, name: str) -> int:
         return self.roster[COUNTERS].get(name, 0)

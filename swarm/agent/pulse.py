@@ -132,7 +132,7 @@ class Pulse:
         parts = self._parts
         charter = parts.charter
         return (
-            not self.loading
+            not (self.loading or charter.reading)
             and bool(parts.placement.ring.agents)
             and parts.tenure.settled
             and parts.ledger.activity == parts.committed_activity
@@ -214,6 +214,11 @@ class Pulse:
             agents = ", ".join(f"{name} at {view.members[name].address}" for name in missing)
             return (
                 f"absent agents: {agents}. Restart them, or `swarm forget` one whose disk is gone"
+            )
+        if unread := [name for name in charter.reading if name in parts.gossiper.absent]:
+            return (
+                f"the rest of agent {unread[0]}'s seeds. Restart it with them, or `swarm forget` "
+                "it and add them again"
             )
         if not parts.tenure.settled:
             return "a hand-over"

@@ -3,11 +3,15 @@
 import contextlib
 import errno
 import tempfile
+from pathlib import Path
 from random import Random
 from typing import Any
 
 import pytest
+import trio
 
+from swarm.agent import seeding
+from swarm.agent.commits import Commits
 from swarm.agent.delivery import Delivery
 from swarm.agent.politeness import Politeness
 from swarm.agent.replication import Replication
@@ -82,6 +86,17 @@ def test_an_absent_agents_partitions_wait_for_it_though_the_ring_changes(change)
     assert any(25 < fetch.time < 50 for fetch in result.fetches)
 
 
+def test_a_takeover_ends_no_crawl_whose_seeds_are_read_in_part(monkeypatch):
+    monkeypatch.setattr(seeding, "CHUNK_SEEDS", 1)
+    monkeypatch.setattr(Commits, "breathe", lambda self: trio.sleep(trio.current_time() < 4))
+    simulation, waits = simulate(spec="chain,pages=8,hosts=8,starts=8", delay=0.1), []
+    simulation.at(3.5, simulation.crash, 0)
+    simulation.at(30, lambda: waits.extend(m.agent.statistics() for m in simulation.machines[1:]))
+    simulation.at(31, simulation.restart, 0)
+    assert simulation.run().coverage == 1
+    assert [wait.waiting.startswith("the rest of agent") for wait in waits] == [True, True]
+
+
 def test_replication_is_restored_after_a_loss():
     simulation = simulate(4, delay=3)
     for time, victim in [(5, 0), (20, 1), (35, 2)]:
@@ -114,6 +129,11 @@ def test_a_crash_at_each_point_leaves_each_page_archived_once(point, power):
     result = simulation.run()
     assert struck == [point]
     assert sum(sum(pages.values()) for pages in result.archived) == len(result.reachable)
+
+
+def test_the_docs_list_each_crash_point():
+    page = (Path(__file__).parents[2] / "docs/guarantees.md").read_text()
+    assert [p for p, text in CRASH_POINTS.items() if f"| `{p}` | {text} |" not in page] == []
 
 
 def test_a_full_disk_stops_fetching_until_there_is_room(caplog):
