@@ -76,6 +76,8 @@ def make_repository(path: Path) -> None:
 
 def fetched(site: Nginx) -> Counter[str]:
     """The two crawlers escape a few characters differently."""
+    # nginx logs a request after it answers. Once it has answered this, the last one is logged.
+    httpx.get(site.url("/no-such-page"), trust_env=False)
     return Counter(unquote(hit.path) for hit in site.take_hits() if hit.status == 200)
 
 
