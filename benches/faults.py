@@ -34,6 +34,7 @@ from strains import absence, full_disk, large_takeover
 
 from swarm.archive.disk import CRASH_POINTS
 from swarm.lab.web import SyntheticWeb
+from swarm.ring.presence import ABSENT_SECONDS
 
 EVEN = "powerlaw,skew=0,latency=0,size=500"
 # The command line, with small WARC files, and a SIGKILL the nth time that it reaches a point.
@@ -139,6 +140,8 @@ def kills(root, count="200"):
                     for agent in agents if chance.random() < 0.1 else [victim]:
                         assert agent.process.poll() is None, agent.said
                         agent.kill()
+                        if replicas and len(served.log) < 2500 and chance.random() < 0.06:
+                            time.sleep(ABSENT_SECONDS + 4)  # Long enough for a takeover.
                         agent.start()
                     done += 1
                 summary = finish(agents)
@@ -192,6 +195,7 @@ def network(root):
         f"a 25 s split, 20 s of 10% loss and a 30 s SIGSTOP: coverage 1, {takeovers} takeovers, "
         f"{repeats} repeats, {summary['repeats']} reported, overlap {summary['overlap']:.3f}"
     )
+    assert takeovers and repeats == summary["repeats"]
 
 
 if __name__ == "__main__":
