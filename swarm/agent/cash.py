@@ -1,9 +1,14 @@
 """Importance as cash (OPIC): a seed starts with some, and a page shares its own among its links.
 
-No page gives more than it has, so a link farm holds only what the rest of the web paid into it. A
-record keeps its cash as a *level*, the amount's length in bits, and so changes only on a doubling.
+No page gives more than it has, so a link farm holds only what the rest of the web paid into it.
+
+Sums cannot be merged twice, so each agent adds up what it gives a URL, and the record keeps these
+totals apart: one *lane* an agent, and in it one byte, the *level*, which is the total's length in
+bits. So a record changes only on a doubling, and in each lane the greater level wins.
 """
 
+from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 from swarm.web.domains import domain_of
@@ -12,6 +17,8 @@ from swarm.web.urls import split
 
 # The best seed's. A link costs about six levels, so cash lasts for some fifteen links.
 TOP_LEVEL = 100
+# The first is the owner's own. In a larger swarm agents share the rest, and the sum falls short.
+LANES = 16
 # A link from another domain says more than one from the site's own menu.
 ABROAD_WEIGHT = 4
 # Each sitemap of a site gets a sixteenth of its first page's cash,
@@ -29,16 +36,27 @@ class Shares(NamedTuple):
     abroad: frozenset[str] = frozenset()
 
 
-def amount_of(level: int) -> int:
-    return 1 << level >> 1
+def in_lane(lane: int, amount: int) -> bytes:
+    return bytes([0] * lane + [min(amount.bit_length(), TOP_LEVEL)]) if amount else b""
 
 
-def seed_level(rank: int | None) -> int:
+def pooled(one: bytes, other: bytes) -> bytes:
+    if len(one) <= 1 >= len(other):
+        return max(one, other)
+    return bytes(map(max, zip_longest(one, other, fillvalue=0)))
+
+
+@lru_cache(maxsize=1024)
+def amount_of(lanes: bytes) -> int:
+    return sum(1 << level >> 1 for level in lanes)
+
+
+def seed_cash(rank: int | None) -> bytes:
     """Traffic falls about as one over the rank. A seed without one is as good as the first."""
-    return TOP_LEVEL + 1 - max(rank or 1, 1).bit_length()
+    return in_lane(0, 2 ** (TOP_LEVEL - 1) // max(rank or 1, 1))
 
 
-def shares_of(url: str, level: int, links: Links) -> Shares:
+def shares_of(url: str, amount: int, links: Links) -> Shares:
     origin, host, _ = split(url)
     home, domain = origin + "/", domain_of(host)
     abroad = frozenset(
@@ -47,8 +65,8 @@ def shares_of(url: str, level: int, links: Links) -> Shares:
         if links[link] is Kind.PAGE and domain_of(split(link)[1]) != domain
     )
     count = len(links) - [*links.values()].count(Kind.REQUISITE)
-    # The one more is kept back, so that even a chain of single links runs out.
-    return Shares(amount_of(level) // (count + (ABROAD_WEIGHT - 1) * len(abroad) + 1), abroad)
+    given = amount - amount // 32  # So that even a chain of single links runs out.
+    return Shares(given // max(1, count + (ABROAD_WEIGHT - 1) * len(abroad)), abroad)
 
 
 def handicap(pages: int) -> int:

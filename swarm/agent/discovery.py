@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from swarm.agent.cash import (
     ABROAD_WEIGHT,
     ENTRY_LEVELS,
+    LANES,
     SITEMAP_LEVELS,
-    TOP_LEVEL,
     Shares,
     amount_of,
+    in_lane,
+    shares_of,
 )
 from swarm.agent.charter import Charter
 from swarm.agent.ledger import Ledger
@@ -24,6 +26,7 @@ from swarm.agent.records import (
     SEED,
     SITEMAP,
     Record,
+    partition_in,
 )
 from swarm.agent.scope import Scope, covers
 from swarm.agent.seeding import Seeding
@@ -31,7 +34,7 @@ from swarm.agent.sightings import Sightings
 from swarm.agent.store import Store
 from swarm.agent.world import Hyperlink, Launch, World
 from swarm.web.domains import domain_of
-from swarm.web.links import Kind
+from swarm.web.links import Kind, Links
 from swarm.web.robots import Robots
 from swarm.web.sitemaps import Entry
 from swarm.web.urls import split
@@ -67,6 +70,11 @@ class Discovery:
     def forget(self) -> None:
         """Every link will be passed on anew."""
         self._sightings = Sightings(self._world.recent_links)
+
+    def shares(self, page: Record, links: Links) -> Shares:
+        # What rounding takes from our own lane is a quarter of it, which we may still know.
+        own = max(amount_of(page.cash[:1]), self._sightings.get(hash(page.url))[1])
+        return shares_of(page.url, own + amount_of(page.cash[1:]), links)
 
     def follow(
         self, parent: Record, links: Iterable[tuple[str, Kind]], shares: Shares, dull: bool
@@ -168,9 +176,10 @@ class Discovery:
         best, had = self._sightings.get(name)
         if best > nearness and self._follow and not self._follow(link):
             return
-        level = min((had + cash).bit_length(), TOP_LEVEL)
-        if best > nearness or level > had.bit_length() or record.modified:
-            valued = Record(*record[:7], level, priority, record.modified)
-            self._ledger.add(self._placement.key(url), valued)
+        if best > nearness or (had + cash).bit_length() > had.bit_length() or record.modified:
+            placement, key = self._placement, self._placement.key(url)
+            lane = 0 if partition_in(key) in placement.owned else 1 + placement.number % (LANES - 1)
+            lanes = in_lane(lane, had + cash)
+            self._ledger.add(key, Record(*record[:7], lanes, priority, record.modified))
         if not record.flags:  # A flagged way must not hide a plain one.
             self._sightings.put(name, min(best, nearness), had + cash)

@@ -33,6 +33,7 @@ class Placement:
     def install(self, ring: Ring, shares_pins: bool) -> None:
         self.ring = ring
         self.owned = ring.owned_by(self._me)
+        self.number = sum(name < self._me for name in ring.agents)  # Ours, among its agents.
         # In a mode that sends no links, each agent has to be its own lobby.
         self._own_lobby = None if shares_pins or not self.owned else prefix_of(min(self.owned))
 

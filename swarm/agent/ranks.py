@@ -11,7 +11,7 @@ import struct
 from numbers import Real
 from typing import cast
 
-from swarm.agent.cash import TOP_LEVEL
+from swarm.agent.cash import TOP_LEVEL, amount_of
 from swarm.agent.records import HOST_KEY, MAX_PRIORITY, REQUISITE, Record
 from swarm.errors import UsageError
 
@@ -40,7 +40,8 @@ def rank_of(record: Record, levelled: bool, by_cash: bool, guest: int, gain: flo
     elif not by_cash:
         place = record.depth
     else:
-        place = TOP_LEVEL - record.cash if record.cash else TOP_LEVEL + record.depth
+        cash = min(amount_of(record.cash).bit_length(), TOP_LEVEL)
+        place = TOP_LEVEL - cash if cash else TOP_LEVEL + record.depth
     return (
         min(level, _MAX_LEVEL) << _LEVEL
         | guest << _GUEST

@@ -9,7 +9,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from swarm.agent.allowances import Allowances
-from swarm.agent.cash import shares_of
 from swarm.agent.charter import Charter
 from swarm.agent.commits import Commits
 from swarm.agent.discovery import Discovery
@@ -82,7 +81,7 @@ class Reader:
         )
 
     async def _follow(self, record: Record, links: Links, dull: bool) -> None:
-        rest, shares = iter(links.items()), shares_of(record.url, record.cash, links)
+        rest, shares = iter(links.items()), self._discovery.shares(record, links)
         for start in range(0, len(links), LINKS_AT_ONCE):
             if start:
                 await self._commits.breathe()

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import msgpack
 
-from swarm.agent.cash import TOP_LEVEL
+from swarm.agent.cash import LANES, TOP_LEVEL, pooled
 from swarm.agent.history import CHANGES, History, is_sound
 from swarm.ring.codec import ProtocolError, unpack
 from swarm.ring.partitions import PARTITIONS
@@ -68,7 +68,7 @@ class Record(NamedTuple):
     source: str = ""
     flags: int = 0
     # What is known of it. Of each, the greater wins.
-    cash: int = 0  # A level.
+    cash: bytes = b""  # By lane.
     priority: int = 0  # The caller's.
     modified: int = 0  # Unix time, from a sitemap.
     history: bytes = b""  # A packed `History`.
@@ -129,7 +129,12 @@ def merge(a: Record, b: Record) -> Record:
     )
     flags = a.flags & b.flags | (a.flags | b.flags) & BARE
     outcome = max(a[_OUTCOME:_FILED], b[_OUTCOME:_FILED])
-    known = map(max, zip(a[_FLAGS + 1 : _OUTCOME], b[_FLAGS + 1 : _OUTCOME], strict=True))
+    known = (
+        pooled(a.cash, b.cash),
+        max(a.priority, b.priority),
+        max(a.modified, b.modified),
+        max(a.history, b.history),
+    )
     return Record._make((*way[:_FLAGS], flags, *known, *outcome, 0))
 
 
@@ -173,7 +178,8 @@ def vet(key: bytes, value: bytes) -> Record | HostNote | DomainNote | Pin:
             and _are_counts(record.earlier_pages, record.earlier_bytes)
             and record.round >= 0
             and 0 <= record.attempts < 256
-            and 0 <= record.cash <= TOP_LEVEL
+            and len(record.cash) <= LANES
+            and max(record.cash, default=0) <= TOP_LEVEL
             and abs(record.priority) <= MAX_PRIORITY
             and record.change in ("", *CHANGES)
             and (not record.history or is_sound(unpack(History, record.history)))

@@ -7,7 +7,7 @@ and until then takes no partition and no link from anyone who has it.
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from swarm.agent.cash import seed_level
+from swarm.agent.cash import seed_cash
 from swarm.agent.commits import Commits
 from swarm.agent.ledger import Ledger
 from swarm.agent.placement import Placement
@@ -69,7 +69,7 @@ class Seeding:
 
     def queue(self, seeds: Iterable[Seed]) -> None:
         for seed in seeds:
-            record = Record(seed.url, flags=BARE if seed.bare else 0, cash=seed_level(seed.rank))
+            record = Record(seed.url, flags=BARE if seed.bare else 0, cash=seed_cash(seed.rank))
             self._ledger.add(self._placement.key(seed.url), record)
 
     def chunks(self) -> Iterator[tuple[Seed, ...]]:

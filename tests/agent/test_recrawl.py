@@ -163,7 +163,7 @@ CONTINUOUS = {"continuous": True, "min_interval": 10, "max_interval": 60, "delay
 def test_each_page_is_visited_by_its_own_history_within_the_bounds(tmp_path):
     versions = iter(range(10**6))
     routes = {
-        "/": links("/lively", "/still", "/clock", "/dead"),
+        "/": links("/lively", "/still", "/clock", "http://www.a.test/dead"),
         "/lively": lambda url: f"version {next(versions)}",
         "/dead": httpx.DecodingError("garbled"),
         "*": "page",
@@ -171,14 +171,14 @@ def test_each_page_is_visited_by_its_own_history_within_the_bounds(tmp_path):
     web = MadeUpWeb(routes)
     crawl = web.crawl(tmp_path, HOME, every=("7=/clock$",), stop_after=500, **CONTINUOUS)
     assert crawl.statistics.ended == "stopped"
-    assert all(7 <= gap < 9 for gap in intervals(web, "/clock")) and len(web.times("/clock")) > 60
+    assert all(7 <= gap < 8 for gap in intervals(web, "/clock")) and len(web.times("/clock")) > 60
     assert all(10 <= gap < 20 for gap in intervals(web, "/lively"))
     still = intervals(web, "/still")
     assert 10 <= still[0] < 11 and still[3] > 20 and 59 < still[-1] == pytest.approx(60, abs=1)
     assert web.times("/dead")[-1] > 400
 
     web.crawl(tmp_path, since=501, stop_after=130)  # The history outlasts a restart.
-    assert intervals(web, "/still") == [pytest.approx(60, abs=1)]
+    assert {round(gap) for gap in intervals(web, "/still")} == {60}
 
 
 def test_a_sitemaps_dates_put_off_a_visit_and_bring_one_on(tmp_path):
