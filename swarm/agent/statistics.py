@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from swarm.agent.charter import BLOCKED, DELAYS, PAUSED, Charter
+from swarm.agent.charter import BLOCKED, DELAYS, PAUSED, RECRAWL, Charter
 from swarm.agent.figures import Activity, BusyHost, Figures, Rates, StalledHost
+from swarm.agent.history import CHANGES
 from swarm.exchange.messages import Report
 from swarm.exchange.modes import Mode
 from swarm.ring.codec import ProtocolError, unpack
@@ -59,6 +60,7 @@ class Statistics:
     paused: bool
     rates: Rates
     pages: int
+    changes: dict[str, int]  # Pages, by what their last visit found. Empty in a first round.
     captures: int  # Pages, requisites, redirects, errors and sitemaps.
     bytes: int
     queued: int
@@ -114,6 +116,7 @@ def gather(
     repeats = max(0, work["captures"] - work["again"] - captures)
     overlap = 1 + repeats / captures if captures else 1.0
     shared = charter.settings.mode == Mode.CROSSOVER and len(view.members) > 1
+    revisits = charter.settings.continuous or charter.counter(RECRAWL)
     states = {name: _state(charter, name, name in absent, ended) for name in view.members}
     # The last word of an agent that is not at work says what it did, and not what it does.
     doing = {
@@ -128,6 +131,7 @@ def gather(
         paused=charter.roster[PAUSED].get("", False),
         rates=sum((each.rates for each in doing.values()), Rates()),
         pages=tally["pages"],
+        changes={name: tally["change:" + name] for name in CHANGES} if revisits else {},
         captures=captures,
         bytes=tally["bytes"],
         queued=tally["queued"],
@@ -208,6 +212,8 @@ def _waiting(
         return f"stalled hosts, such as {first.host} ({first.reason})"
     if any(each.activity.hosts for each in working.values()):
         return "hosts to answer, or their delay to pass"
+    if charter.settings.continuous and not any(f.tally.get("queued") for f in working.values()):
+        return "the next revisit to come due"
     return "links to reach their owners"
 
 

@@ -56,6 +56,8 @@ def headline(now: Statistics) -> str:
 
 def details(now: Statistics, folder: str, settings: Settings | None = None) -> list[str]:
     lines = []
+    if now.changes:
+        lines.append(f"Pages: {', '.join(f'{n:,} {name}' for name, n in now.changes.items())}.")
     if now.ended == "limit":
         lines.append(f"To go on, resume with a higher {_limits(settings)}.")
     if len(now.agents) > 1:
