@@ -97,4 +97,11 @@ def _hash(text: str) -> bytes:
 
 def _any_of(patterns: Sequence[str]) -> Callable[[str], bool] | None:
     searches = [re.compile(pattern).search for pattern in patterns]
-    return (lambda url: any(search(url) for search in searches)) if searches else None
+
+    def found(url: str) -> bool:
+        for search in searches:  # noqa: SIM110 (`any` takes twice as long.)
+            if search(url):
+                return True
+        return False
+
+    return found if searches else None

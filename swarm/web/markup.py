@@ -87,18 +87,21 @@ class TagFinder:
     """Finds the start tags that have one of the given names, or one of the given attributes."""
 
     def __init__(self, names: Collection[str], attributes: Collection[str]) -> None:
+        """`names` includes "a"."""
         wanted_name = rf"(?i:{'|'.join(sorted({*names, *_RAW_TEXT}))}){_NAME_END}"
         wanted_key = rf"(?i:{'|'.join(attributes)})[{_SPACE}=]"
         # Attributes in their usual spelling that are of no interest, on an anchor or a span.
         usual = any_run(
             ' class="[^"]*+"', f' (?!href|{"|".join(attributes)})[a-z-]++="[^"]*+"', most=_FEW_STEPS
         )
+        # Entering a loop costs as much as a short tag, so the shortest spellings are tried first.
+        end, href = f'(?:>| class="[^"]*+">|{usual}>)', ' href="| class="[^"]*+" href="'
         unwanted = any_run(
             # The first two only take the commonest tags sooner than the general rules below.
             "</[a-z0-9]++>[^<]*+",
-            f"<(?:span|div|p|li|td|tr|code|ul|dt|dd|em|strong|br|a){usual}>[^<]*+",
+            f"<(?:span|div|p|li|td|tr|code|ul|dt|dd|em|strong|br|a(?!{href})){end}[^<]*+",
             "[^<]++",
-            f"<(?!{wanted_name}){_TAG_NAME}"
+            f"<(?!a |{wanted_name}){_TAG_NAME}"
             + any_run(rf"[{_SPACE}/]++", f"(?!{wanted_key}){_ATTRIBUTE}", most=_FEW_STEPS)
             + ">",
             f"</{_TAG_NAME}>",
@@ -106,7 +109,7 @@ class TagFinder:
             _LONE_BRACKET,
             most=_FEW_STEPS,
         )
-        anchor = rf'<a{usual} href="([^"\0]*+)"{usual}>'
+        anchor = rf'<a(?:{href}|{usual} href=")([^"\0]*+)"{end}'
         self._steps = re.compile(
             f"{unwanted}(?:{anchor}|<(/?{_TAG_NAME})({_ATTRIBUTES})(?:>|(?!\\Z))|{_COMMENT}|)",
             _FLAGS,

@@ -44,6 +44,7 @@ class Response:
     connect_time: float = 0.0  # and to connect.
     digests: tuple[bytes, bytes] | None = None  # Block and payload; worked out when first needed.
     _content: bytes | None = field(default=None, init=False)  # All of it, if `fits` decoded it.
+    _media_type: str | None = field(default=None, init=False)
 
     @classmethod
     def from_wire(
@@ -105,10 +106,12 @@ class Response:
     @property
     def media_type(self) -> str:
         """In lower case, or "". Of several the last counts, as in a browser."""
-        for value in reversed(self.header_list("content-type")):
-            if match := _MEDIA_TYPE.match(value):
-                return match[0].lower()
-        return ""
+        if self._media_type is None:
+            self._media_type = ""
+            for value in self.header_list("content-type"):
+                if match := _MEDIA_TYPE.match(value):
+                    self._media_type = match[0].lower()
+        return self._media_type
 
     @property
     def charset(self) -> str | None:

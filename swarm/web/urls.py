@@ -18,7 +18,7 @@ MAX_HOST_CHARS = 254
 # A reference that the standard copies as it stands, unless it has a dot segment. Most links are
 # such, and this match costs a fifth of a parse. "%" is let through only if it spells no dot.
 _PLAIN = re.compile(
-    r"(https?://[a-z0-9.:-]++(?=/))?+((?:[\w/.?=&~!$()*+,;:@-]++|%(?!2[eE]))++)(?:#|\Z)", re.ASCII
+    r"(https?://[a-z0-9.:-]++(?=/))?+((?:[a-zA-Z0-9_/.?=&~!$()*+,;:@-]++|%(?!2[eE]))++)(?:#|\Z)"
 )
 
 # Names that mean a session and nothing else. "sid" is as often a story or a shop, so it and its
