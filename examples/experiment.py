@@ -1,6 +1,6 @@
 """How much does a crash cost, with a replica and without? Real agents, in virtual time.
 
-    python examples/experiment.py
+python examples/experiment.py
 """
 
 from swarm.lab import Simulation, SyntheticWeb

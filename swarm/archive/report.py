@@ -34,10 +34,12 @@ _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
        max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.5rem }
-table { border-collapse: collapse; margin: 1rem 0 }
-th, td { padding: .25rem .75rem; border-bottom: 1px solid #ddd; text-align: left;
+table { border-collapse: collapse; margin: 1rem 0; font-size: 14px; display: block;
+        overflow-x: auto }
+th, td { padding: .25rem .5rem; border-bottom: 1px solid #ddd; text-align: left;
          overflow-wrap: anywhere }
-th, .number, .short { white-space: nowrap }
+th { vertical-align: bottom; line-height: 1.25; overflow-wrap: normal }
+td.number, td.short { white-space: nowrap }
 .number { text-align: right; font-variant-numeric: tabular-nums }
 figure { margin: 1rem 0 }
 svg { max-width: 100%; height: auto }
@@ -83,7 +85,7 @@ class Page:
     @contextmanager
     def panels(self, title: str, count: int, height: float = 2.6) -> Iterator[list["Axes"]]:
         """As `plot`, for small plots in rows of that height, over one legend of their labels."""
-        columns = 2 if count == 4 else min(count, 3)
+        columns = {4: 2, 7: 4, 8: 4}.get(count, min(count, 3))
         rows = math.ceil(count / columns)
         with self._figure(title, 10, 0.6 + rows * height) as figure:
             figure.suptitle(title, x=0.005, ha="left")

@@ -119,7 +119,10 @@ def _read(name: str, text: str) -> list[Any]:
                 raise UsageError(f"{flag} takes up to {MAX_TRIALS:,} numbers, as in 0-4 or 1,7")
             seeds += more
         return seeds
-    return [read_options({name: word})[name] for word in words]
+    try:
+        return [read_options({name: word})[name] for word in words]
+    except UsageError as error:
+        raise UsageError(str(error).replace(f"--{name} ", f"{flag} ", 1)) from None
 
 
 def _run_trials(sweeps: Sequence["Sweep"], jobs: int) -> bool:

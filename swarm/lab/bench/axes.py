@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 HEALTHY = "healthy"
 # Small enough for the default sweep to take half a minute of one core.
-DEFAULT_WEB = "powerlaw,pages=300,hosts=60,starts=8,size=500"
+DEFAULT_WEB = "powerlaw,pages=300,hosts=100,starts=12,size=500,latency=0.2"
 
 
 class Axis(NamedTuple):

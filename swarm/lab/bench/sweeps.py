@@ -73,11 +73,12 @@ def tour(web: WebSpec) -> list[Sweep]:
     starved = {
         "mode": ("crossover", "exchange", "adaptive"),
         "agents": (4,),
-        "network": ("starved,bandwidth=10,until=30",),
+        "delay": (0.3,),
+        "network": ("starved,bandwidth=10,until=10", "starved,bandwidth=10,until=100"),
     }
     return [
         Sweep(web, {}, title="A healthy network"),
-        Sweep(web, starved, title="One agent gets almost no links for 30 seconds"),
+        Sweep(web, starved, title="One agent gets almost no links for 10 seconds, or for 100"),
     ]
 
 

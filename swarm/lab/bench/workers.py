@@ -36,4 +36,4 @@ def _begin(lifeline: Connection) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
     threading.Thread(target=watch, daemon=True).start()
-    gc.freeze()  # What has been imported stays, and need not be searched for garbage.
+    gc.set_threshold(50_000)  # Dozens of agents are a large heap to search every 700 objects.
