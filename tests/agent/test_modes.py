@@ -4,7 +4,6 @@ import logging
 from collections import defaultdict
 from functools import partial
 
-import pytest
 import trio
 
 from swarm.agent.agent import open_agent
