@@ -11,8 +11,9 @@ from swarm.agent.world import Launch, Web, World
 from swarm.exchange.zeromq import open_link
 from swarm.lab import Simulation, SyntheticWeb
 from swarm.lab.bench.weather import start_pages
+from swarm.ring.partitions import Ring, partition_of
 from swarm.web.seeds import Seed
-from tests.support.commands import SECRET, free_address
+from tests.support.commands import PATIENCE_SECONDS, SECRET, free_address
 from tests.support.relay import open_relay
 
 DELAY = 0.4
@@ -95,7 +96,7 @@ async def test_the_switch_on_real_sockets_through_a_thin_relay(tmp_path, caplog)
     caplog.set_level(logging.INFO, "swarm.agent.crossing")
     start = "http://start.test/"
     # Long URLs, so that few pages make batches that need many seconds.
-    rows = (f"{start} http://site{n}.test/{'x' * 1500}\n" for n in range(200))
+    rows = (f"{start} http://site{n}.test/{'x' * 3000}\n" for n in range(200))
     (tmp_path / "links.txt").write_text("".join(rows))
     web = SyntheticWeb.parse("robots=0", tmp_path / "links.txt", log=True)
     addresses, switches, agents = [free_address(), free_address()], [], []
@@ -112,21 +113,29 @@ async def test_the_switch_on_real_sockets_through_a_thin_relay(tmp_path, caplog)
             await trio.sleep_forever()
 
     async def until(condition):
-        while not condition():
-            await trio.sleep(0.05)
+        with trio.fail_after(PATIENCE_SECONDS):
+            while not condition():
+                await trio.sleep(0.1)
 
-    options = {"scope": "all", "delay": 0.0, "sitemaps": False, "trap_defence": False, "expect": 2}
-    stay = {"stay": True}
-    with open_relay(addresses[0], 4000) as first, open_relay(addresses[1], 4000) as second:
+    def guest_has_fetched():
+        owners = Ring({each.name: 1.0 for each in agents}).owners
+        hosts = ((agents[int(v.client)].name, v.url.split("/")[2]) for v in web.log)
+        return any(name != owners[partition_of(host)] for name, host in hosts)
+
+    options = {"scope": "all", "delay": 0.0, "sitemaps": False, "trap_defence": False}
+    options |= {"balance": False, "expect": 2, "stay": True}
+    with open_relay(addresses[0]) as first, open_relay(addresses[1]) as second:
         async with trio.open_nursery() as nursery:
-            seeds = [Seed(start, None, False)]
-            await nursery.start(partial(agent, 0, first, options=options | stay, listed=seeds))
-            await nursery.start(partial(agent, 1, second, options=stay, join=[first.address]))
-            await until(lambda: web.reachable <= {visit.url for visit in web.log})
-            assert len({visit.client for visit in web.log}) == 1  # The guest has fetched them all.
+            await nursery.start(partial(agent, 0, first, options=options))
+            await nursery.start(partial(agent, 1, second, options=options, join=[first.address]))
+            await until(lambda: all(each.statistics().ended for each in agents))
+            first.bandwidth = second.bandwidth = 8000  # Enough for gossip.
+            await agents[0].add([Seed(start, None, False)])
+            await until(guest_has_fetched)
             first.bandwidth = second.bandwidth = 1e9
             await until(lambda: len(switches) == 2 and agents[0].statistics().ended == "complete")
             nursery.cancel_scope.cancel()
+    assert web.reachable <= {visit.url for visit in web.log}
     assert [switch.mode for switch in switches] == ["crossover", "exchange"]
     assert switches[0].exchange_seconds > 3 > 1 > switches[1].exchange_seconds
     assert f"a link takes {switches[0].exchange_seconds:.2f} s, a fetch " in caplog.text
