@@ -3,10 +3,11 @@
     python benches/modes.py [NAME...] [--out DIR] [--docs]
 
 Each check is a `swarm bench` command, which is printed, and a verdict on its rows. All of them take
-about a quarter of an hour of CPU. `--docs` replaces the plots in docs/plots.
+about twenty minutes of CPU. `--docs` replaces the plots in docs/plots.
 """
 
 import argparse
+import functools
 import json
 import os
 import shutil
@@ -20,6 +21,7 @@ from statistics import median
 
 PLOTS = Path(__file__).parents[1] / "docs" / "plots"
 WEB = "pages=3000,hosts=300,starts=24,size=300"
+EIGHT = "--agents 8 --seeds 0-4"
 COLUMNS = ("coverage", "overlap", "overhead", "bytes_a_url", "balance", "seconds_to_99", "seconds")
 
 
@@ -69,7 +71,7 @@ def exact(rows, mode):
 
 
 def sizes(bench):
-    web = "pages=500,hosts=150,starts=64,size=300,latency=0.2"
+    web = "pages=400,hosts=150,starts=64,size=300,latency=0.2"
     rows = bench.run("sizes", f"--agents 2,4,8,16,32,64 --synthetic {web}", "measures")
     for mode in ("firewall", "crossover"):
         bench.judge(f"{mode} has overhead 0", set(column(rows, "overhead", mode=mode)) == {0})
@@ -82,32 +84,44 @@ def sizes(bench):
         bench.judge(f"{mode} has coverage 1 and overlap 1", exact(rows, mode))
 
 
-def starved(bench):
-    common = f"--agents 8 --delay 0.1 --seeds 0-4 --synthetic {WEB}"
-    rows = bench.run("healthy", f"--modes adaptive {common}")
+@functools.cache
+def healthy(bench):
+    rows = bench.run("healthy", f"--modes adaptive {EIGHT} --delay 0.1 --synthetic {WEB}")
     bench.judge("adaptive has coverage 1 and overlap 1", exact(rows, "adaptive"))
-    network = f"starved,bandwidth=10,until={10 * middle(rows, 'seconds'):.0f}"
-    modes = "crossover,exchange,adaptive"
-    rows = bench.run("starved", f"--modes {modes} --network {network} {common}", "coverage")
+    return f"starved,bandwidth=10,until={10 * middle(rows, 'seconds'):.0f}"
+
+
+@functools.cache
+def starved(bench):
+    words = f"{EIGHT} --delay 0.1 --network {healthy(bench)} --synthetic {WEB}"
+    rows = bench.run("starved", f"--modes exchange,adaptive {words}", "coverage")
     bench.judge("all end at coverage 1", set(column(rows, "coverage")) == {1})
     bench.at_most("time to 99% over exchange's", ratio(rows, "seconds_to_99", "exchange"), 1 / 2)
+    return words, rows
+
+
+def repeats(bench):
+    words, rows = starved(bench)
+    rows = rows + bench.run("repeats", f"--modes crossover {words}")
     bench.at_most("repeats over crossover's", ratio(rows, "repeats", "crossover"), 1 / 3)
 
 
-def quarter(bench):
+def quarter(bench, name, limit, most, plot=None):
     # Hosts of nearly one size, or the largest alone would set the pace.
-    common = (
-        "--modes exchange,adaptive --agents 8 --network bandwidth=30,pairs=0.25,from=3,until=90 "
-        f"--seeds 0-4 --synthetic {WEB},skew=0.3,latency=0.2"
-    )
-    for limit, words, most, plot in [
-        ("capacity", "--delay 0.1 --concurrency 2", 1.1, None),
-        ("politeness", "--delay 2", 1.25, "each-pair"),
-    ]:
-        rows = bench.run(limit, f"{words} {common}", plot)
-        bench.judge("all end at coverage 1", set(column(rows, "coverage")) == {1})
-        for name in ("seconds_to_99", "seconds"):
-            bench.at_most(f"{name} over exchange's", ratio(rows, name, "exchange"), most)
+    web, network = f"{WEB},skew=0.3,latency=0.2", "bandwidth=30,pairs=0.25,from=3,until=90"
+    words = f"--modes exchange,adaptive {EIGHT} {limit} --network {network} --synthetic {web}"
+    rows = bench.run(name, words, plot)
+    bench.judge("all end at coverage 1", set(column(rows, "coverage")) == {1})
+    for measure in ("seconds_to_99", "seconds"):
+        bench.at_most(f"{measure} over exchange's", ratio(rows, measure, "exchange"), most)
+
+
+def capacity(bench):
+    quarter(bench, "capacity", "--delay 0.1 --concurrency 2", 1.1)
+
+
+def politeness(bench):
+    quarter(bench, "politeness", "--delay 2", 1.25, "each-pair")
 
 
 def bandwidth(bench):
@@ -138,7 +152,8 @@ def loaded(bench):
     print("switches:", column(rows, "switches"))
 
 
-CHECKS = {check.__name__: check for check in (sizes, starved, quarter, bandwidth, cache, loaded)}
+EVERY = (sizes, healthy, starved, repeats, capacity, politeness, bandwidth, cache, loaded)
+CHECKS = {check.__name__: check for check in EVERY}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from swarm.archive.report import Page
 from swarm.lab.bench.axes import spelt
-from swarm.lab.bench.measures import MEASURES
 from swarm.lab.bench.sweeps import Sweep
 from swarm.lab.bench.trials import Outcome, Row
 from swarm.lab.bench.weather import Weather
@@ -42,14 +41,14 @@ def measures(page: Page, sweep: Sweep) -> None:
     others.remove(along)
     values = sweep.values[along]
     if not isinstance(values[0], str | bool):
-        values = sorted(values)
+        values = sorted(values, key=lambda value: math.inf if value is None else value)
     lines: dict[tuple[str, str], list[Row]] = {}
     for row in sorted(sweep.medians(), key=lambda row: values.index(row[along])):
         lines.setdefault((row["mode"], _label(sweep, row, others)), []).append(row)
     variants = list(dict.fromkeys(variant for _, variant in lines))
     ticks, name = _ticks(sweep, along, values)
-    with page.panels(f"Measures by {name}", len(MEASURES)) as panels:
-        for axes, measure in zip(panels, MEASURES, strict=True):
+    with page.panels(f"Measures by {name}", len(sweep.measures)) as panels:
+        for axes, measure in zip(panels, sweep.measures, strict=True):
             for (mode, variant), rows in lines.items():
                 number = variants.index(variant)
                 axes.plot(

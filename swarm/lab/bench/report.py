@@ -20,5 +20,6 @@ def report(sweeps: Sequence[Sweep], command: str) -> Page:
         plots.pairs(page, sweep)
     page.heading("Measures")
     page.paragraph(SYMBOLS)
-    page.table(["measure", "meaning"], [(each.title, each.meaning) for each in MEASURES])
+    used = [each for each in MEASURES if any(each in sweep.measures for sweep in sweeps)]
+    page.table(["measure", "meaning"], [(each.title, each.meaning) for each in used])
     return page

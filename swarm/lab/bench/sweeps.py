@@ -12,6 +12,7 @@ from typing import Any
 
 from swarm.errors import UsageError
 from swarm.lab.bench.axes import AXES
+from swarm.lab.bench.measures import MEASURES, Measure
 from swarm.lab.bench.trials import Outcome, Row, Trial
 from swarm.lab.bench.workers import open_workers
 from swarm.lab.spec import WebSpec
@@ -48,6 +49,12 @@ class Sweep:
     @property
     def outcomes(self) -> list[Outcome]:
         return [self.done[number] for number in sorted(self.done)]
+
+    @property
+    def measures(self) -> list[Measure]:
+        """Those that apply to some trial."""
+        rows = [outcome.row for outcome in self.outcomes]
+        return [each for each in MEASURES if any(row[each.name] is not None for row in rows)]
 
     def groups(self) -> list[list[Outcome]]:
         """The outcomes that differ only in their seed."""

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from swarm.lab.bench.axes import AXES, spelt
-from swarm.lab.bench.measures import MEASURES
 from swarm.lab.bench.sweeps import Sweep
 from swarm.lab.bench.trials import Row
 
@@ -20,8 +19,7 @@ class Table(NamedTuple):
 
 
 def table(sweep: Sweep) -> Table:
-    axes, medians = _shown(sweep), sweep.medians()
-    measures = [each for each in MEASURES if any(row[each.name] is not None for row in medians)]
+    axes, measures = _shown(sweep), sweep.measures
     columns = [*axes, *(measure.title for measure in measures), *_COUNTS]
     rows = [
         [
@@ -29,7 +27,7 @@ def table(sweep: Sweep) -> Table:
             *(_number(row[measure.name], measure.decimals) for measure in measures),
             *(_number(row[name], 0) for name in _COUNTS.values()),
         ]
-        for row in medians
+        for row in sweep.medians()
     ]
     words = [n for n, name in enumerate(axes) if isinstance(sweep.values[name][0], str | bool)]
     return Table(columns, rows, [n for n in range(len(columns)) if n not in words])
