@@ -104,7 +104,8 @@ def _opening(engine: Engine, job: Job) -> list[str]:
     crew, setup, folder = engine.crew, engine.setup, job.setup["out"]
     assert crew and crew.lead.started
     lead = crew.lead.started
-    verb = "Resuming" if crew.before else "Joining the crawl" if setup.join else "Crawling"
+    again = "Recrawling" if setup.recrawl else "Resuming"
+    verb = again if crew.before else "Joining the crawl" if setup.join else "Crawling"
     lines = [
         f"{verb} into {folder} with {count(setup.agents, 'agent')}. Ctrl-C saves and stops.",
         f"Scope: {_scope(lead.settings)}. Rate: {_rate(lead.settings)}.",

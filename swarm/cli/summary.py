@@ -49,7 +49,7 @@ def headline(now: Statistics) -> str:
     state = "Paused" if now.paused and not now.ended else _STATES[now.ended]
     return (
         f"{state}: {count(now.pages, 'page')} in {output.duration(now.seconds)}; "
-        f"{count(now.captures, 'response')} archived, {output.size(now.bytes)}; "
+        f"{count(now.captures, 'URL')} archived, {output.size(now.bytes)}; "
         f"{now.queued:,} queued."
     )
 
