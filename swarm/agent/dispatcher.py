@@ -19,6 +19,8 @@ from swarm.ring.tokens import Purse
 # Visits begun each time round the event loop. When the CPU is the limit, about as many end each
 # time round, so the loop stays quick however many hosts are ready.
 STARTS_AT_ONCE = 32
+# Fewer while a time round takes longer than this. An answer to a peer can need a dozen.
+ROUND_SECONDS = 0.05
 
 
 class Dispatcher:
@@ -39,6 +41,7 @@ class Dispatcher:
         self._commits, self._frontier, self._limits = commits, frontier, limits
         self._feed, self._visits = feed, visits
         self._most = min(charter.settings.concurrency, max_connections)
+        self._starts = STARTS_AT_ONCE
         self._wake = Signal()
         self.wake = self._wake.set
 
@@ -69,8 +72,12 @@ class Dispatcher:
                 if not self._frontier.turns and wake_at == math.inf:
                     commits.hurry()  # What comes next is in that commit.
                 await self._wake.wait(wake_at)
+                waited = trio.current_time() - now
                 if behind:
-                    self.behind_seconds += trio.current_time() - now
+                    self.behind_seconds += waited
+                if wake_at == now:
+                    starts = self._starts // 2 if waited > ROUND_SECONDS else self._starts + 1
+                    self._starts = min(max(starts, 1), STARTS_AT_ONCE)
 
     def _start_visits(self, nursery: trio.Nursery, now: float) -> tuple[float, bool]:
         """Gives when to look again, and whether a host of our own is left waiting for us."""
@@ -78,7 +85,7 @@ class Dispatcher:
         while (rank := frontier.top(now)) is not None and not limits.obstacle(rank):
             if len(frontier.turns) >= self._most:
                 return math.inf, not is_guests(rank)
-            if started == STARTS_AT_ONCE:
+            if started == self._starts:
                 return now, not is_guests(rank)
             started += 1
             if turn := frontier.take():

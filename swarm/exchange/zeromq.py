@@ -14,7 +14,7 @@ import zmq
 from zmq.utils import z85
 
 from swarm.errors import SwarmError, UsageError
-from swarm.exchange.dialling import DIAL_SECONDS, Context, Peer, Socket, until_ready
+from swarm.exchange.dialling import DIAL_SECONDS, Context, Peer, Socket, is_ready, until_ready
 from swarm.exchange.endpoints import (
     is_wildcard,
     join_address,
@@ -27,6 +27,9 @@ from swarm.exchange.secret import Keys, derive_keys
 
 # Unread messages held for each connection; past that, TCP makes the sender wait.
 MAX_UNREAD_MESSAGES = 4
+# What has arrived is read for this long before other tasks run. At one message each time round a
+# busy event loop, heartbeats would fall ever further behind.
+READ_SECONDS = 0.02
 # Three a peer while it is dialled. ZeroMQ's default would stop a swarm at about 340 agents.
 MAX_SOCKETS = 8192
 # A connection whose other end vanished is found after a minute or two, and its descriptor freed.
@@ -84,6 +87,7 @@ class _ZeroMQLink:
         self._keys = keys
         self._nursery = nursery
         self._peers: dict[str, Peer] = {}
+        self._read_until = 0.0
         self._closed = False
 
     def send(self, address: str, lane: Lane, payload: bytes) -> None:
@@ -99,7 +103,10 @@ class _ZeroMQLink:
     async def receive(self) -> bytes:
         router = self._router
         while True:
-            await until_ready(router, zmq.POLLIN)
+            await trio.lowlevel.checkpoint_if_cancelled()
+            if trio.current_time() >= self._read_until or not is_ready(router, zmq.POLLIN):
+                await until_ready(router, zmq.POLLIN)
+                self._read_until = trio.current_time() + READ_SECONDS
             router.recv()  # The connection's name.
             payload = router.recv()
             if not router.get(zmq.RCVMORE):

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import statistics
 import tempfile
 from pathlib import Path
 from random import Random
@@ -14,6 +15,7 @@ from swarm.agent import seeding
 from swarm.agent.commits import Commits
 from swarm.agent.delivery import Delivery
 from swarm.agent.politeness import Politeness
+from swarm.agent.recorder import Recorder
 from swarm.agent.replication import Replication
 from swarm.archive.disk import CRASH_POINTS
 from swarm.exchange import messages
@@ -181,6 +183,25 @@ def test_nothing_piles_up_in_memory_while_a_replicas_disk_is_full():
     result = simulation.run()
     assert waiting[0] == waiting[1] > 0
     assert (result.coverage, result.overlap) == (1, 1)
+
+
+def test_an_overloaded_agent_keeps_its_event_loop_quick(monkeypatch):
+    keep, rounds = Recorder.keep, [0]
+
+    def slowly(*arguments, **keywords):
+        trio.lowlevel.current_clock().jump(0.1)
+        rounds[-1] += 1
+        return keep(*arguments, **keywords)
+
+    class Counting(trio.abc.Instrument):
+        def before_io_wait(self, timeout):
+            rounds.append(0)
+
+    monkeypatch.setattr(Recorder, "keep", slowly)
+    simulation = simulate(1, "uniform,pages=400,hosts=100,starts=100,latency=0,size=300", delay=0)
+    simulation.at(0, trio.lowlevel.add_instrument, Counting())
+    assert simulation.run().coverage == 1
+    assert statistics.median(filter(None, rounds)) <= 2
 
 
 def mangled(value, random):
