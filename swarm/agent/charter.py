@@ -46,6 +46,9 @@ NEEDS = Section("needs", bool)  # The secret options that the crawl was started 
 NAMED = Section("named", bool)  # Origins of argument seeds. False: a bare one's fallback.
 READING = Section("reading", bool)  # By agent: the rest of its seed list is known to it alone.
 COUNTERS = Section("counter", int, lambda name, n: 0 <= n < 2**30)  # They only rise.
+LEVELS = Section(
+    "level", tuple[int, int]
+)  # One entry: a recrawl, and the depth that it has opened.
 ALLOTMENTS = Section("allotment", Allotment)  # One entry.
 VERDICTS = Section("verdict", Verdict)  # One entry.
 PAUSED = Section("paused", bool)  # One entry.
@@ -62,7 +65,7 @@ RETRY, RECRAWL = "retry", "recrawl"
 
 SECTIONS: tuple[Section[Any], ...] = (
     *membership.SECTIONS,
-    *(FACTS, OPTIONS, NEEDS, NAMED, READING, COUNTERS, ALLOTMENTS, VERDICTS),
+    *(FACTS, OPTIONS, NEEDS, NAMED, READING, COUNTERS, LEVELS, ALLOTMENTS, VERDICTS),
     *ORDERS,
 )
 
@@ -115,8 +118,17 @@ class Charter:
         return max(self.counter(RETRY), self.counter(RECRAWL))
 
     def raise_counter(self, name: str) -> None:
-        value = (self.round if name in (RETRY, RECRAWL) else self.counter(name)) + 1
-        self.set(COUNTERS, name, value, version=value)
+        self.set(COUNTERS, name, self.round + 1, version=self.round + 1)
+
+    @property
+    def level(self) -> int:
+        """Under `--max-depth`. Each recrawl starts again at the seeds."""
+        recrawl, level = self.roster[LEVELS].get("", (0, 0))
+        return level if recrawl == self.counter(RECRAWL) else 0
+
+    def deepen(self) -> None:
+        recrawl, level = self.counter(RECRAWL), self.level + 1
+        self.set(LEVELS, "", (recrawl, level), version=recrawl << 24 | level)
 
     def set(self, section: Section[Any], name: str, value: Any, version: int | None = None) -> None:
         self.roster.set(section, name, value, version)

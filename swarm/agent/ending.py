@@ -101,7 +101,7 @@ class Ending:
         if outcome is Outcome.ALLOT:
             self._limits.allot(room, sorted(name for name in standings if standings[name].wants))
         elif outcome is Outcome.DEEPEN:
-            self._charter.raise_counter(LEVEL)
+            self._charter.deepen()
         elif outcome is Outcome.LIMIT or (
             outcome is Outcome.COMPLETE and not self._charter.settings.continuous
         ):

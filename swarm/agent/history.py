@@ -5,11 +5,13 @@ A record carries it packed, through every round and hand-over. It starts with th
 packed histories the greater is the later.
 """
 
+from hashlib import sha1
 from typing import NamedTuple
 
 import msgpack
 
 from swarm.web.response import Response
+from swarm.web.text import MAX_PARSED_BYTES
 
 NEW, CHANGED, UNCHANGED, GONE = CHANGES = ("new", "changed", "unchanged", "gone")
 
@@ -37,7 +39,9 @@ class History(NamedTuple):
     status: int = 0
     page: bool = False  # Whether the last body counted as a page.
     digest: bytes = b""  # Of its payload. Empty if there has been none, or it is gone.
+    content: bytes = b""  # The digest of its content, if that is not the payload.
     # Its capture, if that is whole.
+    depth: int = 0  # At which its links were read.
     when: float = 0.0
     agent: str = ""
     serial: int = 0
@@ -55,14 +59,16 @@ class History(NamedTuple):
         pairs = ("If-None-Match", self.etag), ("If-Modified-Since", self.last_modified)
         return [(name, value) for name, value in pairs if value]
 
-    def change_in(self, response: Response) -> str:
+    def change_in(self, response: Response, content: bytes) -> str:
+        """`content` is the response's `content_digest`."""
         status = response.status
         if status == 304 and self.conditions:
             return UNCHANGED
         if 200 <= status < 300:
             if not self.digest:
                 return NEW
-            return UNCHANGED if response.payload_digest == self.digest else CHANGED
+            same = (content or response.payload_digest) == (self.content or self.digest)
+            return UNCHANGED if same else CHANGED
         if self.digest and status in _GONE_STATUSES:
             return GONE
         return NEW if not self.status else UNCHANGED if status == self.status else CHANGED
@@ -79,7 +85,14 @@ class History(NamedTuple):
         )
 
     def captured(
-        self, when: float, response: Response, change: str, page: bool, place: Place
+        self,
+        when: float,
+        response: Response,
+        content: bytes,
+        change: str,
+        page: bool,
+        depth: int,
+        place: Place,
     ) -> "History":
         """After a visit whose answer is archived in full, with the date `when`."""
         status = response.status
@@ -89,12 +102,12 @@ class History(NamedTuple):
             return self.missed(when)._replace(status=status)
         seen = (*self._counted(when, change != UNCHANGED), status, page, response.payload_digest)
         if response.truncated:
-            return History(*seen)
-        return History(*seen, when, *place, *_validators(response))
+            return History(*seen, content)
+        return History(*seen, content, depth, when, *place, *_validators(response))
 
     def without_capture(self) -> "History":
         """The next visit downloads the body and archives it, whether it has changed or not."""
-        return History(self.at + 0.001, *self[1:7])
+        return History(self.at + 0.001, *self[1:8])
 
     def _counted(self, now: float, changed: bool) -> tuple[float, int, int, float]:
         if not self.at:
@@ -113,6 +126,15 @@ def history_in(packed: bytes) -> History:
     return History._make(msgpack.unpackb(packed)) if packed else NEVER
 
 
+def content_digest(response: Response) -> bytes:
+    """Of a compressed body, decoded: many servers put the time or random padding in each gzip.
+
+    It is empty where the payload's digest has to do.
+    """
+    content = response.content(MAX_PARSED_BYTES + 1)
+    return sha1(content).digest() if 0 < len(content) <= MAX_PARSED_BYTES else b""
+
+
 def is_sound(history: History) -> bool:
     """Whether what a peer sent could have come from visits."""
     return (
@@ -120,7 +142,7 @@ def is_sound(history: History) -> bool:
         and min(history.at, history.when, history.span, history.serial, history.offset) >= 0
         and max(history.at, history.when, history.span) < 2**35
         and (history.span > 0 or not history.visits)
-        and len(history.digest) in (0, 20)
+        and {len(history.digest), len(history.content)} <= {0, 20}
     )
 
 

@@ -14,7 +14,7 @@ import msgpack
 from swarm.agent import records
 from swarm.agent.charter import RECRAWL, Charter
 from swarm.agent.placement import Placement
-from swarm.agent.ranks import entry_of, rank_of, reminder_of
+from swarm.agent.ranks import Order, entry_of, rank_of, reminder_of
 from swarm.agent.records import (
     CAPTURED,
     DOMAIN_KEY,
@@ -179,7 +179,8 @@ class Ledger:
         settings = self._charter.settings
         self._mode = Mode(settings.mode)
         self._sends = self._mode.sends
-        self._order = settings.max_depth is not None, settings.order == "importance"
+        by_cash = settings.order == "importance"
+        self.order = Order(by_cash, settings.max_depth, settings.max_pages is not None)
         self._schedule = Schedule(settings) if settings.continuous else None
         view = self._charter.view
         # By forgotten agent, the first of its files that was not uploaded.
@@ -210,9 +211,9 @@ class Ledger:
                 record = records.rescheduled(record)
         if record.state == QUEUED:
             if owned:
-                filed = rank_of(record, *self._order, 0, gain)
+                filed = rank_of(record, self.order, 0, gain)
             elif record.flags & GUEST or self._placement.ring.owners[partition] in self.hosts_of:
-                filed = rank_of(record, *self._order, 1 + self.familiar(key[2:HOST_KEY]), gain)
+                filed = rank_of(record, self.order, 1 + self.familiar(key[2:HOST_KEY]), gain)
         if filed != record.filed:
             record = Record._make((*record[:-1], filed))
         if record == old:

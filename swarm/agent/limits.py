@@ -97,7 +97,7 @@ class Limits:
         settings = self._charter.settings
         if self._recrawl < self._charter.counter(RECRAWL):
             self._recrawl, self.seconds = self._charter.counter(RECRAWL), 0.0
-        self._max_depth, self._level = settings.max_depth, self._charter.counter(LEVEL)
+        self._max_depth, self._level = settings.max_depth, self._charter.level
         limits = {PAGES: settings.max_pages, BYTES: settings.max_bytes}
         self._limits = {unit: most for unit, most in limits.items() if most is not None}
         allotment = self._charter.roster[ALLOTMENTS].get("")

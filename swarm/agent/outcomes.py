@@ -84,7 +84,9 @@ class Outcomes:
         if draft.revisit:
             history = earlier.confirmed(draft.when, response)
         else:
-            history = earlier.captured(draft.when, response, change, page, place)
+            history = earlier.captured(
+                draft.when, response, draft.content, change, page, record.depth, place
+            )
         done = record._replace(
             history=pack(history),
             round=max(record.round, self._ledger.round),

@@ -9,7 +9,7 @@ whether there is work to do.
 import math
 import struct
 from numbers import Real
-from typing import cast
+from typing import NamedTuple, cast
 
 from swarm.agent.cash import TOP_LEVEL, amount_of
 from swarm.agent.records import HOST_KEY, MAX_PRIORITY, REQUISITE, Record
@@ -26,17 +26,30 @@ _LAST_PLACE = 2**_PRIORITY - 1
 _PRESSING, _FIRST, _REVISIT = range(3)
 
 
-def rank_of(record: Record, levelled: bool, by_cash: bool, guest: int, gain: float) -> int:
+class Order(NamedTuple):
+    """What the settings say of ranks."""
+
+    by_cash: bool
+    max_depth: int | None
+    counts_pages: bool  # Under `--max-pages`.
+
+
+def rank_of(record: Record, order: Order, guest: int, gain: float) -> int:
     """Never 0.
 
     `guest` is 0 at home, 1 for a host that its owner is unlikely to know, and else 2. `gain` is
     what the schedule says of a revisit, and 0 for any other visit.
     """
-    level, page, tier = record.depth if levelled else 0, record.role != REQUISITE, _FIRST
-    if gain:
-        level, page, tier, place = 0, True, _PRESSING, 0
-        if gain < math.inf:
-            tier, place = _REVISIT, _LAST_PLACE // 2 - int(16 * math.log2(gain))
+    by_cash, max_depth, counts_pages = order
+    level, tier = 0 if max_depth is None else record.depth, _FIRST
+    # The requisites of earlier rounds pile up, and if they went first would leave pages no time.
+    # But behind the pages, they would never get a token.
+    page = record.role != REQUISITE or bool(record.history and not counts_pages)
+    if gain == math.inf:
+        level, page, tier, place = level * (level > (max_depth or 0)), True, _PRESSING, 0
+    elif gain:  # On the last level, or revisits would keep the crawl from ever reaching that.
+        level, page, tier = max(level, max_depth or 0), True, _REVISIT
+        place = _LAST_PLACE // 2 - int(16 * math.log2(gain))
     elif not by_cash:
         place = record.depth
     else:

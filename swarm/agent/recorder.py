@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 import trio
 
 from swarm.agent.feed import Feed, Item
-from swarm.agent.history import GONE, NEVER, NEW, History, Place
+from swarm.agent.history import GONE, NEVER, NEW, History, Place, content_digest
 from swarm.agent.stages import Stages
 from swarm.agent.world import World
 from swarm.archive.writer import Archive, Prepared, Revisit
@@ -35,6 +35,7 @@ class Draft(NamedTuple):
     when: float
     size: int
     earlier: History
+    content: bytes
     change: str
     revisit: bool
 
@@ -53,10 +54,16 @@ class Recorder:
         async with self._parsers:
             return await self._world.disk.run(job)
 
+    async def content_digest(self, response: Response) -> bytes:
+        if not response.header("content-encoding"):
+            return b""
+        return await self.parse(response, lambda: content_digest(response))
+
     async def prepare(
         self,
         response: Response,
         earlier: History = NEVER,
+        content: bytes = b"",
         change: str = NEW,
         revisit: bool = False,
     ) -> Draft:
@@ -65,7 +72,7 @@ class Recorder:
         refers_to = Revisit(earlier.when, earlier.digest) if revisit else None
         job = partial(self._timed, "write", self._archive.prepare, response, when, refers_to)
         made = await (self._world.disk.run if size > MAX_INLINE_BYTES else _in_step)(job)
-        return Draft(made, when, size, earlier, change, revisit)
+        return Draft(made, when, size, earlier, content, change, revisit)
 
     def keep(self, draft: Draft, depth: int, page: bool) -> Place:
         """Gives where the body is.

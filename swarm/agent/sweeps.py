@@ -37,7 +37,7 @@ _SCOPE = ("scope", "domain", "include", "exclude", "requisites", "mode")
 _RULES = (
     *("trap_defence", "max_pages_per_domain", "max_bytes_per_domain"),
     *("robots", "user_agent", "allow_private", "delay"),
-    *("order", "continuous", "min_interval", "max_interval", "every"),
+    *("order", "max_depth", "continuous", "min_interval", "max_interval", "every"),
 )
 
 
@@ -136,7 +136,7 @@ class Sweeps:
         charter, settings = self._charter, self._charter.settings
         rules = [
             [getattr(settings, name) for name in _RULES],
-            settings.max_depth is None,
+            settings.max_pages is None,
             [charter.round, charter.counter(RECRAWL)],
             sorted(charter.view.forgotten),
             sorted(charter.roster[BLOCKED].items()),

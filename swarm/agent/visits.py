@@ -103,6 +103,8 @@ class Visits:
         if history.agent and (
             self._ledger.is_lost(history.agent, history.serial)
             or not self._feed.can_deliver(history.place)
+            # It has come nearer to a seed, and so must its links.
+            or (record.depth < history.depth and self._ledger.order.max_depth is not None)
         ):
             return history.without_capture()
         return history
@@ -138,14 +140,15 @@ class Visits:
     async def _capture(
         self, turn: Turn, record: Record, earlier: History, response: Response, cookies: int
     ) -> Record:
-        key, allowances, change = turn.key, self._allowances, earlier.change_in(response)
+        content = await self._recorder.content_digest(response)
+        key, allowances, change = turn.key, self._allowances, earlier.change_in(response, content)
         whole = response.status in (200, 304) and not response.truncated
         revisit = change == UNCHANGED and whole and bool(earlier.agent)
         # An unchanged body has the links that it had, and they are all known.
         reading = (
             Reading(earlier.page) if revisit else await self._reader.read(record, response, key)
         )
-        draft = await self._recorder.prepare(response, earlier, change, revisit)
+        draft = await self._recorder.prepare(response, earlier, content, change, revisit)
         # No `await` from here on, so that one commit has the capture and its mark.
         place = self._recorder.keep(draft, record.depth, reading.page)
         done = self._outcomes.capture(key, record, response, reading, draft, place, cookies)
