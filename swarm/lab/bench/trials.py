@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from swarm.agent.settings import Settings, check_schedule
 from swarm.agent.world import RECENT_LINKS
 from swarm.errors import SwarmError, UsageError
-from swarm.lab.bench.axes import HEALTHY, spelt
+from swarm.lab.bench.axes import AXES, HEALTHY, spelt
 from swarm.lab.bench.measures import MEASURES, raw_counts
 from swarm.lab.bench.processes import run_processes
 from swarm.lab.bench.weather import Weather, start_pages
@@ -59,8 +59,8 @@ class Trial:
 
     @property
     def place(self) -> Row:
-        own = {"agents": self.agents, "network": self.network, "cache": self.cache}
-        return {**self.options, **own, "seed": self.seed}
+        values = {**vars(self), **self.options}
+        return {name: values[name] for name in AXES if name in values}
 
     def run(self, folder: Path) -> Outcome:
         web = SyntheticWeb(replace(self.web, seed=self.web.seed + self.seed))
