@@ -3,8 +3,9 @@
 python benches/scaling.py cores [--pages N]
 python benches/scaling.py simulated [--hosts N] [--agents N,N,N]
 
-The simulated agents keep the default delay. Their rate is in virtual time, from the start to the
-last page. Their CPU time includes the simulated web and network, and the start and the end.
+The simulated agents keep the default delay. Their rate is in virtual time, from the start until
+99% of the pages are fetched. Their CPU time includes the simulated web and network, and
+the start and the end.
 """
 
 import json
@@ -60,7 +61,7 @@ def simulate(agents: int, hosts_each: int) -> Costs:
     result = simulation.run()
     if len(result.fetches) != pages:
         sys.exit(f"{agents} agents made {len(result.fetches)} fetches of {pages} pages")
-    costs = Costs(pages / agents / result.first_times[-1], (ended[0] - started) / pages)
+    costs = Costs(0.99 * pages / agents / result.time_to(0.99), (ended[0] - started) / pages)
     traffic = result.statistics.traffic
     print(
         f"{agents:6} {pages:7,} {costs.rate:14.1f} {costs.cpu * 1e6:7.0f} "

@@ -75,7 +75,7 @@ class Delivery:
         self._placement, self._ledger = placement, ledger
         self._seeding, self._replication = seeding, replication
         self._numbers = count(gossiper.presence.beats[charter.me].incarnation << 32)
-        self._busy: dict[str, None] = {}  # The peers whose outbox is not empty.
+        self._busy: dict[str, float] = {}  # When to look at each outbox that is not empty.
         self._runs: dict[str, _Run] = {}  # Of the busy peers, as we last sent to them.
         self._familiar: set[bytes] = set()
         self._unsafe: set[tuple[str, int]] = set()  # Batches taken, and not yet acknowledged.
@@ -95,53 +95,58 @@ class Delivery:
 
     def reset(self) -> None:
         """The ring has changed. All that was under way is still on disk, for `owe` to find."""
-        self.outboxes, self._busy = {}, {}
+        self.outboxes, self._busy, self._runs = {}, {}, {}
 
     def owe(self) -> None:
         """Sends all that we hold in our peers' partitions."""
         for prefix in self._table.prefixes(2):
             if outbox := self._outbox(partition_in(prefix)):
                 outbox.owe(partition_in(prefix))
-        self._wake.set()
 
     def note(self, outgoing: Counter[tuple[Cargo, int]]) -> None:
         """These records are committed."""
         for (cargo, partition), number in outgoing.items():
             if outbox := self._outbox(partition):
                 outbox.note(cargo, partition, number)
-        if outgoing:
-            self._wake.set()
 
     def news_in(self, keys: Sequence[bytes]) -> int:
         """How many of these links we lack."""
         return sum(self._table.get(self._ledger.home(key)) is None for key in keys)
 
     def check_absent(self) -> None:
-        if any(self._run_of(peer) != run for peer, run in self._runs.items()):
-            self._wake.set()
+        for peer, run in self._runs.items():
+            if self._run_of(peer) != run:
+                self._stir(peer)
 
     async def run(self) -> None:
         while True:
-            now, wake_at = trio.current_time(), math.inf
-            pause = PAUSE_SECONDS_A_PEER * len(self._gossiper.present)
-            before, self._runs = self._runs, {peer: self._run_of(peer) for peer in self._busy}
-            for peer in list(self._busy):
-                outbox, run = self.outboxes[peer], self._runs[peer]
-                if run.absent:
-                    continue
-                if before.get(peer, run) != run:
-                    outbox.hurry(now)
-                for parcel in outbox.resends(now):
-                    self._send(peer, parcel)
-                if fresh := outbox.pack(now, pause):
-                    self._count(peer, fresh)
-                    self._send(peer, fresh)
-                if (due := outbox.due(now)) is not None:
-                    wake_at = min(wake_at, due)
-                elif outbox.empty:
-                    del self._busy[peer]
+            now = trio.current_time()
+            for peer in [peer for peer, due in self._busy.items() if due <= now]:
+                self._busy[peer] = self._serve(peer, now)
+                if self.outboxes[peer].empty:
+                    del self._busy[peer], self._runs[peer]
                     self.on_change()
-            await self._wake.wait(wake_at)
+            await self._wake.wait(min(self._busy.values(), default=math.inf))
+
+    def _serve(self, peer: str, now: float) -> float:
+        """Sends what is due. Gives when to look again, if nothing happens sooner."""
+        outbox, run = self.outboxes[peer], self._run_of(peer)
+        before, self._runs[peer] = self._runs.get(peer, run), run
+        if run.absent:
+            return math.inf
+        if before != run:
+            outbox.hurry(now)
+        for parcel in outbox.resends(now):
+            self._send(peer, parcel)
+        if fresh := outbox.pack(now, PAUSE_SECONDS_A_PEER * len(self._gossiper.present)):
+            self._count(peer, fresh)
+            self._send(peer, fresh)
+        due = outbox.due(now)
+        return math.inf if due is None else due
+
+    def _stir(self, peer: str) -> None:
+        self._busy[peer] = -math.inf
+        self._wake.set()
 
     def _run_of(self, peer: str) -> _Run:
         beat = self._gossiper.presence.beats.get(peer)
@@ -154,7 +159,7 @@ class Delivery:
             return None
         if owner not in self.outboxes:
             self.outboxes[owner] = Outbox(self._read, self._numbers)
-        self._busy[owner] = None
+        self._stir(owner)
         return self.outboxes[owner]
 
     def _read(self, cargo: Cargo, partition: int, start: bytes) -> Iterator[Row]:
@@ -214,7 +219,7 @@ class Delivery:
     def _received(self, sender: str, receipt: Receipt) -> None:
         if outbox := self.outboxes.get(sender):
             outbox.receipt(receipt.number, receipt.taken, trio.current_time())
-            self._wake.set()
+            self._stir(sender)
 
     def _safe(self, sender: str, safe: Safe) -> None:
         # In one commit with the removals: if the peer dies, we know who has what it took from us.
@@ -231,7 +236,7 @@ class Delivery:
             held = self._table.get(key)
             if held == value or (held and len(key) == URL_KEY and _same(held, value)):
                 self._ledger.remove(key)
-        self._wake.set()
+        self._stir(sender)
 
 
 def _same(one: bytes, other: bytes) -> bool:
