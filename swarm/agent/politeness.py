@@ -80,16 +80,14 @@ class Politeness:
                 host.closed, host.closed_until = note.closed, until
             else:
                 host.ready_at = until
-        since = self._tenure.held.get(partition_in(key))
-        if not self._first or since is None or since != self._tenure.first_held_at:
-            gap = max(self._charter.settings.delay, host.crawl_delay) / self._share(key)
-            host.ready_at = max(host.ready_at, (since or self._started_at) + gap)
+        self._outwait_others(host, key)
 
     def has_earned(self, host: Host, name: str, key: bytes, now: float) -> bool:
-        """Whether a guest's lease has lasted for one of its gaps. If not, the host waits."""
+        """Whether our hold, or a guest's lease, has lasted for a gap. If not, the host waits."""
         partition = partition_in(key)
         if partition in self._placement.owned or self._charter.settings.mode != Mode.ADAPTIVE:
-            return True
+            self._outwait_others(host, key)  # It may have come into memory by another partition.
+            return host.ready_at <= now
         since = self._crossing.leases.since(self._placement.ring.owners[partition], now)
         earned_at = min(since, now) + self._gap(host, name) / self._share(key)
         host.ready_at = max(host.ready_at, earned_at)
@@ -158,6 +156,12 @@ class Politeness:
         if (gap := self._gap(host, name)) > self._charter.settings.delay:
             self.begin(host, name, key, trio.current_time())
             self._ledger.merge_note(key[:HOST_KEY], HostNote(self._clock() + gap, crawl_delay, ""))
+
+    def _outwait_others(self, host: Host, key: bytes) -> None:
+        since = self._tenure.held.get(partition_in(key))
+        if not self._first or since is None or since != self._tenure.first_held_at:
+            gap = max(self._charter.settings.delay, host.crawl_delay) / self._share(key)
+            host.ready_at = max(host.ready_at, (since or self._started_at) + gap)
 
     def _gap(self, host: Host, name: str) -> float:
         return max(self._charter.delay_of(name), host.crawl_delay)
