@@ -55,7 +55,8 @@ async def enrol(charter: Charter, link: Link, launch: Launch, world: World, seed
         raise UsageError(
             f"--robots {charter.settings.robots} needs --contact, so sites can reach you"
         )
-    check_schedule(charter.settings, given)
+    if given.get("continuous", True):  # --no-continuous may come on top of a file with a schedule.
+        check_schedule(charter.settings, given)
     for seed in launch.named:
         charter.set(NAMED, split(seed.url)[0], True)
         if seed.bare:

@@ -77,3 +77,9 @@ def test_revisits_do_not_keep_a_continuous_crawl_from_its_depth(tmp_path):
     options = {"continuous": True, "min_interval": 10, "max_interval": 1000, "max_depth": 2}
     web.crawl(tmp_path, HOME, stop_after=120, **options)
     assert len(set(web.urls[:81])) == 81 and len(web.urls) > 100
+
+
+def test_no_continuous_ends_a_crawl_whose_file_still_has_a_schedule(tmp_path):
+    web, schedule = MadeUpWeb({"*": "page"}), {"min_interval": 10, "every": ("5=news",)}
+    web.crawl(tmp_path, HOME, continuous=True, stop_after=30, **schedule)
+    assert web.crawl(tmp_path, continuous=False, **schedule).statistics.ended == "complete"
