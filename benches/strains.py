@@ -60,6 +60,7 @@ def absence(root, links="1000000"):
             # A little more, since `waiting` is an estimate.
             here.until(lambda quarter=quarter: waiting() > 1.03 * int(links) * quarter / 4)
             memory.append(here.megabytes())
+            print(f"{int(links) * quarter // 4:9,} links waiting: {memory[-1]:.0f} MB of memory")
         here.process.send_signal(signal.SIGINT)
         here.finish(130)
         for agent in agents:
@@ -70,10 +71,7 @@ def absence(root, links="1000000"):
         found = {link for a in agents for page in a.archived() for link in web.links(page)}
         mine, theirs = ({each.url for each in agent.swarm.urls()} for agent in agents)
     assert mine | theirs == found | set(web.seeds) and not mine & theirs
-    print(
-        f"memory at each quarter: {', '.join(f'{each:.0f}' for each in memory)} MB; all "
-        f"{len(mine | theirs):,} URLs kept, {len(theirs):,} with the agent that was away"
-    )
+    print(f"all {len(mine | theirs):,} URLs kept, {len(theirs):,} with the agent that was away")
     assert len(theirs) >= int(links) and memory[-1] < 1.15 * memory[1]
 
 

@@ -60,7 +60,7 @@ class Ending:
             standing = Standing(
                 stamp,
                 self._incarnation,
-                self._ledger.activity,
+                self._ledger.activity + sum(purse.traded for purse in purses.values()),
                 {unit: tally[unit] for unit in purses},
                 {unit: purse.tokens for unit, purse in purses.items()},
                 (obstacle,) if obstacle in purses else (),

@@ -37,6 +37,11 @@ class Purse:
         self._given: dict[str, int] = {}
         self._taken: dict[str, int] = {}
 
+    @property
+    def traded(self) -> int:
+        """Rises with every gift, so a token that passes through between two waves is noticed."""
+        return sum(self._given.values()) + sum(self._taken.values())
+
     def account(self, wanting: bool) -> Account:
         return Account(self.allotment, wanting, dict(self._given), dict(self._taken))
 

@@ -19,7 +19,7 @@ class Standing(NamedTuple):
 
     stamp: int  # Of what it knows: its roster and its seeds.
     incarnation: int
-    activity: int  # Rises with every change to its records.
+    activity: int  # Rises with every change to its records, and every gift of tokens.
     spent: dict[str, int]  # By unit of limit, over the records that it holds.
     tokens: dict[str, int]  # By unit, what it could still spend.
     wants: tuple[str, ...]  # The units that hold back its work.

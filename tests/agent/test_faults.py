@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import statistics
 import tempfile
 from pathlib import Path
 from random import Random
@@ -12,6 +11,7 @@ import pytest
 import trio
 
 from swarm.agent import seeding
+from swarm.agent.charter import VERDICTS, Verdict
 from swarm.agent.commits import Commits
 from swarm.agent.delivery import Delivery
 from swarm.agent.politeness import Politeness
@@ -24,6 +24,7 @@ from swarm.lab.checker import BrokenInvariant
 from swarm.lab.simulation import Simulation
 from swarm.lab.web import SyntheticWeb
 from swarm.ring.codec import ProtocolError, pack, unpack
+from swarm.ring.tokens import Account
 
 WEB = "powerlaw,pages=150,hosts=10,skew=0,links=5,size=300"
 
@@ -36,7 +37,7 @@ def archived(result):
     return set().union(*result.archived)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", [*range(16), 139])
 def test_mixed_faults_break_no_invariant(seed):
     assert chaotic_simulation(seed).run(seconds=600).statistics.ended in ("complete", "limit")
 
@@ -97,6 +98,28 @@ def test_a_takeover_ends_no_crawl_whose_seeds_are_read_in_part(monkeypatch):
     simulation.at(31, simulation.restart, 0)
     assert simulation.run().coverage == 1
     assert [wait.waiting.startswith("the rest of agent") for wait in waits] == [True, True]
+
+
+def test_a_token_that_passes_through_an_idle_agent_spoils_the_standstill():
+    simulation, standings = simulate(1, max_pages=1, stay=True), []
+
+    def pass_a_token_on():
+        agent = simulation.machines[0].agent
+        parts = agent._parts
+        purse = parts.limits.purses["pages"]
+        parts.post.on(messages.Idle, lambda sender, idle: standings.append(idle.standing))
+        parts.charter.set(VERDICTS, "", Verdict(0, "limit", 0))
+        for gift in (0, 1):
+            giver = Account(purse.allotment, False, {purse._me: gift}, {})
+            purse.trade({"giver": giver, "taker": Account(purse.allotment, True, {}, {})}, False)
+            parts.post.send(agent.name, messages.Poll(1))
+            parts.ending.step(True, "pages", False, trio.current_time())
+        agent.stop()
+
+    simulation.at(10, pass_a_token_on)
+    simulation.run()
+    assert standings[0].tokens == standings[1].tokens == {"pages": 0}
+    assert standings[0] != standings[1]
 
 
 def test_replication_is_restored_after_a_loss():
@@ -201,7 +224,7 @@ def test_an_overloaded_agent_keeps_its_event_loop_quick(monkeypatch):
     simulation = simulate(1, "uniform,pages=400,hosts=100,starts=100,latency=0,size=300", delay=0)
     simulation.at(0, trio.lowlevel.add_instrument, Counting())
     assert simulation.run().coverage == 1
-    assert statistics.median(filter(None, rounds)) <= 2
+    assert sum(pages for pages in rounds if pages > 4) < 200
 
 
 def mangled(value, random):
