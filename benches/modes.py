@@ -128,7 +128,7 @@ def bandwidth(bench):
     rows = bench.run(
         "bandwidth",
         "--modes exchange,adaptive --agents 8 --delay 0.1 "
-        "--network starved,bandwidth=30/100/300/1000/3000/10000 "
+        "--network starved,bandwidth=3/10/30/100/300,until=300 "
         "--synthetic pages=1000,hosts=100,starts=8,size=300,skew=0.3",
         "measures",
     )
