@@ -122,8 +122,13 @@ class Agent:
         return gather(parts.charter, reports, parts.gossiper.absent, ended, stages)
 
     def stop(self) -> None:
-        """Saves and finishes within a few seconds. To its peers the agent is then absent."""
+        """Saves within a few seconds, uploads, and finishes. To its peers it is then absent."""
         self._pulse.over.set()
+
+    def hurry(self) -> None:
+        """Stops, and leaves to a resume what takes more than a few seconds to upload."""
+        self._parts.uploads.hurry()
+        self.stop()
 
     async def add(self, seeds: Iterable[Seed]) -> int:
         """Gives how many were new, once they are on disk."""

@@ -45,6 +45,7 @@ OPTIONS: Section[Any] = Section("option", Any, _is_option)
 NEEDS = Section("needs", bool)  # The secret options that the crawl was started with.
 NAMED = Section("named", bool)  # Origins of argument seeds. False: a bare one's fallback.
 READING = Section("reading", bool)  # By agent: the rest of its seed list is known to it alone.
+SAFE = Section("safe", int)  # By agent: how many captures are in its uploaded files.
 COUNTERS = Section("counter", int, lambda name, n: 0 <= n < 2**30)  # They only rise.
 LEVELS = Section(
     "level", tuple[int, int]
@@ -65,7 +66,7 @@ RETRY, RECRAWL = "retry", "recrawl"
 
 SECTIONS: tuple[Section[Any], ...] = (
     *membership.SECTIONS,
-    *(FACTS, OPTIONS, NEEDS, NAMED, READING, COUNTERS, LEVELS, ALLOTMENTS, VERDICTS),
+    *(FACTS, OPTIONS, NEEDS, NAMED, READING, SAFE, COUNTERS, LEVELS, ALLOTMENTS, VERDICTS),
     *ORDERS,
 )
 

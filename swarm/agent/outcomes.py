@@ -12,6 +12,7 @@ from swarm.agent.recorder import Draft
 from swarm.agent.records import BARE, CAPTURED, FAILED, PARKED, ROUNDS, SEED, Record
 from swarm.agent.redirects import Redirects
 from swarm.agent.requests import PRIVATE
+from swarm.agent.uploads import IN_FILE
 from swarm.ring.codec import pack
 from swarm.web.faults import MAX_DETAIL_CHARS
 from swarm.web.fetcher import Fetcher
@@ -102,6 +103,7 @@ class Outcomes:
         )
         self._ledger.merge(key, done)
         self._ledger.work["captures"] += 1
+        self._ledger.work[f"{IN_FILE}{place.serial}"] += 1
         if reading.target:
             self._reopen(reading.target, revisit)
         return done

@@ -11,6 +11,7 @@ from swarm.agent.post import TO_PEER
 from swarm.agent.ranks import is_guests
 from swarm.agent.signals import Signal
 from swarm.agent.statistics import PEERS_WORK
+from swarm.agent.uploads import IN_FILE
 from swarm.errors import SwarmError
 from swarm.exchange.messages import Report
 from swarm.ring.codec import pack
@@ -24,6 +25,8 @@ FIGURES_SECONDS = 1.0
 SAVE_SECONDS = 5.0
 # A swarm that is started again after its end stays this long, for an agent that missed the end.
 LINGER_SECONDS = 1.5
+# Every start and join has a hand-over. One that is shorter than this is no news.
+SLOW_HAND_OVER_SECONDS = 5.0
 
 
 class Pulse:
@@ -37,6 +40,7 @@ class Pulse:
         self._waiting = ""
         self._briefed = False
         self._figures_at = self._save_at = 0.0
+        self._settled_at = trio.current_time()
         self._linger_until = trio.current_time() + LINGER_SECONDS * bool(parts.ending.ended)
 
     async def run(self) -> None:
@@ -53,7 +57,8 @@ class Pulse:
 
     def figures(self) -> bytes:
         parts = self._parts
-        work = {name: n for name, n in parts.ledger.work.items() if not name.startswith(TO_PEER)}
+        private = TO_PEER, IN_FILE
+        work = {name: n for name, n in parts.ledger.work.items() if not name.startswith(private)}
         tally, seconds = +parts.ledger.tally, parts.limits.seconds
         return pack(Figures(tally, work, seconds, self._waiting, parts.gauges.activity))
 
@@ -107,7 +112,9 @@ class Pulse:
         parts.limits.tick(parts.dispatcher.open and charter.view.started, now)
         parts.dispatcher.wake()
         parts.gauges.step(now)
-        self._waiting = self._waits_for(reports, idle)
+        if parts.tenure.settled or self.loading or not charter.view.started:
+            self._settled_at = now
+        self._waiting = self._waits_for(reports, idle, now)
         self._report(obstacle, ended, now)
         gossiper.spread(now)
         if self._is_over(reports):
@@ -194,7 +201,7 @@ class Pulse:
             return False
         return mine.ended and not charter.settings.stay and all(r.ended for r in reports.values())
 
-    def _waits_for(self, reports: dict[str, Report], idle: bool) -> str:
+    def _waits_for(self, reports: dict[str, Report], idle: bool, now: float) -> str:
         parts = self._parts
         charter, view = parts.charter, parts.charter.view
         missing = [name for name in view.keepers if name in parts.gossiper.absent]
@@ -220,6 +227,6 @@ class Pulse:
                 f"the rest of agent {unread[0]}'s seeds. Restart it with them, or `swarm forget` "
                 "it and add them again"
             )
-        if not parts.tenure.settled:
+        if now > self._settled_at + SLOW_HAND_OVER_SECONDS:
             return "a hand-over"
         return PEERS_WORK if idle and reports else ""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from swarm.agent.charter import BLOCKED, DELAYS, PAUSED, RECRAWL, Charter
+from swarm.agent.charter import BLOCKED, DELAYS, PAUSED, RECRAWL, SAFE, Charter
 from swarm.agent.figures import Activity, BusyHost, Figures, Rates, StalledHost
 from swarm.agent.history import CHANGES
 from swarm.exchange.messages import Report
@@ -76,7 +76,7 @@ class Statistics:
     traffic: dict[str, int]  # Bytes sent to peers: links, replication and gossip.
     messages: int
     malformed: int
-    captures_on_absent_agents: int
+    captures_on_absent_agents: int  # And not uploaded.
     one_disk: bool  # Replicas are wanted, and there is no peer to be one.
     seconds: float
     stages: dict[str, float]  # This agent's own, in this run.
@@ -147,7 +147,11 @@ def gather(
         traffic=_under("traffic:", work),
         messages=work["messages"],
         malformed=work["malformed"],
-        captures_on_absent_agents=sum(captured.get(name, 0) for name in absent),
+        captures_on_absent_agents=sum(
+            _at_risk(captured.get(name, 0), figures[name], charter.roster[SAFE].get(name, 0))
+            for name in absent
+            if name in figures
+        ),
         one_disk=bool(charter.settings.replicas and view.started)
         and sum(name not in absent for name in view.keepers) < 2,
         seconds=max((each.seconds for each in figures.values()), default=0.0),
@@ -177,6 +181,11 @@ def gather(
         blocked=tuple(sorted(host for host, on in charter.roster[BLOCKED].items() if on)),
         delays={h: s for h, s in sorted(charter.roster[DELAYS].items()) if s is not None},
     )
+
+
+def _at_risk(current: int, last: Figures, uploaded: int) -> int:
+    """Of an agent's `current` captures. Those that it uploaded may since have been superseded."""
+    return max(0, min(current, max(current, last.work.get("captures", 0)) - uploaded))
 
 
 def _informed(charter: Charter, reports: Mapping[str, Report], name: str) -> bool:

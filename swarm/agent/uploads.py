@@ -12,7 +12,7 @@ from pathlib import Path
 
 import trio
 
-from swarm.agent.charter import Charter
+from swarm.agent.charter import SAFE, Charter
 from swarm.agent.commits import Commits
 from swarm.agent.feed import Feed
 from swarm.agent.signals import Signal
@@ -31,6 +31,10 @@ MAX_RETRY_SECONDS = 15.0
 PATIENCE_SECONDS = 60.0
 # A file that the feed still needs is looked at again this often.
 TIDY_SECONDS = 30.0
+# An agent that is interrupted uploads for this long, and leaves the rest to a resume.
+HURRY_SECONDS = 3.0
+# With a serial, the count in `Ledger.work` of that file's captures, until it is uploaded.
+IN_FILE = "file:"
 
 
 class Uploads:
@@ -51,6 +55,7 @@ class Uploads:
         self._ended = self._concluded = False
         self._trouble = ""
         self._failing_since = math.inf
+        self._finishing = trio.CancelScope()
         self._probed: S3Path | None = None
         self._wishes = self._wanted()
         commits.on_sealed = self._news.set
@@ -77,13 +82,20 @@ class Uploads:
                 pause = FIRST_RETRY_SECONDS if done else min(2 * pause, MAX_RETRY_SECONDS)
             await self._news.wait(again_at)
 
+    def hurry(self) -> None:
+        """Bounds `finish`, however large the files and however slow the storage."""
+        deadline = trio.current_time() + HURRY_SECONDS
+        self._finishing.deadline = min(self._finishing.deadline, deadline)
+
     async def finish(self) -> None:
         """As the agent stops. Storage that is failing gets no more of its time."""
-        if self._place and self._trouble:
-            await self._commits.seal()
-            self._work["unuploaded"] = len(await self._world.disk.run(self._unsent))
-        elif self._place:
-            await self._send(seal=True)
+        if not self._place:
+            return
+        await self._commits.seal()
+        if not self._trouble:
+            with trio.CancelScope(deadline=self._finishing.deadline) as self._finishing:
+                await self._send(seal=True)
+        self._work["unuploaded"] = len(await self._world.disk.run(self._unsent))
 
     async def close(self) -> None:
         """After the archive has closed."""
@@ -155,6 +167,9 @@ class Uploads:
             count += 1
         if count > known:
             charter.set(UPLOADED, charter.me, count, version=count)
+            safe = charter.roster[SAFE].get(charter.me, 0)
+            safe += sum(self._work.pop(f"{IN_FILE}{serial}", 0) for serial in range(known, count))
+            charter.set(SAFE, charter.me, safe, version=count)
         await self._world.disk.run(self._tidy, self._feed.oldest_serial)
 
     def _local(self) -> list[tuple[int, Names, bool]]:

@@ -114,7 +114,7 @@ class Crawl:
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         assert self._portal
-        self._portal.submit(self._engine.close).result()
+        self._portal.submit(self._engine.close, kind is not None).result()
         self._end(kind)
 
     async def __aenter__(self) -> AsyncPages:
@@ -130,11 +130,12 @@ class Crawl:
         return AsyncPages(self._engine, self._portal)
 
     async def __aexit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        hurry = kind is not None
         try:
             if self._portal:
-                await _despite_cancellation(self._portal.submit(self._engine.close))
+                await _despite_cancellation(self._portal.submit(self._engine.close, hurry))
             else:
-                await self._engine.close()
+                await self._engine.close(hurry)
         except asyncio.CancelledError as error:
             self._end(type(error))
             raise

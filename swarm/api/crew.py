@@ -31,7 +31,7 @@ VERDICTS = ("complete", "limit")
 class Crew:
     def __init__(self, seating: Seating, folder: Folder, inbox: Inbox | None, news: News) -> None:
         self.seats, self.lead, self.before = seating.seats, seating.lead, seating.before
-        self.stopping = self._closing = False
+        self.stopping = self._hurried = self._closing = False
         self._seating, self._folder, self._inbox, self._news = seating, folder, inbox, news
         self._joining: dict[Seat, trio.CancelScope] = {}
         self._latest: Statistics | None = None
@@ -65,8 +65,9 @@ class Crew:
         self._latest = self.verdict or next(finals, None) or next(live, self._latest)
         return self._latest
 
-    def stop(self) -> None:
+    def stop(self, hurry: bool = False) -> None:
         self.stopping = True
+        self._hurried |= hurry
         for scope in self._joining.values():
             scope.cancel()
         self._news.set()
@@ -144,6 +145,7 @@ class Crew:
     async def _attend(self, seat: Seat, member: Member) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._await_finish, seat, member)
+            nursery.start_soon(self._await_hurry, member)
             if self._inbox is not None:
                 nursery.start_soon(self._drain, seat, member, self._inbox)
             await self._news.until(lambda: self.stopping)
@@ -154,6 +156,10 @@ class Crew:
     async def _await_finish(self, seat: Seat, member: Member) -> None:
         seat.final = await member.call("finish")
         self._announce()
+
+    async def _await_hurry(self, member: Member) -> None:
+        await self._news.until(lambda: self._hurried)
+        await member.call("hurry")
 
     async def _drain(self, seat: Seat, member: Member, inbox: Inbox) -> None:
         await inbox.fill(member)

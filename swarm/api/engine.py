@@ -37,7 +37,7 @@ class Engine:
         self.crew: Crew | None = None
         self.error: BaseException | None = None
         self.final: Statistics | None = None
-        self.stopping = self.closed = False
+        self.stopping = self.closed = self._hurried = False
         self._news = News()
         self.inbox = Inbox(self._news, pages_only=job.feed == "pages")
         self._job = job
@@ -131,16 +131,17 @@ class Engine:
         with Folder(self._folder.path, create=False) as folder:
             return _failures_in(folder)
 
-    def stop(self) -> None:
-        """The agents save within a few seconds, and then `finish` returns."""
+    def stop(self, hurry: bool = False) -> None:
+        """The agents save and upload, and then `finish` returns: with `hurry`, in a few seconds."""
         self.stopping = True
+        self._hurried |= hurry
         if self.crew:
-            self.crew.stop()
+            self.crew.stop(hurry)
 
-    async def close(self) -> None:
+    async def close(self, hurry: bool = False) -> None:
         """Stops, and waits until all is sealed, even if it is cancelled."""
         self._closing = True
-        self.stop()
+        self.stop(hurry)
         if self.crew:
             self.crew.close()
         with trio.CancelScope(shield=True):
@@ -181,7 +182,7 @@ class Engine:
         self.crew = Crew(seating, self._folder, self.inbox if job.feed else None, self._news)
         self._more = False
         if self.stopping:
-            self.crew.stop()
+            self.crew.stop(self._hurried)
         if self._closing:
             self.crew.close()
         await self.crew.run()

@@ -108,6 +108,9 @@ class Local:
     async def stop(self) -> None:
         self._agent.stop()
 
+    async def hurry(self) -> None:
+        self._agent.hurry()
+
     async def finish(self) -> Statistics:
         await self._agent.finished.wait()
         return self.statistics()

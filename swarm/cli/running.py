@@ -34,7 +34,6 @@ def run_job(job: Job, as_json: bool) -> int:
     final, crew = engine.final, engine.crew
     if final is None or crew is None or crew.lead.started is None:
         return INTERRUPTED
-    interrupted = signalled.is_set() and (final.ended == "stopped" or crew.lead.started.stays)
     folder = shlex.quote(job.setup["out"])
     lines = summary.report(final, folder, crew.lead.started.settings)
     names = {seat.started.name for seat in crew.seats if seat.started}
@@ -59,7 +58,7 @@ def run_job(job: Job, as_json: bool) -> int:
         output.show_json(final.as_dict())
     else:
         output.show(*lines)
-    if interrupted:
+    if signalled.is_set() and (final.ended == "stopped" or crew.lead.started.stays or left):
         return INTERRUPTED
     if final.ended == "complete" and not final.pages:
         output.say("swarm: no seed could be fetched")
@@ -81,7 +80,7 @@ async def _run(engine: Engine, job: Job, signalled: trio.Event) -> None:
                 await engine.start()
                 if not engine.stopping:
                     output.say(*_opening(engine, job))
-                    nursery.start_soon(show_progress, engine.statistics)
+                    nursery.start_soon(_show_until, signalled, engine)
                 await engine.finish()
             except Exception as error:
                 if error is not engine.error:
@@ -90,10 +89,17 @@ async def _run(engine: Engine, job: Job, signalled: trio.Event) -> None:
             nursery.cancel_scope.cancel()
 
 
+async def _show_until(signalled: trio.Event, engine: Engine) -> None:
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(show_progress, engine.statistics)
+        await signalled.wait()
+        nursery.cancel_scope.cancel()
+
+
 async def _obey(signals: AsyncIterator[int], engine: Engine, signalled: trio.Event) -> None:
     await anext(signals)
     signalled.set()
-    engine.stop()
+    engine.stop(hurry=True)
     output.say("Saving. Ctrl-C again quits at once, and a resume repeats the last moments.")
     while await anext(signals) != signal.SIGINT:
         pass

@@ -43,6 +43,8 @@ def test_only_what_a_forgotten_agent_had_not_uploaded_is_fetched_again(tmp_path,
     if stops_first:
         simulation.at(8, simulation.stop, 0)
     simulation.at(12, simulation.destroy, 0)
+    seen = []
+    simulation.at(39, lambda: seen.append(simulation.machines[1].statistics))
     simulation.at(40, simulation.forget, 0)
     result = simulation.run()
     assert set(archived(tmp_path)) == result.reachable
@@ -50,6 +52,7 @@ def test_only_what_a_forgotten_agent_had_not_uploaded_is_fetched_again(tmp_path,
     again = Counter(fetch.url for fetch in result.fetches if fetch.time > 40)
     assert len(theirs) > 15
     assert len(theirs & again.keys()) <= (0 if stops_first else len(theirs) / 2)
+    assert seen[0].captures_on_absent_agents == len(theirs & again.keys())
 
 
 @pytest.mark.parametrize(("back_at", "left"), [(50, 0), (10_000, 1)])

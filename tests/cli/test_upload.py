@@ -1,6 +1,7 @@
 """`--upload`, against a moto server."""
 
 import io
+import signal
 from collections import Counter
 from contextlib import contextmanager
 from functools import partial
@@ -94,6 +95,28 @@ def test_every_file_arrives_whole_and_once_through_an_outage_and_a_kill(tmp_path
     assert failed and f"Uploaded to {storage.url}: 1 file." in said
     assert storage.objects() == sealed(out)
     assert len(sealed(out)) == 2
+
+
+def test_a_signal_ends_a_crawl_whose_storage_hangs_and_a_resume_sends_the_rest(tmp_path, storage):
+    hanging, over = Event(), Event()
+
+    def hang(request):
+        if request.method == "PUT":
+            hanging.set()
+            over.wait(2 * PATIENCE_SECONDS)
+            return refusal(500, "InternalError")
+
+    storage.gate = hang
+    with started("crawl", "--synthetic", WEB, "--out", tmp_path, "--upload", storage.url) as crawl:
+        assert hanging.wait(PATIENCE_SECONDS)
+        crawl.send_signal(signal.SIGTERM)
+        out, err = ended(crawl, 130)
+    over.set()
+    assert "0 files; 1 not yet" in out and "Not uploaded: " in err
+    storage.gate = lambda request: None
+    with swarm.crawl(out=tmp_path) as pages:
+        list(pages)
+    assert storage.objects() == sealed(tmp_path) != {}
 
 
 def test_deleted_files_are_still_read_resumed_and_counted(tmp_path, storage):
