@@ -25,6 +25,7 @@ MAX_SHORT_CHARS = 16
 _PLOT_STYLE = {
     "svg.fonttype": "none",  # Labels can then be searched and read aloud.
     "text.parse_math": False,  # Or a "$" in a label would start a formula.
+    "figure.constrained_layout.hspace": 0.08,
     "legend.frameon": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -65,7 +66,7 @@ class Page:
     ) -> None:
         """Columns of numbers are set to the right, as are those in `right`. None is empty."""
         body = list(rows)
-        styles = [_style([row[n] for row in body]) for n in range(len(columns))]
+        styles = [_style([row[n] for row in body], n in right) for n in range(len(columns))]
 
         def line(tag: str, cells: Sequence[object]) -> str:
             pairs = zip(styles, map(_cell, cells), strict=True)
@@ -142,8 +143,8 @@ class Page:
         self._parts.append(f'<figure aria-label="{escape(title)}">{svg}</figure>')
 
 
-def _style(column: Sequence[object]) -> str:
-    if any(isinstance(cell, int | float) for cell in column):
+def _style(column: Sequence[object], right: bool) -> str:
+    if right or any(isinstance(cell, int | float) for cell in column):
         return ' class="number"'
     return ' class="short"' if all(len(str(cell)) <= MAX_SHORT_CHARS for cell in column) else ""
 

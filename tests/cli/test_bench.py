@@ -28,7 +28,8 @@ def test_a_sweep_gives_json_csv_a_report_and_its_plots(command):
     assert starved["switches"] and healthy["seconds_to_99"] < starved["seconds_to_99"] < 8
     saved = list(csv.DictReader(Path("rows.csv").read_text().splitlines()))
     assert saved == [{k: "" if v is None else str(v) for k, v in row.items()} for row in rows]
-    assert Path("report.html").read_text().count("<svg") == 3
+    page = Path("report.html").read_text()
+    assert page.count("<svg") == 3 and '<td class="number">1.000</td>' in page
     assert [path.name[:12] for path in sorted(Path("plots").iterdir())] == [
         *("1-measures-b", "2-coverage-o", "3-each-pairs")
     ]
