@@ -68,6 +68,7 @@ class Controls:
             "trace": Tracer(store, charter, ledger).trace,
             "pause": steering.pause,
             "stop": steering.stop,
+            "heed": steering.heed,
             "block": steering.block,
             "delay": steering.delay,
             "vouch": steering.vouch,

@@ -35,7 +35,7 @@ async def enrol(charter: Charter, link: Link, launch: Launch, world: World, seed
     common = f"{digest_of(sorted(launch.join)):016x}"
     if charter.crawl:
         _agree(charter, shared, [n for n in shared if DECLARED[n].reach is Reach.FIXED], "resume")
-        if charter.roster[STOPPED].get(""):
+        if charter.roster[STOPPED].get("") and not launch.revived:
             charter.set(STOPPED, "", False)
     elif alone:
         if not (seeded or given.get("stay")):

@@ -1,6 +1,7 @@
 """Drives an agent's state machines, in order, four times a second and whenever there is news."""
 
 import logging
+import math
 
 import trio
 
@@ -25,6 +26,8 @@ FIGURES_SECONDS = 1.0
 SAVE_SECONDS = 5.0
 # A swarm that is started again after its end stays this long, for an agent that missed the end.
 LINGER_SECONDS = 1.5
+# Once its peers have a stop too, an agent stays this long, for the command to learn who has it.
+FAREWELL_SECONDS = 1.0
 # Every start and join has a hand-over. One that is shorter than this is no news.
 SLOW_HAND_OVER_SECONDS = 5.0
 
@@ -41,6 +44,7 @@ class Pulse:
         self._briefed = False
         self._figures_at = self._save_at = 0.0
         self._settled_at = trio.current_time()
+        self._stop_at = math.inf
         self._linger_until = trio.current_time() + LINGER_SECONDS * bool(parts.ending.ended)
 
     async def run(self) -> None:
@@ -194,7 +198,10 @@ class Pulse:
         if not charter.saved:
             return False
         if charter.roster[STOPPED].get(""):
-            return all(report.orders == charter.orders for report in reports.values())
+            if all(report.orders == charter.orders for report in reports.values()):
+                self._stop_at = min(self._stop_at, trio.current_time() + FAREWELL_SECONDS)
+            return trio.current_time() >= self._stop_at
+        self._stop_at = math.inf
         if charter.me in charter.view.left:
             return all(report.ring == charter.view.version for report in reports.values())
         if len(charter.view.members) > 1 and trio.current_time() < self._linger_until:

@@ -1,7 +1,7 @@
 """Reaches an agent's controls from outside it: over the link, or in a stopped agent's folder."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ from swarm.agent.figures import Figures
 from swarm.agent.gossip import saved_reports
 from swarm.agent.ledger import Ledger
 from swarm.agent.placement import Placement
+from swarm.agent.seeding import is_new
 from swarm.agent.statistics import gather
 from swarm.agent.steering import Steering
 from swarm.agent.store import Store
@@ -29,6 +30,7 @@ from swarm.exchange.messages import Command, Envelope, Reply
 from swarm.ring.codec import ProtocolError, pack, unpack
 from swarm.web.dns import fixed_addresses
 from swarm.web.guard import is_loopback
+from swarm.web.seeds import Seed
 
 ANSWER_SECONDS = 5.0
 _ASK_AGAIN_SECONDS = 0.5
@@ -76,6 +78,7 @@ class Stopped(NamedTuple):
     charter: Charter
     controls: Controls
     unread: bool  # Its feed has pages that no program has taken.
+    lacks: Callable[[Seed], bool]
 
     @property
     def is_member(self) -> bool:
@@ -113,7 +116,8 @@ def open_stopped(folders: Iterable[Path]) -> Iterator[list[Stopped]]:
                 reports[charter.me] = report._replace(figures=pack(last))
             steering = Steering(charter, time.time, None)
             controls = Controls(store, charter, statistics, lambda: here, ledger, steering)
-            return Stopped(folder, charter, controls, any(store.feed.scan()))
+            unread = any(store.feed.scan())
+            return Stopped(folder, charter, controls, unread, partial(is_new, store))
 
         yield sorted(starmap(open_one, found), key=lambda agent: not agent.is_member)
         for _, store, _ in found:

@@ -36,7 +36,8 @@ class AgentStatistics:
     rates: Rates
     uploaded: int  # WARC files.
     unuploaded: int  # Sealed files that wait for their upload.
-    informed: bool  # It has the same orders and seeds as the agent that was asked.
+    informed: bool  # It has the same orders as the agent that was asked.
+    seeded: bool  # And the same seeds.
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,8 @@ def gather(
                 doing[name].rates,
                 view.uploaded.get(name, 0),
                 figures[name].work.get("unuploaded", 0) if charter.settings.upload else 0,
-                name == charter.me or _informed(charter, reports, name),
+                name == charter.me or reports.get(name, Report()).orders == charter.orders,
+                reports.get(name, Report()).seeds == reports.get(charter.me, Report()).seeds,
             )
             for name, member in view.members.items()
         ),
@@ -186,11 +188,6 @@ def gather(
 def _at_risk(current: int, last: Figures, uploaded: int) -> int:
     """Of an agent's `current` captures. Those that it uploaded may since have been superseded."""
     return max(0, min(current, max(current, last.work.get("captures", 0)) - uploaded))
-
-
-def _informed(charter: Charter, reports: Mapping[str, Report], name: str) -> bool:
-    ours, theirs = (reports.get(each, Report()) for each in (charter.me, name))
-    return (theirs.orders, theirs.seeds) == (charter.orders, ours.seeds)
 
 
 def _at_rest(last: Activity) -> Activity:

@@ -6,20 +6,28 @@ the time that it was given, so it also overrules earlier ones that this agent ha
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from swarm.agent.charter import BLOCKED, DELAYS, NAMED, PAUSED, STOPPED, Charter
 from swarm.agent.politeness import MAX_WAIT_SECONDS
 from swarm.agent.requests import is_local
 from swarm.agent.seeding import CHUNK_SEEDS
 from swarm.errors import UsageError
-from swarm.ring.roster import Section
+from swarm.ring.codec import pack
+from swarm.ring.roster import Entry, Section
 from swarm.web import urls
 from swarm.web.domains import enclosing, host_of
 from swarm.web.seeds import Seed
 
 # Of each kind. The whole roster must fit in one message.
 MAX_HOST_ORDERS = 5000
+
+
+class Stop(NamedTuple):
+    """One order to stop, as it is carried to an agent that was away."""
+
+    crawl: str
+    version: int
 
 
 class Steering:
@@ -36,11 +44,15 @@ class Steering:
     def pause(self, on: bool) -> None:
         self._order(PAUSED, "", on)
 
-    def stop(self) -> bool:
-        """Gives whether there was anything to stop."""
-        if self._add_seeds:
-            self._order(STOPPED, "", True)
-        return bool(self._add_seeds)
+    def stop(self) -> Stop:
+        self._order(STOPPED, "", True)
+        return Stop(self._charter.crawl, self._charter.roster.version(STOPPED, ""))
+
+    def heed(self, crawl: str, version: int) -> None:
+        """Takes a `Stop` that was given elsewhere, unless the crawl has been resumed since."""
+        if crawl != self._charter.crawl:
+            raise UsageError("this agent belongs to another crawl")
+        self._charter.merge((Entry(STOPPED.title, "", version, pack(True)),))
 
     def block(self, host: str, on: bool) -> str:
         name, blocked = host_of(host), self._charter.roster[BLOCKED]

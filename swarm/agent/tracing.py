@@ -20,6 +20,7 @@ from swarm.web.urls import normalise, split
 
 
 class Trace(NamedTuple):
+    teller: str
     key: bytes
     pinned: bool  # A pin has moved the key from where the domain's name puts it.
     owner: str  # Empty before the crawl has started.
@@ -45,7 +46,7 @@ class Tracer:
         record = self._ledger.get(key) or self._ledger.own_capture(key)
         dropping = "" if record else self._dropped_by(url)
         return Trace(
-            *(key, key != plain, ring.owners[partition_in(key)]),
+            *(charter.me, key, key != plain, ring.owners[partition_in(key)]),
             *(pack(record) if record else b"", bool(dropping)),
             dropping or self._held_by(url, record),
         )

@@ -86,6 +86,7 @@ class Launch:
     join_seconds: float = 15.0
     company: int = 0  # It starts no work until the swarm has had this many members.
     leave: bool = False  # Hand everything over and go. Otherwise an agent that had left returns.
+    revived: bool = False  # Started again after it died, which is no resume and lifts no stop.
     retry_failed: bool = False
     recrawl: bool = False  # Begin a new round, if the last one has ended.
     follow: Callable[[Hyperlink], bool] | None = None

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,9 +34,14 @@ class Access(NamedTuple):
     everyone: Callable[[], list[Perform]]
     stopped: Folder | None = None  # If no agent runs there.
     here: Collection[str] = ()  # The agents in that folder.
+    added: Callable[[], Collection[str]] = tuple  # Seeds that wait there for a resume.
 
     def status(self) -> Statistics:
-        return _statistics(self.one("status", {}))
+        now = _statistics(self.one("status", {}))
+        if added := len(self.added()):
+            ended = "stopped" if now.ended == "complete" else now.ended
+            return replace(now, ended=ended, queued=now.queued + added)
+        return now
 
 
 class Door:
@@ -112,7 +118,11 @@ def _stopped(stack: ExitStack, folder: Folder) -> Access:
             log.warning("The URLs of agents in other folders are left out: %s.", ", ".join(away))
         return [agent.controls.perform for agent in found]
 
-    return Access(found[0].controls.perform, everyone, folder, [a.charter.me for a in found])
+    def added() -> Collection[str]:
+        seeds = {seed.url: seed for seed in folder.kept_seeds()}
+        return [url for url, seed in seeds.items() if all(agent.lacks(seed) for agent in found)]
+
+    return Access(found[0].controls.perform, everyone, folder, [a.charter.me for a in found], added)
 
 
 def _statistics(result: object) -> Statistics:

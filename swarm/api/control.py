@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from swarm.agent.controls import OUTCOMES, Outcome
+from swarm.agent.quantities import UNITS, quantity
 from swarm.agent.remote import Silence
 from swarm.agent.seeding import chunks_of
 from swarm.agent.statistics import Statistics
@@ -17,20 +18,17 @@ from swarm.api.access import Door
 from swarm.api.borrowing import find_lenders
 from swarm.api.collecting import Collected, collect
 from swarm.api.explaining import Explanation, explain
-from swarm.api.folder import Folder
 from swarm.api.job import SeedFile, Seeds, plan
-from swarm.api.orders import AWAY, Order, heard, unheard
+from swarm.api.orders import Order, heard
 from swarm.api.outcomes import outcomes
 from swarm.api.portal import Portal
+from swarm.api.stopping import stop
 from swarm.api.values import read_options
 from swarm.errors import UsageError
 from swarm.exchange.endpoints import split_address
 from swarm.ring.codec import pack, unpack
 from swarm.web.seeds import parse_seed
 from swarm.web.urls import normalise
-
-# Sealing a full WARC file sorts its index.
-SEALING_SECONDS = 120.0
 
 
 class Swarm:
@@ -97,13 +95,10 @@ class Swarm:
         with self._door.open() as access:
             now, agents = access.status(), access.everyone()
             told = [explain(normalise(each) or each, agents, now) for each in spellings]
-            waiting = access.stopped.kept_seeds() if access.stopped else []
+            added = seed.url in access.added()
         best = next((each for each in reversed(told) if each.role), told[0])
-        if not best.role and any(each.url == seed.url for each in waiting):
+        if not best.role and added:
             return best._replace(outcome="queued", reason="", role="seed")
-        unasked = best.owner not in access.here if access.stopped else best.owner_state == "absent"
-        if best.outcome == "unknown" and best.owner and unasked:
-            return best._replace(reason="only its owner would know, which could not be asked")
         return best
 
     def add(self, seeds: Seeds, *files: SeedFile) -> Order:
@@ -118,7 +113,9 @@ class Swarm:
                 else:
                     access.one("add", {"seeds": chunk})
                 count += len(chunk)
-            return heard(access)._replace(seeds=count)
+            return heard(access, lambda agent: agent.informed and agent.seeded)._replace(
+                seeds=count
+            )
 
     def pause(self, *, off: bool = False) -> Order:
         """No request starts until this is called with `off`."""
@@ -139,15 +136,15 @@ class Swarm:
             name = access.one("delay", {"host": host, "seconds": gap})
             return heard(access)._replace(host=name, seconds=gap)
 
-    def stop(self, *, wait: bool = False) -> Order:
-        """Every agent saves and exits. With `wait`, those in our folder have done so on return."""
-        with self._door.open() as access:
-            away = unheard(access, lambda agent: agent.state in AWAY)
-            order = Order(access.one("stop", {}), away)
-        if wait and self.folder and not self._at:
-            with Folder(self.folder, create=False, patience=SEALING_SECONDS):
-                pass
-        return order
+    def stop(self, *, wait: bool = False, keep_trying: float | str = 0) -> Order:
+        """Every agent saves and exits. With `wait`, those in our folder have done so on return.
+
+        Agents that are down or cut off are dialled for `keep_trying` seconds, and at least once.
+        """
+        seconds = quantity(str(keep_trying).strip().lower(), "SECONDS", whole=False)
+        if seconds is None:
+            raise UsageError(f"--keep-trying takes {UNITS['SECONDS'][1]}, not {keep_trying!r}")
+        return stop(self._door, wait and not self._at, seconds)
 
     def retry(self) -> None:
         """Queues the URLs that failed again."""
@@ -180,4 +177,8 @@ class Swarm:
 
     def _outcomes(self) -> Iterator[Outcome]:
         with self._door.open() as access:
-            yield from outcomes(access.everyone())
+            added = dict.fromkeys(access.added())
+            for each in outcomes(access.everyone()):
+                added.pop(each.url, None)
+                yield each
+            yield from (Outcome(url, "queued", "", "", 0, 0, "", "") for url in added)

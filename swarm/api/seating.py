@@ -110,6 +110,7 @@ class Seating:
             join_seconds=EXPECTING_SECONDS if "expect" in job.options else JOIN_SECONDS,
             company=self._company if leads else 0,
             leave=seat.surplus,
+            revived=again,
             retry_failed=self._setup.retry_failed and leads and not again,
             recrawl=self._setup.recrawl and leads and not again,
             follow=job.follow,

@@ -45,5 +45,5 @@ def _rows(told: "Explanation") -> list[tuple[str, str]]:
         ("note", remedy(told.reason)),
         ("found", found),
         ("owner", told.owner and f"agent {told.owner} at {told.owner_address}, {told.owner_state}"),
-        ("archived", told.agent and f"by agent {told.agent}"),
+        ("archived", told.agent and f"by agent {told.agent}, {told.agent_state}"),
     ]

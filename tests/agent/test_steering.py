@@ -1,11 +1,13 @@
 """Orders, and what a status says, in the simulator."""
 
+from functools import partial
 from itertools import pairwise
 
 import pytest
 import trio
 
 from swarm.agent.charter import Charter
+from swarm.agent.world import Launch
 from swarm.errors import UsageError
 from swarm.lab.simulation import Simulation
 from swarm.lab.web import SyntheticWeb
@@ -115,6 +117,36 @@ def test_a_stop_reaches_all_on_a_lossy_network_and_a_resume_ends_it():
     assert (result.coverage, result.overlap) == (1, 1)
 
 
+def test_a_carried_stop_holds_through_a_crash_but_not_over_a_resume(monkeypatch):
+    simulation, given, states = simulate(), [], []
+
+    def carry(**changes):
+        simulation.machines[2].agent.perform("heed", given[0]._asdict() | changes)
+
+    def carry_to_another_crawl():
+        with pytest.raises(UsageError, match="another crawl"):
+            carry(crawl="other")
+
+    def revive():
+        with monkeypatch.context() as patch:
+            patch.setattr("swarm.lab.simulation.Launch", partial(Launch, revived=True))
+            simulation.restart(2)
+
+    simulation.at(2, simulation.split, [2])
+    simulation.at(3, lambda: given.append(simulation.machines[0].agent.perform("stop", {})))
+    simulation.at(14, simulation.heal)
+    simulation.at(14, carry_to_another_crawl)
+    simulation.at(15, carry)
+    simulation.at(15.7, simulation.crash, 2)
+    simulation.at(16, revive)
+    simulation.at(29, lambda: states.extend(machine.state for machine in simulation.machines))
+    for index in range(3):
+        simulation.at(30, simulation.restart, index)
+    simulation.at(32, carry)
+    assert simulation.run().coverage == 1
+    assert states == ["stopped"] * 3 and not between(times(simulation), 15.5, 30)
+
+
 def test_seeds_that_are_added_at_one_agent_are_crawled_by_all():
     simulation = simulate(scope="site")
     seeds, simulation.web.seeds = simulation.web.seeds, simulation.web.seeds[:1]
@@ -124,6 +156,7 @@ def test_seeds_that_are_added_at_one_agent_are_crawled_by_all():
 
 def test_a_status_gives_the_webs_own_rate_and_leaves_a_dead_agent_out():
     simulation = simulate("pages=240,hosts=6,skew=0,links=8,size=300")
+    early = [look(simulation, tenths / 10, simulation.other) for tenths in range(5, 40, 2)]
     before = look(simulation, 20, simulation.other)
     simulation.at(20, simulation.crash, simulation.owning)
     after = look(simulation, 32, simulation.other)
@@ -136,6 +169,7 @@ def test_a_status_gives_the_webs_own_rate_and_leaves_a_dead_agent_out():
     (now,), (later,), dead = before, after, simulation.machines[simulation.owning].name
     assert {agent.name for agent in later.agents if agent.state == "absent"} == {dead}
     assert dead in later.waiting and now.waiting == ""
+    assert not any("hand-over" in a.waiting for (each,) in early for a in each.agents)
     assert [pair.mode for pair in now.pairs] == ["exchange"] * 6
     assert 0 < 0.9 * now.sent < sum(pair.links for pair in now.pairs) <= now.sent
     for host in now.busiest:

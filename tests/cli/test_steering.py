@@ -2,6 +2,7 @@
 
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from urllib.parse import urlsplit
@@ -13,7 +14,16 @@ from swarm.api.folder import running_at
 from swarm.cli import main
 from swarm.cli.overview import parts_of
 from swarm.cli.watching import fit
-from tests.support.commands import ANYWHERE, ended, run, serve, started, until
+from tests.support.commands import (
+    ANYWHERE,
+    PATIENCE_SECONDS,
+    SECRET,
+    ended,
+    free_address,
+    serve,
+    started,
+    until,
+)
 from tests.support.rawserver import CLOSE, RawServer, page, redirect, reply
 
 ESCAPE = "\x1b]0;owned\x07\x1b[2J"
@@ -56,8 +66,12 @@ def test_orders_reach_a_running_swarm_and_outlast_it(tmp_path, command):
             assert not list(tmp_path.rglob("*.open"))
             assert "Resume with" in ended(process)[0]
 
+        queued = swarm.Swarm(tmp_path).status().queued
         assert "not running" in command("add", added + "/later")
         assert "queued" in command("why", added + "/later")
+        command("add", added, added + "/later")
+        assert swarm.Swarm(tmp_path).status().queued == queued + 1
+        assert added + "/later" in command("status", "--outcome", "queued")
         with started("crawl", "--out", tmp_path) as process:
             until(lambda: asked(0, added + "/later") and running_at(tmp_path))
             status = command("status")
@@ -67,6 +81,30 @@ def test_orders_reach_a_running_swarm_and_outlast_it(tmp_path, command):
             until(lambda: asked(blocked_at, f"//{host}:"))
             assert swarm.Swarm(tmp_path).stop().unheard == ()
             ended(process)
+
+
+def test_a_stop_is_carried_to_an_agent_that_was_down(tmp_path, monkeypatch):
+    monkeypatch.setattr("swarm.agent.remote.ANSWER_SECONDS", 2)
+    here, there = free_address(), free_address()
+    crawl = swarm.Swarm(tmp_path / "a", secret=SECRET)
+    web = ("--synthetic", "pages=1e5,hosts=16,starts=16", "--delay", 5, "--replicas", 0)
+    first = ("crawl", *web, "--out", tmp_path / "a", "--listen", here, "--expect", 2)
+    second = ("crawl", "--out", tmp_path / "b", "--listen", there, "--join", here)
+    with ThreadPoolExecutor() as thread, started(*first, secret=SECRET) as staying:
+        with started(*second, secret=SECRET):
+            until(lambda: running_at(tmp_path / "a") and running_at(tmp_path / "b"))
+            with closing(crawl.watch(0.2)) as statuses:
+                until(lambda: all(agent.captures for agent in next(statuses).agents))
+            seeds = [each.url for each in crawl.urls() if not each.depth]
+        # It is dead, and not yet taken for absent.
+        assert crawl.why(seeds[0]).owner
+        stopping = thread.submit(crawl.stop, wait=True, keep_trying=PATIENCE_SECONDS)
+        ended(staying)
+        with started(*second, secret=SECRET):
+            assert stopping.result()[:2] == (True, ())
+            assert crawl.stop()[:2] == (True, ())  # It lingers, and a stopped folder reaches it.
+    told = [crawl.why(seed) for seed in seeds]
+    assert {each.owner_address for each in told if "could not be asked" in each.reason} == {there}
 
 
 @pytest.mark.parametrize("key", ["domain", "ip"])
@@ -83,7 +121,7 @@ def test_why_names_the_rule_or_the_page(tmp_path, command, key):
     with RawServer(routes) as server:
         home = server.url("/")
         options = ("--delay", 0, "--exclude", r"\.iso$", "--max-depth", 1, "--key", key)
-        run("crawl", home, *options, "--agents", 2, "--out", tmp_path)
+        command("crawl", home, *options, "--agents", 2)
     crawl = swarm.Swarm(tmp_path)
     (owner,) = (agent.name for agent in crawl.status().agents if agent.captures)
 
@@ -164,6 +202,7 @@ def test_a_wrong_order_is_refused_in_one_line(tmp_path, finished, command):
         ("block --off www.example.org", "blocked as part of example.org"),
         ("delay example.org 1h", "from 0 to 600 s"),
         ("delay example.org", "either its delay or --off"),
+        ("stop --keep-trying soon", "takes a time"),
         ("add", "nothing to add"),
         ("add example.org ftp://example.org", "not an http or https URL"),
     ]:
