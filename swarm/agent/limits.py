@@ -23,6 +23,7 @@ class Limits:
         self._store, self._charter, self._presence = store, charter, presence
         self._me = self._holder(charter.me)
         self._now = now
+        self._wants: str | None = None  # As our peers were last told.
         self._follow_charter()
         charter.on_change.append(self._follow_charter)
 
@@ -70,11 +71,13 @@ class Limits:
                 for name, report in reports.items()
                 if unit in report.accounts
             }
-            purse.trade(accounts, busy)
+            # Work that only waits for tokens keeps some, or they would go round and round.
+            purse.trade(accounts, busy or self._wants in (unit, PAGES))
             settled &= purse.settled(accounts)
         return settled
 
     def accounts(self, wants: str | None) -> dict[str, Account]:
+        self._wants = wants
         return {unit: purse.account(unit == wants) for unit, purse in self.purses.items()}
 
     def room(self, spent: Mapping[str, int], all_present: bool) -> dict[str, int]:
@@ -98,7 +101,8 @@ class Limits:
         if self._recrawl < self._charter.counter(RECRAWL):
             self._recrawl, self.seconds = self._charter.counter(RECRAWL), 0.0
         self._max_depth, self._level = settings.max_depth, self._charter.level
-        limits = {PAGES: settings.max_pages, BYTES: settings.max_bytes}
+        # Bytes first: so whoever wants pages has bytes, and can spend a page that it is given.
+        limits = {BYTES: settings.max_bytes, PAGES: settings.max_pages}
         self._limits = {unit: most for unit, most in limits.items() if most is not None}
         allotment = self._charter.roster[ALLOTMENTS].get("")
         self._allotment = allotment if allotment and allotment.limits == self._limits else None

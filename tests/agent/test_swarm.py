@@ -2,8 +2,10 @@
 
 import pytest
 
+from swarm.exchange.messages import Report
 from swarm.lab.simulation import Simulation
 from swarm.lab.web import SyntheticWeb
+from swarm.ring.tokens import Account
 
 SMALL = "powerlaw,pages=200,hosts=20,links=5,size=300"
 
@@ -31,6 +33,26 @@ def test_the_ip_key_keeps_an_addresss_hosts_with_one_agent():
 def test_max_pages_is_exact(agents, limit):
     result = simulate(agents, SMALL + ",broken=0.1,errors=0.1", max_pages=limit, loss=0.05).run()
     assert (len(result.fetches), result.statistics.ended) == (limit, "limit")
+
+
+@pytest.mark.parametrize("unit", ["pages", "bytes"])
+def test_an_agent_that_has_asked_for_tokens_does_not_pass_the_last_one_on(unit):
+    simulation = simulate(1, max_pages=5, max_bytes=10**6)
+
+    def give():
+        limits = simulation.machines[0].agent._parts.limits
+        purse, me = limits.purses[unit], limits._me
+        purse.tokens, holder = 0, limits._holder
+        limits.accounts(wants=unit)
+        giver = Report(accounts={unit: Account(purse.allotment, False, {me: 1}, {})})
+        taker = Report(accounts={unit: Account(purse.allotment, True, {}, {})})
+        limits.trade({"giver": giver, "taker": taker}, busy=False)
+        kept.append((purse.tokens, purse.account(False).given.get(holder("taker"))))
+        purse.tokens = 0  # Nobody really gave it.
+
+    kept = []
+    simulation.at(0.2, give)
+    assert simulation.run().statistics.ended == "limit" and kept == [(1, None)]
 
 
 @pytest.mark.parametrize("seed", range(3))
