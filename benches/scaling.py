@@ -1,11 +1,12 @@
 """What more agents buy: on real cores, and in simulation with a web that grows with the swarm.
 
 python benches/scaling.py cores [--pages N]
-python benches/scaling.py simulated [--hosts N] [--agents N,N,N]
+python benches/scaling.py simulated [--hosts N] [--delay SECONDS] [--agents N,N,N]
 
-The simulated agents keep the default delay. Their rate is in virtual time, from the start until
-99% of the pages are fetched. Their CPU time includes the simulated web and network, and
-the start and the end.
+A simulated agent's rate is in virtual time, from the start until 99% of the pages are fetched. Its
+CPU time includes the simulated web and network, the gathering of the swarm and its end. By default
+an agent waits for its hosts, at some 45 pages a second. `--delay 0 --hosts 100` keeps it as busy as
+a real core would be.
 """
 
 import json
@@ -17,6 +18,7 @@ from typing import NamedTuple
 
 from usage import parser_for, run, swarm_crawl, verdict
 
+from swarm.api.collector import calm_collector
 from swarm.lab.simulation import Simulation
 from swarm.lab.web import SyntheticWeb
 
@@ -49,11 +51,11 @@ def on_cores(pages: int) -> bool:
     return verdict(f"{TARGET_SPEEDUP} times one agent", f"{speedup:.2f}", speedup >= TARGET_SPEEDUP)
 
 
-def simulate(agents: int, hosts_each: int) -> Costs:
+def simulate(agents: int, hosts_each: int, delay: float) -> Costs:
     hosts = agents * hosts_each
     spec = f"uniform,pages={hosts * PAGES_A_HOST},hosts={hosts},skew=0,starts={5 * agents}"
-    web = SyntheticWeb.parse(spec)
-    pages, simulation = len(web.reachable), Simulation(web, agents, delay=1.0)
+    web = SyntheticWeb.parse(spec + ",latency=0.1")
+    pages, simulation = len(web.reachable), Simulation(web, agents, delay=delay)
     # The look through every archive afterwards is no work of the agents.
     check, ended = simulation.checker.archives, []
     simulation.checker.archives = lambda *given: ended.append(time.process_time()) or check(*given)
@@ -72,9 +74,10 @@ def simulate(agents: int, hosts_each: int) -> Costs:
     return costs
 
 
-def simulated(sizes: list[int], hosts_each: int) -> bool:
+def simulated(sizes: list[int], hosts_each: int, delay: float) -> bool:
+    calm_collector()  # As in an agent's own process.
     print("agents   pages  pages/s each  and a page: µs, messages, link bytes, gossip bytes")
-    few, some, many = (simulate(agents, hosts_each) for agents in sizes)
+    few, some, many = (simulate(agents, hosts_each, delay) for agents in sizes)
     rate, growth = many.rate / few.rate, many.cpu / some.cpu
     name = f"an agent of {sizes[2]} has {TARGET_RATE} of the rate of one of {sizes[0]}"
     met = verdict(name, f"{rate:.2f}", rate >= TARGET_RATE)
@@ -88,10 +91,12 @@ def main() -> int:
     parser.add_argument("--pages", type=int, default=60_000, help="on cores")
     parser.add_argument("--hosts", type=int, default=50, help="for each simulated agent")
     parser.add_argument("--agents", default="2,8,64", help="three sizes of simulated swarm")
+    parser.add_argument("--delay", type=float, default=1.0, help="of the simulated agents")
     options = parser.parse_args()
     if options.part == "cores":
         return 0 if on_cores(options.pages) else 1
-    return 0 if simulated([*map(int, options.agents.split(","))], options.hosts) else 1
+    sizes = [*map(int, options.agents.split(","))]
+    return 0 if simulated(sizes, options.hosts, options.delay) else 1
 
 
 if __name__ == "__main__":
