@@ -188,7 +188,9 @@ class Delivery:
             self._world.disk.reach("hand-over")
 
     def _take(self, sender: str, batch: Batch) -> None:
-        if (sender, batch.number) in self._unsafe:  # It comes again for as long as we wait.
+        # Probes keep coming for as long as we wait, and an answer to one of them will do.
+        name = sender, batch.number if batch.records else 0
+        if name in self._unsafe:
             self._post.send(sender, Receipt(batch.number, True))
             return
         rows = [(key, records.vet(key, value)) for key, value in batch.records]
@@ -207,11 +209,11 @@ class Delivery:
             self._ledger.receive(key, value, skew)
             if self._placement.by == "ip" and (home := self._ledger.home(key)) != key:
                 pins[key[2:DOMAIN_KEY]] = partition_in(home)
-        self._unsafe.add((sender, batch.number))
+        self._unsafe.add(name)
+        self._replication.after(lambda: self._unsafe.remove(name))
         self._replication.after(lambda: self._acknowledge(sender, batch.number, pins))
 
     def _acknowledge(self, sender: str, number: int, pins: dict[bytes, int]) -> None:
-        self._unsafe.remove((sender, number))
         if keepers := self._charter.roster.entry(KEEPERS, self._charter.me):
             self._post.send(sender, Safe(number, keepers, pins))
             self._world.disk.reach("acknowledge")
