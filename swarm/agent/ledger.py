@@ -225,10 +225,8 @@ class Ledger:
         if old is not None:
             was_filed = old.filed
             self._count(old, -1)
-            if old.state == CAPTURED:
-                if (old.agent, old.offset) != (record.agent, record.offset):
-                    self._keep_capture(key, old)
-                self.work["again"] += record.state != CAPTURED or record.round > old.round
+            if old.state == CAPTURED and (old.agent, old.offset) != (record.agent, record.offset):
+                self._keep_capture(key, old)
         if filed != was_filed:
             if was_filed:
                 self._queue.put(entry_of(key, was_filed), None)
@@ -251,6 +249,8 @@ class Ledger:
 
     def _count(self, record: Record, sign: int) -> None:
         tally = self.tally
+        if record.requeues:
+            tally["requeues"] += sign * record.requeues
         if record.earlier_bytes:
             tally["pages"] += sign * record.earlier_pages
             tally["bytes"] += sign * record.earlier_bytes

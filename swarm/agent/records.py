@@ -72,6 +72,7 @@ class Record(NamedTuple):
     priority: int = 0  # The caller's.
     modified: int = 0  # Unix time, from a sitemap.
     history: bytes = b""  # A packed `History`.
+    requeues: int = 0  # After a capture. The captures that these replace are no repeats.
     # What became of it.
     round: int = 0
     state: int = QUEUED
@@ -91,7 +92,9 @@ class Record(NamedTuple):
     filed: int = 0
 
 
-_FLAGS, _OUTCOME, _CAPTURE, _FILED = map(Record._fields.index, ("flags", "round", "agent", "filed"))
+_FLAGS, _REQUEUES, _OUTCOME, _CAPTURE, _FILED = map(
+    Record._fields.index, ("flags", "requeues", "round", "agent", "filed")
+)
 _NO_CAPTURE = Record("")[_CAPTURE:]
 
 
@@ -134,6 +137,7 @@ def merge(a: Record, b: Record) -> Record:
         max(a.priority, b.priority),
         max(a.modified, b.modified),
         max(a.history, b.history),
+        max(a.requeues, b.requeues),
     )
     return Record._make((*way[:_FLAGS], flags, *known, *outcome, 0))
 
@@ -141,7 +145,8 @@ def merge(a: Record, b: Record) -> Record:
 def requeued(record: Record, round: int) -> Record:
     same = round // ROUNDS == record.round // ROUNDS
     spent = (record.earlier_pages, record.earlier_bytes) if same else (0, 0)
-    return Record._make((*record[:_OUTCOME], round, QUEUED, 0, *spent, *_NO_CAPTURE))
+    requeues = record.requeues + (record.state == CAPTURED)
+    return Record._make((*record[:_REQUEUES], requeues, round, QUEUED, 0, *spent, *_NO_CAPTURE))
 
 
 def rescheduled(record: Record) -> Record:
@@ -175,7 +180,7 @@ def vet(key: bytes, value: bytes) -> Record | HostNote | DomainNote | Pin:
             SEED <= record.role <= REQUISITE
             and QUEUED <= record.state <= CAPTURED
             and _are_counts(record.depth, record.hops, record.size, record.modified)
-            and _are_counts(record.earlier_pages, record.earlier_bytes)
+            and _are_counts(record.earlier_pages, record.earlier_bytes, record.requeues)
             and record.round >= 0
             and 0 <= record.attempts < 256
             and len(record.cash) <= LANES

@@ -114,7 +114,7 @@ def gather(
             tally.update(figures[name].tally)
     captured, failures = _under("captured:", tally), _under("failed:", tally)
     captures = sum(captured.values())
-    repeats = max(0, work["captures"] - work["again"] - captures)
+    repeats = max(0, work["captures"] - tally["requeues"] - captures)
     overlap = 1 + repeats / captures if captures else 1.0
     shared = charter.settings.mode == Mode.CROSSOVER and len(view.members) > 1
     revisits = charter.settings.continuous or charter.counter(RECRAWL)

@@ -24,6 +24,7 @@ records = st.builds(
     priority=st.integers(-2, 2),
     modified=few,
     history=st.sampled_from([b"", pack(History(1.0)), pack(History(2.0, 1, 1, 1.0))]),
+    requeues=few,
     round=few,
     state=few,
     attempts=few,

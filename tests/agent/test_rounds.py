@@ -6,6 +6,8 @@ from itertools import count
 import httpx
 import pytest
 
+from swarm.agent.charter import RECRAWL
+from swarm.lab import Simulation, SyntheticWeb
 from tests.support.crawling import MadeUpWeb, answer, links
 
 HOME = "http://a.test/"
@@ -83,3 +85,19 @@ def test_no_continuous_ends_a_crawl_whose_file_still_has_a_schedule(tmp_path):
     web, schedule = MadeUpWeb({"*": "page"}), {"min_interval": 10, "every": ("5=news",)}
     web.crawl(tmp_path, HOME, continuous=True, stop_after=30, **schedule)
     assert web.crawl(tmp_path, continuous=False, **schedule).statistics.ended == "complete"
+
+
+def test_a_round_after_a_takeover_has_no_repeats():
+    web = SyntheticWeb.parse("pages=20,hosts=10,size=300,latency=0")
+    simulation = Simulation(web, 2, replicas=1, stay=True)
+
+    def recrawl():
+        simulation.machines[0].agent._parts.charter.raise_counter(RECRAWL)
+
+    simulation.at(5, simulation.crash, 1)
+    simulation.at(8, recrawl)
+    simulation.at(30, simulation.stop, 0)
+    simulation.checker.repeats = True
+    result = simulation.run(60)
+    assert len(result.fetches) == 2 * len(web.reachable)
+    assert result.statistics.repeats == 0
