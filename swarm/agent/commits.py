@@ -24,8 +24,9 @@ log = logging.getLogger(__name__)
 # Between commits we wait ten times as long as the last one took, within these bounds.
 MIN_PAUSE_SECONDS = 0.05
 MAX_PAUSE_SECONDS = 0.5
-# Past either of these, whatever makes more work waits for the commit.
-MAX_PENDING_WRITES = 50_000
+# Past either of these, whatever makes more work waits for the commit. In a large state each write
+# copies a 4 KB page of its own, and LMDB keeps the memory of its largest transaction.
+MAX_PENDING_WRITES = 20_000
 MAX_PENDING_BYTES = 2**24
 # Fetching stops with this much room left, plus what is under way and the open file's index.
 RESERVE_BYTES = 2**22
