@@ -103,9 +103,9 @@ class Uploads:
             await self._world.disk.run(self._tidy, math.inf)
             if left := await self._world.disk.run(self._unsent):
                 log.warning(
-                    "Not uploaded: %s%s. Resume the crawl to send what is left. %s",
+                    "Not uploaded: %s%s. Resume the crawl to send what is left.%s",
                     *(left[0].sealed, f" and {len(left) - 1} more" if left[1:] else ""),
-                    self._trouble,
+                    self._trouble and f" {self._trouble}",
                 )
 
     @property

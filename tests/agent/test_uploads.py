@@ -31,8 +31,8 @@ class FolderStorage:
         shutil.copy(file, self.folder)
 
 
-def simulate(storage, **world):
-    web, world = SyntheticWeb.parse(WEB), {"storage": storage, **world}
+def simulate(storage, spec=WEB, **world):
+    web, world = SyntheticWeb.parse(spec), {"storage": storage, **world}
     return Simulation(web, 3, seed=2, delay=1, replicas=1, upload="s3://bucket", world=world)
 
 
@@ -55,8 +55,9 @@ def test_only_what_a_forgotten_agent_had_not_uploaded_is_fetched_again(tmp_path,
     assert seen[0].captures_on_absent_agents == len(theirs & again.keys())
 
 
-@pytest.mark.parametrize(("back_at", "left"), [(50, 0), (10_000, 1)])
+@pytest.mark.parametrize(("back_at", "left"), [(25, 0), (10_000, 1)])
 def test_the_end_waits_for_storage_but_not_for_ever(tmp_path, back_at, left):
-    result = simulate(FolderStorage(tmp_path, lambda: trio.current_time() < back_at)).run(300)
+    storage = FolderStorage(tmp_path, lambda: trio.current_time() < back_at)
+    result = simulate(storage, WEB.replace("150", "20")).run(300)
     assert result.statistics.ended == "complete"
     assert [(a.uploaded, a.unuploaded) for a in result.statistics.agents] == [(1 - left, left)] * 3

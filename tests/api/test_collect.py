@@ -18,13 +18,13 @@ from swarm.api.collecting import collect
 from swarm.archive.disk import Disk
 from swarm.archive.layout import find_archives
 from swarm.archive.verify import verify
+from swarm.cli import main
 from swarm.lab.network import Network
 from tests.support.commands import (
     ANYWHERE,
     SECRET,
     archived,
     files,
-    run,
     serve,
     started,
     until,
@@ -34,19 +34,22 @@ NAME = "0123abcd"
 DATA = Random(1).randbytes(5 * BLOCK_BYTES + 17)
 
 
-def test_a_running_swarm_is_collected_over_the_link_and_a_stopped_one_from_its_folder(tmp_path):
+def test_a_running_swarm_is_collected_over_the_link_and_a_stopped_one_from_its_folder(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setenv("SWARM_SECRET", SECRET)
     out, copy = tmp_path / "out", tmp_path / "copy"
     options = ("--delay", 0, "--agents", 2, "--stay", "--out", out)
     with (
-        serve("pages=100,hosts=30") as served,
+        serve("pages=40,hosts=30") as served,
         started("crawl", *served.seeds, *ANYWHERE, *options, secret=SECRET) as crawl,
     ):
         assert any("Scope" in line for line in crawl.stderr)
         address = swarm.Swarm(out, secret=SECRET).status().agents[0].address
         remote = swarm.Swarm(at=address, secret=SECRET)
         until(lambda: remote.status().ended)
-        said, _ = run("collect", copy, "--at", address, secret=SECRET)
-        assert "Copied 2 WARC files" in said
+        assert main(["collect", str(copy), "--at", address]) == 0
+        assert "Copied 2 WARC files" in capsys.readouterr().out
         assert archived(copy) == Counter(served.reachable)
         assert (verify([copy]).clean, verify([copy]).unindexed_files) == (True, 0)
         assert remote.collect(copy) == swarm.Collected(present=2)
@@ -60,7 +63,9 @@ def test_a_running_swarm_is_collected_over_the_link_and_a_stopped_one_from_its_f
 
     (away,) = (out / "agent-2").glob("*.warc.gz")
     (out / "agent-2").rename(tmp_path / "elsewhere")
-    said, _ = run("collect", tmp_path / "part", "--out", out, secret=SECRET, code=1)
+    monkeypatch.setattr("swarm.api.borrowing.ANSWER_SECONDS", 0.2)
+    assert main(["collect", str(tmp_path / "part"), "--out", str(out)]) == 1
+    said = capsys.readouterr().out
     assert "Copied 1 WARC file " in said
     assert f"Absent, so their files may be missing: {away.name[:8]}." in said
 

@@ -9,13 +9,13 @@ from collections import Counter
 from pathlib import Path
 
 from tests.support.cluster import dask_cluster
-from tests.support.commands import ANYWHERE, SECRET, archived, fetched, free_address, run, serve
+from tests.support.commands import ANYWHERE, SECRET, archived, fetched, free_address, serve
 
 ROOT = Path(__file__).parents[2]
 
 
 def test_the_dask_example_runs_one_swarm_on_two_workers(tmp_path):
-    with serve("pages=100,hosts=30") as served, dask_cluster(tmp_path / "dask") as (scheduler, _):
+    with serve("pages=40,hosts=20") as served, dask_cluster(tmp_path / "dask") as (scheduler, _):
         script = [sys.executable, ROOT / "examples/dask_agents.py", scheduler, tmp_path / "web"]
         done = subprocess.run(
             [*script, *served.seeds, *ANYWHERE, "--delay", "0"],
@@ -29,7 +29,7 @@ def test_the_dask_example_runs_one_swarm_on_two_workers(tmp_path):
     assert sum(shares, Counter()) == fetched(served) == Counter(served.reachable)
 
 
-def test_the_systemd_units_command_runs_with_the_manuals_file(tmp_path):
+def test_the_systemd_units_command_runs_with_the_manuals_file(tmp_path, command):
     (line,) = re.findall("ExecStart=(.*)", (ROOT / "examples/swarm.service").read_text())
     (config,) = re.findall("```toml\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.S)
     words = shlex.split(re.sub("/etc/swarm|/var/lib/swarm", str(tmp_path), line))[1:]
@@ -37,5 +37,5 @@ def test_the_systemd_units_command_runs_with_the_manuals_file(tmp_path):
     (tmp_path / "crawl.toml").write_text(re.sub(r"[\w.]+:7400", address, config))
     (tmp_path / "secret").write_text(SECRET)
     (tmp_path / "seeds.txt").write_text("http://site0.test/")
-    out, _ = run(*words, "--expect", 1, "--synthetic", "chain,pages=3,hosts=1,robots=0")
-    assert out.startswith("Complete: 3 pages")
+    code, out, _ = command(*words, "--expect", 1, "--synthetic", "chain,pages=3,hosts=1,robots=0")
+    assert code == 0 and out.startswith("Complete: 3 pages")

@@ -42,13 +42,13 @@ def command(capsys, tmp_path, monkeypatch):
 
 
 def test_orders_reach_a_running_swarm_and_outlast_it(tmp_path, command):
-    with serve("pages=4000,hosts=4,skew=0,robots=0") as served:
+    with serve("pages=1000,hosts=4,skew=0,robots=0") as served:
         host, added = urlsplit(served.origin(0)).hostname, served.origin(1) + "/added"
 
         def asked(since, part=""):
             return sum(visit.start > since and part in visit.url for visit in served.log)
 
-        options = ("--delay", 0.05, "--agents", 2, "--out", tmp_path)
+        options = ("--delay", 0.2, "--agents", 2, "--out", tmp_path)
         with started("crawl", *served.seeds, *ANYWHERE, *options) as process:
             until(lambda: running_at(tmp_path)[1:] and asked(0, host) > 3)
             assert f"Blocked {host}" in command("block", served.origin(0))

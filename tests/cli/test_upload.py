@@ -27,7 +27,6 @@ from tests.support.commands import (
     ended,
     fetched,
     files,
-    run,
     serve,
     started,
 )
@@ -107,33 +106,38 @@ def test_a_signal_ends_a_crawl_whose_storage_hangs_and_a_resume_sends_the_rest(t
             return refusal(500, "InternalError")
 
     storage.gate = hang
-    with started("crawl", "--synthetic", WEB, "--out", tmp_path, "--upload", storage.url) as crawl:
+    options = ("--stay", "--out", tmp_path, "--upload", storage.url)
+    with started("crawl", "--synthetic", WEB, *options) as crawl:
         assert hanging.wait(PATIENCE_SECONDS)
         crawl.send_signal(signal.SIGTERM)
         out, err = ended(crawl, 130)
     over.set()
     assert "0 files; 1 not yet" in out and "Not uploaded: " in err
+    assert "Waiting" not in err.partition("Saving")[2]
     storage.gate = lambda request: None
     with swarm.crawl(out=tmp_path) as pages:
         list(pages)
     assert storage.objects() == sealed(tmp_path) != {}
 
 
-def test_deleted_files_are_still_read_resumed_and_counted(tmp_path, storage):
-    with serve("pages=60,hosts=12") as served:
+def test_deleted_files_are_still_read_resumed_and_counted(tmp_path, storage, command):
+    with serve("pages=40,hosts=12") as served:
         options = ("--out", tmp_path, "--agents", 2, "--upload", storage.url, "--delete-uploaded")
-        first = run("crawl", *served.seeds, *ANYWHERE, "--delay", 0, "--max-pages", 25, *options)
+        first = command(
+            "crawl", *served.seeds, *ANYWHERE, "--delay", 0, "--max-pages", 15, *options
+        )
         assert not sealed(tmp_path)
         # A change of scope makes each agent read its captures again.
-        second = run("crawl", "--out", tmp_path, "--max-pages", "none", "--exclude", "nothing")
+        second = command("crawl", "--out", tmp_path, "--max-pages", "none", "--exclude", "nothing")
     assert (
         fetched(served) == archived(storage.url) == archived(tmp_path) == Counter(served.reachable)
     )
+    assert first[0] == second[0] == 0
     report = verify([tmp_path])
     assert (report.clean, report.unindexed_files, sealed(tmp_path)) == (True, 0, {})
     result = swarm.Swarm(tmp_path).collect(tmp_path.with_suffix(".copy"))
     assert (result.uploaded, result.copied, result.complete) == (report.files, 0, True)
-    for data in (*files(tmp_path).values(), "".join(first + second).encode()):
+    for data in (*files(tmp_path).values(), "".join(first[1:] + second[1:]).encode()):
         assert KEY_ID.encode() not in data and SECRET_KEY.encode() not in data
 
 
