@@ -156,7 +156,7 @@ def main(stack, root):
         "since, through a takeover"
     )
     assert typed_at - 3 < last < min(typed_at + 5, returned_at)
-    order(1, "stop")
+    order(1, "stop", "--keep-trying", "0")
     assert [agent.finish()["ended"] for agent in agents[:2]] == ["stopped"] * 2
 
 
