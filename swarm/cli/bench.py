@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from swarm.api.values import read_options
-from swarm.cli import DONE, INTERRUPTED, output
+from swarm.cli import DONE, FAILED, INTERRUPTED, output
 from swarm.cli.arguments import Parser, add_json
 from swarm.cli.crawl import allow_many_descriptors
-from swarm.errors import UsageError
+from swarm.errors import SwarmError, UsageError
 from swarm.lab.bench.axes import AXES, DEFAULT_WEB, spelt
 
 if TYPE_CHECKING:
@@ -54,6 +54,9 @@ def run(args: Namespace) -> int:
     from swarm.lab.bench.report import report
 
     sweeps = _sweeps(args)
+    files = [Path(name).resolve() for name in (sweeps[0].web.path, args.csv, args.html) if name]
+    if len(set(files)) < len(files):
+        raise UsageError("the graph, --csv and --html must be different files")
     with ExitStack() as stack:
         # First of all, so that a bad name or a missing library does not cost the results.
         csv, html = (path and stack.enter_context(new_file(path)) for path in (args.csv, args.html))
@@ -62,7 +65,7 @@ def run(args: Namespace) -> int:
                 import matplotlib  # noqa: F401
         if args.plots:
             args.plots.mkdir(parents=True, exist_ok=True)
-        whole = _run_trials(sweeps, args.jobs or os.cpu_count() or 1)
+        code = _run_trials(sweeps, args.jobs or os.cpu_count() or 1)
         sweeps = [sweep for sweep in sweeps if sweep.done]
         rows = [outcome.row for sweep in sweeps for outcome in sweep.outcomes]
         if csv:
@@ -78,7 +81,7 @@ def run(args: Namespace) -> int:
         output.show_json(rows)
     else:
         _show(sweeps, hint=not (args.html or args.plots or args.csv))
-    return DONE if whole else INTERRUPTED
+    return code
 
 
 def _sweeps(args: Namespace) -> list["Sweep"]:
@@ -125,8 +128,8 @@ def _read(name: str, text: str) -> list[Any]:
         raise UsageError(str(error).replace(f"--{name} ", f"{flag} ", 1)) from None
 
 
-def _run_trials(sweeps: Sequence["Sweep"], jobs: int) -> bool:
-    """False if it was interrupted, with some trials done."""
+def _run_trials(sweeps: Sequence["Sweep"], jobs: int) -> int:
+    """Gives the exit code. However it ends, it raises only if no trial has a result to lose."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
@@ -136,20 +139,29 @@ def _run_trials(sweeps: Sequence["Sweep"], jobs: int) -> bool:
     console, total = Console(stderr=True), sum(len(sweep.trials) for sweep in sweeps)
     columns = BarColumn(), MofNCompleteColumn(), "trials", TimeElapsedColumn()
     bar = Progress(*columns, console=console, transient=True, refresh_per_second=2)
-    task, done = bar.add_task("", total=total), 0
+    task, code = bar.add_task("", total=total), DONE
     try:
         with ExitStack() as stack:
             if console.is_terminal:
                 stack.enter_context(bar)
-            for done, _ in enumerate(stack.enter_context(closing(run(sweeps, jobs))), 1):
+            for ended, fault in enumerate(stack.enter_context(closing(run(sweeps, jobs))), 1):
                 bar.advance(task)
+                if fault:
+                    code = FAILED
+                    output.say(f"swarm: {fault}")
                 if not console.is_terminal:
-                    output.say(f"{done}/{total} trials")
-    except KeyboardInterrupt:
-        if not done:
+                    output.say(f"{ended}/{total} trials")
+    except (KeyboardInterrupt, SwarmError, OSError) as error:
+        if not any(sweep.done for sweep in sweeps):
             raise
-        output.say(f"Interrupted: the results are those of {done} of {total} trials.")
-    return done == total
+        code = INTERRUPTED if isinstance(error, KeyboardInterrupt) else FAILED
+        output.say("Interrupted." if code == INTERRUPTED else f"swarm: {error}")
+    done = sum(len(sweep.done) for sweep in sweeps)
+    if not done:
+        raise SwarmError("every trial broke an invariant, so there are no results")
+    if done < total:
+        output.say(f"The results are those of {done} of {total} trials.")
+    return code
 
 
 def _show(sweeps: Sequence["Sweep"], hint: bool) -> None:

@@ -36,6 +36,8 @@ from swarm.web.seeds import Seed
 EPOCH = 1_800_000_000.0
 # How long an agent that missed the end waits before its finished peers are started again.
 RERUN_SECONDS = 20.0
+# A run that takes longer is held to be stuck.
+PATIENCE_SECONDS = 86_400.0
 
 _CONDITIONS = {field.name for field in dataclasses.fields(Conditions)}
 DEFAULTS = {"scope": "all", "delay": 0.0, "sitemaps": False}
@@ -160,7 +162,7 @@ class Simulation:
     def heal(self) -> None:
         self.set(cut=False)
 
-    def run(self, seconds: float = 86_400.0, out: str | Path | None = None) -> Result:
+    def run(self, seconds: float = PATIENCE_SECONDS, out: str | Path | None = None) -> Result:
         """Runs the script, and on until every agent has exited. `out` keeps the agents' folders.
 
         Raises `BrokenInvariant`, also if agents are still running after `seconds`.

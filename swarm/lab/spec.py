@@ -98,8 +98,10 @@ class WebSpec:
             value = getattr(self, key)
             if value is not None and not least <= value <= most:
                 raise _wrong(f"{key} is {value:g}, but must be from {least:g} to {most:g}")
-        if (self.graph == "file") != bool(self.path) or (self.start and not self.path):
-            raise _wrong("a graph of your own is written file,path=FILE,start=PAGE")
+        if self.path and self.graph != "file":
+            raise _wrong(f"it is either {self.graph} or the graph in {self.path}; drop one")
+        if not self.path and (self.graph == "file" or self.start):
+            raise _wrong("name your graph, with --graph FILE or as file,path=FILE,start=PAGE")
         if self.pdf + self.images + self.broken + self.disallowed >= 1:
             raise _wrong("pdf, images, broken and disallowed must add up to less than 1")
         if self.fastest > self.slowest:

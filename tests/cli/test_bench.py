@@ -2,12 +2,15 @@ import csv
 import json
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from swarm.errors import SwarmError
+from swarm.lab import BrokenInvariant
 from swarm.lab.bench.sweeps import Sweep
-from swarm.lab.bench.trials import Outcome
+from swarm.lab.bench.trials import Outcome, Trial
 from swarm.lab.spec import WebSpec
 from tests.support.commands import ended, started
 
@@ -41,6 +44,30 @@ def test_real_processes_fetch_each_page_once(command):
     caption, _, row, *_ = out.splitlines()
     assert code == 0 and caption.startswith("Real processes") and "key url" in caption
     assert row.split()[:4] == ["adaptive", "2", "1.000", "1.000"] and float(row.split()[4]) > 0
+
+
+def test_real_processes_count_a_visit_that_finds_no_change(command):
+    words = "bench --real --modes exchange --agents 1 --synthetic pages=2,robots=0,changing=1"
+    again = "--continuous on --min-interval 1 --max-interval 1 --max-pages 0,3 --json"
+    none, twice = json.loads(command(*words.split(), *again.split())[1])
+    assert (none["fetches"], twice["distinct"], twice["fetches"]) == (0, 2, 3)
+
+
+@pytest.mark.parametrize(("fault", "kept"), [(BrokenInvariant, ["1", "3"]), (SwarmError, ["1"])])
+def test_a_trial_that_fails_costs_no_other_its_row(command, monkeypatch, fault, kept):
+    def run(trial, folder, sound=Trial.run):
+        if trial.agents == 2:
+            raise fault("a bad thing")
+        return sound(trial, folder)
+
+    monkeypatch.setattr(Trial, "run", run)
+    monkeypatch.setattr("swarm.lab.bench.sweeps.open_workers", ThreadPoolExecutor)
+    words = "bench", "--modes", "exchange", "--synthetic", "pages=5", "--jobs", 1, "--csv", "a.csv"
+    code, out, err = command(*words, "--agents", "1,2,3")
+    assert code == 1 and "a bad thing" in err and f"only {len(kept)} of 3 trials" in out
+    code, out, err = command(*words, "--agents", 2)
+    assert (code, out) == (1, "") and "a bad thing" in err
+    assert [row["agents"] for row in csv.DictReader(Path("a.csv").read_text().splitlines())] == kept
 
 
 def test_the_cache_saves_overhead(tmp_path):
@@ -79,6 +106,10 @@ def test_an_interrupted_sweep_keeps_its_results_and_leaves_nothing(tmp_path, mon
         ("--network bandwith=10", "did you mean bandwidth"),
         ("--network loss=2", "from 0 to 1"),
         ("--network loss=0.1 --real", "only the simulator"),
+        ("--network latency=200", "are seconds"),
+        ("--start 1", "--graph FILE"),
+        ("--graph a.csv --synthetic tree", "either tree or"),
+        ("--graph a.csv --csv ./a.csv", "different files"),
         ("--html .", "is a folder"),
     ],
 )

@@ -36,8 +36,8 @@ AXES = {
     "max_pages": Axis("--max-pages", (None,), "Fetches after which a crawl stops."),
     "max_time": Axis("--max-time", (None,), "Seconds after which it stops."),
     "continuous": Axis("--continuous", (False,), "Visit pages again as they change: on, off."),
-    "min_interval": Axis("--min-interval", (None,), "Least time between two such visits."),
-    "max_interval": Axis("--max-interval", (None,), "Greatest time between them."),
+    "min_interval": Axis("--min-interval", (None,), "Least time between such visits, if not 1h."),
+    "max_interval": Axis("--max-interval", (None,), "Greatest time between them, if not 30d."),
     "seed": Axis("--seeds", (0,), "Random seeds, such as 0-4. Tables and plots show medians."),
 }
 

@@ -67,19 +67,19 @@ def run_processes(
             future.result()  # The others would wait for ever for one that has failed.
     accounts: list[_Account] = [future.result() for future in futures]
 
-    start = min(visit.start for account in accounts for visit in account.visits)
+    last = max(accounts, key=lambda account: account.ended_at)
+    start = min((v.start for account in accounts for v in account.visits), default=last.ended_at)
     fetches = [
         Fetch(visit.end - start, agent, visit.url)
         for agent, account in enumerate(accounts)
         for visit in account.visits
-        if visit.status == 200 and not visit.url.endswith("/robots.txt")
+        if visit.status in (200, 304) and not visit.url.endswith("/robots.txt")
     ]
     switches = [
         Switch(at - start, agent, names.index(crossed.peer), *crossed[1:])
         for agent, account in enumerate(accounts)
         for at, crossed in account.switches
     ]
-    last = max(accounts, key=lambda account: account.ended_at)
     return Result(
         *(agents, web.reachable, tuple(sorted(fetches)), tuple(sorted(switches))),
         *(last.statistics, last.ended_at - start),

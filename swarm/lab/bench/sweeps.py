@@ -11,10 +11,11 @@ from statistics import median
 from typing import Any
 
 from swarm.errors import UsageError
-from swarm.lab.bench.axes import AXES
+from swarm.lab.bench.axes import AXES, spelt
 from swarm.lab.bench.measures import MEASURES, Measure
 from swarm.lab.bench.trials import Outcome, Row, Trial
 from swarm.lab.bench.workers import open_workers
+from swarm.lab.checker import BrokenInvariant
 from swarm.lab.spec import WebSpec
 
 # At a second or more each, this is hours.
@@ -89,26 +90,37 @@ def tour(web: WebSpec) -> list[Sweep]:
     ]
 
 
-def run(sweeps: Sequence[Sweep], jobs: int) -> Generator[None, None, None]:
-    """Fills in each sweep's `done`, and yields as each trial ends. Close it to stop the rest."""
+def run(sweeps: Sequence[Sweep], jobs: int) -> Generator[str | None, None, None]:
+    """Fills in each sweep's `done`. Close it to stop the rest.
+
+    As each trial ends it yields None, or the invariant that the trial broke. That one has no row.
+    """
     work = [(sweep, number) for sweep in sweeps for number in range(len(sweep.trials))]
     with tempfile.TemporaryDirectory(prefix="swarm-bench-") as root:
         if any(sweep.real for sweep in sweeps):  # One at a time, or they would slow each other.
             for sweep, number in work:
-                sweep.done[number] = _run(sweep.trials[number], root)
-                yield
+                yield _keep(sweep, number, _run(sweep.trials[number], root))
             return
         with open_workers(min(jobs, len(work))) as workers:
             futures = {workers.submit(_run, s.trials[n], root): (s, n) for s, n in work}
             for future in as_completed(futures):
-                sweep, number = futures[future]
-                sweep.done[number] = future.result()
-                yield
+                yield _keep(*futures[future], future.result())
 
 
-def _run(trial: Trial, root: str) -> Outcome:
+def _run(trial: Trial, root: str) -> Outcome | str:
     with tempfile.TemporaryDirectory(dir=root) as folder:
-        return trial.run(Path(folder))
+        try:
+            return trial.run(Path(folder))
+        except BrokenInvariant as error:
+            place = ", ".join(f"{name} {spelt(value)}" for name, value in trial.place.items())
+            return f"with {place}: {error}"
+
+
+def _keep(sweep: Sweep, number: int, outcome: Outcome | str) -> str | None:
+    if isinstance(outcome, str):
+        return outcome
+    sweep.done[number] = outcome
+    return None
 
 
 def _median(values: list[Any]) -> Any:

@@ -42,6 +42,8 @@ def caption(sweep: Sweep) -> str:
     ]
     if (seeds := len(sweep.values["seed"])) > 1:
         fixed.append(f"medians of {seeds} seeds")
+    if len(sweep.done) < len(sweep.trials):
+        fixed.append(f"only {len(sweep.done):,} of {len(sweep.trials):,} trials")
     where = "Real processes" if sweep.real else "Simulated"
     return "; ".join([f"{where} on {sweep.web}", *fixed]) + "."
 

@@ -7,14 +7,13 @@ from typing import Any, NamedTuple
 
 from swarm.agent.settings import Settings, check_schedule
 from swarm.agent.world import RECENT_LINKS
-from swarm.errors import SwarmError, UsageError
-from swarm.lab.bench.axes import AXES, HEALTHY, spelt
+from swarm.errors import UsageError
+from swarm.lab.bench.axes import AXES, HEALTHY
 from swarm.lab.bench.measures import MEASURES, raw_counts
 from swarm.lab.bench.processes import run_processes
 from swarm.lab.bench.weather import Weather, start_pages
-from swarm.lab.checker import BrokenInvariant
 from swarm.lab.result import Result
-from swarm.lab.simulation import DEFAULTS, Simulation
+from swarm.lab.simulation import DEFAULTS, PATIENCE_SECONDS, Simulation
 from swarm.lab.spec import WebSpec
 from swarm.lab.web import SyntheticWeb
 
@@ -66,11 +65,7 @@ class Trial:
         web = SyntheticWeb(replace(self.web, seed=self.web.seed + self.seed))
         if not web.reachable:
             raise UsageError("no page of this web can be reached: give it other start pages")
-        try:
-            result = self._crawl(web, folder)
-        except BrokenInvariant as error:
-            place = ", ".join(f"{name} {spelt(value)}" for name, value in self.place.items())
-            raise SwarmError(f"with {place}: {error}") from None
+        result = self._crawl(web, folder)
         measured = {measure.name: measure.of(result, web) for measure in MEASURES}
         row = self.place | measured | raw_counts(result) | {"web": str(web.spec), "real": self.real}
         return Outcome(row, _curve(result), result.crossings)
@@ -93,7 +88,7 @@ class Trial:
         if weather.starved and all(start_pages(first)):
             simulation = next((each for each in draws if not all(start_pages(each))), first)
         weather.script(simulation)
-        return simulation.run(out=folder)
+        return simulation.run(PATIENCE_SECONDS + (self.options.get("max_time") or 0), folder)
 
 
 def _curve(result: Result) -> list[tuple[float, float]]:

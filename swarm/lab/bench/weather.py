@@ -16,6 +16,8 @@ STARVED = "starved"
 _CONDITIONS = ("latency", "jitter", "bandwidth", "loss", "duplication", "reordering")
 _KEYS = (*_CONDITIONS, "pairs", "from", "until")
 _MAX_KINDS = 1000
+# Far past any real network. Agents that hear nothing of each other would idle for a simulated day.
+MAX_LATENCY_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Weather:
         start = values.get("from", 0.0)
         if not changes and (values or STARVED in items):
             raise _wrong("say what goes wrong too, as in starved,bandwidth=10,until=60")
+        if changes.get("latency", 0) + changes.get("jitter", 0) > MAX_LATENCY_SECONDS:
+            raise _wrong(f"latency and jitter are seconds, {MAX_LATENCY_SECONDS} at most in all")
         if pairs > 1 or start >= until:
             raise _wrong("pairs is a share from 0 to 1, and `from` comes before `until`")
         if until == math.inf and (changes.get("bandwidth") == 0 or changes.get("loss") == 1):
