@@ -92,7 +92,6 @@ def check(data, random):
     assert len(stored.content(LIMIT)) <= LIMIT
     assert len(stored.headers.raw) == sum(map(len, stored.parsed.fields.values()))
     assert stored.media_type == stored.media_type.lower()
-    assert stored.charset != ""
     jar = CookieJar([], lambda: 0)
     jar.learn("https://a.test", "a.test", "/", stored.header_list("set-cookie"))
     assert not {*"\r\n\0"} & {*jar.header("https://a.test", "a.test", "/")}

@@ -130,8 +130,8 @@ CASES = {
         lambda: [OK, b"\r\n", elsewhere(b"http://x.test/%d\n", 600_000), CLOSE], "in part"
     ),
     "endless TOML": Case("over 1 MiB", options=("--config", "/dev/zero"), status=2),
-    "endless cookie file": Case("over 16 MB", options=("--cookies", "/dev/zero"), status=2),
-    "endless CA file": Case("over 16 MB", options=("--ca-file", "/dev/zero"), status=2),
+    "endless cookie file": Case("over 16 MiB", options=("--cookies", "/dev/zero"), status=2),
+    "endless CA file": Case("over 16 MiB", options=("--ca-file", "/dev/zero"), status=2),
     "endless secret file": Case("secret", options=("--secret-file", "/dev/zero"), status=2),
 }
 

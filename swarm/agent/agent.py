@@ -92,7 +92,6 @@ class Agent:
     def __init__(self, parts: Parts, launch: Launch, world: World) -> None:
         self.name, self.address = parts.charter.me, parts.post.link.address
         self.folder, self.feed = launch.folder, parts.feed
-        self.resumed = parts.incarnation > 1
         self.finished = trio.Event()
         self._parts, self._world, self._company = parts, world, launch.company
         self._pulse = Pulse(parts)

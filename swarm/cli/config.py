@@ -12,6 +12,7 @@ import webencodings  # type: ignore[import-untyped,unused-ignore]
 from swarm.agent.settings import EVERY_OPTION, TYPES
 from swarm.api.values import read_options
 from swarm.errors import UsageError, nearest
+from swarm.userfiles import read_small
 
 # Thousands of seeds and patterns fit. Anything longer is some other file.
 MAX_CONFIG_BYTES = 2**20
@@ -46,13 +47,8 @@ def read_config(path: Path) -> Config:
 
 
 def _load(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_CONFIG_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > MAX_CONFIG_BYTES:
-        raise UsageError(f"{path} is over 1 MiB: keep a long list of seeds in a file of its own")
+    remedy = "keep a long list of seeds in a file of its own"
+    data = read_small(path, "the configuration", MAX_CONFIG_BYTES, remedy)
     text = re.sub(r"\r\n?", "\n", webencodings.decode(data, "utf-8")[0]).rstrip("\x1a")
     if "\ufffd" in re.sub(r"(?m)^\s*#.*", "", text) or "\0" in text:
         raise UsageError(f"{path} is not UTF-8: save it so")

@@ -14,6 +14,7 @@ import zmq
 from zmq.utils import z85
 
 from swarm.errors import SwarmError, UsageError
+from swarm.userfiles import read_small
 
 VARIABLE = "SWARM_SECRET"
 # A captured handshake can be guessed against offline.
@@ -87,17 +88,14 @@ def _checked(secret: str, source: str) -> str:
 
 
 def _read(path: Path) -> str:
-    try:
-        with path.expanduser().open("rb") as file:
-            content = file.read(MAX_SECRET_FILE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read the secret from {path}: {error.strerror}") from None
+    remedy = "a secret file holds one line of UTF-8 text"
+    content = read_small(path.expanduser(), "the secret from", MAX_SECRET_FILE_BYTES, remedy)
     text, _ = webencodings.decode(content, "utf-8")
     lines = [line for raw in text.splitlines() if (line := raw.strip(" \t\xa0\x1a\ufeff"))]
     if len(lines) > 1:
         lines = [line for line in lines if not line.startswith("#")]
-    if len(content) > MAX_SECRET_FILE_BYTES or len(lines) > 1 or "\ufffd" in text or "\0" in text:
-        raise UsageError(f"{path} is not a secret file: it should hold one line of UTF-8 text")
+    if len(lines) > 1 or "\ufffd" in text or "\0" in text:
+        raise UsageError(f"{path} is no secret: {remedy}")
     line = lines[0] if lines else ""
     assignment = _ASSIGNMENT.fullmatch(line)
     return _checked(assignment[2] if assignment else line, f"the secret in {path}")

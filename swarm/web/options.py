@@ -10,6 +10,7 @@ from urllib.parse import unquote_to_bytes
 import webencodings  # type: ignore[import-untyped,unused-ignore]
 
 from swarm.errors import UsageError
+from swarm.userfiles import read_small
 from swarm.web import urls
 from swarm.web.cookies import Cookie
 from swarm.web.dns import fixed_addresses
@@ -112,13 +113,7 @@ def _origins(site: str | None, seeds: Iterable[str]) -> frozenset[str]:
 
 def read_cookie_file(path: Path) -> list[Cookie]:
     """Reads the Netscape format, as curl, Wget and browser extensions write it."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_COOKIE_FILE_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read the cookie file {path}: {error.strerror}") from error
-    if len(data) > MAX_COOKIE_FILE_BYTES:
-        raise UsageError(f"{path} is over {MAX_COOKIE_FILE_BYTES >> 20} MB: export fewer cookies")
+    data = read_small(path, "the cookie file", MAX_COOKIE_FILE_BYTES, "export fewer cookies")
     cookies = []
     for number, raw in enumerate(re.split(r"\r\n?|\n", webencodings.decode(data, "utf-8")[0]), 1):
         line = raw.strip().removeprefix("#HttpOnly_")

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     import httpx
 
 _MEDIA_TYPE = re.compile(r"[\w!#$%&'*+.^`|~-]+/[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_CHARSET = re.compile(r""";\s*+charset\s*+=\s*+["']?([^\s;,"']+)""", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,14 +111,6 @@ class Response:
                 if match := _MEDIA_TYPE.match(value):
                     self._media_type = match[0].lower()
         return self._media_type
-
-    @property
-    def charset(self) -> str | None:
-        """The label in Content-Type, in lower case. It may name no known charset."""
-        for value in reversed(self.header_list("content-type")):
-            if match := _CHARSET.search(value):
-                return match[1].lower()
-        return None
 
     def payload(self, wire_limit: int | None = None) -> Iterator[bytes]:
         """The body less its chunk framing, if it has any, whatever the head says."""

@@ -17,6 +17,7 @@ import certifi
 import trio
 
 from swarm.errors import UsageError
+from swarm.userfiles import read_small
 from swarm.web.faults import Fault, connect_fault, describe, tls_fault
 
 # How long an address has before the next is tried beside it (RFC 8305).
@@ -162,13 +163,7 @@ def tls_context(ca_file: Path | None) -> ssl.SSLContext:
     if not system.cafile and not system.capath:
         context.load_verify_locations(certifi.where())
     if ca_file is not None:
-        try:
-            with ca_file.open("rb") as file:
-                data = file.read(MAX_CA_FILE_BYTES + 1)
-        except OSError as error:
-            raise UsageError(f"cannot read the CA file {ca_file}: {describe(error)}") from error
-        if len(data) > MAX_CA_FILE_BYTES:
-            raise UsageError(f"{ca_file} is over {MAX_CA_FILE_BYTES >> 20} MB: give a PEM file")
+        data = read_small(ca_file, "the CA file", MAX_CA_FILE_BYTES, "give a PEM file")
         # A PEM file may have a BOM, UTF-16 or any text around it. Anything else may be DER.
         text = data.decode("ascii", "ignore").replace("\0", "")
         try:

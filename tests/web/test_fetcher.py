@@ -282,7 +282,7 @@ async def test_a_bad_ca_file_is_refused_at_once(fetcher, authority, tmp_path):
     authority.file.write_text("not a certificate")
     with pytest.raises(UsageError, match="holds no certificate"):
         fetcher(ca_file=authority.file)
-    with pytest.raises(UsageError, match="over 16 MB"):
+    with pytest.raises(UsageError, match="over 16 MiB"):
         fetcher(ca_file=Path("/dev/zero"))
     with pytest.raises(UsageError, match="cannot read"):
         fetcher(ca_file=tmp_path / "missing")

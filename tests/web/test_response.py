@@ -95,8 +95,8 @@ def test_headers():
     )
     assert one.header_list("x") == one.headers.get_list("X") == ["José", "2 more"]
     assert (one.header("x"), one.header("y")) == ("José", None)
-    assert (one.media_type, one.charset) == ("text/html", "utf-8")
-    assert (response(b"A: b").media_type, response(b"A: b").charset) == ("", None)
+    assert one.media_type == "text/html"
+    assert response(b"A: b").media_type == ""
 
 
 @pytest.mark.parametrize("size", [0, 1, MAX_MEMORY_BYTES, MAX_MEMORY_BYTES + 1, 2**20 + 7])
