@@ -20,7 +20,8 @@ from random import Random
 import duckdb
 import httpx
 import trio
-from nginx import free_port, nginx, server
+from nginx import nginx
+from replaying import replaying
 from warcio.archiveiterator import ArchiveIterator
 
 import swarm.archive
@@ -79,16 +80,8 @@ def write_revisits():
 
 
 def replay(wayback, bodies):
-    collection, port = Path("collections/c"), free_port()
-    run("export", "cdxj", "all", f"--out={collection}/indexes/index.cdxj")
-    (collection / "archive").mkdir()
-    for path in Path("all").rglob("*.warc.gz"):
-        (collection / "archive" / path.name).hardlink_to(path)
-    with (
-        server([wayback, "-b", "127.0.0.1", "-p", str(port)], ("127.0.0.1", port)),
-        httpx.Client(trust_env=False, timeout=60) as client,
-    ):
-        latest = f"http://127.0.0.1:{port}/c/29990101000000id_/"
+    with replaying(wayback, "all") as client:
+        latest = "29990101000000id_/"
         return [client.get(latest + url).content == body for url, body in bodies.items()]
 
 

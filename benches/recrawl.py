@@ -14,8 +14,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-import httpx
-from nginx import free_port, nginx, server
+from nginx import nginx
+from replaying import replaying
 
 SITE = Path("/usr/share/doc/python3.11/html")
 PAGES = ("/index.html", "/library/re.html", "/_static/py.svg")
@@ -39,15 +39,7 @@ def main(wayback):
             dates.append((time.strftime("%Y%m%d%H%M%S", time.gmtime()), bodies))
             time.sleep(1)
 
-    collection, port = Path("collections/c"), free_port()
-    swarm("export", "cdxj", "crawl", f"--out={collection}/indexes/index.cdxj")
-    (collection / "archive").mkdir()
-    for path in Path("crawl").rglob("*.warc.gz"):
-        (collection / "archive" / path.name).hardlink_to(path)
-    with (
-        server([wayback, "-b", "127.0.0.1", "-p", str(port)], ("127.0.0.1", port)),
-        httpx.Client(base_url=f"http://127.0.0.1:{port}/c/", trust_env=False, timeout=60) as client,
-    ):
+    with replaying(wayback, "crawl") as client:
         for url in dates[0][1]:
             lines = client.get("cdx", params={"url": url}).text.splitlines()
             for line, (latest, bodies) in zip(lines, dates, strict=True):
