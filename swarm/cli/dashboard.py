@@ -6,6 +6,8 @@ import secrets
 import signal
 import sys
 from argparse import Namespace
+from collections.abc import Awaitable, Callable
+from functools import partial
 
 from swarm.cli import DONE, output
 from swarm.cli.arguments import Parser, add_json, add_swarm, swarm_of
@@ -51,11 +53,19 @@ def run(args: Namespace) -> int:
         else:
             output.show(link)
         sys.stdout.flush()
-        try:
-            trio.run(serve, listener, token, swarm, first)
-        except* KeyboardInterrupt:
-            pass
+        trio.run(_until_signalled, partial(serve, listener, token, swarm, first))
     return DONE
+
+
+async def _until_signalled(work: Callable[[], Awaitable[None]]) -> None:
+    """A handler that raises would do so inside trio's own loop, and break it."""
+    import trio
+
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(work)
+            await anext(signals)
+            nursery.cancel_scope.cancel()
 
 
 def _token() -> str:

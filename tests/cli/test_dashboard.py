@@ -17,7 +17,7 @@ import swarm
 from swarm.agent.figures import Rates
 from swarm.api.dashboard.board import MAX_POINTS, Board
 from swarm.api.dashboard.metrics import render
-from tests.support.commands import PATIENCE_SECONDS, started, until
+from tests.support.commands import PATIENCE_SECONDS, ended, started, until
 
 WEB = "powerlaw,pages=1e6,hosts=12,starts=12,broken=0.2,foreign=0.5,latency=0"
 HOSTILE = '<img src=x onerror="document.title=1"></td>\x1b[2J\u202e'
@@ -53,6 +53,8 @@ def live(tmp_path_factory):
 
             until(lambda: (now := get("/state").json()["status"])["failed"] and now["pairs"][1:])
             yield SimpleNamespace(**link, origin=origin, client=client, get=get, out=out)
+            dashboard.terminate()
+            assert "Warning" not in ended(dashboard)[1]
 
 
 def test_a_request_without_the_token_is_refused(live):
