@@ -69,8 +69,11 @@ class Gauges:
         sample.requests[name] += 1
         self._totals[name] += 1
         if isinstance(result, Failure) or result.status >= 400:
-            sample.errors += 1
-            if trouble_in(result) not in (None, Trouble.PAGE):
+            trouble = trouble_in(result)
+            # Many a sound host has no robots.txt.
+            answered = isinstance(result, Response) and not trouble
+            sample.errors += not (answered and result.url.endswith("/robots.txt"))
+            if trouble not in (None, Trouble.PAGE):
                 reason = result.reason if isinstance(result, Failure) else f"HTTP {result.status}"
                 self._troubles[host.slot] = reason
                 return

@@ -43,6 +43,14 @@ def between(found, start, end):
     return [time for time in found if start < time < end]
 
 
+@pytest.mark.parametrize("broken", [0, 0.5])
+def test_a_missing_page_is_an_error_and_a_missing_robots_txt_is_not(broken):
+    simulation = simulate(f"pages=24,hosts=4,skew=0,broken={broken}")
+    seen = look(simulation, 4.5, 0)
+    simulation.run()
+    assert seen[0].rates.requests and bool(seen[0].rates.errors) == bool(broken)
+
+
 def test_a_block_holds_until_it_is_lifted_though_every_agent_restarts():
     simulation = simulate(loss=0.1, replicas=1)
     order(simulation, 6, simulation.other, "block", host="HTTP://Site0.test:80/", on=True)
