@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
+from swarm.errors import UsageError
+
 _NUMBER = r"(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:e[+-]?\d{1,2})?"
 _AMOUNT = re.compile(rf"\+?({_NUMBER}) *([a-z]*)[ ]*")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[, '\xa0\u202f]\d{3})+")
@@ -54,3 +56,11 @@ def quantity(text: str, metavar: str, whole: bool) -> int | float | None:
         if metavar == "SIZE" or total == int(total):
             return int(total)
     return None
+
+
+def seconds_in(value: float | str, name: str) -> float:
+    """A time such as `90` or `2m`. The error for anything else calls it `name`."""
+    seconds = quantity(str(value).strip().lower(), "SECONDS", whole=False)
+    if seconds is None:
+        raise UsageError(f"{name} takes {UNITS['SECONDS'][1]}, not {value!r}")
+    return seconds

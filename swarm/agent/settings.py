@@ -92,7 +92,7 @@ class Settings:
 
     delay: float = _option(1.0, "Gap between requests to one host.", "SECONDS", most=_DAY)
     ip_delay: float | None = _option(
-        None, "Gap between requests to one address: a tenth of the delay.", "SECONDS", most=_DAY
+        None, "Gap between requests to one address.", "SECONDS", most=_DAY
     )
     connections: int = _option(1, "Requests at once to one host.", "N", least=1, most=1000)
     robots: str = _option(

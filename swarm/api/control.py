@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from swarm.agent.controls import OUTCOMES, Outcome
-from swarm.agent.quantities import UNITS, quantity
+from swarm.agent.quantities import seconds_in
 from swarm.agent.remote import Silence
 from swarm.agent.seeding import chunks_of
 from swarm.agent.statistics import Statistics
@@ -141,10 +141,7 @@ class Swarm:
 
         Agents that are down or cut off are dialled for `keep_trying` seconds, and at least once.
         """
-        seconds = quantity(str(keep_trying).strip().lower(), "SECONDS", whole=False)
-        if seconds is None:
-            raise UsageError(f"--keep-trying takes {UNITS['SECONDS'][1]}, not {keep_trying!r}")
-        return stop(self._door, wait and not self._at, seconds)
+        return stop(self._door, wait and not self._at, seconds_in(keep_trying, "--keep-trying"))
 
     def retry(self) -> None:
         """Queues the URLs that failed again."""

@@ -19,6 +19,7 @@ from swarm.cli.seeds import add_seeds, seed_files
 _HEADINGS = {
     "out": "this machine",
     "scope": "scope",
+    "order": "order and revisits",
     "max_pages": "limits, for the whole swarm (`none` lifts one)",
     "delay": "politeness",
     "expect": "the swarm",
@@ -38,6 +39,9 @@ def configure(parser: Parser) -> None:
     defaults |= {
         "out": DEFAULT_FOLDER,
         "max_size": "5GiB",
+        "min_interval": "1h",
+        "max_interval": "30d",
+        "ip_delay": "a tenth of the delay",
         "replicas": "1 with --listen or --join, else 0",
     }
     for name, option in EVERY_OPTION.items():
@@ -51,6 +55,7 @@ def configure(parser: Parser) -> None:
         elif is_repeatable(name):
             keywords["action"] = "append"
             text += " Repeatable."
+        default = f"{default:g}" if isinstance(default, float) else default
         text += f" Default: {default}." if default else ""
         group.add_argument(flag(name), default=argparse.SUPPRESS, help=text, **keywords)
 

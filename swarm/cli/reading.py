@@ -3,6 +3,7 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
+from swarm.agent.quantities import seconds_in
 from swarm.cli.arguments import Parser, add_paths
 
 if TYPE_CHECKING:
@@ -17,14 +18,14 @@ def add_archive(parser: Parser) -> None:
     job.add_argument("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster instead.")
     job.add_argument(
         "--timeout",
-        type=float,
-        default=60.0,
-        metavar="S",
-        help="Skip a record that takes longer. Default: %(default)g.",
+        default="60",
+        metavar="SECONDS",
+        help="Skip a record that takes longer. Default: %(default)s.",
     )
 
 
 def archive_of(args: Namespace) -> "Collection":
     from swarm.archive.collection import open
 
-    return open(args.paths, workers=args.workers, scheduler=args.scheduler, timeout=args.timeout)
+    timeout = seconds_in(args.timeout, "--timeout")
+    return open(args.paths, workers=args.workers, scheduler=args.scheduler, timeout=timeout)

@@ -110,7 +110,7 @@ def test_a_revisit_gives_the_old_body_and_the_new_head(tmp_path, capsysbinary):
         writer = open_archive(tmp_path / name)
         writer.append(writer.prepare(*capture))
         writer.close(commit(writer))
-    assert main(["get", "a.test", str(tmp_path), "--headers"]) == 0
+    assert main(["get", "a.test", str(tmp_path), "--headers", "--timeout=2m"]) == 0
     assert capsysbinary.readouterr().out == again.head + b"same"
     assert main(["get", "a.test", str(tmp_path), "--json"]) == 0
     assert json.loads(capsysbinary.readouterr().out)["timestamp"] == "20231114221420"
