@@ -88,7 +88,7 @@ def simulated(sizes: list[int], hosts_each: int, delay: float) -> bool:
 def main() -> int:
     parser = parser_for(__doc__)
     parser.add_argument("part", choices=["cores", "simulated"])
-    parser.add_argument("--pages", type=int, default=60_000, help="on cores")
+    parser.add_argument("--pages", type=int, default=100_000, help="on cores")
     parser.add_argument("--hosts", type=int, default=50, help="for each simulated agent")
     parser.add_argument("--agents", default="2,8,64", help="three sizes of simulated swarm")
     parser.add_argument("--delay", type=float, default=1.0, help="of the simulated agents")
