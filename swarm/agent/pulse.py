@@ -23,6 +23,8 @@ PULSE_SECONDS = 0.25
 # A step looks at every peer, so a larger swarm lets more news gather before it takes one.
 REST_SECONDS_A_PEER = 0.002
 FIGURES_SECONDS = 1.0
+# Everyone hears everyone's figures, so past this many peers they are renewed less often.
+FIGURES_PEERS = 16
 SAVE_SECONDS = 5.0
 # A swarm that is started again after its end stays this long, for an agent that missed the end.
 LINGER_SECONDS = 1.5
@@ -183,7 +185,8 @@ class Pulse:
             old.figures,
         )
         if report != old or now >= self._figures_at:
-            self._figures_at = now + FIGURES_SECONDS
+            crowd = len(parts.gossiper.present) / FIGURES_PEERS
+            self._figures_at = now + FIGURES_SECONDS * max(1.0, crowd)
             parts.commits.check_room()
             parts.gossiper.say(report._replace(figures=self.figures()))
         if now >= self._save_at:
