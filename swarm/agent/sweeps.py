@@ -1,6 +1,7 @@
 """Brings the records on disk up to date when the ring or the rules change, in the background.
 
-What has been swept is saved only when a sweep ends, so a crash repeats it and skips nothing.
+A sweep is owed from the moment of a change until one ends that began after it. So neither a crash
+nor taking the change back skips it: URLs may have been dropped or parked in between.
 """
 
 import logging
@@ -42,7 +43,7 @@ _RULES = (
 
 
 class _Swept(NamedTuple):
-    scope: int
+    scope: int  # A digest, or 0 while a sweep is owed.
     rules: int
     partitions: tuple[int, ...]  # Whose queued records are all in the queue.
 
@@ -69,15 +70,17 @@ class Sweeps:
         self._discovery, self._reader = discovery, reader
         swept = store.local.load(b"swept", _Swept, _Swept(*self._digests(), ()))
         self._scope, self._rules = swept[:2]
+        self._relinks = self._reviews = 0  # Changes for which each is owed.
         self._filed = frozenset(swept.partitions)
         self._filing: frozenset[int] = frozenset()
         self._wanted: frozenset[int] = frozenset()
         self.offering = False  # The frontier is being shown the hosts that have work.
         self._offered = b""  # How far a round of that had got when another was asked for.
         self._rescan = False
-        self._working = False
+        self._working = self._again = False
         self._wake = Signal()
         self.look()
+        self._check_rules()
         self._save()
         charter.on_change.append(self._check_rules)
 
@@ -97,40 +100,52 @@ class Sweeps:
 
     def rescan(self) -> None:
         """Some hosts that could not be fetched now can."""
-        self._rescan = self._working = True
-        self._wake.set()
+        self._rescan = True
+        self._ask()
 
     async def run(self) -> None:
         while True:
             await self._wake.wait()
-            self._working = True
-            rescan, self._rescan = self._rescan, False
-            scope, rules = self._digests()
+            self._again = False
+            relinks, reviews = self._relinks, self._reviews
             self._filing = self._placement.owned
             stale = self._wanted - self._filed
             await self._commits.flush()
-            if rescan:
-                await self._offer_hosts()
-            if scope != self._scope:
+            await self._offer_hosts()
+            if relinks:
                 await self._relink()
-            everything = (scope, rules) != (self._scope, self._rules)
-            for prefix in self._store.records.prefixes(2) if everything or stale else ():
-                if everything or partition_in(prefix) in stale:
+            for prefix in self._store.records.prefixes(2) if reviews or stale else ():
+                if reviews or partition_in(prefix) in stale:
                     for rows in self._store.records.pages(prefix):
                         for key, _ in rows:
                             if len(key) == URL_KEY:
                                 self._ledger.review(key, unpark=True)
-                        await self._commits.breathe()
-            self._scope, self._rules, self._filed = scope, rules, self._filing
+                        await self._breathe()
+            self._relinks -= relinks
+            self._reviews -= reviews
+            self._filed = self._filing
             self._save()
             await self._commits.flush()
-            self._working = self._rescan or self._digests() != (scope, rules)
+            self._working = self._again
             self.on_change()
 
+    def _ask(self) -> None:
+        self._working = self._again = True
+        self._wake.set()
+
+    async def _breathe(self) -> None:
+        """A sweep can take minutes, and hosts that may be fetched must not wait for its end."""
+        await self._commits.breathe()
+        await self._offer_hosts()
+
     def _check_rules(self) -> None:
-        if self._digests() != (self._scope, self._rules):
-            self._working = True
-            self._wake.set()
+        scope, rules = self._digests()
+        if (scope, rules) != (self._scope, self._rules):
+            self._relinks += scope != self._scope
+            self._reviews += 1
+            self._scope, self._rules = scope, rules
+            self._save()
+            self._ask()
 
     def _digests(self) -> tuple[int, int]:
         charter, settings = self._charter, self._charter.settings
@@ -146,10 +161,14 @@ class Sweeps:
         return digest_of(scope), digest_of(rules)
 
     def _save(self) -> None:
-        self._store.local.save(b"swept", _Swept(self._scope, self._rules, tuple(self._filed)))
+        scope, rules = 0 if self._relinks else self._scope, 0 if self._reviews else self._rules
+        self._store.local.save(b"swept", _Swept(scope, rules, tuple(self._filed)))
 
     async def _offer_hosts(self) -> None:
-        """One round of them all. A new round begins where the one that it cuts short had got."""
+        """One round of them all, if asked for. It begins where one that it cuts short had got."""
+        if not self._rescan:
+            return
+        self._rescan = False
         queue, start, self._offered = self._store.queue, self._offered, b""
         earlier = takewhile(start.__gt__, queue.prefixes(SLOT_BYTES))
         for index, slot in enumerate(chain(queue.prefixes(SLOT_BYTES, start), earlier), 1):
@@ -168,14 +187,14 @@ class Sweeps:
         self._discovery.forget()
         for seeds in self._seeding.chunks():
             self._seeding.queue(seeds)
-            await self._commits.breathe()
+            await self._breathe()
         # In this order, since a record that is handed over meanwhile moves to the second table.
         for table in (self._store.records, self._store.captures):
             for rows in table.pages():
                 for key, value in rows:
                     if table is self._store.captures or len(key) == URL_KEY:
                         await self._reread(records.load(value))
-                await self._commits.breathe()
+                await self._breathe()
             await self._commits.flush()
 
     async def _reread(self, record: Record) -> None:
