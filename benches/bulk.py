@@ -47,6 +47,7 @@ def page(random: Random, size: int) -> bytes:
 def measure(scratch: Path, megabytes: int, media: bool, agents: list[int]) -> float:
     count, names, best = max(10, megabytes // HOSTS), sites.addresses(HOSTS), 0.0
     size = HOSTS * write_site(scratch / "site", count, media) / 1e6
+    incompressible = HOSTS * sum(path.stat().st_size for path in scratch.glob("site/*.png")) / 1e6
     with nginx(scratch / "nginx", f"root {scratch}/site;", names) as server:
         seeds = sites.write_seeds(scratch, [server.url("", name) for name in names], "/")
         for number in agents:
@@ -56,6 +57,8 @@ def measure(scratch: Path, megabytes: int, media: bool, agents: list[int]) -> fl
             if not len(served) == len(set(served)) == HOSTS * (count + 1):
                 sys.exit(f"fetched {len(served)} of {HOSTS * (count + 1)} files")
             stored = sum(path.stat().st_size for path in scratch.glob("out/**/*.warc.gz")) / 1e6
+            if stored < incompressible:
+                sys.exit(f"{stored:,.0f} MB of WARC cannot hold {incompressible:,.0f} MB of media")
             shutil.rmtree(scratch / "out")
             best = max(best, size / usage.wall)
             print(

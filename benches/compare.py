@@ -4,7 +4,8 @@ python benches/compare.py --peers VENV [--web made-up|tls|real] [--rounds N]
 python benches/compare.py --only swarm -- --replicas 1     (after `--`: options of `swarm crawl`)
 
 Swarm keeps durable state and writes gzip WARC. Scrapy and Crawlee store nothing. All obey
-robots.txt, with no delay. A run counts only if the server's log shows every page fetched.
+robots.txt, with no delay. A run counts only if the server's log shows every page and every
+host's robots.txt fetched.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from pathlib import Path
 from statistics import median
 
 import sites
-from nginx import program
+from nginx import find, program
 from usage import Usage, parser_for, run, swarm_crawl, verdict
 
 CRAWLERS = ("swarm", "scrapy", "crawlee", "wget", "wget2")
@@ -45,18 +46,30 @@ def command(name: str, web: sites.Web, folder: Path, options: argparse.Namespace
     return [*words, "--no-ocsp"]
 
 
+def lacking(options: argparse.Namespace) -> list[str]:
+    """All that must be installed first, so that no run is wasted."""
+    programs = ["nginx", *(name for name in options.only if name.startswith("wget"))]
+    names = [name for name in programs if not find(name)]
+    if TARGETS.keys() & options.only and not (options.peers / "bin/python").exists():
+        names.append(f"benches/peers/requirements.txt in the virtual environment {options.peers}")
+    return names
+
+
 def crawl(name: str, web: sites.Web, scratch: Path, options: argparse.Namespace) -> Usage:
     folder = scratch / name
     folder.mkdir()
     trust = {"SSL_CERT_FILE": str(web.ca_file)} if web.ca_file else {}
     usage = run(command(name, web, folder, options), folder, trust)
     shutil.rmtree(folder)
-    served = sites.pages_in(web.server.take_hits())
+    hits = web.server.take_hits()
+    served = sites.pages_in(hits)
     most = web.pages * (1 if name == "swarm" else 1 + MAX_REPEATS)
     if len(set(served)) != web.pages or len(served) > most:
         sys.exit(
             f"{name} fetched {len(set(served))} of {web.pages} pages, in {len(served)} requests"
         )
+    if rude := {hit.address for hit in hits} - {h.address for h in hits if h.path == "/robots.txt"}:
+        sys.exit(f"{name} did not ask {len(rude)} hosts for robots.txt")
     print(f"  {name}: {usage.cpu:.2f} CPU s, {usage.wall:.2f} s", file=sys.stderr, flush=True)
     return usage
 
@@ -98,6 +111,8 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.only).difference(CRAWLERS):
         parser.error(f"--only takes some of {','.join(CRAWLERS)}, not {unknown.pop()}")
+    if missing := lacking(options):
+        sys.exit(f"install {', '.join(missing)}; --only can leave a crawler out")
     runs: dict[str, list[Usage]] = {name: [] for name in options.only}
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)

@@ -66,7 +66,10 @@ def nginx(
     port, tls = free_port(), "ssl_certificate" in site
     folder.mkdir(parents=True, exist_ok=True)
     listen = "".join(f"listen {address}:{port}{' ssl' * tls};\n" for address in addresses)
-    loads = "".join(f"load_module {MODULES}/ngx_http_{name}_module.so;" for name in modules)
+    files = [Path(MODULES, f"ngx_http_{name}_module.so") for name in modules]
+    if missing := [str(path) for path in files if not path.exists()]:
+        sys.exit(f"this benchmark needs nginx's {', '.join(missing)}: install it")
+    loads = "".join(f"load_module {path};" for path in files)
     (folder / "nginx.conf").write_text(_CONFIG.format(modules=loads, listen=listen, site=site))
     command = [program("nginx"), "-p", str(folder), "-c", "nginx.conf", "-e", "error.log"]
     with server(command, (addresses[0], port)):
@@ -91,9 +94,12 @@ def server(
             process.kill()
 
 
+def find(name: str) -> str | None:
+    return shutil.which(name) or shutil.which(name, path="/usr/sbin")
+
+
 def program(name: str) -> str:
-    path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
-    return path or sys.exit(f"this benchmark needs {name}: install it")
+    return find(name) or sys.exit(f"this benchmark needs {name}: install it")
 
 
 def free_port() -> int:
