@@ -51,7 +51,7 @@ def test_an_agent_that_has_asked_for_tokens_does_not_pass_the_last_one_on(unit):
         purse.tokens = 0  # Nobody really gave it.
 
     kept = []
-    simulation.at(0.2, give)
+    simulation.at(0.15, give)
     assert simulation.run().statistics.ended == "limit" and kept == [(1, None)]
 
 
