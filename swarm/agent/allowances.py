@@ -32,7 +32,7 @@ MAX_DULL_PAGES = 1000
 SUSPECT_DEPTH = 10
 SUSPECT_PAGES = 10_000
 # That reading costs twice all else that a page does. So one suspect in so many gets it, and after
-# a dull one, the domain's next few all do. A trap is then watched within a hundred pages.
+# a dull one, the domain's next few all do. A trap is mostly watched within a hundred pages.
 SAMPLE_ONE_IN = 32
 WATCHED_PAGES = 16
 MAX_FINGERPRINTS = 100_000

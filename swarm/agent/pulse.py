@@ -54,7 +54,9 @@ class Pulse:
             now = trio.current_time()
             self._step(now)
             if peers := len(self._parts.gossiper.present):
-                await trio.sleep(peers * REST_SECONDS_A_PEER)
+                rested_at = trio.current_time() + peers * REST_SECONDS_A_PEER
+                await trio.sleep_until(rested_at)
+                self._parts.weighing.strain.woke(rested_at, trio.current_time())
             await self._news.wait(now + PULSE_SECONDS)
 
     @property

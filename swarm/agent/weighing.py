@@ -15,7 +15,7 @@ from swarm.agent.store import Store
 from swarm.agent.tenure import Tenure
 from swarm.exchange.messages import Report
 from swarm.exchange.modes import Mode
-from swarm.ring.balance import Balance
+from swarm.ring.balance import Balance, Strain
 from swarm.ring.membership import WEIGHTS
 from swarm.ring.partitions import Loss, losses
 
@@ -35,7 +35,7 @@ class Weighing:
         frontier: Frontier,
         dispatcher: Dispatcher,
     ) -> None:
-        self.balance = Balance(charter.settings.weight)
+        self.balance, self.strain = Balance(charter.settings.weight), Strain()
         self._queue, self._charter, self._ledger = store.queue, charter, ledger
         self._tenure, self._frontier, self._dispatcher = tenure, frontier, dispatcher
 
@@ -49,7 +49,8 @@ class Weighing:
         if not self._tenure.settled:
             self.balance.moving(now)
             return
-        behind, queued = self._dispatcher.behind_seconds, ledger.tally["queued"]
+        behind = self.strain.seconds(self._dispatcher.behind_seconds, now)
+        queued = ledger.tally["queued"]
         fresh = self.balance.measure(now, behind, ledger.work["captures"], queued)
         if not (fresh and weight and self._dispatcher.open):
             return

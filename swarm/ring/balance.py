@@ -6,6 +6,7 @@ weight only while a peer is running out of work, and only to a point where the b
 its heirs is clearly better off. So a domain too large for anyone is not passed round and round.
 """
 
+import math
 from collections.abc import Mapping
 from itertools import groupby
 
@@ -22,7 +23,32 @@ ROOM_SECONDS = 600.0
 # A move must cut the load by this share, and by a window's length, to be worth its hand-over.
 LEAST_GAIN = 0.1
 
+# A timer that is this late shows a processor with no time to spare, for about this long.
+LATE_SECONDS = 0.005
+STRAIN_SECONDS = 0.5
+
 Loads = Mapping[str, float | None]
+
+
+class Strain:
+    """Adds up the time for which an agent lacks capacity: requests to spare, or a processor.
+
+    One that the processor limits may have a request under way at every host, and so none ready.
+    """
+
+    def __init__(self) -> None:
+        self._seconds = self._waited = self._now = 0.0
+        self._until = -math.inf
+
+    def woke(self, due: float, now: float) -> None:
+        if now - due > LATE_SECONDS:
+            self._until = now + STRAIN_SECONDS
+
+    def seconds(self, waited: float, now: float) -> float:
+        """`waited` is the running total of the time for which hosts were ready and not served."""
+        self._seconds += now - self._now if now <= self._until else waited - self._waited
+        self._waited, self._now = waited, now
+        return self._seconds
 
 
 class Balance:

@@ -2,7 +2,7 @@ import pytest
 
 from swarm.lab.simulation import Simulation
 from swarm.lab.web import SyntheticWeb
-from swarm.ring.balance import Balance
+from swarm.ring.balance import Balance, Strain
 from swarm.ring.partitions import Loss, Ring, losses
 
 
@@ -56,3 +56,13 @@ def test_balancing_shortens_a_crawl_and_repeats_nothing():
 
 def test_politeness_is_no_load():
     assert max(agent.share for agent in crawl(delay=4).statistics.agents) > 0.87
+
+
+def test_a_busy_processor_is_load_though_no_host_is_left_ready():
+    for lateness, load in [(0.001, 0.0), (0.03, 100.0)]:
+        balance, strain = Balance(1.0), Strain()
+        for step in range(13):
+            now = step / 4
+            strain.woke(now - lateness * (step % 2 == 0), now)
+            balance.measure(now, strain.seconds(0.0, now), fetched=25 * step, queued=10_000)
+        assert balance.load == load
