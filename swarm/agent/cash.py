@@ -7,6 +7,7 @@ totals apart: one *lane* an agent, and in it one byte, the *level*, which is the
 bits. So a record changes only on a doubling, and in each lane the greater level wins.
 """
 
+import math
 from functools import lru_cache
 from itertools import zip_longest
 from typing import NamedTuple
@@ -21,6 +22,8 @@ TOP_LEVEL = 100
 LANES = 16
 # A link from another domain says more than one from the site's own menu.
 ABROAD_WEIGHT = 4
+# But a page that only links elsewhere, as those of a farm on many domains do, gives just this part.
+MOST_ABROAD = 2 / 3
 # Each sitemap of a site gets a sixteenth of its first page's cash,
 SITEMAP_LEVELS = 4
 # and each entry what it would if the sitemap were full.
@@ -66,7 +69,9 @@ def shares_of(url: str, amount: int, links: Links) -> Shares:
     )
     count = len(links) - [*links.values()].count(Kind.REQUISITE)
     given = amount - amount // 32  # So that even a chain of single links runs out.
-    return Shares(given // max(1, count + (ABROAD_WEIGHT - 1) * len(abroad)), abroad)
+    away = ABROAD_WEIGHT * len(abroad)
+    parts = max(1, count - len(abroad) + away, math.ceil(away / MOST_ABROAD))
+    return Shares(given // parts, abroad)
 
 
 def handicap(pages: int) -> int:

@@ -5,11 +5,13 @@ from random import Random
 
 import pytest
 
+from swarm.agent.cash import shares_of
 from swarm.agent.ranks import priority_of
 from swarm.agent.sightings import Sightings
 from swarm.errors import UsageError
 from swarm.lab.simulation import Simulation
 from swarm.lab.web import SyntheticWeb
+from swarm.web.links import Kind
 from tests.support.crawling import MadeUpWeb, links
 
 ONE_BY_ONE = {"concurrency": 1, "delay": 0, "sitemaps": False, "scope": "all"}
@@ -41,6 +43,15 @@ def test_a_link_to_another_domain_counts_for_more(tmp_path):
     web = MadeUpWeb({"http://a.test/": home, "*": "page"})
     web.crawl(tmp_path, "http://a.test/", **ONE_BY_ONE)
     assert web.urls[1] == "http://b.test/x"
+
+
+@pytest.mark.parametrize("local", [0, 1, 50])
+def test_a_page_gives_no_more_than_it_has_and_two_thirds_at_most_abroad(local):
+    urls = [f"http://a.test/{n}" for n in range(local)] + [f"http://b{n}.test/" for n in range(5)]
+    share, abroad = shares_of("http://a.test/", 3 * 10**9, dict.fromkeys(urls, Kind.PAGE))
+    away = 4 * share * len(abroad)
+    assert len(abroad) == 5 and away <= 2 * 10**9
+    assert 1.9 * 10**9 < away + share * local <= 3 * 10**9
 
 
 def test_requisites_follow_their_page_at_once(tmp_path):
