@@ -42,6 +42,7 @@ class Dispatcher:
         self._feed, self._visits = feed, visits
         self._most = min(charter.settings.concurrency, max_connections)
         self._starts = STARTS_AT_ONCE
+        self._due_at = math.inf  # When we should have run next. It takes a time round until we do.
         self._wake = Signal()
         self.wake = self._wake.set
 
@@ -71,13 +72,15 @@ class Dispatcher:
                     wake_at, behind = self._start_visits(nursery, now)
                 if not self._frontier.turns and wake_at == math.inf:
                     commits.hurry()  # What comes next is in that commit.
+                self._due_at = max(wake_at, now)
                 await self._wake.wait(wake_at)
-                waited = trio.current_time() - now
+                woke_at = trio.current_time()
                 if behind:
-                    self.behind_seconds += waited
-                if wake_at == now:
-                    starts = self._starts // 2 if waited > ROUND_SECONDS else self._starts + 1
-                    self._starts = min(max(starts, 1), STARTS_AT_ONCE)
+                    self.behind_seconds += woke_at - now
+                starts = self._starts + 1
+                if (late := woke_at - self._due_at) > ROUND_SECONDS:
+                    starts = int(self._starts * ROUND_SECONDS / late)
+                self._starts = min(max(starts, 1), STARTS_AT_ONCE)
 
     def _start_visits(self, nursery: trio.Nursery, now: float) -> tuple[float, bool]:
         """Gives when to look again, and whether a host of our own is left waiting for us."""
@@ -97,7 +100,9 @@ class Dispatcher:
         self._limits.spend(reserved, capture)
         if capture:
             self.on_capture(capture)
-        self._frontier.release(turn, trio.current_time())
+        now = trio.current_time()
+        self._frontier.release(turn, now)
+        self._due_at = min(self._due_at, now)
         self._wake.set()
         if not self._frontier.turns:
             self.on_lull()
