@@ -35,8 +35,8 @@ SITE_PAGES = 256
 class Shares(NamedTuple):
     """What a page gives each link, and the links that get `ABROAD_WEIGHT` times that."""
 
-    each: int = 0
-    abroad: frozenset[str] = frozenset()
+    each: int
+    abroad: frozenset[str]
 
 
 def in_lane(lane: int, amount: int) -> bytes:

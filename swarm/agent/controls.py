@@ -7,7 +7,7 @@ results are plain data, since they may cross the link.
 from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-from swarm.agent.charter import Charter
+from swarm.agent.charter import RETRY, Charter
 from swarm.agent.ledger import Ledger
 from swarm.agent.records import CAPTURED, FAILED, GUESSED, PARKED, URL_KEY, Record
 from swarm.agent.statistics import Statistics
@@ -99,7 +99,7 @@ class Controls:
         return found, rows[-1][0] + b"\0" if rows else None
 
     def retry(self) -> None:
-        self._charter.raise_counter("retry")
+        self._charter.raise_counter(RETRY)
 
     def leave(self, agent: str) -> str:
         name, view = self._find(agent), self._charter.view

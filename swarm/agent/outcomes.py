@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from swarm.agent import records
 from swarm.agent.discovery import Discovery
-from swarm.agent.history import GONE, Place, history_in
+from swarm.agent.history import Place, history_in
 from swarm.agent.ledger import Ledger
 from swarm.agent.placement import Placement
 from swarm.agent.reading import Reading
@@ -98,7 +98,7 @@ class Outcomes:
             size=len(response.head) + len(response.body),
             status=response.status,
             page=page,
-            change=change if page or (change == GONE and earlier.page) else "",
+            change=change if page or draft.page_is_gone else "",
             reason=reason,
         )
         self._ledger.merge(key, done)

@@ -39,6 +39,10 @@ class Draft(NamedTuple):
     change: str
     revisit: bool
 
+    @property
+    def page_is_gone(self) -> bool:
+        return self.change == GONE and self.earlier.page
+
 
 class Recorder:
     def __init__(self, me: str, world: World, archive: Archive, feed: Feed, stages: Stages) -> None:
@@ -81,7 +85,7 @@ class Recorder:
         """
         serial, offset, _ = self._archive.append(draft.records)
         body = draft.earlier.place if draft.revisit else Place(self._me, serial, offset)
-        shown = page or (draft.change == GONE and draft.earlier.page)
+        shown = page or draft.page_is_gone
         self._feed.add(Item(serial, offset, body, draft.size, depth, shown, draft.change))
         return body
 
