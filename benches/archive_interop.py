@@ -25,11 +25,11 @@ from replaying import replaying
 from warcio.archiveiterator import ArchiveIterator
 
 import swarm.archive
-from swarm.archive.disk import Disk
-from swarm.archive.search import Searcher
-from swarm.archive.writer import Archive, Revisit
-from swarm.lab.web import SyntheticWeb
-from swarm.web.response import Response
+from swarm.archive.search.searcher import Searcher
+from swarm.archive.storage.disk import Disk
+from swarm.archive.warc.writer import Archive, Revisit
+from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.web.http.response import Response
 
 SPEC = "powerlaw,pages=600,hosts=30,seed=1"
 SITE = Path("/usr/share/doc/python3.11/html")

@@ -12,10 +12,10 @@ from random import Random
 from statistics import median
 
 import swarm.archive
-from swarm.archive.disk import Disk
 from swarm.archive.indexes import MAX_SEPARATE_INDEXES
-from swarm.archive.writer import Archive
-from swarm.web.response import Response
+from swarm.archive.storage.disk import Disk
+from swarm.archive.warc.writer import Archive
+from swarm.web.http.response import Response
 
 LOOKUPS = 1000
 TARGET_MS = 20

@@ -16,9 +16,9 @@ import time
 from pathlib import Path
 from random import Random
 
-from swarm.archive.disk import Disk
-from swarm.archive.writer import Archive
-from swarm.web.response import Response
+from swarm.archive.storage.disk import Disk
+from swarm.archive.warc.writer import Archive
+from swarm.web.http.response import Response
 
 SMALL_BYTES = 25_000
 TARGET_MB_PER_SECOND, TARGET_SHARE = 14, 0.6

@@ -10,8 +10,8 @@ import sys
 from collections import Counter
 from statistics import mean
 
-from swarm.lab.simulation import Simulation
-from swarm.lab.web import SyntheticWeb
+from swarm.lab.sim.simulation import Simulation
+from swarm.lab.synthetic.web import SyntheticWeb
 
 AGENTS = 16
 WEB = "powerlaw,pages=8000,hosts=400,latency=0.5,size=300,links=6,starts=32"

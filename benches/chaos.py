@@ -8,7 +8,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from swarm.lab.chaos import chaotic_simulation
+from swarm.lab.sim.chaos import chaotic_simulation
 
 
 def trial(seed):

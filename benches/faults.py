@@ -32,22 +32,22 @@ from processes import (
 )
 from strains import absence, full_disk, large_takeover
 
-from swarm.archive.disk import CRASH_POINTS
-from swarm.lab.web import SyntheticWeb
-from swarm.ring.presence import ABSENT_SECONDS
+from swarm.archive.storage.disk import CRASH_POINTS
+from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.ring.failure_detector import ABSENT_SECONDS
 
 EVEN = "powerlaw,skew=0,latency=0,size=500"
 # The command line, with small WARC files, and a SIGKILL the nth time that it reaches a point.
 DOOMED = """
 import functools, itertools, os, sys
-from swarm.api import member
+from swarm.api.runner import local
 from swarm.cli import main
 point, nth, *words = sys.argv[1:]
 times = itertools.count(1)
-member.Disk.reach = lambda disk, at: at == point and next(times) == int(nth) and os.kill(
+local.Disk.reach = lambda disk, at: at == point and next(times) == int(nth) and os.kill(
     os.getpid(), 9
 )
-member.World = functools.partial(member.World, rotate_bytes=20_000)
+local.World = functools.partial(local.World, rotate_bytes=20_000)
 sys.exit(main(words))
 """
 

@@ -9,8 +9,8 @@ from 0.01 to 10 times a round. Freshness is measured in the tenth round after th
 import sys
 from statistics import mean
 
-from swarm.lab.simulation import Simulation
-from swarm.lab.web import SyntheticWeb
+from swarm.lab.sim.simulation import Simulation
+from swarm.lab.synthetic.web import SyntheticWeb
 
 PAGES, HOSTS, ROUND = 500, 5, 200
 WEB = (

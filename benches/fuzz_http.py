@@ -14,11 +14,11 @@ from random import Random
 
 import brotli
 
-from swarm.web.codings import zstd
-from swarm.web.cookies import CookieJar
-from swarm.web.faults import Fault
-from swarm.web.parser import BodyParser, HeadParser
-from swarm.web.response import Response
+from swarm.web.fetch.cookies import CookieJar
+from swarm.web.http.codings import zstd
+from swarm.web.http.failures import Fault
+from swarm.web.http.parser import BodyParser, HeadParser
+from swarm.web.http.response import Response
 
 LIMIT = 2**16
 ENCODERS = {

@@ -24,21 +24,21 @@ from random import Random
 import msgpack
 import trio
 
+from swarm.agent.admin.commands import Commands
 from swarm.agent.agent import open_agent
-from swarm.agent.controls import Controls
-from swarm.agent.records import URL_KEY
+from swarm.agent.model.records import URL_KEY
 from swarm.agent.world import Launch, Web, World
+from swarm.codec import MAX_INTEGER, ProtocolError
 from swarm.errors import SwarmError
 from swarm.exchange import messages
 from swarm.exchange.link import MAX_MESSAGE_BYTES
 from swarm.exchange.messages import Command, Gossip, Lease, LeaseWanted, Refusal
-from swarm.lab.disk import SimulatedDisk
-from swarm.lab.network import Network
-from swarm.lab.spec import WebSpec
-from swarm.lab.virtual import run_virtually
-from swarm.lab.web import SyntheticWeb
-from swarm.ring.codec import MAX_INTEGER, ProtocolError
-from swarm.web.seeds import Seed
+from swarm.lab.sim.disk import SimulatedDisk
+from swarm.lab.sim.network import Network
+from swarm.lab.sim.virtual import run_virtually
+from swarm.lab.synthetic.spec import WebSpec
+from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.web.seeds.lists import Seed
 
 NAMES = ["aaaaaaaa", "bbbbbbbb", "cccccccc"]
 ADDRESSES = [f"{name}.test:1" for name in NAMES]
@@ -118,9 +118,9 @@ def check(data):
 
 def rare_message(random):
     """One of those that a short, healthy crawl does not send."""
-    actions = [name for name in vars(Controls) if not name.startswith("_") and name != "perform"]
+    actions = [name for name in vars(Commands) if not name.startswith("_") and name != "perform"]
     action = random.choice(actions)
-    wanted = list(inspect.signature(getattr(Controls, action)).parameters.values())[1:]
+    wanted = list(inspect.signature(getattr(Commands, action)).parameters.values())[1:]
     arguments = {p.name: random.choice(VALUES.get(p.annotation, ANYTHING)) for p in wanted}
     command = Command(ADDRESSES[0], random.getrandbits(32), action, arguments)
     kind = random.choice([LeaseWanted, Lease, Refusal])

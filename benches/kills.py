@@ -19,10 +19,10 @@ from itertools import pairwise
 from pathlib import Path
 from random import Random
 
-from swarm.archive.layout import find_archives
-from swarm.archive.reader import records
-from swarm.archive.verify import verify
-from swarm.lab.web import SyntheticWeb
+from swarm.archive.storage.layout import find_archives
+from swarm.archive.warc.reader import records
+from swarm.archive.warc.verify import verify
+from swarm.lab.synthetic.web import SyntheticWeb
 
 WEB = "pages=600,hosts=100,skew=0.8,latency=0,robots=0.5,disallowed=0.1"
 DELAY = 0.05

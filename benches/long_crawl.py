@@ -19,9 +19,9 @@ from typing import NamedTuple
 import trio
 from usage import memory, parser_for, swarm_crawl, verdict
 
-from swarm.api.collector import calm_collector
-from swarm.api.engine import Engine
 from swarm.api.job import plan
+from swarm.api.runner.engine import Engine
+from swarm.api.runner.garbage_collector import calm_collector
 
 MAX_SLOWDOWN, MAX_MEGABYTES, MAX_RESTART_SECONDS = 1.15, 300, 5.0
 STEPS = 50

@@ -13,10 +13,10 @@ import tempfile
 from pathlib import Path
 from statistics import mean
 
-from swarm.lab.simulation import Simulation
-from swarm.lab.web import SyntheticWeb
-from swarm.web.links import Kind, extract
-from swarm.web.response import Response
+from swarm.lab.sim.simulation import Simulation
+from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.web.extract.links import Kind, extract
+from swarm.web.http.response import Response
 
 SHARES = (0.1, 0.2)
 WEB = "powerlaw,pages=50000,size=300"

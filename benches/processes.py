@@ -11,9 +11,9 @@ from collections import Counter
 from pathlib import Path
 
 import swarm
-from swarm.archive.layout import find_archives
-from swarm.archive.reader import records
-from swarm.archive.verify import verify
+from swarm.archive.storage.layout import find_archives
+from swarm.archive.warc.reader import records
+from swarm.archive.warc.verify import verify
 
 SWARM = (sys.executable, "-m", "swarm")
 SECRET = "a secret for the fault scenarios"

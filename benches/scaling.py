@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 from usage import parser_for, run, swarm_crawl, verdict
 
-from swarm.api.collector import calm_collector
-from swarm.lab.simulation import Simulation
-from swarm.lab.web import SyntheticWeb
+from swarm.api.runner.garbage_collector import calm_collector
+from swarm.lab.sim.simulation import Simulation
+from swarm.lab.synthetic.web import SyntheticWeb
 
 TARGET_SPEEDUP, TARGET_RATE, MAX_CPU_GROWTH = 1.7, 0.85, 1.25
 PAGES_A_HOST = 20

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import trustme
 from nginx import Hit, Nginx, nginx
 
-from swarm.lab.bodies import paragraphs
+from swarm.lab.synthetic.bodies import paragraphs
 
 PAGE_BYTES = 25_000
 MENU_LINKS, OWN_LINKS, FOREIGN_LINKS = 20, 34, 6

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 
 from processes import Agent, check, finish, swarm_of, synthetic
 
-from swarm.lab.web import SyntheticWeb
+from swarm.lab.synthetic.web import SyntheticWeb
 
 ENDLESS = "uniform,pages=1e9,hosts=4000,skew=0,links=100,foreign=1,latency=0,robots=0,starts=400"
 

@@ -8,12 +8,12 @@ from swarm.errors import SwarmError, UsageError
 
 if TYPE_CHECKING:
     from swarm import archive
-    from swarm.agent.controls import Outcome
-    from swarm.agent.statistics import Statistics
-    from swarm.api.collecting import Collected
-    from swarm.api.control import Swarm
-    from swarm.api.crawling import AsyncPages, Pages, crawl
+    from swarm.agent.admin.commands import Outcome
+    from swarm.agent.admin.statistics import Statistics
+    from swarm.api.client.collect import Collected
+    from swarm.api.crawl import AsyncPages, Pages, crawl
     from swarm.api.page import Link, Page
+    from swarm.api.swarm import Swarm
 
 __all__ = [
     "AsyncPages",
@@ -32,15 +32,15 @@ __all__ = [
 
 # Loaded on first use, so that `import swarm` is quick.
 _HOMES = {
-    "AsyncPages": "swarm.api.crawling",
-    "Collected": "swarm.api.collecting",
+    "AsyncPages": "swarm.api.crawl",
+    "Collected": "swarm.api.client.collect",
     "Link": "swarm.api.page",
-    "Outcome": "swarm.agent.controls",
+    "Outcome": "swarm.agent.admin.commands",
     "Page": "swarm.api.page",
-    "Pages": "swarm.api.crawling",
-    "Statistics": "swarm.agent.statistics",
-    "Swarm": "swarm.api.control",
-    "crawl": "swarm.api.crawling",
+    "Pages": "swarm.api.crawl",
+    "Statistics": "swarm.agent.admin.statistics",
+    "Swarm": "swarm.api.swarm",
+    "crawl": "swarm.api.crawl",
 }
 
 # Without it, Python prints a library's warnings even if the program has set up no logging.

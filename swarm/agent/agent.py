@@ -7,20 +7,20 @@ from typing import Any
 
 import trio
 
-from swarm.agent.charter import READING, Charter
-from swarm.agent.controls import Controls
-from swarm.agent.enrolment import enrol
-from swarm.agent.parts import Parts
-from swarm.agent.pulse import Pulse
-from swarm.agent.seeding import chunks_of, is_new
+from swarm.agent.admin.commands import Commands
+from swarm.agent.admin.orders import Orders
+from swarm.agent.admin.statistics import Statistics, gather
+from swarm.agent.cluster.bootstrap import bootstrap
+from swarm.agent.cluster.seeds import chunks_of, is_new
 from swarm.agent.settings import Settings
-from swarm.agent.statistics import Statistics, gather
-from swarm.agent.steering import Steering
-from swarm.agent.store import Store
+from swarm.agent.state.shared import READING, SharedState
+from swarm.agent.state.store import Store
+from swarm.agent.tick import Tick
+from swarm.agent.wiring import Wiring
 from swarm.agent.world import Launch, World
 from swarm.errors import SwarmError, UsageError
 from swarm.exchange.messages import Command, Reply
-from swarm.web.seeds import Seed
+from swarm.web.seeds.lists import Seed
 
 # On a stop, requests in flight get this long to end, and the replicas then this long to catch up.
 FINISH_SECONDS = 2.0
@@ -44,11 +44,11 @@ async def open_agent(launch: Launch, world: World) -> AsyncIterator["Agent"]:
                 name = launch.name or f"{world.random.getrandbits(32):08x}"
                 me = store.local.load(b"name", str, name)
                 store.local.save(b"name", me)
-                charter = Charter(store, me, launch.options)
+                shared = SharedState(store, me, launch.options)
                 seeds = chunks_of(chain(launch.named, launch.listed))
-                first_seeds = await _first_seeds(seeds, store, charter, launch, world)
-                first = await enrol(charter, link, launch, world, seeded=bool(first_seeds))
-                agent = Agent(Parts(launch, world, store, charter, link, first), launch, world)
+                first_seeds = await _first_seeds(seeds, store, shared, launch, world)
+                first = await bootstrap(shared, link, launch, world, seeded=bool(first_seeds))
+                agent = Agent(Wiring(launch, world, store, shared, link, first), launch, world)
                 async with trio.open_nursery() as nursery:
                     chunks = chain([first_seeds], seeds, chunks_of(launch.added))
                     await nursery.start(agent.run, filter(None, chunks))
@@ -68,14 +68,14 @@ async def open_agent(launch: Launch, world: World) -> AsyncIterator["Agent"]:
 
 
 async def _first_seeds(
-    seeds: Iterator[list[Seed]], store: Store, charter: Charter, launch: Launch, world: World
+    seeds: Iterator[list[Seed]], store: Store, shared: SharedState, launch: Launch, world: World
 ) -> list[Seed]:
     """Reads enough of the seeds to refuse a mistake before anything is written."""
     first = chunk = await world.disk.run(lambda: next(seeds, []))
     if store.local.load(b"loading", bool, False):
         if not first:
             raise UsageError("the seed list was not read to its end: give it again to resume")
-    elif charter.crawl and not launch.may_seed:
+    elif shared.crawl and not launch.may_seed:
         while chunk:
             if new := [seed.url for seed in chunk if is_new(store, seed)]:
                 raise UsageError(
@@ -89,40 +89,40 @@ async def _first_seeds(
 class Agent:
     """`finished` is set when it fetches no more and has saved all. Its `feed` outlasts that."""
 
-    def __init__(self, parts: Parts, launch: Launch, world: World) -> None:
-        self.name, self.address = parts.charter.me, parts.post.link.address
+    def __init__(self, parts: Wiring, launch: Launch, world: World) -> None:
+        self.name, self.address = parts.shared.me, parts.router.link.address
         self.folder, self.feed = launch.folder, parts.feed
         self.finished = trio.Event()
         self._parts, self._world, self._company = parts, world, launch.company
-        self._pulse = Pulse(parts)
-        steering = Steering(parts.charter, world.clock, self._add_chunk)
-        self._controls = Controls(
-            parts.store, parts.charter, self.statistics, self._running, parts.ledger, steering
+        self._tick = Tick(parts)
+        steering = Orders(parts.shared, world.clock, self._add_chunk)
+        self._commands = Commands(
+            parts.store, parts.shared, self.statistics, self._running, parts.crawldb, steering
         )
         self._closing, self._closed = trio.Event(), trio.Event()
         self._replies: dict[int, Reply] = {}
-        parts.connect(self._pulse.nudge)
-        parts.post.on(Command, self._obey)
+        parts.connect(self._tick.nudge)
+        parts.router.on(Command, self._obey)
 
     @property
     def settings(self) -> Settings:
-        return self._parts.charter.settings
+        return self._parts.shared.settings
 
     @property
     def has_left(self) -> bool:
-        return self.name in self._parts.charter.view.left
+        return self.name in self._parts.shared.view.left
 
     def statistics(self) -> Statistics:
         parts = self._parts
         reports = {name: report for name, (_, report) in parts.gossiper.known.items()}
-        reports[self.name] = parts.gossiper.mine._replace(figures=self._pulse.figures())
-        ended = self._pulse.ended or ("stopped" if self.finished.is_set() else None)
+        reports[self.name] = parts.gossiper.mine._replace(figures=self._tick.figures())
+        ended = self._tick.ended or ("stopped" if self.finished.is_set() else None)
         stages = dict(parts.stages.seconds)
-        return gather(parts.charter, reports, parts.gossiper.absent, ended, stages)
+        return gather(parts.shared, reports, parts.gossiper.absent, ended, stages)
 
     def stop(self) -> None:
         """Saves within a few seconds, uploads, and finishes. To its peers it is then absent."""
-        self._pulse.over.set()
+        self._tick.over.set()
 
     def hurry(self) -> None:
         """Stops, and leaves to a resume what takes more than a few seconds to upload."""
@@ -134,13 +134,13 @@ class Agent:
         added = 0
         for chunk in chunks_of(seeds):
             added += self._add_chunk(chunk)
-            await self._parts.commits.breathe()
+            await self._parts.commits.pace()
         await self._parts.commits.flush()
         return added
 
     def perform(self, action: str, arguments: Mapping[str, Any]) -> Any:
         """Does one of the `Controls`."""
-        return self._controls.perform(action, arguments)
+        return self._commands.perform(action, arguments)
 
     async def close(self) -> None:
         self.stop()
@@ -172,20 +172,26 @@ class Agent:
                 await self._put_away(sound)
 
     async def _crawl(self, seeds: Iterator[list[Seed]]) -> None:
-        parts, pulse = self._parts, self._pulse
+        parts, tick = self._parts, self._tick
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._load, seeds)
-            for part in (parts.post, parts.delivery, parts.mirrors, parts.sweeps, parts.dispatcher):
+            for part in (
+                parts.router,
+                parts.delivery,
+                parts.mirrors,
+                parts.sweeps,
+                parts.dispatcher,
+            ):
                 nursery.start_soon(part.run)
             nursery.start_soon(parts.calendar.run)
-            nursery.start_soon(parts.contacts.run)
-            for task in (parts.lending.run, parts.uploads.run, pulse.run):
+            nursery.start_soon(parts.seed_nodes.run)
+            for task in (parts.file_server.run, parts.uploads.run, tick.run):
                 nursery.start_soon(task)
-            await pulse.over.wait()
-            pulse.stopping, parts.dispatcher.open = True, False
+            await tick.over.wait()
+            tick.stopping, parts.dispatcher.open = True, False
             if not parts.ending.ended:
                 with trio.move_on_after(FINISH_SECONDS):
-                    while parts.frontier.turns:
+                    while parts.frontier.leases:
                         await trio.sleep(_LOOK_SECONDS)
                 with trio.move_on_after(REPLICATE_SECONDS):
                     safe = trio.Event()
@@ -194,38 +200,38 @@ class Agent:
             if self.settings.upload:
                 await parts.uploads.finish()
                 with trio.move_on_after(REPLICATE_SECONDS):  # For our peers to hear of it.
-                    while parts.charter.news or not parts.charter.saved:
+                    while parts.shared.news or not parts.shared.saved:
                         await trio.sleep(_LOOK_SECONDS)
             nursery.cancel_scope.cancel()
         await parts.uploads.finish()  # What the last requests brought meanwhile.
-        pulse.save()
+        tick.save()
         if not parts.commits.full:
             await parts.commits.flush()
         self.finished.set()
         self.feed.committed(ended=True)
 
     async def _load(self, seeds: Iterator[list[Seed]]) -> None:
-        parts, charter = self._parts, self._parts.charter
+        parts, shared = self._parts, self._parts.shared
         chunk = next(seeds)
         while chunk:
-            if parts.seeding.add(chunk):
-                charter.set(READING, self.name, True)
-            await parts.commits.breathe()
+            if parts.seed_set.add(chunk):
+                shared.set(READING, self.name, True)
+            await parts.commits.pace()
             chunk = await self._world.disk.run(lambda: next(seeds, []))
         parts.store.local.save(b"loading", False)
-        if self.name in charter.reading:
-            parts.replication.after(lambda: charter.set(READING, self.name, False))
+        if self.name in shared.reading:
+            parts.replication.after(lambda: shared.set(READING, self.name, False))
         await parts.commits.flush()
-        while len(parts.charter.view.members) < self._company:
+        while len(parts.shared.view.members) < self._company:
             await trio.sleep(_LOOK_SECONDS)
-        self._pulse.loading = False
-        self._pulse.nudge()
+        self._tick.loading = False
+        self._tick.nudge()
 
     async def _put_away(self, sound: bool) -> None:
         parts = self._parts
         try:
             if sound:
-                self._pulse.save()
+                self._tick.save()
                 await parts.commits.commit(patient=False)
         finally:
             await parts.fetcher.aclose()
@@ -236,13 +242,13 @@ class Agent:
 
     def _add_chunk(self, seeds: Sequence[Seed]) -> int:
         # Peers that have heard of the end may be gone.
-        if self._pulse.over.is_set() or (self._pulse.ended and not self.settings.stay):
+        if self._tick.over.is_set() or (self._tick.ended and not self.settings.stay):
             raise SwarmError("the crawl has ended: with --stay it takes seeds at any time")
-        return self._parts.seeding.add(seeds)
+        return self._parts.seed_set.add(seeds)
 
     def _running(self) -> list[str]:
         gossiper = self._parts.gossiper
-        return [name for name in gossiper.present if name not in gossiper.presence.suspected]
+        return [name for name in gossiper.present if name not in gossiper.detector.suspected]
 
     def _obey(self, sender: str, command: Command) -> None:
         reply = self._replies.get(command.number)
@@ -255,7 +261,7 @@ class Agent:
                 del self._replies[next(iter(self._replies))]
             self._replies[command.number] = reply
         parts = self._parts
-        if parts.charter.saved and parts.seeding.saved:
-            parts.post.send_at(command.address, reply)
+        if parts.shared.saved and parts.seed_set.saved:
+            parts.router.send_at(command.address, reply)
         else:  # The order is answered once it is on disk.
-            parts.commits.after(lambda: parts.post.send_at(command.address, reply))
+            parts.commits.after(lambda: parts.router.send_at(command.address, reply))

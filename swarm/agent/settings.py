@@ -9,9 +9,9 @@ from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple, get_type_hints
 
-from swarm.agent.quantities import quantity
+from swarm.agent.units import quantity
+from swarm.codec import ProtocolError, convert
 from swarm.errors import UsageError
-from swarm.ring.codec import ProtocolError, convert
 from swarm.ring.partitions import MAX_WEIGHT
 
 VERSION = "0.1.0"
@@ -218,7 +218,7 @@ def _check_text(name: str, option: Option, text: str) -> None:
     elif option.metavar == "KEY=VALUE" and not re.match(r"[\w.-]+=", text, re.ASCII):
         raise UsageError(f"write {flag(name)} as KEY=VALUE, not {text!r}")
     elif option.metavar == "CIDR":
-        from swarm.web.guard import parse_network
+        from swarm.web.net.guard import parse_network
 
         parse_network(text)
     elif option.metavar in ("FILE", "DIR") and (not text or "\0" in text):
@@ -229,7 +229,7 @@ def _check_text(name: str, option: Option, text: str) -> None:
         if not split_address(text)[1] and name == "join":
             raise UsageError(f"--join needs the port that the member listens on, not {text!r}")
     elif option.metavar == "S3_URL":
-        from swarm.archive.s3 import SCHEME, S3Path
+        from swarm.archive.storage.s3 import SCHEME, S3Path
 
         if not text.startswith(SCHEME) or {".", "..", ""} & {
             *(S3Path.parse(text) / "a").key.split("/")

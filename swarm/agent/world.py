@@ -10,12 +10,12 @@ from random import Random
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from swarm.agent.settings import Settings
-from swarm.archive.disk import Disk
-from swarm.archive.uploading import Storage
-from swarm.archive.writer import ROTATE_BYTES
+from swarm.archive.storage.disk import Disk
+from swarm.archive.storage.uploading import Storage
+from swarm.archive.warc.writer import ROTATE_BYTES
 from swarm.exchange.link import Link
-from swarm.web.dns import Resolver
-from swarm.web.seeds import Seed
+from swarm.web.net.dns import Resolver
+from swarm.web.seeds.lists import Seed
 
 if TYPE_CHECKING:
     import httpx

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from swarm.agent.settings import SETUP, Reach
-from swarm.api.values import read_options
-from swarm.archive.disk import Disk
+from swarm.api.options import read_options
+from swarm.archive.storage.disk import Disk
 from swarm.errors import SwarmError, UsageError
-from swarm.web.seeds import Seed
+from swarm.web.seeds.lists import Seed
 
 FORMAT = 1
 MARKER = "swarm.json"

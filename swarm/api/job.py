@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from swarm.agent.settings import EVERY_OPTION, SETUP, Settings
 from swarm.agent.world import Hyperlink, Web
-from swarm.api.values import absolute, read_options
+from swarm.api.options import absolute, read_options
 from swarm.errors import UsageError
-from swarm.web.seeds import Seed, parse_seed, read_seeds
+from swarm.web.seeds.lists import Seed, parse_seed, read_seeds
 
 if TYPE_CHECKING:
-    from swarm.lab.web import SyntheticWeb
+    from swarm.lab.synthetic.web import SyntheticWeb
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ def plan(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], **re
     named, lists = _sort_seeds(seeds)
     lists += files
     if options.get("synthetic") or setup.get("graph"):
-        from swarm.lab.spec import WebSpec
+        from swarm.lab.synthetic.spec import WebSpec
 
         spec = WebSpec.parse(options.get("synthetic") or "", setup.get("graph"))
         options["synthetic"] = str(WebSpec.parse(str(spec), spec.path and absolute(spec.path)))
@@ -121,7 +121,7 @@ def web_for(given: Web, settings: Settings) -> Web:
 
 
 def _made_up(spec: str) -> "SyntheticWeb":
-    from swarm.lab.web import SyntheticWeb
+    from swarm.lab.synthetic.web import SyntheticWeb
 
     return SyntheticWeb.parse(spec)
 

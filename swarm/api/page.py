@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from swarm.agent.world import Hyperlink as Link
 from swarm.errors import SwarmError
-from swarm.web.links import Kind, extract
-from swarm.web.response import Response
-from swarm.web.robots import product_token
-from swarm.web.text import plain_text_of, text_of
+from swarm.web.extract.links import Kind, extract
+from swarm.web.extract.robots import product_token
+from swarm.web.extract.text import plain_text_of, text_of
+from swarm.web.http.response import Response
 
 if TYPE_CHECKING:
     import httpx

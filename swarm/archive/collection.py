@@ -7,15 +7,15 @@ from datetime import date
 from functools import cached_property
 from typing import NamedTuple, Self, Unpack
 
-from swarm.archive import cdxj, dates
 from swarm.archive.document import Document
 from swarm.archive.indexes import Index
 from swarm.archive.jobs.runner import Options, Runner, Value
-from swarm.archive.layout import AnyPath, index_path
-from swarm.archive.reader import Place, Reader, records
-from swarm.archive.record import Record
-from swarm.archive.sources import Paths, find_sources, listed
-from swarm.archive.surt import surt
+from swarm.archive.storage.layout import AnyPath, index_path
+from swarm.archive.storage.sources import Paths, find_sources, listed
+from swarm.archive.warc import cdxj, dates
+from swarm.archive.warc.reader import Place, Reader, records
+from swarm.archive.warc.record import Record
+from swarm.archive.warc.surt import surt
 from swarm.errors import SwarmError
 from swarm.web.urls import normalise
 

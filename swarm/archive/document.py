@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from swarm.archive.record import Record
+from swarm.archive.warc.record import Record
 from swarm.errors import SwarmError
-from swarm.web.response import Response
+from swarm.web.http.response import Response
 
 if TYPE_CHECKING:
-    from swarm.web.links import Kind
+    from swarm.web.extract.links import Kind
 
 # A compressed body may expand to the larger of these. Real text shrinks tenfold, a bomb by 1,000.
 MAX_DECODED_BYTES = 256 * 2**20
@@ -84,27 +84,27 @@ class Document:
 
     @cached_property
     def is_html(self) -> bool:
-        from swarm.web.text import is_html
+        from swarm.web.extract.text import is_html
 
         return is_html(self._response)
 
     @cached_property
     def text(self) -> str:
         """The decoded source."""
-        from swarm.web.text import text_of
+        from swarm.web.extract.text import text_of
 
         return well_formed(text_of(self._response))
 
     @cached_property
     def plain_text(self) -> str:
         """What a reader of an HTML or text page sees. Empty for any other type."""
-        from swarm.web.text import plain_text_of
+        from swarm.web.extract.text import plain_text_of
 
         return well_formed(plain_text_of(self._response))
 
     @cached_property
     def title(self) -> str:
-        from swarm.web.markup import text_runs
+        from swarm.web.extract.html import text_runs
 
         runs = text_runs(self.text if self.is_html else "")
         for _, tag in runs:
@@ -117,7 +117,7 @@ class Document:
     @cached_property
     def links(self) -> dict[str, "Kind"]:
         """The URLs that a crawl would find here, each with its kind."""
-        from swarm.web.links import extract
+        from swarm.web.extract.links import extract
 
         return extract(self._response) if self._response.url else {}
 

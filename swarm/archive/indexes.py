@@ -12,15 +12,16 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 from pathlib import Path
 
-from swarm.archive import cache, cdxj
 from swarm.archive.document import Document
 from swarm.archive.jobs.runner import Runner
-from swarm.archive.layout import OPEN, AnyPath, index_path
-from swarm.archive.outputs import new_file
-from swarm.archive.record import Fault
-from swarm.archive.sorting import sorted_lines
-from swarm.archive.sources import Source
-from swarm.archive.surt import surt
+from swarm.archive.storage import cache
+from swarm.archive.storage.layout import OPEN, AnyPath, index_path
+from swarm.archive.storage.outputs import new_file
+from swarm.archive.storage.sorting import sorted_lines
+from swarm.archive.storage.sources import Source
+from swarm.archive.warc import cdxj
+from swarm.archive.warc.record import Fault
+from swarm.archive.warc.surt import surt
 
 # A look-up opens every index. Past this many they are merged, which also spares descriptors.
 MAX_SEPARATE_INDEXES = 64

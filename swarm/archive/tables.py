@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from swarm.archive.extras import needs
-from swarm.archive.outputs import new_file
+from swarm.archive.storage.outputs import new_file
 
 # Held in memory at a time. Smaller groups would compress worse and be slower to query.
 GROUP_ROWS = 50_000

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from swarm.errors import UsageError, nearest
 
 if TYPE_CHECKING:
-    from swarm.api.control import Swarm
+    from swarm.api.swarm import Swarm
 
 DEFAULT_FOLDER = "crawl"
 
@@ -59,7 +59,7 @@ def add_swarm(parser: Parser) -> None:
 
 
 def swarm_of(args: argparse.Namespace) -> "Swarm":
-    from swarm.api.control import Swarm
+    from swarm.api.swarm import Swarm
 
     out = args.out or (None if args.at else DEFAULT_FOLDER)
     return Swarm(out, at=args.at, secret_file=args.secret_file)

@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from swarm.api.values import read_options
+from swarm.api.options import read_options
 from swarm.cli import DONE, FAILED, INTERRUPTED, output
 from swarm.cli.arguments import Parser, add_json
 from swarm.cli.crawl import allow_many_descriptors
@@ -49,7 +49,7 @@ def configure(parser: Parser) -> None:
 def run(args: Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     from swarm.archive.extras import needs
-    from swarm.archive.outputs import new_file
+    from swarm.archive.storage.outputs import new_file
     from swarm.lab.bench import tables
     from swarm.lab.bench.report import report
 
@@ -86,7 +86,7 @@ def run(args: Namespace) -> int:
 
 def _sweeps(args: Namespace) -> list["Sweep"]:
     from swarm.lab.bench.sweeps import Sweep, tour
-    from swarm.lab.spec import WebSpec
+    from swarm.lab.synthetic.spec import WebSpec
 
     if args.jobs is not None and args.jobs < 1:
         raise UsageError(f"--jobs must be at least 1, not {args.jobs}")
@@ -101,8 +101,8 @@ def _sweeps(args: Namespace) -> list["Sweep"]:
 
 
 def _read(name: str, text: str) -> list[Any]:
+    from swarm.lab.bench.scenarios import expand
     from swarm.lab.bench.sweeps import MAX_TRIALS
-    from swarm.lab.bench.weather import expand
 
     if name == "network":
         return expand(text)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import webencodings  # type: ignore[import-untyped,unused-ignore]
 
 from swarm.agent.settings import EVERY_OPTION, TYPES
-from swarm.api.values import read_options
+from swarm.api.options import read_options
 from swarm.errors import UsageError, nearest
 from swarm.userfiles import read_small
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from swarm.agent.settings import EVERY_OPTION, TYPES, Settings, Setup, flag
-from swarm.api.values import is_repeatable
+from swarm.api.options import is_repeatable
 from swarm.cli import output
 from swarm.cli.arguments import DEFAULT_FOLDER, Parser, add_json
 from swarm.cli.seeds import add_seeds, seed_files

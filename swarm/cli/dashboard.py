@@ -33,7 +33,7 @@ def run(args: Namespace) -> int:
 
     from swarm.archive.extras import needs
     from swarm.exchange.endpoints import is_wildcard, join_address
-    from swarm.web.guard import is_loopback
+    from swarm.web.net.guard import is_loopback
 
     with needs("dashboard"):
         from swarm.api.dashboard.server import listen, serve

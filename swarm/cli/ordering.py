@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from swarm.cli import DONE, output
 
 if TYPE_CHECKING:
-    from swarm.api.orders import Order
+    from swarm.api.client.orders import Order
 
 
 def report(args: Namespace, order: "Order", done: str) -> int:

@@ -1,7 +1,7 @@
 """The whole of a status, in lines that fit 80 columns."""
 
-from swarm.agent.figures import Rates
-from swarm.agent.statistics import Statistics
+from swarm.agent.admin.report import Rates
+from swarm.agent.admin.statistics import Statistics
 from swarm.cli import output, summary
 
 # `--json` has the rest.

@@ -21,9 +21,9 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from swarm.archive.outputs import new_file
     from swarm.archive.profiling import views
     from swarm.archive.profiling.summary import profile
+    from swarm.archive.storage.outputs import new_file
 
     with ExitStack() as stack:
         # Opened first, so that a bad name does not come to light after hours of work.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import trio
 
-from swarm.agent.statistics import Statistics
+from swarm.agent.admin.statistics import Statistics
 from swarm.cli import output, summary
 from swarm.cli.output import count
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from swarm.agent.quantities import seconds_in
+from swarm.agent.units import seconds_in
 from swarm.cli.arguments import Parser, add_paths
 
 if TYPE_CHECKING:

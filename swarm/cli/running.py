@@ -7,11 +7,11 @@ from collections.abc import AsyncIterator
 
 import trio
 
+from swarm.agent.admin.statistics import Statistics
 from swarm.agent.settings import Settings
-from swarm.agent.statistics import Statistics
-from swarm.api.collector import calm_collector
-from swarm.api.engine import Engine
 from swarm.api.job import Job
+from swarm.api.runner.engine import Engine
+from swarm.api.runner.garbage_collector import calm_collector
 from swarm.cli import COMMANDS, DONE, FAILED, INTERRUPTED, output, summary
 from swarm.cli.output import count
 from swarm.cli.progress import show_progress

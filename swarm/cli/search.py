@@ -17,7 +17,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from swarm.archive.search import Searcher
+    from swarm.archive.search.searcher import Searcher
 
     hits = Searcher(archive_of(args)).search(args.query, args.limit)
     if args.json:

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from swarm.agent.admin.statistics import PEERS_WORK, Statistics
 from swarm.agent.settings import OPTIONS, Reach, Settings, flag
-from swarm.agent.statistics import PEERS_WORK, Statistics
 from swarm.cli import output
 from swarm.cli.output import count
 

@@ -15,7 +15,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from swarm.archive.verify import verify
+    from swarm.archive.warc.verify import verify
 
     report = verify(args.paths)
     if report.clean and not report.files:

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from swarm.api.control import Swarm
+from swarm.api.swarm import Swarm
 from swarm.cli import output
 from swarm.cli.overview import overview, parts_of
 

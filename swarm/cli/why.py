@@ -7,7 +7,7 @@ from swarm.cli import DONE, output
 from swarm.cli.arguments import Parser, add_json, add_swarm, swarm_of
 
 if TYPE_CHECKING:
-    from swarm.api.explaining import Explanation
+    from swarm.api.client.why import Explanation
 
 _ROLES = {"page": "linked from", "requisite": "embedded in", "sitemap": "a sitemap of"}
 

@@ -7,12 +7,12 @@ be lost, repeated or overtaken: each is either asked for again or safe to act on
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
+from swarm.codec import ProtocolError, convert, pack, unpack
 from swarm.exchange.link import Lane
-from swarm.ring.codec import ProtocolError, convert, pack, unpack
-from swarm.ring.presence import Beat
+from swarm.ring.escrow import Account
+from swarm.ring.failure_detector import Beat
 from swarm.ring.roster import Entry
-from swarm.ring.tokens import Account
-from swarm.ring.waves import Standing
+from swarm.ring.waves import IdleState
 
 VERSION = 1
 
@@ -82,7 +82,7 @@ class Safe:
     """A batch is on the recipient's disk, and on those of the keepers that it names."""
 
     number: int
-    keepers: Entry
+    replicas: Entry
     pins: dict[bytes, int]  # By domain, where the batch's records went on to.
 
 
@@ -98,7 +98,7 @@ class Piece:
 
 
 @dataclass(frozen=True, slots=True)
-class Mirrored:
+class Replicated:
     stream: int
     pieces: int | None  # How many are on the replica's disk. None: it takes no more.
 
@@ -124,7 +124,7 @@ class Poll:
 @dataclass(frozen=True, slots=True)
 class Idle:
     wave: int
-    standing: Standing
+    standing: IdleState
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +150,7 @@ class Command:
 
 
 @dataclass(frozen=True, slots=True)
-class Errand:
+class FileRequest:
     """From a collector, about the recipient's own files. Unlike a `Command`, it may be redone."""
 
     address: str
@@ -182,7 +182,7 @@ Message = (
     | Receipt
     | Safe
     | Piece
-    | Mirrored
+    | Replicated
     | SeedsWanted
     | SeedChunk
     | Poll
@@ -191,7 +191,7 @@ Message = (
     | Lease
     | Command
     | Reply
-    | Errand
+    | FileRequest
 )
 TYPES: tuple[type[Message], ...] = get_args(Message)
 _NUMBERS = {kind: number for number, kind in enumerate(TYPES)}

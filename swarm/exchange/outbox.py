@@ -27,7 +27,7 @@ REFUSED_SECONDS = 0.2
 Row = tuple[bytes, bytes]
 
 
-class Cargo(IntEnum):
+class BatchKind(IntEnum):
     """In order of sending: a link gives its owner work, and a mark only saves it some."""
 
     LINKS = 0
@@ -35,11 +35,11 @@ class Cargo(IntEnum):
 
 
 # Gives the rows of one cargo in a partition, from a key on.
-Reader = Callable[[Cargo, int, bytes], Iterator[Row]]
+Reader = Callable[[BatchKind, int, bytes], Iterator[Row]]
 
 
 @dataclass(slots=True)
-class Parcel:
+class BatchInFlight:
     number: int
     rows: list[Row]
     size: int
@@ -72,9 +72,9 @@ class Outbox:
     def __init__(self, read: Reader, numbers: Iterator[int]) -> None:
         self._read, self._numbers = read, numbers
         self._passes: tuple[dict[int, _Pass], ...] = ({}, {})
-        self._parcels: dict[int, Parcel] = {}
+        self._batches: dict[int, BatchInFlight] = {}
         self._flying: dict[bytes, bytes] = {}
-        self._on_wire: Parcel | None = None
+        self._on_wire: BatchInFlight | None = None
         self._batch_bytes = 8 * MIN_BATCH_BYTES
         self._next_at = 0.0
         self._backlog = 0  # Roughly, the links not yet sent.
@@ -83,18 +83,18 @@ class Outbox:
 
     @property
     def empty(self) -> bool:
-        return not (self._parcels or any(self._passes))
+        return not (self._batches or any(self._passes))
 
     @property
     def owing(self) -> bool:
         """Whether some of what `owe` named is not yet safe with the peer."""
-        return bool(self._owed_passes) or any(parcel.owed for parcel in self._parcels.values())
+        return bool(self._owed_passes) or any(batch.owed for batch in self._batches.values())
 
-    def note(self, cargo: Cargo, partition: int, count: int) -> None:
+    def note(self, kind: BatchKind, partition: int, count: int) -> None:
         """Records have been committed to one of the peer's partitions."""
-        walk = self._passes[cargo].setdefault(partition, _Pass())
+        walk = self._passes[kind].setdefault(partition, _Pass())
         walk.again |= bool(walk.start)
-        if cargo is Cargo.LINKS:
+        if kind is BatchKind.LINKS:
             self._backlog += count
 
     def owe(self, partition: int) -> None:
@@ -102,83 +102,85 @@ class Outbox:
         for passes in self._passes:
             self._owed_passes += not (partition in passes and passes[partition].owed)
             passes[partition] = _Pass(owed=True)
-        for parcel in self._parcels.values():
-            parcel.owed = True
+        for batch in self._batches.values():
+            batch.owed = True
 
     def due(self, now: float) -> float | None:
         """When `resends` or `pack` will next have something."""
-        times = [parcel.resend_at for parcel in self._parcels.values()]
+        times = [batch.resend_at for batch in self._batches.values()]
         if self._can_pack():
             times.append(max(now, self._next_at))
         return min(times, default=None)
 
-    def resends(self, now: float) -> list[Parcel]:
+    def resends(self, now: float) -> list[BatchInFlight]:
         """The batches that are known to be lost, and a probe for those that are late."""
-        late = [parcel for parcel in self._parcels.values() if parcel.resend_at <= now]
-        lost = [parcel for parcel in late if parcel.lost]
+        late = [batch for batch in self._batches.values() if batch.resend_at <= now]
+        lost = [batch for batch in late if batch.lost]
         probes = (
-            [Parcel(next(self._numbers), [], 0, False, now, now)] if len(late) > len(lost) else []
+            [BatchInFlight(next(self._numbers), [], 0, False, now, now)]
+            if len(late) > len(lost)
+            else []
         )
-        for parcel in late:
-            if parcel.lost:
-                parcel.lost, parcel.probe = False, None
+        for batch in late:
+            if batch.lost:
+                batch.lost, batch.probe = False, None
             else:
-                parcel.probe = parcel.probe or probes[0].number
-                parcel.patience = min(2 * parcel.patience, MAX_RESEND_SECONDS)
-            parcel.resend_at = now + parcel.patience
+                batch.probe = batch.probe or probes[0].number
+                batch.patience = min(2 * batch.patience, MAX_RESEND_SECONDS)
+            batch.resend_at = now + batch.patience
         return lost + probes
 
     def hurry(self, now: float) -> None:
         """The peer is back: what it missed says nothing of the link."""
-        for parcel in self._parcels.values():
-            parcel.sent_at = now
-            parcel.lose(now)
+        for batch in self._batches.values():
+            batch.sent_at = now
+            batch.lose(now)
 
-    def pack(self, now: float, pause: float) -> Parcel | None:
+    def pack(self, now: float, pause: float) -> BatchInFlight | None:
         """The next batch, if it is time. After one that is not full, links gather for `pause`."""
         if now < self._next_at or not self._can_pack():
             return None
         patience = max(FIRST_RESEND_SECONDS, min(3 * self._trip_seconds, MAX_RESEND_SECONDS))
-        parcel = Parcel(next(self._numbers), [], 0, False, now, now + patience, patience)
-        for cargo, passes in zip(Cargo, self._passes, strict=True):
-            while passes and parcel.size < self._batch_bytes:
-                self._fill(parcel, cargo, next(iter(passes)))
-        self._backlog = max(0, self._backlog - len(parcel.rows)) if self._passes[0] else 0
-        if not parcel.rows:
+        batch = BatchInFlight(next(self._numbers), [], 0, False, now, now + patience, patience)
+        for kind, passes in zip(BatchKind, self._passes, strict=True):
+            while passes and batch.size < self._batch_bytes:
+                self._fill(batch, kind, next(iter(passes)))
+        self._backlog = max(0, self._backlog - len(batch.rows)) if self._passes[0] else 0
+        if not batch.rows:
             return None
         self._next_at = now if any(self._passes) else now + pause
-        self._parcels[parcel.number] = self._on_wire = parcel
-        return parcel
+        self._batches[batch.number] = self._on_wire = batch
+        return batch
 
     def receipt(self, number: int, taken: bool, now: float) -> None:
         if self._on_wire and self._on_wire.overtaken_by(number):
             self._on_wire.lose(now)
-        parcel = self._parcels.get(number)
-        if parcel is None or parcel.received:
+        batch = self._batches.get(number)
+        if batch is None or batch.received:
             return
-        self._trip_seconds = now - parcel.sent_at
+        self._trip_seconds = now - batch.sent_at
         if not taken:
-            parcel.sent_at = now + REFUSED_SECONDS
-            parcel.lose(parcel.sent_at)
+            batch.sent_at = now + REFUSED_SECONDS
+            batch.lose(batch.sent_at)
             return
-        parcel.received, parcel.lost, self._on_wire = True, False, None
-        parcel.resend_at = now + max(parcel.patience, 2 * FIRST_RESEND_SECONDS)
+        batch.received, batch.lost, self._on_wire = True, False, None
+        batch.resend_at = now + max(batch.patience, 2 * FIRST_RESEND_SECONDS)
         if self._trip_seconds > QUICK_SECONDS:
             self._batch_bytes = max(MIN_BATCH_BYTES, self._batch_bytes // 2)
-        elif parcel.size >= self._batch_bytes:
+        elif batch.size >= self._batch_bytes:
             self._batch_bytes = min(MAX_BATCH_BYTES, self._batch_bytes * 2)
 
     def safe(self, number: int, now: float) -> list[Row]:
         """Gives the rows that may now leave our disk."""
         self.receipt(number, True, now)
-        parcel = self._parcels.pop(number, None)
-        for earlier in self._parcels.values():
+        batch = self._batches.pop(number, None)
+        for earlier in self._batches.values():
             if earlier.overtaken_by(number):
                 earlier.lose(now)
-        for key, value in parcel.rows if parcel else ():
+        for key, value in batch.rows if batch else ():
             if self._flying.get(key) == value:
                 del self._flying[key]
-        return parcel.rows if parcel else []
+        return batch.rows if batch else []
 
     def cost(self, now: float) -> float:
         """How long a link queued now would take to reach the peer, in seconds.
@@ -186,43 +188,45 @@ class Outbox:
         That is the round trip, once for each batch that must go first. Our pause between batches
         is left out, and so is the peer's wait for its disks.
         """
-        parcel = self._on_wire
-        if parcel is None:
+        batch = self._on_wire
+        if batch is None:
             return self._trip_seconds if self._can_pack() else 0.0
-        batch_rows = len(parcel.rows) * max(1.0, self._batch_bytes / parcel.size)
-        return max(self._trip_seconds, now - parcel.sent_at) * (1 + self._backlog / batch_rows)
+        batch_rows = len(batch.rows) * max(1.0, self._batch_bytes / batch.size)
+        return max(self._trip_seconds, now - batch.sent_at) * (1 + self._backlog / batch_rows)
 
     def sample(self, most: int) -> tuple[bytes, ...]:
         """Keys of links that have yet to reach the peer, spread over its partitions."""
         on_wire = self._on_wire.linked if self._on_wire else []
-        partitions = list(dict.fromkeys([*on_wire, *self._passes[Cargo.LINKS]]))
+        partitions = list(dict.fromkeys([*on_wire, *self._passes[BatchKind.LINKS]]))
         share = -(-most // max(1, len(partitions)))
         # The latest first. Any may turn out to hold only what we have fetched since.
-        rows = (islice(self._read(Cargo.LINKS, each, b""), share) for each in reversed(partitions))
+        rows = (
+            islice(self._read(BatchKind.LINKS, each, b""), share) for each in reversed(partitions)
+        )
         return tuple(key for key, _ in islice(chain.from_iterable(rows), most))
 
     def _can_pack(self) -> bool:
         return (
             self._on_wire is None
             and any(self._passes)
-            and sum(parcel.size for parcel in self._parcels.values()) < MAX_UNSAFE_BYTES
+            and sum(batch.size for batch in self._batches.values()) < MAX_UNSAFE_BYTES
         )
 
-    def _fill(self, parcel: Parcel, cargo: Cargo, partition: int) -> None:
-        passes = self._passes[cargo]
+    def _fill(self, batch: BatchInFlight, kind: BatchKind, partition: int) -> None:
+        passes = self._passes[kind]
         walk = passes.pop(partition)
-        if cargo is Cargo.LINKS:
-            parcel.linked.append(partition)
-        for key, value in self._read(cargo, partition, walk.start):
-            if parcel.size >= self._batch_bytes:
+        if kind is BatchKind.LINKS:
+            batch.linked.append(partition)
+        for key, value in self._read(kind, partition, walk.start):
+            if batch.size >= self._batch_bytes:
                 walk.start = key
                 passes[partition] = walk  # At the back, so that one big site starves no other.
                 return
             if self._flying.get(key) != value:
                 self._flying[key] = value
-                parcel.rows.append((key, value))
-                parcel.size += len(key) + len(value)
-                parcel.owed |= walk.owed
+                batch.rows.append((key, value))
+                batch.size += len(key) + len(value)
+                batch.owed |= walk.owed
         self._owed_passes -= walk.owed
         if walk.again:
             passes[partition] = _Pass()

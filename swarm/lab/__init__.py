@@ -4,21 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from swarm.lab.checker import BrokenInvariant
-    from swarm.lab.result import Result
-    from swarm.lab.simulation import Simulation
-    from swarm.lab.spec import WebSpec
-    from swarm.lab.web import SyntheticWeb
+    from swarm.lab.sim.checker import BrokenInvariant
+    from swarm.lab.sim.result import Result
+    from swarm.lab.sim.simulation import Simulation
+    from swarm.lab.synthetic.spec import WebSpec
+    from swarm.lab.synthetic.web import SyntheticWeb
 
 __all__ = ["BrokenInvariant", "Result", "Simulation", "SyntheticWeb", "WebSpec"]
 
 # Loaded on first use, so that reading a spec does not load the whole agent.
 _HOMES = {
-    "BrokenInvariant": "checker",
-    "Result": "result",
-    "Simulation": "simulation",
-    "SyntheticWeb": "web",
-    "WebSpec": "spec",
+    "BrokenInvariant": "sim.checker",
+    "Result": "sim.result",
+    "Simulation": "sim.simulation",
+    "SyntheticWeb": "synthetic.web",
+    "WebSpec": "synthetic.spec",
 }
 
 if not TYPE_CHECKING:

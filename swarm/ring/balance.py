@@ -30,7 +30,7 @@ STRAIN_SECONDS = 0.5
 Loads = Mapping[str, float | None]
 
 
-class Strain:
+class Saturation:
     """Adds up the time for which an agent lacks capacity: requests to spare, or a processor.
 
     One that the processor limits may have a request under way at every host, and so none ready.

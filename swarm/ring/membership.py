@@ -20,7 +20,7 @@ class Member(NamedTuple):
     machine: str
 
 
-class Keepers(NamedTuple):
+class Replicas(NamedTuple):
     """Whatever the agent has called safe is in each of these streams' mirrors."""
 
     streams: dict[str, int] | None  # By replica. None: the agent has left, and holds nothing.
@@ -34,11 +34,11 @@ def _named(name: str, value: object) -> bool:
 # Written by the agent that the entry is named for.
 MEMBERS = Section("member", Member, _named)
 WEIGHTS = Section("weight", float, lambda name, weight: 0 < weight <= MAX_WEIGHT)
-KEEPERS = Section("keepers", Keepers, _named)
+REPLICAS = Section("keepers", Replicas, _named)
 COUNTED = Section("counted", bool)  # Every member has heard of it: see `View.share`.
 UPLOADED = Section("uploaded", int, _named)  # Its files below this serial outlast its disk.
 # Written by anyone.
-ADOPTED = Section("adopted", bool)  # Named by `stream_name`.
+TAKEN_OVER = Section("adopted", bool)  # Named by `stream_name`.
 LEAVING = Section("leaving", bool)
 FORGOTTEN = Section("forgotten", bool)
 STARTED = Section("started", bool)  # One entry, once the expected agents have gathered.
@@ -50,10 +50,10 @@ SETTLED = Section(
 SECTIONS = (
     MEMBERS,
     WEIGHTS,
-    KEEPERS,
+    REPLICAS,
     COUNTED,
     UPLOADED,
-    ADOPTED,
+    TAKEN_OVER,
     LEAVING,
     FORGOTTEN,
     STARTED,
@@ -69,30 +69,32 @@ class View:
     """The membership that one roster describes. Every collection is in order of name."""
 
     def __init__(self, roster: Roster) -> None:
-        keepers, adopted = roster[KEEPERS], roster[ADOPTED]
+        replicas, adopted = roster[REPLICAS], roster[TAKEN_OVER]
         self.members = dict(sorted(roster[MEMBERS].items()))
         self.forgotten = frozenset(roster[FORGOTTEN])
         self.uploaded = dict(roster[UPLOADED])
         self.leaving = frozenset(name for name, asked in roster[LEAVING].items() if asked)
         self.left = frozenset(
-            name for name in self.leaving if name in keepers and keepers[name].streams is None
+            name for name in self.leaving if name in replicas and replicas[name].streams is None
         )
         gone = self.forgotten | self.left
         self.expected = tuple(name for name in self.members if name not in gone)
 
-        self.keepers: dict[str, dict[str, int]] = {}  # Of the accountable agents.
+        self.accountable: dict[str, dict[str, int]] = {}  # Of the accountable agents.
         self.lost: list[str] = []  # Forgotten, and their state went with them.
         for name in self.members:
-            streams = keepers[name].streams if name in keepers else None
+            streams = replicas[name].streams if name in replicas else None
             if streams is None or any(stream_name(name, s) in adopted for s in streams.values()):
                 continue
             if name in self.forgotten and gone.issuperset(streams):
                 self.lost.append(name)
             else:
-                self.keepers[name] = streams
+                self.accountable[name] = streams
 
-        staying = [name for name in self.keepers if name not in self.leaving]
-        self.weights = {name: roster[WEIGHTS].get(name, 1.0) for name in staying or self.keepers}
+        staying = [name for name in self.accountable if name not in self.leaving]
+        self.weights = {
+            name: roster[WEIGHTS].get(name, 1.0) for name in staying or self.accountable
+        }
         self.started = bool(roster[STARTED])
         self._counted = frozenset(roster[COUNTED])
         self._settled = roster[SETTLED].get("", self.weights)
@@ -101,7 +103,7 @@ class View:
             [
                 self.started,
                 [(name, roster.version(WEIGHTS, name)) for name in self.weights],
-                [*self.keepers],
+                [*self.accountable],
                 sorted(adopted),
                 sorted((name, roster.version(LEAVING, name)) for name in roster[LEAVING]),
             ]

@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from xxhash import xxh3_64_intdigest
 
-from swarm.ring.codec import ProtocolError, pack, unpack
+from swarm.codec import ProtocolError, pack, unpack
 
 T = TypeVar("T")
 

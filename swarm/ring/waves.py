@@ -14,7 +14,7 @@ from typing import NamedTuple
 ASK_AGAIN_SECONDS = 1.0
 
 
-class Standing(NamedTuple):
+class IdleState(NamedTuple):
     """An idle agent's answer."""
 
     stamp: int  # Of what it knows: its roster and its seeds.
@@ -36,7 +36,7 @@ class Outcome(StrEnum):
     COMPLETE = "complete"
 
 
-def conclude(standings: Sequence[Standing], room: Mapping[str, int]) -> Outcome:
+def conclude(standings: Sequence[IdleState], room: Mapping[str, int]) -> Outcome:
     """What follows from a standstill. `room` is, by unit, how many tokens may be made."""
     wanted = {unit for standing in standings for unit in standing.wants}
     dry = [unit for unit in wanted if all(s.tokens.get(unit, 0) <= 0 for s in standings)]
@@ -58,8 +58,8 @@ class Waves:
         self.number = incarnation << 32  # So no answer to an earlier run can pass for a fresh one.
         self._members: tuple[str, ...] = ()
         self._stamp = 0
-        self._previous: dict[str, Standing] = {}
-        self._answers: dict[str, Standing] = {}
+        self._previous: dict[str, IdleState] = {}
+        self._answers: dict[str, IdleState] = {}
         self._ask_at = 0.0
 
     def ask(self, members: tuple[str, ...], stamp: int, now: float) -> list[str]:
@@ -72,7 +72,7 @@ class Waves:
         self._ask_at = now + ASK_AGAIN_SECONDS
         return [name for name in members if name not in self._answers]
 
-    def answer(self, name: str, number: int, standing: Standing) -> dict[str, Standing] | None:
+    def answer(self, name: str, number: int, standing: IdleState) -> dict[str, IdleState] | None:
         """Takes an answer. Gives them all if this one proves a standstill."""
         if number != self.number or standing.stamp != self._stamp or name not in self._members:
             return None
@@ -85,6 +85,6 @@ class Waves:
         self._ask_at = ask_at
         return answers if still else None
 
-    def _next(self, previous: dict[str, Standing]) -> None:
+    def _next(self, previous: dict[str, IdleState]) -> None:
         self.number += 1
         self._previous, self._answers, self._ask_at = previous, {}, 0.0

@@ -10,11 +10,11 @@ import httpx
 import trio
 
 from swarm.web import urls
-from swarm.web.client import Answer, Client
-from swarm.web.dns import Resolver, system_resolver
-from swarm.web.faults import Fault
-from swarm.web.proxies import Proxies
-from swarm.web.response import Response
+from swarm.web.fetch.http1 import Answer, Client
+from swarm.web.fetch.proxies import Proxies
+from swarm.web.http.failures import Fault
+from swarm.web.http.response import Response
+from swarm.web.net.dns import Resolver, system_resolver
 
 _READ_BYTES = 64 * 2**10
 _LINE_BREAK = re.compile(rb"[\r\n\0]")

@@ -8,7 +8,7 @@ from itertools import repeat
 import brotli
 import pytest
 
-from swarm.web.codings import zstd
+from swarm.web.http.codings import zstd
 from tests.support.crawling import SPEED, crawl_sockets, links
 from tests.support.fetching import authority, no_proxy_variables, serve  # noqa: F401
 from tests.support.rawserver import (

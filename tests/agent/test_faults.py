@@ -10,21 +10,21 @@ from typing import Any
 import pytest
 import trio
 
-from swarm.agent import seeding
-from swarm.agent.charter import VERDICTS, Verdict
-from swarm.agent.commits import Commits
-from swarm.agent.delivery import Delivery
-from swarm.agent.politeness import Politeness
-from swarm.agent.recorder import Recorder
-from swarm.agent.replication import Replication
-from swarm.archive.disk import CRASH_POINTS
+from swarm.agent.cluster import seeds
+from swarm.agent.cluster.delivery import Delivery
+from swarm.agent.cluster.replication import Replication
+from swarm.agent.frontier.politeness import Politeness
+from swarm.agent.state.commit import GroupCommit
+from swarm.agent.state.shared import TERMINATION, CrawlEnd
+from swarm.agent.visit.capture import Recorder
+from swarm.archive.storage.disk import CRASH_POINTS
+from swarm.codec import ProtocolError, pack, unpack
 from swarm.exchange import messages
-from swarm.lab.chaos import chaotic_simulation
-from swarm.lab.checker import BrokenInvariant
-from swarm.lab.simulation import Simulation
-from swarm.lab.web import SyntheticWeb
-from swarm.ring.codec import ProtocolError, pack, unpack
-from swarm.ring.tokens import Account
+from swarm.lab.sim.chaos import chaotic_simulation
+from swarm.lab.sim.checker import BrokenInvariant
+from swarm.lab.sim.simulation import Simulation
+from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.ring.escrow import Account
 
 WEB = "powerlaw,pages=150,hosts=10,skew=0,links=5,size=300"
 
@@ -90,8 +90,8 @@ def test_an_absent_agents_partitions_wait_for_it_though_the_ring_changes(change)
 
 
 def test_a_takeover_ends_no_crawl_whose_seeds_are_read_in_part(monkeypatch):
-    monkeypatch.setattr(seeding, "CHUNK_SEEDS", 1)
-    monkeypatch.setattr(Commits, "breathe", lambda self: trio.sleep(trio.current_time() < 4))
+    monkeypatch.setattr(seeds, "CHUNK_SEEDS", 1)
+    monkeypatch.setattr(GroupCommit, "pace", lambda self: trio.sleep(trio.current_time() < 4))
     simulation, waits = simulate(spec="chain,pages=8,hosts=8,starts=8", delay=0.1), []
     simulation.at(3.5, simulation.crash, 0)
     simulation.at(30, lambda: waits.extend(m.agent.statistics() for m in simulation.machines[1:]))
@@ -106,13 +106,15 @@ def test_a_token_that_passes_through_an_idle_agent_spoils_the_standstill():
     def pass_a_token_on():
         agent = simulation.machines[0].agent
         parts = agent._parts
-        purse = parts.limits.purses["pages"]
-        parts.post.on(messages.Idle, lambda sender, idle: standings.append(idle.standing))
-        parts.charter.set(VERDICTS, "", Verdict(0, "limit", 0))
+        balance = parts.limits.balances["pages"]
+        parts.router.on(messages.Idle, lambda sender, idle: standings.append(idle.standing))
+        parts.shared.set(TERMINATION, "", CrawlEnd(0, "limit", 0))
         for gift in (0, 1):
-            giver = Account(purse.allotment, False, {purse._me: gift}, {})
-            purse.trade({"giver": giver, "taker": Account(purse.allotment, True, {}, {})}, False)
-            parts.post.send(agent.name, messages.Poll(1))
+            giver = Account(balance.allotment, False, {balance._me: gift}, {})
+            balance.trade(
+                {"giver": giver, "taker": Account(balance.allotment, True, {}, {})}, False
+            )
+            parts.router.send(agent.name, messages.Poll(1))
             parts.ending.step(True, "pages", False, trio.current_time())
         agent.stop()
 
@@ -252,7 +254,7 @@ def test_malformed_messages_stop_no_agent():
             rejected.append(data)
             for machine in simulation.machines:
                 if machine.agent and machine.address == target:
-                    machine.agent._parts.post.deliver(data)
+                    machine.agent._parts.router.deliver(data)
 
     simulation.network.observers.append(corrupt)
     result = simulation.run()

@@ -2,8 +2,8 @@
 
 import pytest
 
-from swarm.lab.simulation import Simulation
-from swarm.lab.web import SyntheticWeb
+from swarm.lab.sim.simulation import Simulation
+from swarm.lab.synthetic.web import SyntheticWeb
 
 WEB = "powerlaw,pages=150,hosts=10,skew=0,links=5,size=300"
 

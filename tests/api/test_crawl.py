@@ -16,10 +16,10 @@ import pytest
 import trio
 
 import swarm
-from swarm.agent import feed
-from swarm.api import inbox
+from swarm.agent.output import feed
+from swarm.api.runner import inbox
 from swarm.exchange import endpoints
-from swarm.lab.web import SyntheticWeb
+from swarm.lab.synthetic.web import SyntheticWeb
 from tests.support.commands import SECRET, archived, fetched, free_address, serve, until
 
 SPEC = "pages=60,hosts=6,latency=0"

@@ -10,7 +10,7 @@ import swarm.archive
 from swarm.archive import document, indexes
 from swarm.archive.collection import NotArchived
 from swarm.archive.jobs.runner import Runner
-from swarm.archive.writer import Revisit
+from swarm.archive.warc.writer import Revisit
 from swarm.cli import main
 from swarm.errors import SwarmError, UsageError
 from tests.support.archives import WHEN, commit, open_archive, response, warc_record, write_archive

@@ -11,7 +11,7 @@ from swarm.errors import SwarmError
 from swarm.lab import BrokenInvariant
 from swarm.lab.bench.sweeps import Sweep
 from swarm.lab.bench.trials import Outcome, Trial
-from swarm.lab.spec import WebSpec
+from swarm.lab.synthetic.spec import WebSpec
 from tests.support.commands import ended, started
 
 WEB = "pages=40,hosts=10,starts=1,size=100,links=20"

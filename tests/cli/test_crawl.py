@@ -11,7 +11,7 @@ import pytest
 
 import swarm
 from swarm.agent.settings import EVERY_OPTION, flag
-from swarm.api import seating
+from swarm.api.runner import plan
 from swarm.cli import COMMANDS, output
 from tests.support.commands import SECRET, ended, files, free_address, serve, started
 
@@ -78,7 +78,7 @@ def test_a_port_in_use_leaves_nothing_that_blocks_the_next_start(command, tmp_pa
 
 def test_an_unreachable_swarm_is_named(command, tmp_path, monkeypatch):
     monkeypatch.setenv("SWARM_SECRET", SECRET)
-    monkeypatch.setattr(seating, "JOIN_SECONDS", 0.3)
+    monkeypatch.setattr(plan, "JOIN_SECONDS", 0.3)
     code, _, err = command("crawl", "--join", address := free_address())
     assert (code, err.count("\n")) == (1, 1)
     assert f"no agent answers at {address}" in err

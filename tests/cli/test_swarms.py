@@ -13,7 +13,7 @@ import pytest
 
 import swarm
 from swarm.api.folder import running_at
-from swarm.archive.verify import verify
+from swarm.archive.warc.verify import verify
 from tests.support.commands import (
     ANYWHERE,
     SECRET,

@@ -14,12 +14,12 @@ import pytest
 from werkzeug.wrappers import Response
 
 import swarm
-from swarm.agent import uploads
-from swarm.archive.layout import find_archives
-from swarm.archive.reader import records
-from swarm.archive.s3 import S3Path
-from swarm.archive.uploading import PART_BYTES, upload
-from swarm.archive.verify import verify
+from swarm.agent.output import uploads
+from swarm.archive.storage.layout import find_archives
+from swarm.archive.storage.s3 import S3Path
+from swarm.archive.storage.uploading import PART_BYTES, upload
+from swarm.archive.warc.reader import records
+from swarm.archive.warc.verify import verify
 from tests.support.commands import (
     ANYWHERE,
     PATIENCE_SECONDS,

@@ -8,7 +8,7 @@ import trio
 from swarm.errors import SwarmError, UsageError
 from swarm.exchange import secret, zeromq
 from swarm.exchange.link import MAX_MESSAGE_BYTES, Lane
-from swarm.lab.network import Network
+from swarm.lab.sim.network import Network
 from tests.support.links import OTHER_SECRET, SECRET, deliver, receive, trouble_with
 
 

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benches.fuzz_messages import check, damaged, play
-from swarm.agent import records
-from swarm.agent.charter import PAUSED, Charter
-from swarm.agent.records import DOMAIN_KEY, URL_KEY, DomainNote, Record
-from swarm.agent.store import Store
+from swarm.agent.model import records
+from swarm.agent.model.records import DOMAIN_KEY, URL_KEY, DomainUsage, Record
+from swarm.agent.state.shared import PAUSED, SharedState
+from swarm.agent.state.store import Store
+from swarm.codec import MAX_INTEGER, ProtocolError, pack
 from swarm.exchange import messages
-from swarm.ring.codec import MAX_INTEGER, ProtocolError, pack
 from swarm.ring.roster import Entry
 from tests.support.pages import quick
 
@@ -63,7 +63,7 @@ def test_garbage_raises_only_the_protocols_error(garbage, number, fields):
     [
         (b"\xff" * URL_KEY, Record(URL)),
         (bytes(URL_KEY), Record(URL, size=MAX_INTEGER - 1)),
-        (bytes(DOMAIN_KEY), DomainNote(pages=MAX_INTEGER - 1)),
+        (bytes(DOMAIN_KEY), DomainUsage(pages=MAX_INTEGER - 1)),
     ],
 )
 def test_a_record_that_would_overflow_is_refused(key, value):
@@ -73,4 +73,6 @@ def test_a_record_that_would_overflow_is_refused(key, value):
 
 def test_a_version_that_we_could_not_count_on_from_is_refused(tmp_path):
     with Store(tmp_path, False) as store, pytest.raises(ProtocolError):
-        Charter(store, "a" * 8, {}).merge((Entry(PAUSED.title, "", MAX_INTEGER - 1, pack(True)),))
+        SharedState(store, "a" * 8, {}).merge(
+            (Entry(PAUSED.title, "", MAX_INTEGER - 1, pack(True)),)
+        )

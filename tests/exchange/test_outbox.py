@@ -3,7 +3,7 @@ from itertools import count
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swarm.exchange.outbox import MAX_BATCH_BYTES, Cargo, Outbox
+from swarm.exchange.outbox import MAX_BATCH_BYTES, BatchKind, Outbox
 from swarm.exchange.streams import choose_replicas
 from swarm.ring.membership import Member
 
@@ -26,7 +26,8 @@ class Disk:
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(
-    st.lists(st.tuples(st.integers(0, 2), st.sampled_from(Cargo), st.integers(0, 40))), st.randoms()
+    st.lists(st.tuples(st.integers(0, 2), st.sampled_from(BatchKind), st.integers(0, 40))),
+    st.randoms(),
 )
 def test_every_row_arrives_whatever_is_lost(additions, random):
     disk, arrived = Disk(), set()
@@ -50,7 +51,7 @@ def test_every_row_arrives_whatever_is_lost(additions, random):
 
 def test_a_batch_is_sent_again_only_once_a_probe_has_overtaken_it():
     disk = Disk()
-    disk.add(0, Cargo.LINKS, 1)
+    disk.add(0, BatchKind.LINKS, 1)
     parcel = disk.outbox.pack(0, 0)
     probes = [each for now in range(100) for each in disk.outbox.resends(now)]
     assert probes and not any(probe.rows for probe in probes)
@@ -62,14 +63,14 @@ def test_a_batch_is_sent_again_only_once_a_probe_has_overtaken_it():
 
 def test_links_go_before_marks():
     disk = Disk()
-    disk.add(0, Cargo.MARKS, 1)
-    disk.add(1, Cargo.LINKS, 1)
-    assert [key[1] for key, _ in disk.outbox.pack(0, 0).rows] == [Cargo.LINKS, Cargo.MARKS]
+    disk.add(0, BatchKind.MARKS, 1)
+    disk.add(1, BatchKind.LINKS, 1)
+    assert [key[1] for key, _ in disk.outbox.pack(0, 0).rows] == [BatchKind.LINKS, BatchKind.MARKS]
 
 
 def test_a_hand_over_is_owed_until_it_is_safe():
     disk = Disk()
-    disk.add(0, Cargo.LINKS, 1)
+    disk.add(0, BatchKind.LINKS, 1)
     disk.outbox.owe(0)
     parcel = disk.outbox.pack(0, 0)
     disk.outbox.receipt(parcel.number, True, 0)

@@ -1,8 +1,8 @@
 import pytest
 
-from swarm.lab.simulation import Simulation
-from swarm.lab.web import SyntheticWeb
-from swarm.ring.balance import Balance, Strain
+from swarm.lab.sim.simulation import Simulation
+from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.ring.balance import Balance, Saturation
 from swarm.ring.partitions import Loss, Ring, losses
 
 
@@ -60,9 +60,9 @@ def test_politeness_is_no_load():
 
 def test_a_busy_processor_is_load_though_no_host_is_left_ready():
     for lateness, load in [(0.001, 0.0), (0.03, 100.0)]:
-        balance, strain = Balance(1.0), Strain()
+        balance, saturation = Balance(1.0), Saturation()
         for step in range(13):
             now = step / 4
-            strain.woke(now - lateness * (step % 2 == 0), now)
-            balance.measure(now, strain.seconds(0.0, now), fetched=25 * step, queued=10_000)
+            saturation.woke(now - lateness * (step % 2 == 0), now)
+            balance.measure(now, saturation.seconds(0.0, now), fetched=25 * step, queued=10_000)
         assert balance.load == load

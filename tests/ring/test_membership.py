@@ -2,22 +2,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swarm.ring.codec import ProtocolError, pack
+from swarm.codec import ProtocolError, pack
+from swarm.ring.failure_detector import ABSENT_SECONDS, Beat, FailureDetector
 from swarm.ring.membership import (
-    ADOPTED,
     COUNTED,
     FORGOTTEN,
-    KEEPERS,
     LEAVING,
     MEMBERS,
+    REPLICAS,
     SECTIONS,
+    TAKEN_OVER,
     WEIGHTS,
-    Keepers,
     Member,
+    Replicas,
     View,
     stream_name,
 )
-from swarm.ring.presence import ABSENT_SECONDS, Beat, Presence
 from swarm.ring.roster import Entry, Roster
 
 A, B, C = "aaaaaaaa", "bbbbbbbb", "cccccccc"
@@ -27,7 +27,7 @@ def three():
     roster = Roster(SECTIONS)
     for name, keeper in [(A, B), (B, C), (C, A)]:
         roster.set(MEMBERS, name, Member(f"{name}:1", name))
-        roster.set(KEEPERS, name, Keepers({keeper: 1}, 1))
+        roster.set(REPLICAS, name, Replicas({keeper: 1}, 1))
         roster.set(COUNTED, name, True)
     return roster
 
@@ -59,26 +59,26 @@ def test_an_invalid_entry_is_refused(entry):
 def test_an_agent_is_off_the_ring_from_its_adoption_until_it_has_new_keepers():
     roster = three()
     first = View(roster).version
-    roster.set(ADOPTED, stream_name(A, 1), True)
+    roster.set(TAKEN_OVER, stream_name(A, 1), True)
     assert list(View(roster).weights) == [B, C]
-    roster.set(KEEPERS, A, Keepers({B: 2}, 2))
+    roster.set(REPLICAS, A, Replicas({B: 2}, 2))
     assert list(View(roster).weights) == [A, B, C]
     assert View(roster).version != first
 
 
 def test_adopting_an_outdated_mirror_covers_nothing():
     roster = three()
-    roster.set(KEEPERS, A, Keepers({C: 2}, 2))
-    roster.set(ADOPTED, stream_name(A, 1), True)
-    assert A in View(roster).keepers
+    roster.set(REPLICAS, A, Replicas({C: 2}, 2))
+    roster.set(TAKEN_OVER, stream_name(A, 1), True)
+    assert A in View(roster).accountable
 
 
 def test_a_forgotten_agent_is_lost_only_with_its_keepers():
     roster = three()
     roster.set(FORGOTTEN, A, True)
-    assert (A in View(roster).keepers, View(roster).lost) == (True, [])
+    assert (A in View(roster).accountable, View(roster).lost) == (True, [])
     roster.set(FORGOTTEN, B, True)
-    assert (A in View(roster).keepers, View(roster).lost) == (False, [A])
+    assert (A in View(roster).accountable, View(roster).lost) == (False, [A])
 
 
 def test_the_last_agents_cannot_all_leave():
@@ -94,29 +94,29 @@ def test_an_agent_that_joins_during_a_split_adds_nothing_to_its_side():
     assert View(left).share(frozenset([C])) + View(right).share(frozenset([A, B])) == 1
 
 
-def live(presence, start, end, hear):
+def live(detector, start, end, hear):
     for tick in range(4 * start, 4 * end):
-        presence.beat()
+        detector.beat()
         hear(tick)
-        presence.judge([A, B], tick / 4)
+        detector.judge([A, B], tick / 4)
 
 
 def test_silence_makes_a_peer_absent_and_news_brings_it_back():
-    presence = Presence(A, 1, 0.0)
-    live(presence, 0, int(ABSENT_SECONDS) + 1, lambda tick: None)
-    assert presence.absent == {B}
-    live(presence, 9, 10, lambda tick: presence.hear({**presence.beats, B: Beat(2, tick)}))
-    assert not presence.suspected
+    detector = FailureDetector(A, 1, 0.0)
+    live(detector, 0, int(ABSENT_SECONDS) + 1, lambda tick: None)
+    assert detector.absent == {B}
+    live(detector, 9, 10, lambda tick: detector.hear({**detector.beats, B: Beat(2, tick)}))
+    assert not detector.suspected
 
 
 def test_our_own_stall_makes_nobody_absent():
-    presence = Presence(A, 1, 0.0)
-    presence.judge([A, B], 0.0)
-    presence.judge([A, B], 60.0)
-    assert not presence.suspected
+    detector = FailureDetector(A, 1, 0.0)
+    detector.judge([A, B], 0.0)
+    detector.judge([A, B], 60.0)
+    assert not detector.suspected
 
 
 def test_a_peer_that_cannot_hear_us_is_absent():
-    presence = Presence(A, 1, 0.0)
-    live(presence, 0, 14, lambda tick: presence.hear({A: Beat(1, 0), B: Beat(1, tick)}))
-    assert presence.absent == {B}
+    detector = FailureDetector(A, 1, 0.0)
+    live(detector, 0, 14, lambda tick: detector.hear({A: Beat(1, 0), B: Beat(1, tick)}))
+    assert detector.absent == {B}

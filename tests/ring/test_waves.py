@@ -1,9 +1,9 @@
 import pytest
 
-from swarm.ring.tokens import Purse
-from swarm.ring.waves import Outcome, Standing, Waves, conclude
+from swarm.ring.escrow import EscrowBalance
+from swarm.ring.waves import IdleState, Outcome, Waves, conclude
 
-IDLE = Standing(7, 1, 0, {}, {}, (), False, False)
+IDLE = IdleState(7, 1, 0, {}, {}, (), False, False)
 
 
 def wave(waves, **standings):
@@ -46,7 +46,7 @@ def test_what_follows_from_a_standstill(one, other, room, outcome):
 
 
 def test_a_gift_that_is_heard_twice_counts_once():
-    giver, taker = Purse("a/1", 5, 10), Purse("b/1", 5, 0)
+    giver, taker = EscrowBalance("a/1", 5, 10), EscrowBalance("b/1", 5, 0)
     for _ in range(2):
         giver.trade({"b/1": taker.account(wanting=True)}, busy=True)
     assert not giver.settled({"b/1": taker.account(wanting=True)})

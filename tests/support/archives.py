@@ -2,9 +2,9 @@
 
 from random import Random
 
-from swarm.archive.disk import Disk
-from swarm.archive.writer import Archive
-from swarm.web.response import Response
+from swarm.archive.storage.disk import Disk
+from swarm.archive.warc.writer import Archive
+from swarm.web.http.response import Response
 
 WHEN = 1_700_000_000.0  # 2023-11-14T22:13:20Z
 

@@ -10,9 +10,9 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
-from swarm.archive.layout import find_archives
-from swarm.archive.reader import records
-from swarm.lab.web import SyntheticWeb
+from swarm.archive.storage.layout import find_archives
+from swarm.archive.warc.reader import records
+from swarm.lab.synthetic.web import SyntheticWeb
 
 SECRET = "a secret that is long enough"
 ANYWHERE = ("--scope", "all", "--allow-private", "127.0.0.0/8", "--no-sitemaps")

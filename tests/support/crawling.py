@@ -11,16 +11,16 @@ import httpx
 import trio
 import trio.testing
 
+from swarm.agent.admin.commands import outcome_of
+from swarm.agent.admin.statistics import Statistics
 from swarm.agent.agent import open_agent
-from swarm.agent.controls import outcome_of
-from swarm.agent.records import load
-from swarm.agent.statistics import Statistics
+from swarm.agent.model.records import load
 from swarm.agent.world import Launch, Web, World
-from swarm.archive.disk import Disk
-from swarm.archive.reader import records
-from swarm.lab.disk import SimulatedDisk
-from swarm.lab.network import Network
-from swarm.web.seeds import parse_seed, read_seeds
+from swarm.archive.storage.disk import Disk
+from swarm.archive.warc.reader import records
+from swarm.lab.sim.disk import SimulatedDisk
+from swarm.lab.sim.network import Network
+from swarm.web.seeds.lists import parse_seed, read_seeds
 
 EPOCH = 1_700_000_000
 # On real sockets the clock runs this much faster, so that back-off takes no time to speak of.

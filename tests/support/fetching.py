@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import pytest
 import trustme
 
-from swarm.web.fetcher import Fetcher, FetchOptions
+from swarm.web.fetch.fetcher import Fetcher, FetchOptions
 from tests.support.rawserver import RawServer
 
 HERE = ["127.0.0.1"]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from swarm.web.response import Response
+from swarm.web.http.response import Response
 
 # Seeded and quick. Raise SWARM_EXAMPLES for a longer search.
 quick = settings(

@@ -4,7 +4,7 @@ from dataclasses import astuple
 from statistics import fmean
 from typing import Any
 
-from swarm.agent.statistics import Statistics
+from swarm.agent.admin.statistics import Statistics
 
 # More than a chart has room for. When it is full, points merge in pairs.
 MAX_POINTS = 600

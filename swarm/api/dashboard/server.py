@@ -8,10 +8,10 @@ import trio
 from hypercorn.config import Config
 from hypercorn.trio import serve as serve_site
 
-from swarm.agent.statistics import Statistics
-from swarm.api.control import Swarm
+from swarm.agent.admin.statistics import Statistics
 from swarm.api.dashboard.board import Board
 from swarm.api.dashboard.site import Site
+from swarm.api.swarm import Swarm
 from swarm.errors import SwarmError
 from swarm.exchange.endpoints import split_address
 

@@ -33,7 +33,7 @@ FORMATS = {
 
 def export(name: str, archive: "Collection", out: Path | str | BinaryIO) -> int:
     """A path appears once it is whole, and must not exist yet. Gives the number written."""
-    from swarm.archive.outputs import new_file, workshop
+    from swarm.archive.storage.outputs import new_file, workshop
 
     if name not in FORMATS:
         raise UsageError(f"{name!r} is no format: choose from {', '.join(FORMATS)}.")

@@ -8,8 +8,8 @@ from typing import BinaryIO
 
 from swarm.archive.collection import Collection, parse_line
 from swarm.archive.export.derived import write_all
-from swarm.archive.record import Fault
-from swarm.archive.sources import Source
+from swarm.archive.storage.sources import Source
+from swarm.archive.warc.record import Fault
 
 
 def write(archive: Collection, out: BinaryIO) -> int:

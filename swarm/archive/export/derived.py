@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import BinaryIO
 
-from swarm.archive import building, dates
 from swarm.archive.document import Document
+from swarm.archive.warc import building, dates
 
 
 def record_from(document: Document, kind: str, media_type: str, block: bytes) -> bytes:

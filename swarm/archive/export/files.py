@@ -14,11 +14,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from swarm.archive import cache, dates
 from swarm.archive.collection import Collection, Listing, NotArchived
 from swarm.archive.document import Document, TooLarge
 from swarm.archive.export.naming import Names
-from swarm.archive.record import Fault
+from swarm.archive.storage import cache
+from swarm.archive.warc import dates
+from swarm.archive.warc.record import Fault
 from swarm.errors import SwarmError
 
 MANIFEST = "urls.jsonl"

@@ -3,10 +3,10 @@
 import json
 from typing import BinaryIO
 
-from swarm.archive import dates
 from swarm.archive.collection import Collection
 from swarm.archive.document import Document
 from swarm.archive.export.derived import write_all
+from swarm.archive.warc import dates
 
 
 def write(archive: Collection, out: BinaryIO) -> int:

@@ -13,13 +13,13 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-from swarm.archive import dates
 from swarm.archive.collection import Collection
 from swarm.archive.document import Document
 from swarm.archive.export import cdxj
-from swarm.archive.members import deflated
-from swarm.archive.sources import Source
-from swarm.archive.stream import GZIP_MAGIC
+from swarm.archive.storage.sources import Source
+from swarm.archive.warc import dates
+from swarm.archive.warc.members import deflated
+from swarm.archive.warc.stream import GZIP_MAGIC
 from swarm.errors import UsageError
 
 # A replay tool fetches this many index lines for a look-up.

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 from swarm.archive.collection import Collection
 from swarm.archive.document import Document
 from swarm.archive.export.derived import record_from, write_records
-from swarm.web.links import MAX_LINKS
-from swarm.web.markup import Tag, TagFinder
+from swarm.web.extract.html import Tag, TagFinder
+from swarm.web.extract.links import MAX_LINKS
 
 _LINKS = {
     **dict.fromkeys(["a", "area"], "href"),

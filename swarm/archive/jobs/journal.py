@@ -14,9 +14,9 @@ from typing import BinaryIO
 
 from xxhash import xxh3_64_intdigest
 
-from swarm.archive import cache
 from swarm.archive.jobs.pickling import FunctionPickler
 from swarm.archive.jobs.tasks import Result
+from swarm.archive.storage import cache
 
 _FRAME = struct.Struct("<QQ")  # Length and checksum.
 

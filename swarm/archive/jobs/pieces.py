@@ -12,8 +12,8 @@ from contextlib import closing
 
 from swarm.archive.jobs.pools import Pool
 from swarm.archive.jobs.tasks import Job, Result, Task
-from swarm.archive.reader import Place, records
-from swarm.archive.sources import Source
+from swarm.archive.storage.sources import Source
+from swarm.archive.warc.reader import Place, records
 
 # Pieces are sized to take this long: the cost of a task is lost in it, and so is a kill's.
 PIECE_SECONDS = 0.5

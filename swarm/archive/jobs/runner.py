@@ -16,9 +16,9 @@ from swarm.archive.jobs.pieces import Splitter
 from swarm.archive.jobs.pools import dask_pool, local_pool
 from swarm.archive.jobs.progress import Progress
 from swarm.archive.jobs.tasks import Job, Result
-from swarm.archive.reader import Place
-from swarm.archive.record import Fault
-from swarm.archive.sources import Paths, Source, find_sources
+from swarm.archive.storage.sources import Paths, Source, find_sources
+from swarm.archive.warc.reader import Place
+from swarm.archive.warc.record import Fault
 from swarm.errors import UsageError
 
 Value = TypeVar("Value")

@@ -16,8 +16,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from swarm.archive.jobs.tasks import Began, Result, Task, skipped
-from swarm.archive.reader import Place
-from swarm.archive.record import Fault
+from swarm.archive.warc.reader import Place
+from swarm.archive.warc.record import Fault
 from swarm.errors import SwarmError
 
 # Deaths in a row with no record to blame, after which the machine itself must be at fault.

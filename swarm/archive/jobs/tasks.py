@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from swarm.archive.reader import Place
-from swarm.archive.record import Fault
-from swarm.archive.sources import Source
+from swarm.archive.storage.sources import Source
+from swarm.archive.warc.reader import Place
+from swarm.archive.warc.record import Fault
 
 
 class Job(NamedTuple):

@@ -18,9 +18,9 @@ from collections.abc import Callable
 from swarm.archive.document import Document, TooLarge
 from swarm.archive.jobs.pickling import pickled_value
 from swarm.archive.jobs.tasks import Began, Task, skipped
-from swarm.archive.reader import Place, Reader
-from swarm.archive.record import Fault
-from swarm.archive.sources import Source
+from swarm.archive.storage.sources import Source
+from swarm.archive.warc.reader import Place, Reader
+from swarm.archive.warc.record import Fault
 from swarm.errors import SwarmError
 
 # A task's results travel in memory, so it stops here and another goes on.

@@ -7,12 +7,12 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from swarm.archive import dates
 from swarm.archive.collection import Collection
 from swarm.archive.profiling.identify import EMPTY, REVISIT, Identified, identify
-from swarm.archive.record import Fault
 from swarm.archive.tables import open_table
-from swarm.archive.verify import MAX_LISTED_FAULTS
+from swarm.archive.warc import dates
+from swarm.archive.warc.record import Fault
+from swarm.archive.warc.verify import MAX_LISTED_FAULTS
 
 # Servers can declare any type. A national archive has a few thousand; the rest are lumped.
 MAX_DECLARED_PAIRS = 20_000

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from swarm.lab.result import Result
-from swarm.lab.web import SyntheticWeb
+from swarm.lab.sim.result import Result
+from swarm.lab.synthetic.web import SyntheticWeb
 
 SYMBOLS = (
     "I pages can be reached. The web served N fetches of U distinct pages, and agents sent E URLs "

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from swarm.archive.report import Page
 from swarm.lab.bench.axes import spelt
+from swarm.lab.bench.scenarios import Weather
 from swarm.lab.bench.sweeps import Sweep
 from swarm.lab.bench.trials import Outcome, Row
-from swarm.lab.bench.weather import Weather
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -16,17 +16,17 @@ from typing import Any, NamedTuple
 
 import trio
 
+from swarm.agent.admin.statistics import Statistics
 from swarm.agent.agent import open_agent
 from swarm.agent.settings import SHARED
-from swarm.agent.statistics import Statistics
 from swarm.agent.world import Crossed, Launch, Web, World
 from swarm.exchange.zeromq import open_link
 from swarm.lab.bench.workers import open_workers
-from swarm.lab.responder import Visit
-from swarm.lab.result import Fetch, Result, Switch
-from swarm.lab.spec import WebSpec
-from swarm.lab.web import SyntheticWeb
-from swarm.web.seeds import Seed
+from swarm.lab.sim.result import Fetch, Result, Switch
+from swarm.lab.synthetic.responder import Visit
+from swarm.lab.synthetic.spec import WebSpec
+from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.web.seeds.lists import Seed
 
 # For all the processes to start, on a machine with far fewer cores than agents.
 JOIN_SECONDS = 600.0

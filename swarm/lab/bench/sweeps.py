@@ -15,8 +15,8 @@ from swarm.lab.bench.axes import AXES, spelt
 from swarm.lab.bench.measures import MEASURES, Measure
 from swarm.lab.bench.trials import Outcome, Row, Trial
 from swarm.lab.bench.workers import open_workers
-from swarm.lab.checker import BrokenInvariant
-from swarm.lab.spec import WebSpec
+from swarm.lab.sim.checker import BrokenInvariant
+from swarm.lab.synthetic.spec import WebSpec
 
 # At a second or more each, this is hours.
 MAX_TRIALS = 10_000

@@ -11,11 +11,11 @@ from swarm.errors import UsageError
 from swarm.lab.bench.axes import AXES, HEALTHY
 from swarm.lab.bench.measures import MEASURES, raw_counts
 from swarm.lab.bench.processes import run_processes
-from swarm.lab.bench.weather import Weather, start_pages
-from swarm.lab.result import Result
-from swarm.lab.simulation import DEFAULTS, PATIENCE_SECONDS, Simulation
-from swarm.lab.spec import WebSpec
-from swarm.lab.web import SyntheticWeb
+from swarm.lab.bench.scenarios import Weather, start_pages
+from swarm.lab.sim.result import Result
+from swarm.lab.sim.simulation import DEFAULTS, PATIENCE_SECONDS, Simulation
+from swarm.lab.synthetic.spec import WebSpec
+from swarm.lab.synthetic.web import SyntheticWeb
 
 # Simulated agents share one process, and each keeps files open and state for every peer.
 MAX_AGENTS = 256

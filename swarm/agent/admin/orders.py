@@ -1,0 +1,107 @@
+"""The orders that change how a crawl runs: pause, stop, block, a host's delay, and more seeds.
+
+An order is an entry in the roster, so it reaches every agent and survives a restart. Its version is
+the time that it was given, so it also overrules earlier ones that this agent had not heard of.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from swarm.agent.cluster.seeds import CHUNK_SEEDS
+from swarm.agent.frontier.politeness import MAX_WAIT_SECONDS
+from swarm.agent.state.shared import BLOCKED, DELAYS, NAMED, PAUSED, STOPPED, SharedState
+from swarm.agent.visit.gate import is_local
+from swarm.codec import pack
+from swarm.errors import UsageError
+from swarm.ring.roster import Entry, Section
+from swarm.web import urls
+from swarm.web.domains import enclosing, host_of
+from swarm.web.seeds.lists import Seed
+
+# Of each kind. The whole roster must fit in one message.
+MAX_HOST_ORDERS = 5000
+
+
+class Stop(NamedTuple):
+    """One order to stop, as it is carried to an agent that was away."""
+
+    crawl: str
+    version: int
+
+
+class Orders:
+    """`add_seeds` is None for an agent that is not running."""
+
+    def __init__(
+        self,
+        shared: SharedState,
+        clock: Callable[[], float],
+        add_seeds: Callable[[Sequence[Seed]], int] | None,
+    ) -> None:
+        self._shared, self._clock, self._add_seeds = shared, clock, add_seeds
+
+    def pause(self, on: bool) -> None:
+        self._order(PAUSED, "", on)
+
+    def stop(self) -> Stop:
+        self._order(STOPPED, "", True)
+        return Stop(self._shared.crawl, self._shared.roster.version(STOPPED, ""))
+
+    def heed(self, crawl: str, version: int) -> None:
+        """Takes a `Stop` that was given elsewhere, unless the crawl has been resumed since."""
+        if crawl != self._shared.crawl:
+            raise UsageError("this agent belongs to another crawl")
+        self._shared.merge((Entry(STOPPED.title, "", version, pack(True)),))
+
+    def block(self, host: str, on: bool) -> str:
+        name, blocked = host_of(host), self._shared.roster[BLOCKED]
+        if not on:
+            if wider := next((n for n in enclosing(name)[1:] if blocked.get(n)), None):
+                raise UsageError(f"{name} is blocked as part of {wider}: lift that block")
+            if name not in blocked:
+                raise UsageError(f"{name} is not blocked: `swarm status` lists the hosts that are")
+        self._order(BLOCKED, name, on)
+        return name
+
+    def delay(self, host: str, seconds: float | None) -> str:
+        name = host_of(host)
+        if seconds is None:
+            if name not in self._shared.roster[DELAYS]:
+                raise UsageError(f"{name} has no delay of its own: `swarm status` lists those")
+        elif not 0 <= seconds <= MAX_WAIT_SECONDS:
+            raise UsageError(
+                f"a host's delay is from 0 to {MAX_WAIT_SECONDS:g} s: for longer, block it"
+            )
+        self._order(DELAYS, name, seconds)
+        return name
+
+    def vouch(self, seeds: tuple[Seed, ...]) -> None:
+        """The user has typed these, so those on this machine may be fetched. None gets a login."""
+        for seed in _checked(seeds):
+            origin = urls.split(seed.url)[0]
+            for each in [origin, origin.replace("https", "http", 1)][: 1 + seed.bare]:
+                if is_local(each) and each not in self._shared.roster[NAMED]:
+                    self._shared.set(NAMED, each, False)
+
+    def add(self, seeds: tuple[Seed, ...]) -> int:
+        """Gives how many were new."""
+        if not self._add_seeds:
+            raise UsageError("only an agent that is running takes seeds")
+        return self._add_seeds(_checked(seeds))
+
+    def _order(self, section: Section[Any], name: str, value: object) -> None:
+        roster = self._shared.roster
+        if name not in roster[section] and len(roster[section]) >= MAX_HOST_ORDERS:
+            raise UsageError(
+                f"{MAX_HOST_ORDERS:,} hosts have had such an order, which is the most: "
+                "for more, resume with --exclude or --delay"
+            )
+        version = max(roster.version(section, name) + 1, math.floor(1000 * self._clock()))
+        self._shared.set(section, name, value, version)
+
+
+def _checked(seeds: tuple[Seed, ...]) -> tuple[Seed, ...]:
+    if len(seeds) > CHUNK_SEEDS or any(urls.normalise(seed.url) != seed.url for seed in seeds):
+        raise UsageError(f"seeds come normalised, and {CHUNK_SEEDS} at a time")
+    return seeds

@@ -1,0 +1,82 @@
+"""What one agent knows of one URL, for `swarm why`.
+
+A link that is dropped leaves no record, so the rule is worked out again from the settings.
+"""
+
+import re
+from typing import NamedTuple
+
+from swarm.agent.frontier.scope import Scope
+from swarm.agent.model.placement import Placement
+from swarm.agent.model.records import QUEUED, URL_KEY, Record, partition_in
+from swarm.agent.state.crawldb import CrawlDb
+from swarm.agent.state.shared import SharedState
+from swarm.agent.state.store import Store
+from swarm.codec import pack
+from swarm.errors import UsageError
+from swarm.exchange.modes import Mode
+from swarm.ring.partitions import Ring
+from swarm.web.urls import normalise, split
+
+
+class Trace(NamedTuple):
+    teller: str
+    key: bytes
+    pinned: bool  # A pin has moved the key from where the domain's name puts it.
+    owner: str  # Empty before the crawl has started.
+    record: bytes  # Empty if this agent has none.
+    dropped: bool  # With no record: a link to it would not be followed.
+    rule: str  # What drops it, holds it in the queue, or may be why there is no record.
+
+
+class Tracer:
+    def __init__(self, store: Store, shared: SharedState, crawldb: CrawlDb) -> None:
+        self._store, self._shared, self._crawldb = store, shared, crawldb
+
+    def trace(self, url: str, key: bytes) -> Trace:
+        """`key` is empty, or where another agent's pin says to look."""
+        if normalise(url) != url or len(key) not in (0, URL_KEY):
+            raise UsageError("that is no normalised URL with its key")
+        shared, view = self._shared, self._shared.view
+        ring = Ring(view.weights if view.started else {})
+        placement = Placement(shared.me, shared.settings.key)
+        placement.install(ring, shares_pins=Mode(shared.settings.mode).sends)
+        plain = placement.key(url)
+        key = self._crawldb.home(key or plain)
+        record = self._crawldb.get(key) or self._crawldb.own_capture(key)
+        dropping = "" if record else self._dropped_by(url)
+        return Trace(
+            *(shared.me, key, key != plain, ring.owners[partition_in(key)]),
+            *(pack(record) if record else b"", bool(dropping)),
+            dropping or self._held_by(url, record),
+        )
+
+    def _dropped_by(self, url: str) -> str:
+        settings = self._shared.settings
+        if split(url)[2] == "/robots.txt":
+            return ""
+        for pattern in settings.exclude:
+            if re.search(pattern, url):
+                return f"it matches --exclude {pattern}"
+        if settings.include and not any(re.search(each, url) for each in settings.include):
+            return f"it matches no --include ({', '.join(settings.include)})"
+        if Scope(settings, self._store.scope).admit(url, "") is None:
+            suffixes = "".join(f" and --domain {suffix}" for suffix in settings.domain)
+            return f"it is outside --scope {settings.scope}{suffixes}"
+        return ""
+
+    def _held_by(self, url: str, record: Record | None) -> str:
+        settings = self._shared.settings
+        if record and record.state != QUEUED:
+            return ""
+        if self._shared.is_blocked(split(url)[1]):
+            return "its host is blocked"
+        if record:
+            if settings.max_depth is not None and record.depth > settings.max_depth:
+                return f"it is beyond --max-depth {settings.max_depth}"
+            return f"failed attempts so far: {record.attempts}" if record.attempts else ""
+        if split(url)[2] == "/robots.txt":
+            return "robots.txt is fetched apart from the queue: `swarm get` shows it"
+        if settings.mode == Mode.FIREWALL and len(self._shared.view.members) > 1:
+            return "--mode firewall drops the links that other agents find to it"
+        return ""

@@ -1,0 +1,91 @@
+"""Finds the swarm at the addresses to join, or finds that it is ours to found.
+
+An agent with seeds that finds itself among those addresses is a *candidate*. If no member answers,
+the candidate with the least name founds the crawl and the others join it. So identical commands
+make one swarm, started in any order or all at once.
+"""
+
+import logging
+import math
+
+import trio
+
+from swarm.agent.cluster.seed_nodes import SeedNodes
+from swarm.agent.state.shared import SharedState
+from swarm.agent.world import Launch, World
+from swarm.codec import ProtocolError
+from swarm.errors import SwarmError
+from swarm.exchange import messages
+from swarm.exchange.link import Lane, Link
+from swarm.exchange.messages import Envelope, Gossip, Hello, Refusal, UnknownVersion
+
+log = logging.getLogger(__name__)
+
+HELLO_SECONDS = 0.25
+# A machine that has just started may not be in DNS yet.
+LOOK_UP_SECONDS = 2.0
+# A wait that may be longer than this is announced, once it has lasted a tenth of it.
+QUIET_SECONDS = 30.0
+# A candidate gives a running swarm, or a candidate that goes before it, this long to speak.
+FOUNDING_SECONDS = 2.0
+
+
+async def join(shared: SharedState, link: Link, launch: Launch, world: World, crawl: str) -> bool:
+    """Gets the roster from any member. False if we are to found `crawl`, unless that is empty."""
+    seed_nodes, names = SeedNodes(launch.join, world.expand), ", ".join(launch.join)
+    now, seconds, candidate = trio.current_time(), launch.join_seconds, False
+    look_up_at, until = now, now + seconds
+    tell_at = now + QUIET_SECONDS / 10 if seconds > QUIET_SECONDS else math.inf
+    while (now := trio.current_time()) < until:
+        if now >= tell_at and not candidate:
+            tell_at = math.inf
+            log.info("Waiting up to %.0f s for an agent at %s.", seconds, names)
+        if now >= look_up_at:
+            await seed_nodes.look_up()
+            look_up_at = trio.current_time() + LOOK_UP_SECONDS
+        # Only a candidate names a crawl.
+        hello = messages.encode(Envelope(crawl * candidate, shared.me, "", Hello(link.address)))
+        for address in seed_nodes.addresses:
+            link.send(address, Lane.CONTROL, hello)
+        with trio.move_on_after(HELLO_SECONDS):
+            while True:
+                theirs, sender = await _hear(shared, link)
+                if shared.crawl:
+                    return True
+                if crawl and sender == shared.me and not candidate:
+                    candidate, until = True, trio.current_time() + FOUNDING_SECONDS
+                elif candidate and theirs and sender < shared.me:
+                    until = trio.current_time() + FOUNDING_SECONDS
+        if seed_nodes.addresses and _refusing(link, seed_nodes) == seed_nodes.addresses:
+            break
+    # Beside a swarm that we cannot talk to, a crawl of our own would ask each host twice.
+    if refusing := _refusing(link, seed_nodes):
+        raise SwarmError(f"the agent at {refusing[0]} has another secret: use the swarm's own")
+    if candidate:
+        return False
+    if not seed_nodes.addresses:
+        raise SwarmError(f"DNS has no address for {names}: check the name to --join")
+    raise SwarmError(
+        f"no agent answers at {names}: check that the first one is running, "
+        f"and that it can reach us at {link.address}"
+    )
+
+
+async def _hear(shared: SharedState, link: Link) -> tuple[str, str]:
+    """Takes in the next message, and gives its crawl and its sender."""
+    while True:
+        try:
+            crawl, sender, _, message = messages.decode(await link.receive())
+            if crawl and isinstance(message, Gossip) and message.roster:
+                shared.merge(message.roster)
+        except UnknownVersion as error:
+            raise SwarmError(str(error)) from None
+        except ProtocolError:
+            continue
+        if isinstance(message, Refusal):
+            raise SwarmError(f"the swarm refuses us: {message.reason[:200]!r}")
+        return crawl, sender
+
+
+def _refusing(link: Link, seed_nodes: SeedNodes) -> list[str]:
+    return [address for address in seed_nodes.addresses if link.trouble(address) == "secret"]

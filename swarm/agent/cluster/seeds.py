@@ -1,0 +1,124 @@
+"""The seed set, which every agent holds whole so that all agree on the scope.
+
+Seeds come in numbered chunks by author. An agent that hears of a chunk that it lacks asks for it,
+and until then takes no partition and no link from anyone who has it.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+
+from swarm.agent.cluster.router import Router
+from swarm.agent.frontier.scope import seed_key
+from swarm.agent.model.opic import seed_cash
+from swarm.agent.model.placement import Placement
+from swarm.agent.model.records import BARE, Record
+from swarm.agent.state.commit import GroupCommit
+from swarm.agent.state.crawldb import CrawlDb
+from swarm.agent.state.store import Store
+from swarm.codec import ProtocolError, pack, unpack
+from swarm.exchange.messages import Report, SeedChunk, SeedsWanted
+from swarm.ring.membership import NAME
+from swarm.web import urls
+from swarm.web.seeds.lists import Seed
+
+# With the longest URLs, a chunk still fits in a message.
+CHUNK_SEEDS = 400
+# Chunks asked for at once.
+WINDOW = 32
+ASK_AGAIN_SECONDS = 1.0
+
+
+def chunks_of(seeds: Iterable[Seed]) -> Iterator[list[Seed]]:
+    rest = iter(seeds)
+    return iter(lambda: list(islice(rest, CHUNK_SEEDS)), [])
+
+
+def is_new(store: Store, seed: Seed) -> bool:
+    return store.scope.get(seed_key(seed.url)) is None
+
+
+class SeedSet:
+    def __init__(
+        self,
+        me: str,
+        store: Store,
+        commits: GroupCommit,
+        crawldb: CrawlDb,
+        placement: Placement,
+        router: Router,
+    ) -> None:
+        self.have = store.local.load(b"seeds", dict[str, int], {})  # On disk, by author.
+        self._written = dict(self.have)
+        self._me, self._store, self._commits = me, store, commits
+        self._crawldb, self._placement, self._router = crawldb, placement, router
+        self._asked: dict[str, tuple[int, float]] = {}  # By author: up to which chunk, and when.
+        router.on(SeedsWanted, self._send)
+        router.on(
+            SeedChunk, lambda sender, chunk: self.take(chunk.author, chunk.number, chunk.data)
+        )
+
+    @property
+    def saved(self) -> bool:
+        return self.have == self._written
+
+    def add(self, seeds: Sequence[Seed]) -> int:
+        """Queues at most a chunk of seeds. Gives how many were new."""
+        new = [seed for seed in {s.url: s for s in seeds}.values() if is_new(self._store, seed)]
+        if new:
+            self.take(self._me, self._written.get(self._me, 0), pack(new))
+            self.queue(new)
+        return len(new)
+
+    def queue(self, seeds: Iterable[Seed]) -> None:
+        for seed in seeds:
+            record = Record(seed.url, flags=BARE if seed.bare else 0, cash=seed_cash(seed.rank))
+            self._crawldb.add(self._placement.key(seed.url), record)
+
+    def chunks(self) -> Iterator[tuple[Seed, ...]]:
+        for rows in self._store.seeds.pages():
+            for _, data in rows:
+                yield unpack(tuple[Seed, ...], data)
+
+    def covers(self, counts: Mapping[str, int]) -> bool:
+        return all(self.have.get(author, 0) >= count for author, count in counts.items())
+
+    def pull(self, reports: Mapping[str, Report], now: float) -> None:
+        for peer, report in reports.items():
+            if report.seeds == self.have:
+                continue
+            for author, count in report.seeds.items():
+                start = self._written.get(author, 0)
+                end, at = self._asked.get(author, (0, 0.0))
+                if start < count and (start >= end or now - at > ASK_AGAIN_SECONDS):
+                    end = min(count, start + WINDOW)
+                    self._asked[author] = end, now
+                    for number in range(start, end):
+                        self._router.send(peer, SeedsWanted(author, number))
+
+    def take(self, author: str, number: int, data: bytes) -> None:
+        """Stores a chunk, if it is the author's next."""
+        if number != self._written.get(author, 0):
+            return
+        seeds = unpack(tuple[Seed, ...], data)
+        if not NAME.fullmatch(author) or any(urls.normalise(s.url) != s.url for s in seeds):
+            raise ProtocolError("an invalid seed")
+        for seed in seeds:
+            self._store.scope.put(seed_key(seed.url), b"")
+        self._store.seeds.put(_key(author, number), data)
+        self._written[author] = number + 1
+        written = dict(sorted(self._written.items()))
+        self._store.local.save(b"seeds", written)
+        self._commits.after(lambda: setattr(self, "have", written))
+
+    def restore(self, key: bytes, data: bytes) -> None:
+        """Takes a row of another agent's table of seeds."""
+        self.take(key[:-4].decode("latin-1"), int.from_bytes(key[-4:], "big"), data)
+
+    def _send(self, sender: str, wanted: SeedsWanted) -> None:
+        if 0 <= wanted.number < self.have.get(wanted.author, 0):
+            data = self._store.seeds.get(_key(wanted.author, wanted.number))
+            self._router.send(sender, SeedChunk(wanted.author, wanted.number, data or b""))
+
+
+def _key(author: str, number: int) -> bytes:
+    return author.encode() + number.to_bytes(4, "big")

@@ -1,0 +1,192 @@
+"""Group commit: sync the WARC, then write one transaction that names its length.
+
+All that happens between two `await`s lands in the same commit. So a capture, its done mark and its
+links are on disk together or not at all, and whatever promises durability waits in `after`.
+"""
+
+import errno
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import lmdb
+import trio
+
+from swarm.agent.signals import Signal
+from swarm.agent.state.store import Store
+from swarm.agent.timers import Timers
+from swarm.archive.storage.disk import Disk
+from swarm.archive.warc.writer import Archive, Batch, Position
+from swarm.errors import SwarmError
+
+log = logging.getLogger(__name__)
+
+# Between commits we wait ten times as long as the last one took, within these bounds.
+MIN_PAUSE_SECONDS = 0.05
+MAX_PAUSE_SECONDS = 0.5
+# Past either of these, whatever makes more work waits for the commit. In a large state each write
+# copies a 4 KB page of its own, and LMDB keeps the memory of its largest transaction.
+MAX_PENDING_WRITES = 20_000
+MAX_PENDING_BYTES = 2**24
+# Fetching stops with this much room left, plus what is under way and the open file's index.
+RESERVE_BYTES = 2**22
+_FULL_SECONDS = 1.0
+_FULL = (errno.ENOSPC, errno.EDQUOT)
+
+
+def committed_position(store: Store) -> Position | None:
+    return store.local.load(b"position", Position | None, None)  # type: ignore[arg-type]
+
+
+class GroupCommit:
+    def __init__(
+        self, store: Store, archive: Archive, disk: Disk, folder: Path, stages: Timers
+    ) -> None:
+        # Called as each commit is cut, and what it gives is called after that commit.
+        self.on_cut: Callable[[], Callable[[], None]] = lambda: lambda: None
+        self.on_sealed: Callable[[], None] = lambda: None
+        self._stages = stages
+        self.position = committed_position(store)
+        self._store, self._archive, self._disk, self._folder = store, archive, disk, folder
+        self._waiting: list[Callable[[], None]] = []
+        self._wanted, self._hurried, self._rotated = Signal(), Signal(), Signal()
+        self._free_bytes = disk.free_bytes(folder)
+        self._writing_bytes = 0
+        self._stuck = False
+        self._said_full = False
+        self._cut: tuple[Batch, list[Callable[[], None]]] | None = None
+        store.on_write = self._wanted.set
+
+    def after(self, callback: Callable[[], None]) -> None:
+        """Calls back once all that has been written so far is on disk."""
+        self._waiting.append(callback)
+        self._wanted.set()
+
+    def want(self) -> None:
+        """Asks for a commit though nothing is written yet, for what `on_cut` will add."""
+        if not self._waiting:
+            self.after(lambda: None)
+
+    def hurry(self) -> None:
+        """Cuts the pause short, if there is anything to commit."""
+        if self._waiting or self._store.pending:
+            self._hurried.set()
+
+    async def flush(self) -> None:
+        done = trio.Event()
+        self.after(done.set)
+        self.hurry()
+        await done.wait()
+
+    async def pace(self) -> None:
+        """For long jobs to call between steps: other tasks run, and memory stays bounded."""
+        await (self.flush() if self.crowded else trio.lowlevel.checkpoint())
+
+    @property
+    def crowded(self) -> bool:
+        return (
+            self._archive.pending_bytes > MAX_PENDING_BYTES
+            or self._store.pending > MAX_PENDING_WRITES
+        )
+
+    @property
+    def full(self) -> bool:
+        """Whether the disk lacks room for more work."""
+        under_way = self._archive.pending_bytes + self._writing_bytes
+        index = self.position.length // 8 if self.position else 0
+        return self._stuck or self._free_bytes < RESERVE_BYTES + 2 * under_way + index
+
+    def check_room(self) -> None:
+        self._free_bytes = self._disk.free_bytes(self._folder)
+        if self.full != self._said_full:
+            self._said_full = self.full
+            if self.full:
+                log.warning("The disk is nearly full. Fetching waits for room in %s.", self._folder)
+            else:
+                log.info("There is room on the disk again.")
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self._seal)
+            while True:
+                await self._wanted.wait()
+                started = trio.current_time()
+                await self.commit()
+                now = trio.current_time()
+                pause = min(max(10 * (now - started), MIN_PAUSE_SECONDS), MAX_PAUSE_SECONDS)
+                await self._hurried.wait(now + pause)
+
+    async def commit(self, patient: bool = True) -> None:
+        """Never two at once. On a full disk it waits for room, or raises unless `patient`."""
+        while self._cut or self._waiting or self._store.pending:
+            left_over = self._cut is not None  # From a call that was cancelled as it waited.
+            batch, callbacks = self._cut = self._cut or self._cut_next()
+            with trio.CancelScope(shield=True):
+                self._stuck = not await self._disk.run(self._try, self._write, batch)
+            if self._stuck:
+                self.check_room()
+                if not patient:
+                    raise self._no_room("the last pages were not saved")
+                await trio.sleep(_FULL_SECONDS)
+                continue
+            self._store.written()
+            self.position, self._writing_bytes, self._cut = batch.position, 0, None
+            self._disk.reach("commit")
+            self.check_room()
+            if self._archive.unsettled(self.position):
+                self._rotated.set()
+            for callback in callbacks:
+                callback()
+            if not left_over:
+                return
+
+    async def seal(self) -> None:
+        """Seals all that has been captured so far, if there is room. A new file takes the rest."""
+        if not self.full:
+            self._archive.end_file()
+            await self.flush()
+            await self._disk.run(self._try, self._archive.settle, self.position)
+
+    async def seal_all(self) -> None:
+        """Drops what is not committed, and closes the archive."""
+        if not await self._disk.run(self._try, self._archive.close, self.position):
+            raise self._no_room("the last WARC file is not sealed")
+
+    def _cut_next(self) -> tuple[Batch, list[Callable[[], None]]]:
+        committed = self.on_cut()
+        self._writing_bytes = self._archive.pending_bytes
+        batch = self._archive.cut()
+        self._store.local.save(b"position", batch.position)
+        self._store.cut()
+        waiting, self._waiting = self._waiting, []
+        return batch, [*waiting, committed]
+
+    def _no_room(self, result: str) -> SwarmError:
+        return SwarmError(f"the disk of {self._folder} is full, so {result}: make room and resume")
+
+    def _write(self, batch: Batch) -> None:
+        with self._stages.timing("commit"):
+            self._archive.flush(batch)
+            self._store.write()
+
+    def _try(self, write: Callable[..., None], argument: object) -> bool:
+        """False if it failed for lack of room."""
+        try:
+            write(argument)
+        except (OSError, lmdb.Error) as error:
+            # LMDB reports a short write as an I/O error, so ask the disk itself too.
+            if getattr(error, "errno", None) in _FULL:
+                return False
+            if self._disk.free_bytes(self._folder) < RESERVE_BYTES + self._writing_bytes:
+                return False
+            if isinstance(error, lmdb.DiskError):
+                return False
+            raise SwarmError(f"cannot write to {self._folder}: {error}") from error
+        return True
+
+    async def _seal(self) -> None:
+        while True:
+            await self._rotated.wait()
+            while not await self._disk.run(self._try, self._archive.settle, self.position):
+                await trio.sleep(_FULL_SECONDS)
+            self.on_sealed()

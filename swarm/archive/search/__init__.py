@@ -1,0 +1,5 @@
+"""Ranked full-text search over an archive."""
+
+from swarm.archive.search.searcher import Searcher
+
+__all__ = ["Searcher"]

@@ -1,0 +1,243 @@
+"""Reads anyone's WARC and ARC files: plain, gzipped by the record, or gzipped as a whole.
+
+A record is handed out only once all of it has been read, so none is ever torn. Damage
+is a `Fault` with its offset, and reading goes on at the next record.
+"""
+
+import re
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from itertools import chain
+from typing import BinaryIO, NamedTuple
+
+from swarm.archive.storage.layout import OPEN, AnyPath, PathName, locate, uploaded_as
+from swarm.archive.warc.record import Fault, Record
+from swarm.archive.warc.stream import GZIP_MAGIC, BrokenMember, Stream
+from swarm.errors import SwarmError
+from swarm.web.http.spool import Spool
+
+# For a record's header and for an HTTP head. Real ones are a hundred times smaller.
+MAX_HEADER_BYTES = 2**20
+# Records are read one at a time, so a body of this size is not worth a temporary file.
+MAX_HELD_BYTES = 2 * 2**20
+
+_VERSION = re.compile(rb"(?:\xef\xbb\xbf)?WARC/[0-9]+\.[0-9]+[ \t]*\r?\n")
+# A header as nearly all are written, which is quicker to read in one go than by the line.
+_PLAIN_HEADER = re.compile(rb"(?:[A-Za-z0-9-]+:[ -~]*\r\n)+\r\n")
+_PLAIN_HEADER_BYTES = 2048
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_LEADING_SPACE = re.compile(rb"\s{1,1024}")
+_HTTP_START = re.compile(rb"\s*+(?:HTTP/|[A-Z-]+ [^\n]* HTTP/[0-9.]+\r?\n)", re.I)
+_LENGTH = re.compile(r"[0-9]{1,18}")
+_ARC_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
+_ARC_ADDRESS_AND_DATE = re.compile(r" ([0-9A-Fa-f.:]{1,45}|-) ([0-9]{14}) (\S*)")
+
+
+class Place(NamedTuple):
+    """Where reading stands."""
+
+    offset: int = 0
+    skip: int = 0
+    lost: bool = False  # Not at a record: look for the next, and report nothing before it.
+    is_warc: bool = False
+
+
+class _Damaged(Exception):
+    """What is wrong with the record that was being read."""
+
+
+class _Cut(_Damaged):
+    pass
+
+
+def _refuse(fault: Fault) -> None:
+    raise SwarmError(f"{fault}. Run `swarm verify` to see all that is wrong with the file.")
+
+
+def records(
+    path: PathName,
+    start: int = 0,
+    end: int | None = None,
+    on_fault: Callable[[Fault], object] = _refuse,
+) -> Generator[Record, None, None]:
+    """Yields the whole records at offsets from `start`, which must be a record's, up to `end`.
+
+    A fault raises `SwarmError` unless `on_fault` takes it. The unfinished tail of a file that
+    is still being written is no fault.
+    """
+    with closing(Reader(locate(path))) as reader:
+        yield from reader.records(Place(start), end, on_fault)
+
+
+def _open(path: AnyPath) -> tuple[AnyPath, BinaryIO]:
+    try:
+        return path, path.open("rb", buffering=0)
+    except FileNotFoundError:
+        if uploaded := uploaded_as(path):
+            return _open(uploaded)
+        if path.suffix != OPEN:
+            raise
+        return _open(path.with_name(path.name.removesuffix(OPEN)))  # It has just been sealed.
+
+
+class Reader:
+    """An open file, which can be read from any place."""
+
+    def __init__(self, path: AnyPath) -> None:
+        self._path, self._file = _open(path)
+        # The name counts too, since the damage may be in the very first bytes.
+        magic = self._file.read(len(GZIP_MAGIC))
+        named_gzip = ".gz" in self._path.suffixes and magic not in (b"WAR", b"fil")
+        self._stream = Stream(self._file, 0, magic == GZIP_MAGIC or named_gzip)
+        self._on_fault: Callable[[Fault], object] = _refuse
+        self._is_warc = False  # Once known, no line of a body can pass for an ARC header.
+        self._lost = False  # One fault is enough for all that lies before the next record.
+
+    def close(self) -> None:
+        self._file.close()
+
+    def place(self) -> Place:
+        """Just past the last record that was handed out."""
+        return Place(*self._stream.place(), self._lost, self._is_warc)
+
+    def records(
+        self, start: Place, end: int | None, on_fault: Callable[[Fault], object]
+    ) -> Iterator[Record]:
+        stream, self._on_fault = self._stream, on_fault
+        offset, skip, self._lost, self._is_warc = start
+        growing = self._path.suffix == OPEN
+        arrived = False
+        while True:
+            try:
+                if not arrived:
+                    arrived = True
+                    stream.go_to(offset, skip)
+                offset, skip = stream.place()
+                if end is not None and offset >= end:
+                    return
+                line = stream.line(MAX_HEADER_BYTES)
+                if not line:
+                    return
+                record = self._record(line, offset, skip) if line.strip() else None
+            except BrokenMember as member:
+                if member.cut and growing:
+                    return
+                what = "is cut short" if member.cut else "is damaged"
+                self._fault(member.offset, f"a gzip member {what}")
+                if not stream.find_member(member.offset + 1):
+                    return
+            except _Damaged as damage:
+                if not (growing and isinstance(damage, _Cut)):
+                    self._fault(offset, str(damage))
+            else:
+                if record:
+                    self._lost = False
+                    yield record
+
+    def _fault(self, offset: int, what: str) -> None:
+        if not self._lost:
+            self._lost = True
+            self._on_fault(Fault(self._path, offset, what))
+
+    def _record(self, line: bytes, offset: int, skip: int) -> Record:
+        stream = self._stream
+        if _VERSION.fullmatch(line):
+            self._is_warc = True
+            headers = self._warc_headers()
+        elif self._is_warc or (headers := _arc_headers(line)) == {}:
+            raise _Damaged("no WARC or ARC record begins here")
+        if not _LENGTH.fullmatch(headers.get("content-length", "")):
+            raise _Damaged("a record has no valid length")
+        block = self._block(int(headers["content-length"]), headers.get("warc-target-uri", "-"))
+        head, body = _split(block, headers)
+        stream.skip_newlines()
+        after, inside = stream.place()
+        if inside and not skip and not self._record_is_next():
+            stream.check_member()  # What follows may be a sign of damage to the record itself.
+        length = None if skip or inside else after - offset
+        return Record(self._path, offset, skip, length, headers, head, body)
+
+    def _warc_headers(self) -> dict[str, str]:
+        if plain := _PLAIN_HEADER.match(self._stream.peek(_PLAIN_HEADER_BYTES)):
+            lines = self._stream.read(plain.end())[:-4].decode("ascii").split("\r\n")
+            pairs = (line.partition(":") for line in reversed(lines))
+            return {name.lower(): value.strip() for name, _, value in pairs}
+        fields: list[tuple[str, list[str]]] = []
+        room = MAX_HEADER_BYTES
+        while True:
+            line = self._stream.line(room)
+            room -= len(line)
+            if not room:
+                raise _Damaged(f"a record's header is longer than {MAX_HEADER_BYTES:,} bytes")
+            if not line.endswith(b"\n"):
+                raise _Cut("the file ends inside a record's header")
+            text = line.decode("utf-8", "replace")
+            if text.isspace():
+                return {name: " ".join(parts) for name, parts in reversed(fields)}
+            if text[0] in " \t" and fields:
+                fields[-1][1].append(text.strip())
+            else:
+                name, _, value = text.partition(":")
+                fields.append((name.strip().lower(), [value.strip()]))
+
+    def _block(self, missing: int, url: str) -> Iterator[bytes]:
+        stream = self._stream
+        start, _ = stream.place()
+        while missing:
+            if not stream.peek(1):
+                if not stream.gzipped and self._path.suffix != OPEN:
+                    stream.seek(start)  # The length may be wrong, with records within it.
+                raise _Cut(f"the file ends {missing:,} bytes short of the record of {url!r}")
+            if stream.gzipped and not stream.place()[1] and self._record_is_next():
+                raise _Damaged(f"the record of {url!r} is shorter than it says")
+            piece = stream.read(missing)
+            missing -= len(piece)
+            yield piece
+
+    def _record_is_next(self) -> bool:
+        line = self._stream.peek(4096).partition(b"\n")[0] + b"\n"
+        return bool(_VERSION.fullmatch(line) if self._is_warc else _arc_headers(line))
+
+
+def _split(block: Iterator[bytes], headers: dict[str, str]) -> tuple[bytes, Spool]:
+    """Parts a block into its HTTP head, if it has one, and the rest."""
+    start, end = bytearray(), 0
+    declared = headers.get("content-type", "").lower().startswith("application/http")
+    if declared or headers.get("warc-type", "").lower() in ("request", "response", "revisit"):
+        for piece in block:
+            start += piece
+            leading = _LEADING_SPACE.match(start)
+            unseen = max(len(start) - len(piece) - 2, leading.end() if leading else 0)
+            if blank := _BLANK_LINE.search(start, unseen):
+                end = blank.end()
+            if end or len(start) > MAX_HEADER_BYTES:
+                break
+        else:
+            end = len(start)
+        if not _HTTP_START.match(start):
+            end = 0
+    pieces = chain((bytes(memoryview(start)[end:]),), block)
+    if int(headers["content-length"]) <= MAX_HELD_BYTES:
+        return bytes(start[:end]), Spool(b"".join(pieces))
+    body = Spool()
+    for piece in pieces:
+        body.write(piece)
+    return bytes(start[:end]), body
+
+
+def _arc_headers(line: bytes) -> dict[str, str]:
+    """An ARC header line, of version 1 or 2, in WARC's words. Its URL may hold spaces."""
+    text = line.decode("utf-8", "replace").rstrip()
+    middle = _ARC_URL.match(text) and _ARC_ADDRESS_AND_DATE.search(text)
+    if not middle:
+        return {}
+    url, (address, date, media_type) = text[: middle.start()], middle.groups()
+    day, time = f"{date[:4]}-{date[4:6]}-{date[6:8]}", f"{date[8:10]}:{date[10:12]}:{date[12:]}"
+    return {
+        "warc-type": "warcinfo" if url.startswith("filedesc:") else "response",
+        "warc-target-uri": url,
+        "warc-date": f"{day}T{time}Z",
+        "warc-ip-address": address,
+        "content-type": media_type,
+        "content-length": text.rpartition(" ")[2],
+    }

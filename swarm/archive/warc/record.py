@@ -1,0 +1,73 @@
+"""What reading an archive gives: records, and faults."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from swarm.archive.storage.layout import AnyPath
+from swarm.web.http.response import Response
+from swarm.web.http.spool import Spool
+
+
+class Fault(NamedTuple):
+    file: AnyPath
+    offset: int
+    what: str
+
+    def __str__(self) -> str:
+        return f"{self.file} at offset {self.offset}: {self.what}"
+
+
+@dataclass(frozen=True)
+class Record:
+    """One whole record. An ARC record is given the headers that it would have in WARC."""
+
+    path: AnyPath
+    offset: int
+    skip: int  # Inflated bytes between `offset` and the record: 0 unless it shares a gzip member.
+    length: int | None  # In the file. None if it shares a gzip member.
+    headers: dict[str, str]  # The record's own, by lower-case name; the first of each.
+    head: bytes  # The HTTP head as stored, blank line included. Empty if the block has none.
+    body: Spool  # The rest of the block.
+
+    @property
+    def kind(self) -> str:
+        return self.headers.get("warc-type", "").lower()
+
+    @property
+    def is_capture(self) -> bool:
+        return self.kind in ("response", "revisit", "resource") and bool(self.url)
+
+    @property
+    def url(self) -> str:
+        url = self.headers.get("warc-target-uri", "").strip()
+        return url[1:-1] if url.startswith("<") and url.endswith(">") else url
+
+    @property
+    def timestamp(self) -> str:
+        """Fourteen digits, from the year to the second, in UTC."""
+        return re.sub("[^0-9]", "", self.headers.get("warc-date", ""))[:14].ljust(14, "0")
+
+    @property
+    def media_type(self) -> str:
+        """What the server declared or, with no HTTP head, the record does."""
+        if self.head:
+            return self.response.media_type
+        return self.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+    @cached_property
+    def response(self) -> Response:
+        """The block as HTTP, for its headers, payload and content. With no head, status is 0."""
+        return Response.from_wire(
+            self.url,
+            self.head,
+            self.body,
+            truncated=self.headers.get("warc-truncated"),
+            address=self.headers.get("warc-ip-address"),
+        )
+
+    def block(self) -> Iterator[bytes]:
+        yield self.head
+        yield from self.body.chunks()

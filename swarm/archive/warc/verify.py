@@ -1,0 +1,154 @@
+"""Checks archive files: that records are whole, digests right, and indexes true."""
+
+import hashlib
+from base64 import b32encode, b64encode, urlsafe_b64encode
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from heapq import merge
+from itertools import groupby
+
+from swarm.archive.storage.layout import OPEN, AnyPath, PathName, find_archives, index_path, locate
+from swarm.archive.storage.sorting import sorted_lines
+from swarm.archive.warc import cdxj
+from swarm.archive.warc.reader import records
+from swarm.archive.warc.record import Fault, Record
+
+# More than anyone reads. The rest are counted, so that memory stays flat.
+MAX_LISTED_FAULTS = 10_000
+
+_ALGORITHMS = {"md5", "sha1", "sha224", "sha256", "sha384", "sha512"}
+# Where a claim about a record comes from. Some tools index records that are no captures.
+_CAPTURE, _OTHER_RECORD, _INDEX = b"capture", b"record", b"index"
+
+
+@dataclass
+class Report:
+    files: int = 0
+    records: int = 0
+    captures: int = 0
+    digests: int = 0  # That were checked.
+    open_files: int = 0  # Still being written, or left by a crash for the next start to mend.
+    unindexed_files: int = 0  # Finished, with no index beside them.
+    fault_count: int = 0
+    faults: list[Fault] = field(default_factory=list)
+
+    @property
+    def clean(self) -> bool:
+        return not self.fault_count
+
+    def add(self, fault: Fault) -> None:
+        self.fault_count += 1
+        if len(self.faults) < MAX_LISTED_FAULTS:
+            self.faults.append(fault)
+
+
+def verify(paths: Iterable[PathName]) -> Report:
+    """Reads every archive file at or below `paths`."""
+    report, given = Report(), [locate(path) for path in paths]
+    for path in find_archives(given):
+        report.files += 1
+        checked = _checked(path, report)
+        if path.suffix != OPEN and index_path(path).exists():
+            _compare(path, checked, report)
+            continue
+        report.open_files += path.suffix == OPEN
+        report.unindexed_files += path.suffix != OPEN
+        for _ in checked:
+            pass
+    for index in sorted({index for path in given for index in path.rglob("*.cdxj")}, key=str):
+        _check_not_orphaned(index, report)
+    return report
+
+
+def _check_not_orphaned(index: AnyPath, report: Report) -> None:
+    """An index that is named after its file is the one trace of a file that was lost."""
+    try:
+        with index.open("rb") as lines:
+            path = index.with_name(cdxj.parse(lines.readline()).filename.rpartition("/")[2])
+    except (OSError, ValueError):
+        return
+    still_open = path.with_name(path.name + OPEN)
+    if index_path(path) == index and not still_open.exists() and not path.exists():
+        report.add(Fault(path, 0, "the file is missing, though its index is here"))
+
+
+def _checked(path: AnyPath, report: Report) -> Iterator[Record]:
+    try:
+        for record in records(path, on_fault=report.add):
+            report.records += 1
+            report.captures += record.is_capture
+            _check_digests(record, report)
+            yield record
+    except OSError as error:
+        report.add(Fault(path, 0, f"the file cannot be read: {error.strerror}"))
+
+
+def _check_digests(record: Record, report: Report) -> None:
+    readings: dict[str, list[Callable[[], Iterable[bytes]]]] = {"block": [record.block]}
+    # The payload of a revisit, or the rest of a segment's, is in another record.
+    if record.kind != "revisit" and "warc-segment-number" not in record.headers:
+        # Against the standard, Wget and warcio digest a chunked body with its framing.
+        readings["payload"] = [record.response.payload, record.body.chunks]
+    for part, ways in readings.items():
+        algorithm, _, stated = record.headers.get(f"warc-{part}-digest", "").partition(":")
+        algorithm = algorithm.lower().replace("-", "")
+        if algorithm in _ALGORITHMS:
+            report.digests += 1
+            if not any(_matches(stated, algorithm, way()) for way in ways):
+                what = f"the {part} digest of the {record.kind!r} record of {record.url!r} is wrong"
+                report.add(Fault(record.path, record.offset, what))
+
+
+def _matches(stated: str, algorithm: str, chunks: Iterable[bytes]) -> bool:
+    """The standard leaves a digest's spelling open, and tools use all of these."""
+    hasher = hashlib.new(algorithm, usedforsecurity=False)
+    for chunk in chunks:
+        hasher.update(chunk)
+    digest, spelt = hasher.digest(), stated.strip().rstrip("=").encode()
+    return (
+        spelt.upper() == b32encode(digest).rstrip(b"=")
+        or spelt.lower() == digest.hex().encode()
+        or spelt in (b64encode(digest).rstrip(b"="), urlsafe_b64encode(digest).rstrip(b"="))
+    )
+
+
+def _compare(path: AnyPath, checked: Iterator[Record], report: Report) -> None:
+    """Sets what the records and the index each claim side by side, by offset."""
+    found = (
+        _claim(cdxj.parse(cdxj.line_of(record)), _CAPTURE if record.is_capture else _OTHER_RECORD)
+        for record in checked
+    )
+    listed = sorted_lines(_claim(entry, _INDEX) for entry in _entries(path, report))
+    for place, group in groupby(merge(found, listed), key=lambda claim: claim[:40]):
+        offset = int(place[:20])
+        claims = [claim[40:-1].split(b" ", 1) for claim in group]
+        true = [facts for source, facts in claims if source != _INDEX]
+        indexed = [facts for source, facts in claims if source == _INDEX]
+        if len(indexed) > len(true):
+            report.add(Fault(path, offset, "the index lists a record that is not here"))
+        elif not set(indexed) <= set(true):
+            report.add(Fault(path, offset, "the index describes this record wrongly"))
+        elif len(indexed) < sum(source == _CAPTURE for source, _ in claims):
+            report.add(Fault(path, offset, "the index lacks this capture"))
+
+
+def _claim(entry: cdxj.Entry, source: bytes) -> bytes:
+    """A line that sorts by the record's place."""
+    digest, name = entry.digest.rpartition(":")[2], entry.filename.rpartition("/")[2]
+    # In a plain file, tools differ on whether the blank lines after a record belong to it.
+    length = entry.length if name.endswith(".gz") else None
+    facts = ascii((entry.key, entry.timestamp, entry.url, digest, name, length))
+    return b"%020d%020d%s %s\n" % (entry.offset, entry.skip, source, facts.encode())
+
+
+def _entries(path: AnyPath, report: Report) -> Iterator[cdxj.Entry]:
+    index, offset, previous = index_path(path), 0, b""
+    with index.open("rb") as lines:
+        for line in lines:
+            if line < previous:
+                report.add(Fault(index, offset, "the index is out of order"))
+            try:
+                yield cdxj.parse(line)
+            except ValueError:
+                report.add(Fault(index, offset, "this is no index line"))
+            offset, previous = offset + len(line), line

@@ -1,0 +1,163 @@
+"""A disk that can crash at a named point, fill up, and lose what was never synced.
+
+Files are real, and fsync is only noted. The archive appends and truncates, so what is
+safe of a file is a length.
+"""
+
+import errno
+import io
+import os
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from typing import Any, BinaryIO, cast
+
+import trio
+
+from swarm.archive.storage.disk import CRASH_POINTS, Arguments, Disk, Result
+
+
+class Crashed(BaseException):
+    """The process died here. Not an `Exception`, so that nothing on the way out handles it."""
+
+
+@dataclass(eq=False)
+class _File:
+    synced: int
+    content: bytes = b""  # Kept when it loses its name, which a power cut may give back.
+
+
+class SimulatedDisk(Disk):
+    """After a crash it refuses all work, as a dead process does none, until `restart`."""
+
+    def __init__(self, free: int = 2**50) -> None:
+        super().__init__(durable=False)
+        self.free = free  # Writes use it up, and fail part of the way through when it runs out.
+        self.reached: Counter[str] = Counter()
+        self.crashed: str | None = None
+        self._crashes: dict[str, int] = {}
+        self._files: dict[Path, _File] = {}
+        # What each name that changed since its folder's last sync stood for then.
+        self._lasting: dict[Path, _File | None] = {}
+
+    def crash_at(self, point: str, nth: int = 1) -> None:
+        """Raises `Crashed` the nth time from now that the point is reached."""
+        _check(point)
+        self._crashes[point] = self.reached[point] + nth
+
+    def restart(self) -> None:
+        """A new process on the same machine: what was written is still there, synced or not."""
+        self.crashed = None
+
+    def power_cut(self, random: Random | None = None) -> None:
+        """Drops all that is unsynced, and restarts.
+
+        With `random`, each file keeps a torn part of its unsynced bytes, or zeros in their place.
+        """
+        for path in self._lasting:
+            self._unname(path)
+        for path, file in self._lasting.items():
+            if file and path.parent.is_dir():
+                path.write_bytes(file.content)
+                self._files[path] = file
+        self._lasting.clear()
+        for path, file in self._files.items():
+            if path.exists() and (size := path.stat().st_size) > file.synced:
+                kept = random.randint(file.synced, size) if random else file.synced
+                if random and random.random() < 0.5:
+                    os.truncate(path, file.synced)
+                os.truncate(path, kept)
+        self._files.clear()
+        self.restart()
+
+    async def run(self, function: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
+        await trio.lowlevel.checkpoint()
+        self._require_alive()
+        return function(*args)
+
+    def open(self, path: Path) -> BinaryIO:
+        self._require_alive()
+        if self._file(path) is None:
+            self._lasting.setdefault(path, None)
+            self._files[path] = _File(synced=0)
+        return cast(BinaryIO, io.BufferedWriter(_Metered(path, self)))
+
+    def truncate(self, file: BinaryIO, length: int) -> None:
+        self._require_alive()
+        self.free += file.tell() - length
+        super().truncate(file, length)
+        known = self._files[Path(file.name)]
+        known.synced = min(known.synced, length)
+
+    def sync(self, file: BinaryIO) -> None:
+        self._require_alive()
+        file.flush()
+        self._files[Path(file.name)].synced = file.tell()
+
+    def rename(self, old: Path, new: Path) -> None:
+        self.remove(new)
+        file = self._file(old)
+        super().rename(old, new)
+        assert file is not None
+        self._lasting.setdefault(old, file)
+        self._files[new] = self._files.pop(old)
+
+    def remove(self, path: Path) -> None:
+        self._require_alive()
+        self._lasting.setdefault(path, self._file(path))
+        self.free += self._unname(path)
+
+    def sync_folder(self, path: Path) -> None:
+        self._require_alive()
+        self._lasting = {name: file for name, file in self._lasting.items() if name.parent != path}
+
+    def free_bytes(self, path: Path) -> int:
+        return self.free
+
+    def reach(self, point: str) -> None:
+        _check(point)
+        self._require_alive()
+        self.reached[point] += 1
+        if self._crashes.get(point) == self.reached[point]:
+            self.crashed = point
+            raise Crashed(point)
+
+    def _require_alive(self) -> None:
+        if self.crashed:
+            raise Crashed(self.crashed)
+
+    def _file(self, path: Path) -> _File | None:
+        """A file that was there before this disk saw it counts as synced."""
+        if not path.exists():
+            return None
+        return self._files.setdefault(path, _File(path.stat().st_size))
+
+    def _unname(self, path: Path) -> int:
+        """Removes the file, and gives the bytes freed."""
+        file = self._file(path)
+        self._files.pop(path, None)
+        if file is None:
+            return 0
+        file.content = path.read_bytes()
+        path.unlink()
+        return len(file.content)
+
+
+class _Metered(io.FileIO):
+    def __init__(self, path: Path, disk: SimulatedDisk) -> None:
+        super().__init__(path, "ab")
+        self._disk = disk
+
+    def write(self, data: Any) -> int:
+        if self._disk.free <= 0:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.name))
+        written = super().write(data[: self._disk.free])
+        self._disk.free -= written
+        return written
+
+
+def _check(point: str) -> None:
+    if point not in CRASH_POINTS:
+        raise ValueError(f"{point!r} is none of the crash points: {', '.join(CRASH_POINTS)}")

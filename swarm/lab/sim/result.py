@@ -1,0 +1,113 @@
+"""What a run did, counted at the web's side."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from swarm.agent.admin.statistics import Statistics
+from swarm.exchange.modes import Mode
+from swarm.lab.synthetic.web import SyntheticWeb
+
+# Freshness is looked at so many times.
+_MOMENTS = 10
+
+
+class Fetch(NamedTuple):
+    """A page that the web served, or confirmed with a 304."""
+
+    time: float
+    agent: int
+    url: str
+
+
+class Switch(NamedTuple):
+    time: float
+    agent: int
+    peer: int
+    mode: str
+    exchange_seconds: float
+    retrieval_seconds: float
+
+
+@dataclass(frozen=True)
+class Result:
+    agents: int
+    reachable: frozenset[str]
+    fetches: tuple[Fetch, ...]  # In order of time.
+    switches: tuple[Switch, ...]
+    statistics: Statistics  # As the last agent to finish saw them.
+    seconds: float
+    archived: tuple[Counter[str], ...] = ()  # By agent, how often its archive has each page.
+    reruns: int = 0  # Times that finished agents were started again, for one that missed the end.
+    epoch: float | None = None  # The web's clock at the start, if it was simulated.
+
+    @cached_property
+    def fetched(self) -> frozenset[str]:
+        return frozenset(fetch.url for fetch in self.fetches)
+
+    @property
+    def coverage(self) -> float:
+        return len(self.fetched) / len(self.reachable)
+
+    @property
+    def overlap(self) -> float:
+        return len(self.fetches) / len(self.fetched) if self.fetches else 1.0
+
+    @property
+    def repeats(self) -> int:
+        return len(self.fetches) - len(self.fetched)
+
+    @property
+    def overhead(self) -> float:
+        return self.statistics.sent / len(self.fetches) if self.fetches else 0.0
+
+    @property
+    def balance(self) -> float:
+        """The busiest agent's fetches over the mean."""
+        counts = Counter(fetch.agent for fetch in self.fetches)
+        return max(counts.values()) * self.agents / len(self.fetches) if counts else 1.0
+
+    @cached_property
+    def first_times(self) -> list[float]:
+        """When each distinct page was first fetched, in order."""
+        return sorted({fetch.url: fetch.time for fetch in reversed(self.fetches)}.values())
+
+    @cached_property
+    def crossings(self) -> dict[tuple[int, int], list[tuple[float, float]]]:
+        """By agent and peer, from when until when the one crossed over to the other."""
+        spans: dict[tuple[int, int], list[tuple[float, float]]] = {}
+        for switch in self.switches:
+            pair = spans.setdefault((switch.agent, switch.peer), [])
+            if pair:  # An agent that restarts has come back without saying so.
+                pair[-1] = pair[-1][0], min(pair[-1][1], switch.time)
+            if switch.mode == Mode.CROSSOVER:
+                pair.append((switch.time, self.seconds))
+        return dict(sorted(spans.items()))
+
+    def first(self, share: float) -> list[str] | None:
+        """The pages fetched first, as many as this share of the reachable. None if fewer were."""
+        count, urls = math.ceil(share * len(self.reachable)), [fetch.url for fetch in self.fetches]
+        return [*dict.fromkeys(urls)][:count] if count <= len(self.fetched) else None
+
+    def quality(self, web: SyntheticWeb, share: float) -> float | None:
+        """The share of all PageRank that those pages have. A farm's have none."""
+        urls = self.first(share)
+        return None if urls is None else sum(web.pagerank.get(url, 0.0) for url in urls)
+
+    def freshness(self, web: SyntheticWeb) -> float | None:
+        """The share of reachable pages whose copy is current, over the last tenth of the run."""
+        if self.epoch is None or not web.spec.changing:
+            return None
+        fresh = 0
+        for step in range(_MOMENTS):
+            now = self.epoch + self.seconds * (1 - step / _MOMENTS / 10)
+            seen = {f.url: self.epoch + f.time for f in self.fetches if self.epoch + f.time <= now}
+            fresh += sum(web.changed_at(url, now) <= then for url, then in seen.items())
+        return fresh / _MOMENTS / len(self.reachable)
+
+    def time_to(self, coverage: float) -> float | None:
+        """Seconds from the start of the run. None if it never got there."""
+        needed = max(1, math.ceil(coverage * len(self.reachable)))
+        return self.first_times[needed - 1] if needed <= len(self.first_times) else None

@@ -1,0 +1,70 @@
+"""Signs of a crawler trap: URL shapes that no real site has, and pages that say nothing new."""
+
+import re
+from collections.abc import Mapping
+
+from xxhash import xxh3_64_intdigest
+
+from swarm.web.extract.html import text_runs
+from swarm.web.extract.links import Kind
+from swarm.web.extract.text import text_of
+from swarm.web.http.response import Response
+
+# Deep source trees reach about 20 folders.
+MAX_SEGMENTS = 32
+# Search forms and analytics tags reach about 40.
+MAX_PARAMETERS = 64
+# Segments, or name=value pairs, that repeat an earlier one. A source tree such as
+# /x/x/tree/main/x/src/main/java/x has four. Numbers are not counted: dates and ids repeat them.
+MAX_REPEATS = 5
+
+# A link that quotes the page's own URL, such as ?next=, escapes it once more each time. Real
+# sign-in chains go three deep; this is five.
+_ESCAPED_AGAIN = re.compile(r"%(?:25){4}|(?:amp(?:;|%3B)){4}", re.IGNORECASE)
+_WORD = re.compile(r"[^\W_]+")
+# A year, which a calendar's URL may hide in a timestamp; a footer's clock; and how long the server
+# took. The years are fewer than a domain's dull pages, so pages that are only numbered still pass.
+_TIME = re.compile(r"\b(?:(?:1[89]|2[0-2])\d\d\b|\d\d?:\d\d:\d\d|0[.,]\d{3,}+)")
+_NUMBER = re.compile(r"[0-9]+")
+
+
+def trap_in(url: str) -> str | None:
+    """Why a normalised URL looks like a crawler trap, or None if it does not."""
+    if "?" not in url and url.count("/") <= MAX_REPEATS + 3 and "%25" not in url:
+        return None
+    path, _, query = url.partition("?")
+    segments = path.split("/")[3:]
+    if len(segments) > MAX_SEGMENTS:
+        return "too many path segments"
+    if _repeats_too_often(segments):
+        return "repeating path segments"
+    parameters = query.split("&")
+    if len(parameters) > MAX_PARAMETERS:
+        return "too many query parameters"
+    if _repeats_too_often(parameters) or query.count("?") > MAX_REPEATS:
+        return "repeating query parameters"
+    if ("%25" in url or "amp" in query) and _ESCAPED_AGAIN.search(url):
+        return "repeated escaping"
+    return None
+
+
+def fingerprint(response: Response, links: Mapping[str, Kind]) -> int:
+    """The same for pages that differ only by echoing where they are and where they lead.
+
+    That is how an empty calendar's years differ, or the names of endless sub-domains. Nor does
+    the time count. Other numbers do, and so does what a page embeds, as a table or a gallery may
+    have nothing else.
+    """
+    echoes = {*_WORD.findall(response.url.lower()), *_NUMBER.findall(" ".join(links))}
+    # Every tag ends a word here, or "2030<a>Next</a>" would be a new one each year.
+    text = " ".join({text for text, _ in text_runs(text_of(response))}).lower()
+    words = set(_WORD.findall(_TIME.sub(" ", " ".join(set(text.split()))))) - echoes
+    words.update(url for url, kind in links.items() if kind is not Kind.PAGE)
+    return xxh3_64_intdigest(" ".join(sorted(words)).encode(errors="replace"))
+
+
+def _repeats_too_often(parts: list[str]) -> bool:
+    if len(parts) <= MAX_REPEATS + 1:
+        return False
+    words = [part for part in parts if not part.isdigit()]
+    return len(words) - len(set(words)) > MAX_REPEATS

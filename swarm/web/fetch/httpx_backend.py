@@ -1,0 +1,121 @@
+"""Fetches through any httpx transport. It hides the wire, so the head is rebuilt."""
+
+import socket
+import ssl
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
+from contextlib import suppress
+from typing import cast
+
+import httpx
+import trio
+
+from swarm.web.http.failures import Fault, connect_fault, describe, dns_fault, tls_fault
+from swarm.web.http.head import Head
+from swarm.web.http.parser import BodyParser, HeadParser
+
+_ERRORS = (httpx.RequestError, OSError)
+_NOT_CONNECTED = (httpx.ConnectError, OSError)
+
+
+class ForeignAnswer:
+    """As `client.Answer`."""
+
+    def __init__(self, response: httpx.Response, address: str | None, latency: float) -> None:
+        self.address, self.latency, self.connect_time = address, latency, 0.0
+        self.truncated: str | None = None
+        self._response, self._pending = response, b""
+        stream, gone = response.stream, {b"transfer-encoding"}  # Transports take the framing off.
+        if response.is_stream_consumed and not isinstance(stream, httpx.ByteStream):
+            stream = httpx.ByteStream(response.content)
+            gone |= {b"content-encoding", b"content-length"}
+        elif "chunked" in response.headers.get("transfer-encoding", "").lower():
+            gone.add(b"content-length")
+        self.head = _rebuild(response, gone)
+        self._body = BodyParser(self.head)
+        self.length, self.done = self._body.length, self._body.done
+        self._pieces: AsyncIterator[bytes] = aiter(cast(AsyncIterable[bytes], stream))
+
+    async def read(self, most: int) -> tuple[bytes, bytes]:
+        try:
+            while not self._pending:
+                await trio.lowlevel.checkpoint()  # A transport that never waits must yield too.
+                self._pending = await anext(self._pieces)
+        except StopAsyncIteration:
+            pass
+        except _ERRORS as error:
+            self.done = True
+            self.truncated = "time" if isinstance(error, httpx.TimeoutException) else "disconnect"
+            return b"", b""
+        data, self._pending = self._pending[:most], self._pending[most:]
+        parts = self._body.feed(data)
+        self.done = self._body.done
+        if self._body.truncated:
+            self.truncated = "disconnect"
+        return parts
+
+    def held_back(self) -> bytes:
+        return b""
+
+    async def aclose(self) -> None:
+        if self.done and not self.truncated and not self._response.is_closed:
+            # A transport keeps its connection only once it has been asked past the end.
+            with trio.move_on_after(1), suppress(*_ERRORS):
+                await anext(self._pieces, None)
+        if isinstance(self._pieces, AsyncGenerator):
+            await self._pieces.aclose()
+        await self._response.aclose()
+
+
+async def ask(
+    transport: httpx.AsyncBaseTransport,
+    url: str,
+    headers: list[tuple[bytes, bytes]],
+    address: str | None,
+) -> ForeignAnswer:
+    await trio.lowlevel.checkpoint()
+    start = trio.current_time()
+    try:
+        request = httpx.Request("GET", url, headers=headers, extensions={"address": address})
+    except (httpx.InvalidURL, UnicodeError) as error:
+        raise Fault("protocol", describe(error), transient=False) from error
+    try:
+        response = await transport.handle_async_request(request)
+    except _ERRORS as error:
+        raise _fault(error, address or "") from error
+    try:
+        return ForeignAnswer(response, address, trio.current_time() - start)
+    except Fault:
+        await response.aclose()
+        raise
+
+
+def _rebuild(response: httpx.Response, gone: set[bytes]) -> Head:
+    lines = [f"HTTP/1.1 {response.status_code} {response.reason_phrase}".encode()]
+    lines += [b"%b: %b" % pair for pair in response.headers.raw if pair[0].lower() not in gone]
+    raw = b"".join(line.replace(b"\r", b" ").replace(b"\n", b" ") + b"\r\n" for line in lines)
+    reply = HeadParser().feed(raw + b"\r\n")
+    if reply is None:
+        raise Fault("protocol", "only an interim answer", transient=False)
+    return reply[0]
+
+
+def _fault(error: Exception, address: str) -> Fault:
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, Fault):
+            return cause
+        if isinstance(cause, socket.gaierror):
+            return dns_fault(cause)
+        if isinstance(cause, ssl.SSLError) and not isinstance(cause, ssl.SSLWantReadError):
+            return tls_fault(cause)
+        if isinstance(cause, OSError) and cause.errno and isinstance(error, _NOT_CONNECTED):
+            return connect_fault(cause, address)
+        cause = cause.__cause__ or cause.__context__
+    if isinstance(error, (*_NOT_CONNECTED, httpx.ConnectTimeout)):
+        return Fault("connect", describe(error))
+    if isinstance(error, httpx.TimeoutException):
+        return Fault("timeout", describe(error))
+    if isinstance(error, httpx.LocalProtocolError | httpx.UnsupportedProtocol):
+        # The message may quote a header that is secret.
+        return Fault("protocol", "the transport refused the request", transient=False)
+    return Fault("proxy" if isinstance(error, httpx.ProxyError) else "disconnect", describe(error))

@@ -1,0 +1,155 @@
+"""What a fetch gives: the exact bytes that a server sent, or the reason that there are none."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from hashlib import sha1
+from typing import TYPE_CHECKING, Self
+
+from swarm.web.http import codings
+from swarm.web.http.chunked import dechunk, is_framed
+from swarm.web.http.head import Head
+from swarm.web.http.spool import Spool
+
+if TYPE_CHECKING:
+    import httpx
+
+_MEDIA_TYPE = re.compile(r"[\w!#$%&'*+.^`|~-]+/[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """Why there is no response. The web's fault is a value, not an error."""
+
+    url: str
+    reason: str  # A short, stable word such as "timeout", "connect", "dns" or "tls".
+    detail: str = ""  # One line, with no secrets.
+    transient: bool = False  # Worth trying again.
+    local: bool = False  # It looks like our own network, resolver, proxy or disk.
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Response:
+    """A response as it came off the wire. `head` and `body` together are its exact bytes."""
+
+    url: str
+    parsed: Head
+    body: Spool  # With its chunk framing and its content coding.
+    request_head: bytes = b""  # As sent, with secrets redacted.
+    address: str | None = None
+    truncated: str | None = None  # As in WARC-Truncated: "length", "time" or "disconnect".
+    elapsed: float = 0.0  # Seconds for the whole fetch,
+    latency: float = 0.0  # from the request to the head,
+    connect_time: float = 0.0  # and to connect.
+    digests: tuple[bytes, bytes] | None = None  # Block and payload; worked out when first needed.
+    _content: bytes | None = field(default=None, init=False)  # All of it, if `fits` decoded it.
+    _media_type: str | None = field(default=None, init=False)
+
+    @classmethod
+    def from_wire(
+        cls,
+        url: str,
+        head: bytes,
+        body: bytes | Spool,
+        *,
+        truncated: str | None = None,
+        request_head: bytes = b"",
+        address: str | None = None,
+    ) -> Self:
+        """A response from stored bytes. A head with no status line gives status 0."""
+        spool = body if isinstance(body, Spool) else Spool(body)
+        return cls(url, Head(head), spool, request_head, address, truncated)
+
+    def __repr__(self) -> str:
+        return f"<Response {self.status} {self.url}>"
+
+    @property
+    def status(self) -> int:
+        return self.parsed.status
+
+    @property
+    def head(self) -> bytes:
+        """The final head, with its blank line."""
+        return self.parsed.raw
+
+    @property
+    def block_digest(self) -> bytes:
+        """SHA-1 of `head` and `body`."""
+        return (self.digests or self._digest())[0]
+
+    @property
+    def payload_digest(self) -> bytes:
+        """SHA-1 of `payload()`."""
+        return (self.digests or self._digest())[1]
+
+    def header(self, name: str) -> str | None:
+        """The first value of the header with this lower-case name, read as Latin-1."""
+        values = self.parsed.fields.get(name)
+        return values[0] if values else None
+
+    def header_list(self, name: str) -> list[str]:
+        return self.parsed.fields.get(name, [])
+
+    @property
+    def headers(self) -> "httpx.Headers":
+        import httpx  # Slow to import, and reading an archive seldom needs it.
+
+        return httpx.Headers(
+            [
+                (name.encode("latin-1", "replace"), value.encode("latin-1"))
+                for name, values in self.parsed.fields.items()
+                for value in values
+            ]
+        )
+
+    @property
+    def media_type(self) -> str:
+        """In lower case, or "". Of several the last counts, as in a browser."""
+        if self._media_type is None:
+            self._media_type = ""
+            for value in self.header_list("content-type"):
+                if match := _MEDIA_TYPE.match(value):
+                    self._media_type = match[0].lower()
+        return self._media_type
+
+    def payload(self, wire_limit: int | None = None) -> Iterator[bytes]:
+        """The body less its chunk framing, if it has any, whatever the head says."""
+        pieces = codings.capped(self.body.chunks(), wire_limit)
+        if self.parsed.chunked and (self.truncated or is_framed(self.body.chunks())):
+            return dechunk(pieces)
+        return pieces
+
+    def decoded(self, limit: int | None) -> Iterator[bytes]:
+        """At most `limit` bytes of the content, in bounded pieces, as far as it decodes."""
+        names = self.parsed.tokens("content-encoding") + self.parsed.tokens("transfer-encoding")
+        return codings.decode(lambda: self.payload(codings.input_limit(limit)), names, limit)
+
+    def content(self, limit: int | None) -> bytes:
+        if self._content is not None:
+            return self._content[:limit]
+        if self.body.on_disk or self._coded:
+            return b"".join(self.decoded(limit))
+        return self.body.read()[:limit]
+
+    def fits(self, limit: int) -> bool:
+        """Whether it is at most `limit` bytes, both on the wire and decoded."""
+        if len(self.body) > limit:
+            return False
+        if self._coded:
+            if len(content := self.content(limit + 1)) > limit:
+                return False
+            self._content = content
+        return True
+
+    @property
+    def _coded(self) -> bool:
+        return "content-encoding" in self.parsed.fields or "transfer-encoding" in self.parsed.fields
+
+    def _digest(self) -> tuple[bytes, bytes]:
+        block, payload = sha1(self.head), sha1()
+        for piece in self.body.chunks():
+            block.update(piece)
+        for piece in self.payload():
+            payload.update(piece)
+        self.digests = block.digest(), payload.digest()
+        return self.digests

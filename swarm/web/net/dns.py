@@ -1,0 +1,119 @@
+"""Looks names up without blocking the loop, and remembers the answers for a while."""
+
+import socket
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
+
+import trio
+
+from swarm.web.http.failures import dns_fault
+from swarm.web.http.response import Failure
+
+# The system's resolver tells no lifetime. Five minutes is a common one.
+ANSWER_SECONDS = 300
+NO_SUCH_NAME_SECONDS = 60
+# About 15 MB when full.
+MAX_NAMES = 2**15
+MAX_ADDRESSES_PER_NAME = 16
+# Each holds a thread and a socket. At 50 ms each, that is over a thousand names a second.
+MAX_LOOKUPS = 64
+# The system gives up well before this, which leaves time to wait for a thread.
+LOOKUP_SECONDS = 60
+
+Answer = tuple[str, ...] | Failure
+
+_threads = trio.lowlevel.RunVar[trio.CapacityLimiter]("resolver threads")
+
+
+class Resolver(Protocol):
+    async def __call__(self, host: str) -> Sequence[str]:
+        """The addresses of `host`, best first. Raises OSError, as `getaddrinfo` does."""
+
+
+async def system_resolver(host: str) -> list[str]:
+    try:
+        limiter = _threads.get()
+    except LookupError:
+        _threads.set(limiter := trio.CapacityLimiter(MAX_LOOKUPS))
+    # As bytes, or Python would put the name through an outdated IDNA codec.
+    look_up = partial(socket.getaddrinfo, host.encode(), None, type=socket.SOCK_STREAM)
+    found = await trio.to_thread.run_sync(look_up, abandon_on_cancel=True, limiter=limiter)
+    return [str(entry[4][0]) for entry in found]
+
+
+def fixed_addresses(host: str) -> tuple[str, ...] | None:
+    """The addresses of a normalised host that needs no look-up: an IP literal, or localhost."""
+    if host.startswith("["):
+        return (host[1:-1],)
+    last = host.removesuffix(".").rpartition(".")[2]
+    if last == "localhost":
+        return ("127.0.0.1", "::1")
+    # The URL standard lets only an IPv4 address end in a number.
+    return (host,) if last.isdigit() else None
+
+
+@dataclass(slots=True)
+class _Lookup:
+    ended: trio.Event = field(default_factory=trio.Event)
+    answer: Answer | None = None
+
+
+class DnsCache:
+    """One look-up runs for a name at a time. A failure's `url` is the host."""
+
+    def __init__(self, resolver: Resolver = system_resolver) -> None:
+        self._resolver = resolver
+        self._answers: OrderedDict[str, tuple[float, Answer]] = OrderedDict()
+        self._lookups: dict[str, _Lookup] = {}
+
+    def cached(self, host: str) -> tuple[str, ...] | None:
+        """The addresses, if they are known without a look-up."""
+        answer = self._known(host)
+        return answer if isinstance(answer, tuple) else None
+
+    async def resolve(self, host: str) -> Answer:
+        await trio.lowlevel.checkpoint()
+        if answer := self._known(host):
+            return answer
+        while lookup := self._lookups.get(host):
+            await lookup.ended.wait()
+            if lookup.answer:  # There is none if the task that asked was cancelled.
+                return lookup.answer
+        lookup = self._lookups[host] = _Lookup()
+        try:
+            lookup.answer = answer = await self._ask(host)
+        finally:
+            del self._lookups[host]
+            lookup.ended.set()
+        if isinstance(answer, tuple):
+            self._remember(host, answer, ANSWER_SECONDS)
+        elif not answer.transient:
+            self._remember(host, answer, NO_SUCH_NAME_SECONDS)
+        return answer
+
+    def forget(self, host: str) -> None:
+        self._answers.pop(host, None)
+
+    def _known(self, host: str) -> Answer | None:
+        entry = self._answers.get(host)
+        if entry is not None and entry[0] > trio.current_time():
+            return entry[1]
+        return fixed_addresses(host)
+
+    def _remember(self, host: str, answer: Answer, seconds: float) -> None:
+        self._answers[host] = (trio.current_time() + seconds, answer)
+        self._answers.move_to_end(host)
+        if len(self._answers) > MAX_NAMES:
+            self._answers.popitem(last=False)
+
+    async def _ask(self, host: str) -> Answer:
+        with trio.move_on_after(LOOKUP_SECONDS):
+            try:
+                addresses = tuple(dict.fromkeys(await self._resolver(host)))
+            except OSError as error:
+                return dns_fault(error).failure(host)
+            return addresses[:MAX_ADDRESSES_PER_NAME] or Failure(host, "dns", "no address")
+        return Failure(host, "dns", f"no answer in {LOOKUP_SECONDS} s", transient=True, local=True)

@@ -1,0 +1,190 @@
+"""Seeds as people type them, one at a time or in a list."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import BinaryIO, NamedTuple, Self
+
+from swarm.errors import UsageError
+from swarm.web.seeds.rows import MAX_LINE_CHARS, Rows
+from swarm.web.urls import MAX_URL_CHARS, normalise, split
+
+# A title above a table's header is seldom more than a few lines long.
+MAX_TITLE_LINES = 20
+
+_WRAPPING = ' \t\r\n\xa0\u200b\ufeff"“”‘’<>'  # noqa: RUF001
+_SCHEME = re.compile(r"([a-z][a-z0-9+.-]*+):(?!\d+(?:[/?#]|$))", re.IGNORECASE)
+_AUTHORITY = re.compile(r"[/\\]*+([^/\\?#]*+)")
+_HOST = re.compile(r"(?:[a-z0-9_-]+\.)*[a-z0-9_-]+\.?|\[.+\]")
+_IPV4 = re.compile(r"[\d.]+")
+_SECOND_URL = re.compile(r"\shttps?://", re.IGNORECASE)
+
+_NOTE = re.compile(r"\s#")
+_LIST_MARK = re.compile(r"(?:(\d{1,18})[.):]?|[-*•]) +(?=\S+$)")
+_THOUSANDS = re.compile(r"\d{1,3}(?:[,. '\xa0\u202f]\d{3}){1,5}")
+_NUMBER = re.compile(r"\d{1,15}(?:[.,]\d+)?(?:[eE]\+?0?\d)?")
+_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
+_PLURAL = re.compile(r"(?<=ss)es$|(?<!s)s$")
+# Best first: a table with both a URL and a domain means the URL.
+_URL_HEADINGS = ["url", "uri", "seed", "website", "homepage", "origin", "domain", "hostname"]
+_URL_HEADINGS += ["host", "link", "site", "address"]
+_LONE_HEADING_WORDS = {*_URL_HEADINGS, "name", "page", "web", "start", "root", "full", "list"}
+
+
+class Seed(NamedTuple):
+    """`bare` says that it had no scheme: `url` is then https, and http is worth a try."""
+
+    url: str
+    rank: int | None
+    bare: bool
+
+
+def parse_seed(text: str) -> Seed:
+    """A URL or a bare domain. Raises `UsageError` for anything else."""
+    text = text.strip(_WRAPPING)
+    if text[:1] == text[-1:] == "'":
+        text = text[1:-1]
+    scheme = _SCHEME.match(text)
+    authority = _AUTHORITY.findall(text[scheme.end() if scheme else 0 :])[0]
+    if "@" in authority and not text.startswith("mailto:"):
+        # The text is not shown, since it may hold a password.
+        raise UsageError("a seed cannot hold a user name or a password: give them with --auth")
+    if scheme and scheme[1].lower() not in ("http", "https"):
+        raise _bad(text, "is not an http or https URL")
+    if len(text) > MAX_URL_CHARS:
+        raise _bad(text, f"is longer than {MAX_URL_CHARS} characters")
+    if "\ufffd" in text or "\0" in text:
+        raise _bad(text, "has a character that was not decoded: save the list as UTF-8")
+    if "\t" in text or "\n" in text or _SECOND_URL.search(text):
+        raise _bad(text, "is more than one URL: give each on its own")
+    url = normalise(text if scheme else "https://" + text)
+    host = split(url)[1] if url else ""
+    if not url or not _HOST.fullmatch(host):
+        raise _bad(text, "is not a URL or a domain name")
+    if not scheme:
+        # The URL standard would read a count or a price as an address: "1.5" is 1.0.0.5.
+        is_number = _IPV4.fullmatch(host) and not text.startswith(host)
+        is_word = "." not in host.rstrip(".") and ":" not in authority and host != "localhost"
+        if is_number or is_word or (text[0] in "/\\" and text[:2] != "//"):
+            raise _bad(text, "is not a URL or a domain name")
+        if host.endswith((".txt", ".csv", ".tsv", ".xlsx")):
+            raise _bad(text, "looks like a file's name: give a list of seeds with --seeds")
+    return Seed(url, None, not scheme)
+
+
+def _bad(text: str, why: str) -> UsageError:
+    _, at, shown = text.rpartition("@")  # What comes before may be a password.
+    return UsageError(f"{('…@' if at else '') + shown[:80]!r} {why}")
+
+
+def read_seeds(stream: BinaryIO, on_bad: Callable[[int, str], None]) -> Iterator[Seed]:
+    """The seeds of a plain list or a table, streamed. `on_bad` gets a line's number and its fault.
+
+    Raises `UsageError` if the stream is not text at all.
+    """
+    rows = Rows(stream)
+    header: _Header | None = None
+    # Until the first seed, a bad line may yet turn out to be the title above a header.
+    titles: list[tuple[int, str]] = []
+    started = False
+    for number, cells in rows:
+        try:
+            if not cells:
+                raise UsageError(f"the line is longer than {MAX_LINE_CHARS} characters")
+            seed = header.seed_in(cells) if header else _seed_in(cells)
+        except UsageError as error:
+            if header and cells == header.cells:
+                continue  # Two files were joined.
+            # A title such as "Sites" passes for a header until the real one, with more columns.
+            heading = None if started else _Header.parse(cells)
+            if heading and (header is None or heading.width > header.width):
+                header = heading
+                rows.expect_columns(len(cells))
+                titles.clear()
+                continue
+            titles.append((number, str(error)))
+            if not started and len(titles) <= MAX_TITLE_LINES:
+                continue
+            seed = None
+        started = True
+        while titles:
+            on_bad(*titles.pop(0))
+        if seed:
+            yield seed
+    for title in titles:
+        on_bad(*title)
+
+
+class _Header(NamedTuple):
+    """Which columns of a table hold what."""
+
+    cells: list[str]
+    url_columns: list[int]
+    rank_column: int | None
+
+    @property
+    def width(self) -> int:
+        return sum(map(bool, self.cells))
+
+    @classmethod
+    def parse(cls, cells: list[str]) -> Self | None:
+        """Strict, so that a bad first line such as "1,not a url" is still reported."""
+        if any(cell.isdigit() or "://" in cell for cell in cells):
+            return None
+        words = [{_PLURAL.sub("", word.lower()) for word in _WORD.findall(c)} for c in cells]
+        if sum(map(bool, cells)) == 1 and (
+            not set().union(*words) <= _LONE_HEADING_WORDS or "." in "".join(cells)
+        ):
+            return None
+        by_heading = (
+            sorted((i for i, own in enumerate(words) if name in own), key=lambda i: len(words[i]))
+            for name in _URL_HEADINGS
+        )
+        ranks = [i for i, own in enumerate(words) if own & {"rank", "ranking", "position"}]
+        ranks += [i for i, cell in enumerate(cells) if cell.lower() in ("#", "no", "no.", "nr")]
+        urls = [i for i in dict.fromkeys(chain(*by_heading)) if i not in ranks]
+        return cls(cells, urls, ranks[0] if ranks else None) if urls else None
+
+    def seed_in(self, cells: list[str]) -> Seed:
+        if len(self.cells) == 1 or len(cells) == 1:
+            return _seed_in(cells)
+        cells = cells + [""] * (len(self.cells) - len(cells))
+        _, seed = _first_seed((i, cells[i]) for i in self.url_columns)
+        if self.rank_column is None:
+            return seed
+        return Seed(seed.url, _rank(cells[self.rank_column]), seed.bare)
+
+
+def _seed_in(cells: list[str]) -> Seed:
+    """With no header to go by: the first URL, else the first domain, and the first whole number."""
+    if len(cells) == 1:
+        text = _NOTE.split(cells[0], maxsplit=1)[0].strip()
+        mark = _LIST_MARK.match(text)
+        if not mark:
+            return parse_seed(text)
+        cells = [mark[1] or "", text[mark.end() :]]
+    candidates = [(i, cell) for i, cell in enumerate(cells) if not cell.isdigit()]
+    candidates.sort(key=lambda candidate: ("://" not in candidate[1], "." not in candidate[1]))
+    column, seed = _first_seed(candidates)
+    ranks = (_rank(cell) for i, cell in enumerate(cells) if i != column)
+    return Seed(seed.url, next((rank for rank in ranks if rank is not None), None), seed.bare)
+
+
+def _first_seed(candidates: Iterable[tuple[int, str]]) -> tuple[int, Seed]:
+    errors = []
+    for column, cell in candidates:
+        if cell:
+            try:
+                return column, parse_seed(cell)
+            except UsageError as error:
+                errors.append(error)
+    raise errors[0] if errors else UsageError("the row has no URL or domain name")
+
+
+def _rank(cell: str) -> int | None:
+    """A whole number, however a spreadsheet shows it: 3000, 3,000, 3.000, 3000,0 or 3E+03."""
+    if _THOUSANDS.fullmatch(cell):
+        return int(re.sub(r"\D", "", cell))
+    if _NUMBER.fullmatch(cell) and (number := float(cell.replace(",", "."))).is_integer():
+        return int(number) if number < 2**63 else None
+    return None

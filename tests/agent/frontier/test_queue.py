@@ -1,0 +1,86 @@
+"""The frontier against a naive model: a set of queue entries, and a time for each host."""
+
+from random import Random
+
+import pytest
+
+from swarm.agent.frontier import queue as module
+from swarm.agent.frontier.queue import Frontier
+from swarm.agent.model.priority import HOST_ID_BYTES, entry_of, rank_in
+from swarm.agent.state.store import Store
+from tests.support.crawling import MadeUpWeb, links
+
+
+@pytest.mark.parametrize("room", [1, 3, 100])
+@pytest.mark.parametrize("gap", [0, 4])
+@pytest.mark.parametrize("seed", range(5))
+def test_turns_match_a_naive_model(tmp_path, monkeypatch, room, gap, seed):
+    monkeypatch.setattr(module, "MAX_HOSTS", room)
+    random, queued, fresh, out, free_at = Random(seed), set(), set(), [], {}
+    with Store(tmp_path, durable=False) as store:
+        frontier = Frontier(store, lambda key, rank: True, lambda host, key: None, lambda: 1)
+
+        def commit():
+            store.cut()
+            store.write()
+            store.written()
+            frontier.committed(sorted({entry[:HOST_ID_BYTES] for entry in fresh}))
+            queued.update(fresh)
+            fresh.clear()
+
+        def take(now):
+            busy = {lease.host.host_id for lease in out}
+            busy |= {host_id for host_id, at in free_at.items() if at > now}
+            ready = [entry for entry in queued if entry[:HOST_ID_BYTES] not in busy]
+            lease = None
+            while lease is None and frontier.top(now) is not None:
+                lease = frontier.take()
+            assert len(frontier.hosts) <= room
+            if lease:
+                assert lease.entry in ready
+                assert lease.rank == min(map(rank_in, ready))
+                out.append(lease)
+            else:  # Only hosts that are resting or at work may keep the others out.
+                assert not ready or len(busy) >= room
+            # Work that is left is never hidden, or the crawl would end early.
+            assert not queued or out or list(frontier.ranks(now))
+
+        def finish(now):
+            lease = out.pop(random.randrange(len(out)))
+            if random.random() < 0.8:
+                queued.remove(lease.entry)
+                store.queue.put(lease.entry, None)
+            lease.host.ready_at = free_at[lease.host.host_id] = now + gap
+            frontier.release(lease, now)
+
+        for now in range(3000):
+            step = random.random()
+            if step < 0.25 and now < 300:
+                key = (
+                    bytes(2) + bytes([random.randrange(12)]) * HOST_ID_BYTES + random.randbytes(10)
+                )
+                fresh.add(entry := entry_of(key, random.randint(1, 6)))
+                store.queue.put(entry, b"")
+            elif step < 0.35:
+                commit()
+            elif step < 0.7 or not out:
+                take(now)
+            else:
+                finish(now)
+            if now > 300 and not (queued or fresh):
+                break
+        assert not queued
+
+
+@pytest.mark.parametrize("options", [{}, {"max_depth": 9}, {"delay": 0}])
+def test_a_crawl_of_more_hosts_than_fit_is_whole_and_polite(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(module, "MAX_HOSTS", 3)
+    urls = [f"http://h{host}.test/{n}" for host in range(15) for n in range(3)]
+    web = MadeUpWeb(
+        {"*": lambda url: links(*Random(url).sample(urls, 3), urls[urls.index(url) - 1])}
+    )
+    web.crawl(tmp_path, urls[0], scope="all", **options)
+    assert sorted(web.urls) == sorted(urls)
+    assert min(gap for host in range(15) for gap in web.gaps(f"//h{host}.")) >= options.get(
+        "delay", 1
+    )

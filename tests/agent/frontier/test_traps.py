@@ -1,0 +1,113 @@
+"""Each crawl has no limit but the default ones, though some of those are set lower for speed."""
+
+import re
+import time
+from itertools import count
+from random import Random
+
+import pytest
+
+from swarm.agent.frontier import domain_budget
+from tests.support.crawling import MadeUpWeb, links
+
+SEED = "http://a.test/"
+
+
+def prose(key):
+    return "<p>" + Random(key).randbytes(8).hex()
+
+
+@pytest.fixture
+def few_dull_pages(monkeypatch):
+    monkeypatch.setattr(domain_budget, "MAX_NEAR_DUPLICATES", 30)
+    monkeypatch.setattr(domain_budget, "SAMPLE_ONE_IN", 2)
+
+
+def calendar(url):
+    year = re.search(r"/cal/(\d+)", url)
+    if not year:
+        return prose(url)
+    return f"<h1>Events in {year[1]}</h1>None. <a href={int(year[1]) + 1}>{int(year[1]) + 1}</a>"
+
+
+def test_a_calendar_ends_and_can_be_let_go_on(tmp_path):
+    ordinary = [f"{SEED}p{n}" for n in range(20)]
+    web = MadeUpWeb({"/": links("/cal/2030", *ordinary), "*": calendar})
+    crawl = web.crawl(tmp_path, SEED, delay=0)
+    assert set(ordinary) <= set(web.urls[:22])
+    assert crawl.statistics.skipped == {"trap: repeating content": 1}
+    assert len(web.urls) < domain_budget.MAX_NEAR_DUPLICATES + 200
+    web.crawl(tmp_path, trap_defence=False, max_pages=crawl.statistics.pages + 5)
+    assert len(web.urls) == 5
+
+
+@pytest.mark.parametrize("footer", ["", "Generated in 0.{:02}{:02} seconds", "Now 12:{:02}:{:02}"])
+def test_a_calendar_ends_whose_urls_hide_the_date(tmp_path, few_dull_pages, footer):
+    def month(url):
+        start, random = int(url.removeprefix(SEED)), Random(url)
+        date = time.gmtime(start)
+        now = footer.format(*random.sample(range(60), 2))
+        return time.strftime("<h1>%B %Y</h1>No events. ", date) + now + links(start + 31 * 86400)
+
+    web = MadeUpWeb({"*": month})
+    crawl = web.crawl(tmp_path, f"{SEED}1900000000", delay=0, max_pages=150)
+    assert crawl.statistics.skipped == {"trap: repeating content": 1}
+
+
+def test_a_trap_that_branches_ends(tmp_path, few_dull_pages, monkeypatch):
+    monkeypatch.setattr(domain_budget, "SUSPECT_PAGES", 50)
+    numbers = count()
+    web = MadeUpWeb({"*": lambda url: links(*(f"/?view={next(numbers)}" for _ in range(5)))})
+    crawl = web.crawl(tmp_path, SEED, delay=0)
+    assert set(crawl.statistics.skipped) == {"trap: repeating content"}
+    assert len(web.urls) < 300
+
+
+def test_session_ids_are_left_out_of_the_duplicate_key_only(tmp_path):
+    numbers = count()
+
+    def site(url):
+        session = f"{next(numbers):032x}"
+        return links(f"/a?PHPSESSID={session}", f"/b;jsessionid={session}", "/c?sid=7", "/c?sid=8")
+
+    web = MadeUpWeb({"*": site})
+    web.crawl(tmp_path, SEED)
+    paths = ["", f"a?PHPSESSID={0:032x}", f"b;jsessionid={0:032x}", "c?sid=7", "c?sid=8"]
+    assert sorted(web.urls) == [SEED + path for path in paths]
+
+
+def test_a_link_with_no_scheme_stops_repeating(tmp_path):
+    web = MadeUpWeb({"*": lambda url: prose(url) + links("www.b.test/legal/", "/2020/01/01/")})
+    crawl = web.crawl(tmp_path, SEED)
+    assert crawl.statistics.skipped == {"trap: repeating path segments": 2}
+    assert SEED + "2020/01/01/" in web.urls
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"), [(str, "trap: repeating content"), (prose, "trap: too many sub-domains")]
+)
+def test_endless_sub_domains_share_one_budget(tmp_path, few_dull_pages, monkeypatch, text, reason):
+    monkeypatch.setattr(domain_budget, "MAX_SUB_DOMAINS", 100)
+    numbers = count()
+    web = MadeUpWeb(
+        {"*": lambda url: text(url) + links(*(f"//s{next(numbers)}.a.test/" for _ in range(3)))}
+    )
+    crawl = web.crawl(tmp_path, SEED, scope="domain", delay=0)
+    assert reason in crawl.statistics.skipped
+    assert 30 < len(web.urls) <= 101
+
+
+def test_a_long_chain_of_real_pages_is_crawled_whole(tmp_path):
+    def article(url):
+        number = int(url.removeprefix(SEED))
+        return prose(url) + (links(number + 1) if number < 5000 else "")
+
+    crawl = MadeUpWeb({"*": article}).crawl(tmp_path, SEED + "1", delay=0)
+    assert (crawl.statistics.pages, crawl.problems) == (5000, {})
+
+
+def test_an_endless_chain_of_new_text_ends_at_the_depth_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(domain_budget, "MAX_DEPTH", 30)
+    numbers = count()
+    crawl = MadeUpWeb({"*": lambda url: prose(url) + links(next(numbers))}).crawl(tmp_path, SEED)
+    assert (crawl.statistics.pages, crawl.statistics.skipped) == (31, {"trap: too deep": 1})
