@@ -10,12 +10,12 @@ from swarm.agent.admin.statistics import PEERS_WORK
 from swarm.agent.cluster.router import TO_PEER
 from swarm.agent.model.priority import is_guests
 from swarm.agent.output.uploads import IN_FILE
-from swarm.agent.signals import Signal
 from swarm.agent.state.shared import PAUSED, STOPPED
 from swarm.agent.wiring import Wiring
 from swarm.codec import pack
 from swarm.errors import SwarmError
 from swarm.exchange.messages import Report
+from swarm.signals import Signal
 
 log = logging.getLogger(__name__)
 

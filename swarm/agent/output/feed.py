@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from swarm.agent.model.history import Place
-from swarm.agent.signals import Signal
 from swarm.agent.state.store import Store
 from swarm.archive.storage.layout import Names
 from swarm.codec import pack, unpack
+from swarm.signals import Signal
 
 # Fetching waits while the consumer is this far behind, unless it is waiting for a larger batch.
 MAX_LAG = 1000

@@ -13,7 +13,6 @@ from pathlib import Path
 import trio
 
 from swarm.agent.output.feed import Feed
-from swarm.agent.signals import Signal
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.shared import SAFE, SharedState
 from swarm.agent.world import World
@@ -22,6 +21,7 @@ from swarm.archive.storage.s3 import S3Path
 from swarm.archive.warc import sealing
 from swarm.errors import SwarmError
 from swarm.ring.membership import UPLOADED
+from swarm.signals import Signal
 
 log = logging.getLogger(__name__)
 
