@@ -65,7 +65,7 @@ def test_a_request_without_the_token_is_refused(live):
             for how in ({}, {"params": {"token": token}}, {"headers": by_header}):
                 answer = live.client.get(live.origin + path, **how)
                 assert (answer.status_code, len(answer.text) < 100) == (401, True)
-    assert live.client.router(live.url).status_code == 405
+    assert live.client.post(live.url).status_code == 405
     policy = live.client.get(live.url).raise_for_status().headers["content-security-policy"]
     assert policy.startswith("default-src 'none'") and "unsafe" not in policy
 
