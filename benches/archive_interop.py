@@ -27,7 +27,7 @@ from warcio.archiveiterator import ArchiveIterator
 import swarm.archive
 from swarm.archive.search.searcher import Searcher
 from swarm.archive.storage.disk import Disk
-from swarm.archive.warc.writer import Archive, Revisit
+from swarm.archive.warc.writer import Revisit, WarcWriter
 from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.web.http.response import Response
 
@@ -68,13 +68,21 @@ def crawl_site():
 
 def write_revisits():
     head = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\n\r\n"
-    archive = Archive(Path("all/revisits"), "a", {}, Disk(False), None, time.time, Random(0))
+    archive = WarcWriter(
+        Path("all/revisits"),
+        agent="a",
+        warcinfo={},
+        disk=Disk(durable=False),
+        committed=None,
+        clock=time.time,
+        random=Random(0),
+    )
     for name, later in [("same", head), ("unmodified", b"HTTP/1.1 304 Not Modified\r\n\r\n")]:
         first = Response.from_wire(f"http://again.test/{name}", head, name.encode())
         again = Response.from_wire(first.url, later, name.encode() if later == head else b"")
         archive.append(archive.prepare(first, 1e9))
         archive.append(archive.prepare(again, 1.5e9, Revisit(1e9, first.payload_digest)))
-    archive.flush(batch := archive.cut())
+    archive.flush(batch := archive.take_batch())
     archive.close(batch.position)
     return {f"http://again.test/{name}": name.encode() for name in ("same", "unmodified")}
 

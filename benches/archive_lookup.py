@@ -14,7 +14,7 @@ from statistics import median
 import swarm.archive
 from swarm.archive.indexes import MAX_SEPARATE_INDEXES
 from swarm.archive.storage.disk import Disk
-from swarm.archive.warc.writer import Archive
+from swarm.archive.warc.writer import WarcWriter
 from swarm.web.http.response import Response
 
 LOOKUPS = 1000
@@ -28,11 +28,19 @@ def url(number):
 
 def write(folder, count, files):
     for file in range(files):
-        archive = Archive(folder, f"a{file}", {}, Disk(False), None, time.time, Random(file))
+        archive = WarcWriter(
+            folder,
+            agent=f"a{file}",
+            warcinfo={},
+            disk=Disk(durable=False),
+            committed=None,
+            clock=time.time,
+            random=Random(file),
+        )
         for number in range(file, count, files):
             page = Response.from_wire(url(number), HEAD, b"<p>%d" % number)
             archive.append(archive.prepare(page, 1_700_000_000))
-        archive.flush(batch := archive.cut())
+        archive.flush(batch := archive.take_batch())
         archive.close(batch.position)
 
 

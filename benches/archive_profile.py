@@ -17,7 +17,7 @@ from pathlib import Path
 from random import Random
 
 from swarm.archive.storage.disk import Disk
-from swarm.archive.warc.writer import Archive
+from swarm.archive.warc.writer import WarcWriter
 from swarm.web.http.response import Response
 
 SMALL_BYTES = 25_000
@@ -33,14 +33,22 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e6 if sys.platform ==
 
 def write(folder, root, files, copies):
     """All in one WARC file, so the cores have to share it."""
-    archive = Archive(folder, "bench", {}, Disk(durable=False), None, time.time, Random(0))
+    archive = WarcWriter(
+        folder,
+        agent="bench",
+        warcinfo={},
+        disk=Disk(durable=False),
+        committed=None,
+        clock=time.time,
+        random=Random(0),
+    )
     for copy in range(copies):
         for path in files:
             head = f"HTTP/1.1 200 OK\r\nContent-Type: {mimetypes.guess_type(path)[0]}\r\n\r\n"
             url = f"http://copy{copy}.test/{path.relative_to(root)}"
             page = Response.from_wire(url, head.encode(), path.read_bytes())
             archive.append(archive.prepare(page, time.time()))
-        archive.flush(batch := archive.cut())
+        archive.flush(batch := archive.take_batch())
     archive.close(batch.position)
 
 

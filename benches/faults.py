@@ -32,7 +32,7 @@ from processes import (
 )
 from strains import absence, full_disk, large_takeover
 
-from swarm.archive.storage.disk import CRASH_POINTS
+from swarm.lab.sim.crash_points import CRASH_POINTS
 from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.ring.failure_detector import ABSENT_SECONDS
 

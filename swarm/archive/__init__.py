@@ -1,4 +1,16 @@
-"""Reads web archives: `open` looks captures up, and `map` runs a function over them all."""
+"""Writes and reads web archives. `open` looks captures up, and `map` runs a function over them.
+
+The package knows of no swarm. Each line below imports only the lines after it:
+
+    export, profiling, search   what the commands of those names make of an archive
+    collection                  many files, read as one
+    indexes                     finds or builds the CDXJ index of each file
+    jobs                        runs a function over every record, in worker processes
+    document                    one capture, with its content, text and links
+    warc                        writes, reads and verifies WARC records
+    storage, report             files, S3 and the cache; a self-contained HTML page
+    extras                      the error for a missing optional library
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Document", "map", "open"]
 
+# These load on first use, so that an agent, which only writes, does not import the job runner.
 _HOMES = {"Document": "document", "map": "jobs.runner", "open": "collection"}
 
 

@@ -13,8 +13,8 @@ from swarm.archive.jobs.runner import Options, Runner, Value
 from swarm.archive.storage.layout import AnyPath, index_path
 from swarm.archive.storage.sources import Paths, find_sources, listed
 from swarm.archive.warc import cdxj, dates
-from swarm.archive.warc.reader import Place, Reader, records
-from swarm.archive.warc.record import Record
+from swarm.archive.warc.reader import ReadPosition, WarcReader, records
+from swarm.archive.warc.record import WarcRecord
 from swarm.archive.warc.surt import surt
 from swarm.errors import SwarmError
 from swarm.web.urls import normalise
@@ -26,7 +26,7 @@ class NotArchived(SwarmError, LookupError):
     pass
 
 
-class Listing(NamedTuple):
+class CaptureListing(NamedTuple):
     """A capture as the index knows it."""
 
     url: str
@@ -75,7 +75,9 @@ class Collection:
         """As `swarm.archive.map`."""
         return self.runner.map(function, self.sources)
 
-    def captures(self, url: str | None = None, at: str | date | None = None) -> Iterator[Listing]:
+    def captures(
+        self, url: str | None = None, at: str | date | None = None
+    ) -> Iterator[CaptureListing]:
         """In the order of their keys, then by time.
 
         `url` may end in `*` for all that start so, or be `*.example.org` for a whole domain.
@@ -107,7 +109,7 @@ class Collection:
             min(exact, key=lambda each: period.distance(each.timestamp) if period else 0)
         )
 
-    def read(self, listing: Listing) -> Document:
+    def read(self, listing: CaptureListing) -> Document:
         record = _record(listing)
         if record.kind != "revisit":
             return Document(record)
@@ -119,25 +121,25 @@ class Collection:
             )
         return Document(record, original, _new_head(record))
 
-    def _listings(self, prefix: str) -> Iterator[Listing]:
+    def _listings(self, prefix: str) -> Iterator[CaptureListing]:
         for line, number in self.index.lines(prefix.encode()):
             path = self.sources[number].path
             entry = parse_line(line, path)
             status = int(entry.status) if re.fullmatch("[0-9]{3}", entry.status) else None
             media_type = "" if entry.mime == "unk" else entry.mime
             place = entry.offset, entry.length, entry.skip
-            yield Listing(
+            yield CaptureListing(
                 entry.url, entry.timestamp, status, media_type, entry.digest, path, *place
             )
 
-    def _same_key(self, url: str) -> list[Listing]:
+    def _same_key(self, url: str) -> list[CaptureListing]:
         """From the earliest to the latest. Within a second, in the order of writing."""
         found = self._listings(surt(url) + " ")
         return sorted(
             found, key=lambda each: (each.timestamp, str(each.file), each.offset, each.skip)
         )
 
-    def _original(self, revisit: Record) -> Record | None:
+    def _original(self, revisit: WarcRecord) -> WarcRecord | None:
         url = revisit.headers.get("warc-refers-to-target-uri", "").strip("<>") or revisit.url
         when = re.sub("[^0-9]", "", revisit.headers.get("warc-refers-to-date", ""))[:14]
         digest = _bare(revisit.headers.get("warc-payload-digest", ""))
@@ -161,7 +163,7 @@ def open(paths: Paths = "crawl", **options: Unpack[Options]) -> Collection:
     return Collection(paths, Runner(**options))
 
 
-def parse_line(line: bytes, archive: AnyPath) -> cdxj.Entry:
+def parse_line(line: bytes, archive: AnyPath) -> cdxj.IndexEntry:
     try:
         return cdxj.parse(line)
     except ValueError:
@@ -175,12 +177,14 @@ def _bad_index(archive: AnyPath) -> SwarmError:
     )
 
 
-def _record(listing: Listing) -> Record:
+def _record(listing: CaptureListing) -> WarcRecord:
     def refuse(fault: object) -> None:
         raise _bad_index(listing.file)
 
-    with closing(Reader(listing.file)) as reader:
-        record = next(reader.records(Place(listing.offset, listing.skip), None, refuse), None)
+    with closing(WarcReader(listing.file)) as reader:
+        record = next(
+            reader.records(ReadPosition(listing.offset, listing.skip), None, refuse), None
+        )
     if record is None or (surt(record.url), record.timestamp) != (
         surt(listing.url),
         listing.timestamp[:14],
@@ -189,7 +193,7 @@ def _record(listing: Listing) -> Record:
     return record
 
 
-def _new_head(revisit: Record) -> bytes | None:
+def _new_head(revisit: WarcRecord) -> bytes | None:
     """Our revisits keep the head that was received in the metadata record after them."""
     if revisit.head or revisit.length is None:
         return None

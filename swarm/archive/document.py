@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from swarm.archive.warc.record import Record
+from swarm.archive.warc.record import WarcRecord
 from swarm.errors import SwarmError
 from swarm.web.http.response import Response
 
@@ -26,7 +26,7 @@ class Document:
     """`record` is the capture, and `original` holds its body: they differ for a revisit."""
 
     def __init__(
-        self, record: Record, original: Record | None = None, head: bytes | None = None
+        self, record: WarcRecord, original: WarcRecord | None = None, head: bytes | None = None
     ) -> None:
         self.record = record
         self.original = original or record

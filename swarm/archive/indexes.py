@@ -20,7 +20,7 @@ from swarm.archive.storage.outputs import new_file
 from swarm.archive.storage.sorting import sorted_lines
 from swarm.archive.storage.sources import Source
 from swarm.archive.warc import cdxj
-from swarm.archive.warc.record import Fault
+from swarm.archive.warc.record import ArchiveFault
 from swarm.archive.warc.surt import surt
 
 # A look-up opens every index. Past this many they are merged, which also spares descriptors.
@@ -144,10 +144,10 @@ def _unsealed(path: AnyPath) -> str:
 
 
 def _build(missing: dict[Source, Path], runner: Runner) -> None:
-    faults: dict[str, list[Fault]] = {}
+    faults: dict[str, list[ArchiveFault]] = {}
     paths = {_unsealed(source.path): path for source, path in missing.items()}
 
-    def keep(fault: Fault) -> None:
+    def keep(fault: ArchiveFault) -> None:
         faults.setdefault(_unsealed(fault.file), []).append(fault)
 
     def save(name: str, lines: Iterable[bytes]) -> None:

@@ -47,7 +47,7 @@ svg { max-width: 100%; height: auto }
 """
 
 
-class Page:
+class HtmlReport:
     """Parts appear in the order in which they are added."""
 
     def __init__(self, title: str) -> None:
@@ -159,3 +159,6 @@ def _cell(value: object) -> str:
 
 def _shortened(label: str) -> str:
     return label if len(label) <= MAX_LABEL_CHARS else label[: MAX_LABEL_CHARS - 1] + "…"
+
+
+Page = HtmlReport  # The former name, until its last importers have changed.

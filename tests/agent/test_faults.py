@@ -17,11 +17,11 @@ from swarm.agent.frontier.politeness import Politeness
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.shared import TERMINATION, CrawlEnd
 from swarm.agent.visit.capture import Recorder
-from swarm.archive.storage.disk import CRASH_POINTS
 from swarm.codec import ProtocolError, pack, unpack
 from swarm.exchange import messages
 from swarm.lab.sim.chaos import chaotic_simulation
 from swarm.lab.sim.checker import BrokenInvariant
+from swarm.lab.sim.crash_points import CRASH_POINTS
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.ring.escrow import Account

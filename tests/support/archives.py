@@ -3,7 +3,7 @@
 from random import Random
 
 from swarm.archive.storage.disk import Disk
-from swarm.archive.warc.writer import Archive
+from swarm.archive.warc.writer import WarcWriter
 from swarm.web.http.response import Response
 
 WHEN = 1_700_000_000.0  # 2023-11-14T22:13:20Z
@@ -23,18 +23,27 @@ def response(url="http://a.test/", body=b"hello", media_type="text/html", head=N
 def open_archive(folder, committed=None, disk=None, info=None, **options):
     disk, info = disk or Disk(durable=False), info or {"software": "test"}
     random = Random(str(committed))
-    return Archive(folder, "ant", info, disk, committed, lambda: WHEN, random, **options)
+    return WarcWriter(
+        folder,
+        agent="ant",
+        warcinfo=info,
+        disk=disk,
+        committed=committed,
+        clock=lambda: WHEN,
+        random=random,
+        **options,
+    )
 
 
 def commit(archive):
-    batch = archive.cut()
+    batch = archive.take_batch()
     archive.flush(batch)
-    archive.settle(batch.position)
+    archive.seal_finished(batch.position)
     return batch.position
 
 
 def write_archive(folder, responses, **options):
-    """Leaves sealed files, and returns each response's `Capture`."""
+    """Leaves sealed files, and returns each response's `CaptureLocation`."""
     archive = open_archive(folder, **options)
     captures = [archive.append(archive.prepare(each, WHEN)) for each in responses]
     archive.close(commit(archive))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from swarm.agent.model.history import Place
 from swarm.agent.state.store import Store
-from swarm.archive.storage.layout import Names
+from swarm.archive.storage.layout import WarcPaths
 from swarm.codec import pack, unpack
 from swarm.signals import Signal
 
@@ -33,7 +33,7 @@ class Item(NamedTuple):
 def folder_with(place: Place, folder: Path) -> Path | None:
     """An agent's folder, or that of another on this machine, if it has this capture."""
     for each in chain([folder], folder.parent.iterdir()):
-        names = Names(each, place.agent, place.serial)
+        names = WarcPaths(each, place.agent, place.serial)
         if names.open.exists() or names.sealed.exists() or names.receipt.exists():
             return each
     return None

@@ -13,7 +13,7 @@ from xxhash import xxh3_128_digest
 from swarm.agent.cluster.router import Router
 from swarm.agent.state.commit import GroupCommit
 from swarm.archive.storage.disk import Disk
-from swarm.archive.storage.layout import Names, serials
+from swarm.archive.storage.layout import WarcPaths, serials
 from swarm.codec import ProtocolError, convert
 from swarm.exchange.messages import FileRequest, Reply
 
@@ -48,7 +48,7 @@ class SealedFiles:
     def files(self, start: int) -> list[Listed]:
         found = []
         for serial in [s for s in serials(self._folder, self._agent) if s >= start]:
-            names = Names(self._folder, self._agent, serial)
+            names = WarcPaths(self._folder, self._agent, serial)
             if names.open.exists():
                 found.append(Listed(serial, "open", 0, 0))
             elif size := _size(names.sealed):
@@ -60,7 +60,7 @@ class SealedFiles:
         return found
 
     def read(self, block: Block) -> bytes | None:
-        names = Names(self._folder, self._agent, block.serial)
+        names = WarcPaths(self._folder, self._agent, block.serial)
         with (names.index if block.of_index else names.sealed).open("rb") as file:
             file.seek(block.offset)
             data = file.read(BLOCK_BYTES)

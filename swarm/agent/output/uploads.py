@@ -16,7 +16,7 @@ from swarm.agent.output.feed import Feed
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.shared import SAFE, SharedState
 from swarm.agent.world import World
-from swarm.archive.storage.layout import Names, serials, uploaded_as
+from swarm.archive.storage.layout import WarcPaths, serials, uploaded_as
 from swarm.archive.storage.s3 import S3Path
 from swarm.archive.warc import sealing
 from swarm.errors import SwarmError
@@ -163,7 +163,7 @@ class Uploads:
     async def _account(self) -> None:
         shared = self._shared
         count = known = shared.view.uploaded.get(shared.me, 0)
-        while Names(self._folder, shared.me, count).receipt.exists():
+        while WarcPaths(self._folder, shared.me, count).receipt.exists():
             count += 1
         if count > known:
             shared.set(UPLOADED, shared.me, count, version=count)
@@ -172,17 +172,19 @@ class Uploads:
             shared.set(SAFE, shared.me, safe, version=count)
         await self._world.disk.run(self._tidy, self._feed.oldest_serial)
 
-    def _local(self) -> list[tuple[int, Names, bool]]:
+    def _local(self) -> list[tuple[int, WarcPaths, bool]]:
         """The sealed files that are here, and whether each is also where it is to go."""
         me, place = self._shared.me, self._place
-        found = ((serial, Names(self._folder, me, serial)) for serial in serials(self._folder, me))
+        found = (
+            (serial, WarcPaths(self._folder, me, serial)) for serial in serials(self._folder, me)
+        )
         return [
             (serial, names, uploaded_as(names.sealed) == place / names.sealed.name)
             for serial, names in found
             if place and names.sealed.exists()
         ]
 
-    def _unsent(self) -> list[Names]:
+    def _unsent(self) -> list[WarcPaths]:
         return [names for _, names, sent in self._local() if not sent]
 
     def _tidy(self, below: float) -> None:

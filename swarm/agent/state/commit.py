@@ -16,7 +16,7 @@ from swarm.agent.signals import Signal
 from swarm.agent.state.store import Store
 from swarm.agent.timers import Timers
 from swarm.archive.storage.disk import Disk
-from swarm.archive.warc.writer import Archive, Batch, Position
+from swarm.archive.warc.writer import Position, WarcWriter, WriteBatch
 from swarm.errors import SwarmError
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,7 @@ def committed_position(store: Store) -> Position | None:
 
 class GroupCommit:
     def __init__(
-        self, store: Store, archive: Archive, disk: Disk, folder: Path, stages: Timers
+        self, store: Store, archive: WarcWriter, disk: Disk, folder: Path, stages: Timers
     ) -> None:
         # Called as each commit is cut, and what it gives is called after that commit.
         self.on_cut: Callable[[], Callable[[], None]] = lambda: lambda: None
@@ -54,7 +54,7 @@ class GroupCommit:
         self._writing_bytes = 0
         self._stuck = False
         self._said_full = False
-        self._cut: tuple[Batch, list[Callable[[], None]]] | None = None
+        self._cut: tuple[WriteBatch, list[Callable[[], None]]] | None = None
         store.on_write = self._wanted.set
 
     def after(self, callback: Callable[[], None]) -> None:
@@ -133,7 +133,7 @@ class GroupCommit:
             self.position, self._writing_bytes, self._cut = batch.position, 0, None
             self._disk.reach("commit")
             self.check_room()
-            if self._archive.unsettled(self.position):
+            if self._archive.has_files_to_seal(self.position):
                 self._rotated.set()
             for callback in callbacks:
                 callback()
@@ -145,17 +145,17 @@ class GroupCommit:
         if not self.full:
             self._archive.end_file()
             await self.flush()
-            await self._disk.run(self._try, self._archive.settle, self.position)
+            await self._disk.run(self._try, self._archive.seal_finished, self.position)
 
     async def seal_all(self) -> None:
         """Drops what is not committed, and closes the archive."""
         if not await self._disk.run(self._try, self._archive.close, self.position):
             raise self._no_room("the last WARC file is not sealed")
 
-    def _cut_next(self) -> tuple[Batch, list[Callable[[], None]]]:
+    def _cut_next(self) -> tuple[WriteBatch, list[Callable[[], None]]]:
         committed = self.on_cut()
         self._writing_bytes = self._archive.pending_bytes
-        batch = self._archive.cut()
+        batch = self._archive.take_batch()
         self._store.local.save(b"position", batch.position)
         self._store.cut()
         waiting, self._waiting = self._waiting, []
@@ -164,7 +164,7 @@ class GroupCommit:
     def _no_room(self, result: str) -> SwarmError:
         return SwarmError(f"the disk of {self._folder} is full, so {result}: make room and resume")
 
-    def _write(self, batch: Batch) -> None:
+    def _write(self, batch: WriteBatch) -> None:
         with self._stages.timing("commit"):
             self._archive.flush(batch)
             self._store.write()
@@ -187,6 +187,6 @@ class GroupCommit:
     async def _seal(self) -> None:
         while True:
             await self._rotated.wait()
-            while not await self._disk.run(self._try, self._archive.settle, self.position):
+            while not await self._disk.run(self._try, self._archive.seal_finished, self.position):
                 await trio.sleep(_FULL_SECONDS)
             self.on_sealed()

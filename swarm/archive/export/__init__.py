@@ -1,4 +1,8 @@
-"""Turns an archive into other formats."""
+"""Turns an archive into other formats.
+
+Each format has a module of its name, whose `write` returns the number of things that it wrote.
+It may import `collection` and all below it, but not `profiling` or `search`.
+"""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -11,7 +15,7 @@ if TYPE_CHECKING:
     from swarm.archive.collection import Collection
 
 
-class Format(NamedTuple):
+class ExportFormat(NamedTuple):
     """Each has a module of its name, whose `write` gives the number of things that it wrote."""
 
     thing: str
@@ -21,13 +25,13 @@ class Format(NamedTuple):
 
 
 FORMATS = {
-    "wet": Format("page", "export.warc.wet.gz", streams=True),
-    "wat": Format("record", "export.warc.wat.gz", streams=True),
-    "cdxj": Format("capture", None, streams=True),
-    "jsonl": Format("capture", None, streams=True),
-    "wacz": Format("capture", "export.wacz", streams=False),
-    "files": Format("file", "export-files", streams=False, is_folder=True),
-    "parquet": Format("capture", "export-parquet", streams=False, is_folder=True),
+    "wet": ExportFormat("page", "export.warc.wet.gz", streams=True),
+    "wat": ExportFormat("record", "export.warc.wat.gz", streams=True),
+    "cdxj": ExportFormat("capture", None, streams=True),
+    "jsonl": ExportFormat("capture", None, streams=True),
+    "wacz": ExportFormat("capture", "export.wacz", streams=False),
+    "files": ExportFormat("file", "export-files", streams=False, is_folder=True),
+    "parquet": ExportFormat("capture", "export-parquet", streams=False, is_folder=True),
 }
 
 

@@ -9,13 +9,13 @@ from typing import BinaryIO
 from swarm.archive.collection import Collection, parse_line
 from swarm.archive.export.derived import write_all
 from swarm.archive.storage.sources import Source
-from swarm.archive.warc.record import Fault
+from swarm.archive.warc.record import ArchiveFault
 
 
 def write(archive: Collection, out: BinaryIO) -> int:
     def unfit(source: Source) -> None:
         what = "it is gzipped as a whole, so pywb needs it converted with `warcio recompress`"
-        archive.runner.on_fault(Fault(source.path, 0, what))
+        archive.runner.on_fault(ArchiveFault(source.path, 0, what))
 
     return write_all(out, lines(archive, file_names(archive.sources), cache(unfit)))
 

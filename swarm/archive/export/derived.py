@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import BinaryIO
 
 from swarm.archive.document import Document
-from swarm.archive.warc import building, dates
+from swarm.archive.warc import dates, record_builder
 
 
 def record_from(document: Document, kind: str, media_type: str, block: bytes) -> bytes:
@@ -15,14 +15,14 @@ def record_from(document: Document, kind: str, media_type: str, block: bytes) ->
         "WARC-Refers-To": document.record.headers.get("warc-record-id", ""),
         "Content-Type": media_type,
     }
-    return building.derived(kind, fields, block)
+    return record_builder.derived(kind, fields, block)
 
 
 def write_records(out: BinaryIO, description: str, records: Iterable[bytes]) -> int:
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    info = building.info_block({"software": "Swarm", "description": description})
+    info = record_builder.info_block({"software": "Swarm", "description": description})
     fields = {"WARC-Date": now, "Content-Type": "application/warc-fields"}
-    out.write(building.derived("warcinfo", fields, info))
+    out.write(record_builder.derived("warcinfo", fields, info))
     return write_all(out, records)
 
 

@@ -14,12 +14,12 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from swarm.archive.collection import Collection, Listing, NotArchived
+from swarm.archive.collection import CaptureListing, Collection, NotArchived
 from swarm.archive.document import Document, TooLarge
-from swarm.archive.export.naming import Names
+from swarm.archive.export.url_paths import UrlPaths
 from swarm.archive.storage import cache
 from swarm.archive.warc import dates
-from swarm.archive.warc.record import Fault
+from swarm.archive.warc.record import ArchiveFault
 from swarm.errors import SwarmError
 
 MANIFEST = "urls.jsonl"
@@ -45,7 +45,7 @@ def write(archive: Collection, out: Path) -> int:
                 for found in archive.map(partial(_stage_or_list, staging))
             ),
         )
-        names, count, done = Names(database), 0, None
+        names, count, done = UrlPaths(database), 0, None
         names.reserve(MANIFEST)
         out.mkdir()
         query = "SELECT url, capture FROM found ORDER BY url, timestamp DESC, rowid DESC"
@@ -60,13 +60,13 @@ def write(archive: Collection, out: Path) -> int:
     return count
 
 
-def _stage_or_list(staging: Path, document: Document) -> _Staged | Listing | None:
+def _stage_or_list(staging: Path, document: Document) -> _Staged | CaptureListing | None:
     """A revisit takes the index to resolve, which workers do not have."""
     if document.has_body:
         return _stage(staging, document)
     record = document.record
     place = record.path, record.offset, record.length, record.skip
-    return Listing(document.url, document.timestamp, None, "", "", *place)
+    return CaptureListing(document.url, document.timestamp, None, "", "", *place)
 
 
 def _stage(staging: Path, document: Document) -> _Staged | None:
@@ -84,13 +84,15 @@ def _stage(staging: Path, document: Document) -> _Staged | None:
     return _Staged(document.url, document.timestamp, document.media_type, name)
 
 
-def _resolved(archive: Collection, staging: Path, found: _Staged | Listing) -> _Staged | None:
+def _resolved(
+    archive: Collection, staging: Path, found: _Staged | CaptureListing
+) -> _Staged | None:
     if isinstance(found, _Staged):
         return found
     try:
         return _stage(staging, archive.read(found))
     except (NotArchived, TooLarge) as error:
-        archive.runner.on_fault(Fault(found.file, found.offset, str(error)))
+        archive.runner.on_fault(ArchiveFault(found.file, found.offset, str(error)))
         return None
 
 

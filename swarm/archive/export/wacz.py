@@ -18,7 +18,7 @@ from swarm.archive.document import Document
 from swarm.archive.export import cdxj
 from swarm.archive.storage.sources import Source
 from swarm.archive.warc import dates
-from swarm.archive.warc.members import deflated
+from swarm.archive.warc.gzip_members import deflated
 from swarm.archive.warc.stream import GZIP_MAGIC
 from swarm.errors import UsageError
 

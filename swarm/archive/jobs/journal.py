@@ -15,7 +15,7 @@ from typing import BinaryIO
 from xxhash import xxh3_64_intdigest
 
 from swarm.archive.jobs.pickling import FunctionPickler
-from swarm.archive.jobs.tasks import Result
+from swarm.archive.jobs.tasks import TaskResult
 from swarm.archive.storage import cache
 
 _FRAME = struct.Struct("<QQ")  # Length and checksum.
@@ -25,7 +25,7 @@ class Journal:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
-    def replay(self) -> Iterator[tuple[int, Result]]:
+    def replay(self) -> Iterator[tuple[int, TaskResult]]:
         """Each whole entry. What a kill or a power cut tore is cut off."""
         size, whole = self._file.seek(0, io.SEEK_END), self._file.seek(0)
         while whole + _FRAME.size <= size:
@@ -38,7 +38,7 @@ class Journal:
         self._file.truncate(whole)
         self._file.seek(whole)
 
-    def append(self, source: int, result: Result) -> None:
+    def append(self, source: int, result: TaskResult) -> None:
         data = pickle.dumps((source, result))
         self._file.write(_FRAME.pack(len(data), xxh3_64_intdigest(data)))
         self._file.write(data)

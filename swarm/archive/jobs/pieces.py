@@ -10,10 +10,10 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
 
-from swarm.archive.jobs.pools import Pool
-from swarm.archive.jobs.tasks import Job, Result, Task
+from swarm.archive.jobs.pools import WorkerPool
+from swarm.archive.jobs.tasks import MapJob, Task, TaskResult
 from swarm.archive.storage.sources import Source
-from swarm.archive.warc.reader import Place, records
+from swarm.archive.warc.reader import ReadPosition, records
 
 # Pieces are sized to take this long: the cost of a task is lost in it, and so is a kill's.
 PIECE_SECONDS = 0.5
@@ -26,15 +26,15 @@ PIECES_AHEAD = 4
 
 
 class Splitter:
-    def __init__(self, job: Job, sources: list[Source], pool: Pool) -> None:
+    def __init__(self, job: MapJob, sources: list[Source], pool: WorkerPool) -> None:
         self._job, self._sources, self._pool = job, sources, pool
         self._piece_bytes = MIN_PIECE_BYTES
 
-    def results(self, number: int, place: Place) -> Iterator[tuple[int, Result]]:
+    def results(self, number: int, place: ReadPosition) -> Iterator[tuple[int, TaskResult]]:
         """In order, from `place` in the source of that number to the end of the last."""
         for current, task, wait in self._started(self._tasks(number, place)):
             if current != number:
-                number, place = current, Place()
+                number, place = current, ReadPosition()
             result = wait()
             if place == task.start or (task.start.lost and place == result.first):
                 self._resize(task, result)
@@ -47,8 +47,8 @@ class Splitter:
 
     def _started(
         self, tasks: Iterator[tuple[int, Task]]
-    ) -> Iterator[tuple[int, Task, Callable[[], Result]]]:
-        ahead: deque[tuple[int, Task, Callable[[], Result]]] = deque()
+    ) -> Iterator[tuple[int, Task, Callable[[], TaskResult]]]:
+        ahead: deque[tuple[int, Task, Callable[[], TaskResult]]] = deque()
         for number, task in tasks:
             ahead.append((number, task, self._pool.start(task)))
             while len(ahead) >= PIECES_AHEAD * self._pool.width():
@@ -56,17 +56,17 @@ class Splitter:
         while ahead:
             yield ahead.popleft()
 
-    def _tasks(self, first: int, start: Place) -> Iterator[tuple[int, Task]]:
+    def _tasks(self, first: int, start: ReadPosition) -> Iterator[tuple[int, Task]]:
         for number, source in enumerate(self._sources[first:], first):
             whole = source.size <= self._piece_bytes or _is_one_member(source)
             while start.offset < source.size:
                 left = source.size - start.offset
                 end = start.offset + (left if whole else min(left, self._piece_bytes))
                 yield number, Task(self._job, source, start, end)
-                start = Place(end, lost=True)
-            start = Place()
+                start = ReadPosition(end, lost=True)
+            start = ReadPosition()
 
-    def _resize(self, task: Task, result: Result) -> None:
+    def _resize(self, task: Task, result: TaskResult) -> None:
         read = max(result.next.offset - task.start.offset, 1)
         given = sum(map(len, result.values))
         load = max(result.seconds / PIECE_SECONDS, given / PIECE_RESULT_BYTES, 1e-9)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from swarm.archive.extras import needs
 from swarm.archive.jobs.sandbox import Sandboxes
-from swarm.archive.jobs.tasks import Result, Task
+from swarm.archive.jobs.tasks import Task, TaskResult
 from swarm.errors import SwarmError, UsageError
 
 # For a scheduler to answer, and then for it to have a worker.
@@ -22,21 +22,21 @@ RECOUNT_SECONDS = 2
 _on_this_dask_worker = Sandboxes()
 
 
-class Pool(NamedTuple):
+class WorkerPool(NamedTuple):
     width: Callable[[], int]  # Tasks that can run at once. A cluster grows and shrinks.
-    start: Callable[[Task], Callable[[], Result]]  # Gives a function that waits for the result.
+    start: Callable[[Task], Callable[[], TaskResult]]  # Gives a function that waits for the result.
 
 
 @contextmanager
-def local_pool(workers: int | None) -> Iterator[Pool]:
+def local_pool(workers: int | None) -> Iterator[WorkerPool]:
     cores = getattr(os, "sched_getaffinity", None)
     width = workers or (len(cores(0)) if cores else os.cpu_count() or 1)
     with ThreadPoolExecutor(width) as threads, closing(Sandboxes()) as sandboxes:
-        yield Pool(lambda: width, lambda task: threads.submit(sandboxes.run, task).result)
+        yield WorkerPool(lambda: width, lambda task: threads.submit(sandboxes.run, task).result)
 
 
 @contextmanager
-def dask_pool(address: str) -> Iterator[Pool]:
+def dask_pool(address: str) -> Iterator[WorkerPool]:
     with needs("cluster"):
         import distributed
 
@@ -48,9 +48,9 @@ def dask_pool(address: str) -> Iterator[Pool]:
     except OSError:
         raise SwarmError(f"No Dask scheduler answers at {address}: check that it runs.") from None
 
-    def wait(future: Any) -> Result:
+    def wait(future: Any) -> TaskResult:
         try:
-            result: Result = future.result()
+            result: TaskResult = future.result()
         except (dask.KilledWorker, dask.client.FutureCancelledError) as error:
             raise SwarmError(
                 f"The cluster dropped a task ({type(error).__name__}): check that the scheduler "
@@ -70,7 +70,7 @@ def dask_pool(address: str) -> Iterator[Pool]:
             client.wait_for_workers(1, timeout=WORKERS_SECONDS)
         except TimeoutError:
             raise SwarmError(f"The scheduler at {address} has no workers: start one.") from None
-        yield Pool(
+        yield WorkerPool(
             lambda: threads(time.monotonic() // RECOUNT_SECONDS),
             lambda task: partial(wait, client.submit(_run, _Opaque(task), pure=False)),
         )
@@ -83,5 +83,5 @@ class _Opaque:
         self.task = task
 
 
-def _run(wrapped: _Opaque) -> Result:
+def _run(wrapped: _Opaque) -> TaskResult:
     return _on_this_dask_worker.run(wrapped.task)

@@ -15,10 +15,10 @@ from swarm.archive.jobs.pickling import pickled_function
 from swarm.archive.jobs.pieces import Splitter
 from swarm.archive.jobs.pools import dask_pool, local_pool
 from swarm.archive.jobs.progress import Progress
-from swarm.archive.jobs.tasks import Job, Result
+from swarm.archive.jobs.tasks import MapJob, TaskResult
 from swarm.archive.storage.sources import Paths, Source, find_sources
-from swarm.archive.warc.reader import Place
-from swarm.archive.warc.record import Fault
+from swarm.archive.warc.reader import ReadPosition
+from swarm.archive.warc.record import ArchiveFault
 from swarm.errors import UsageError
 
 Value = TypeVar("Value")
@@ -37,10 +37,10 @@ class Options(TypedDict, total=False):
     timeout: float
     resume: bool
     progress: bool
-    on_fault: Callable[[Fault], object]
+    on_fault: Callable[[ArchiveFault], object]
 
 
-def _warn(fault: Fault) -> None:
+def _warn(fault: ArchiveFault) -> None:
     """Not through `logging`, which would keep a lost record quiet unless it had been set up."""
     line = str(fault)
     print(line if line.isprintable() else ascii(line), file=sys.stderr)
@@ -53,7 +53,9 @@ class Runner:
     timeout: float = 60.0  # Seconds for one record.
     resume: bool = True
     progress: bool = True
-    on_fault: Callable[[Fault], object] = _warn  # Told of damage, and of each skipped record.
+    on_fault: Callable[[ArchiveFault], object] = (
+        _warn  # Told of damage, and of each skipped record.
+    )
 
     def __post_init__(self) -> None:
         if self.workers is not None and not 1 <= self.workers <= MAX_WORKERS:
@@ -70,7 +72,9 @@ class Runner:
         every_record: bool = False,
     ) -> Generator[Value, None, None]:
         try:
-            job = Job(os.urandom(8).hex(), pickled_function(function), every_record, self.timeout)
+            job = MapJob(
+                os.urandom(8).hex(), pickled_function(function), every_record, self.timeout
+            )
         except (pickle.PicklingError, TypeError) as error:
             raise UsageError(
                 f"The function cannot go to another process ({error}): "
@@ -80,7 +84,7 @@ class Runner:
         return self._values(job, sources, (fingerprint(function), job[2:], versions))
 
     def _values(
-        self, job: Job, sources: list[Source], identity: object
+        self, job: MapJob, sources: list[Source], identity: object
     ) -> Generator[Value, None, None]:
         with (
             open_journal(identity, self.resume) as journal,
@@ -93,9 +97,9 @@ class Runner:
                     yield pickle.loads(value)
 
     def _results(
-        self, job: Job, sources: list[Source], journal: Journal
-    ) -> Generator[Result, None, None]:
-        number, place = 0, Place()
+        self, job: MapJob, sources: list[Source], journal: Journal
+    ) -> Generator[TaskResult, None, None]:
+        number, place = 0, ReadPosition()
         for number, result in journal.replay():  # noqa: B007
             place = result.next
             yield result

@@ -15,9 +15,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
-from swarm.archive.jobs.tasks import Began, Result, Task, skipped
-from swarm.archive.warc.reader import Place
-from swarm.archive.warc.record import Fault
+from swarm.archive.jobs.tasks import RecordStart, Task, TaskResult, skipped
+from swarm.archive.warc.reader import ReadPosition
+from swarm.archive.warc.record import ArchiveFault
 from swarm.errors import SwarmError
 
 # Deaths in a row with no record to blame, after which the machine itself must be at fault.
@@ -101,8 +101,8 @@ class Sandboxes:
         self._busy: set[_Process] = set()
         self._closed = False
 
-    def run(self, task: Task) -> Result:
-        result, suspect, deaths = Result(task.start), None, 0
+    def run(self, task: Task) -> TaskResult:
+        result, suspect, deaths = TaskResult(task.start), None, 0
         while True:
             process, before = self._take(task.job.identity), result.next
             try:
@@ -157,34 +157,36 @@ class Sandboxes:
                 self._idle.append(process)
 
 
-def _absorb(steps: Iterator[object], result: Result) -> Began | None:
+def _absorb(steps: Iterator[object], result: TaskResult) -> RecordStart | None:
     """Adds a worker's finished steps to `result`, and gives the record that it did not finish."""
     began = None
-    damage: list[Fault] = []  # It counts once we are past it, or a second try would repeat it.
+    damage: list[
+        ArchiveFault
+    ] = []  # It counts once we are past it, or a second try would repeat it.
     for step in steps:
-        if isinstance(step, Began):
+        if isinstance(step, RecordStart):
             began, result.next = step, step.at
             result.first = result.first or result.next
         elif began:
             result.next, began = began.after, None
-            if isinstance(step, Fault):
+            if isinstance(step, ArchiveFault):
                 result.faults.append(step)
             elif isinstance(step, bytes):
                 result.values.append(step)
-        elif isinstance(step, Fault):
+        elif isinstance(step, ArchiveFault):
             damage.append(step)
             continue
         elif isinstance(step, float):
             result.seconds += step
             continue
-        elif isinstance(step, Place):
+        elif isinstance(step, ReadPosition):
             result.next = step
         result.faults += damage
         damage = []
     return began
 
 
-def _cause(status: int, began: Began) -> str:
+def _cause(status: int, began: RecordStart) -> str:
     if status == -signal.SIGALRM:
         return f"it took more than {began.allowed_seconds:.3g} s"
     return f"it crashed its worker ({_name(status)})"

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from swarm.archive.storage.sources import Source
-from swarm.archive.warc.reader import Place
-from swarm.archive.warc.record import Fault
+from swarm.archive.warc.reader import ReadPosition
+from swarm.archive.warc.record import ArchiveFault
 
 
-class Job(NamedTuple):
+class MapJob(NamedTuple):
     identity: str  # Of this run. A worker serves one job, so that it never runs stale code.
     function: bytes  # Pickled.
     every_record: bool  # And not only captures.
@@ -18,31 +18,33 @@ class Job(NamedTuple):
 class Task(NamedTuple):
     """The records of a file that begin from `start` and before the offset `end`."""
 
-    job: Job
+    job: MapJob
     source: Source
-    start: Place
+    start: ReadPosition
     end: int
 
 
 @dataclass
-class Result:
+class TaskResult:
     """What came of the records from `first` up to `next`. It may stop short of a task's end."""
 
-    next: Place
-    first: Place | None = None
+    next: ReadPosition
+    first: ReadPosition | None = None
     values: list[bytes] = field(default_factory=list)  # Each pickled.
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[ArchiveFault] = field(default_factory=list)
     seconds: float = 0.0  # Spent on records, and not on starting up.
 
 
-class Began(NamedTuple):
+class RecordStart(NamedTuple):
     """A worker writes this down before it calls the function."""
 
-    at: Place
-    after: Place
+    at: ReadPosition
+    after: ReadPosition
     url: str
     allowed_seconds: float
 
 
-def skipped(source: Source, began: Began, why: str) -> Fault:
-    return Fault(source.path, began.at.offset, f"the record of {began.url!r} was skipped: {why}")
+def skipped(source: Source, began: RecordStart, why: str) -> ArchiveFault:
+    return ArchiveFault(
+        source.path, began.at.offset, f"the record of {began.url!r} was skipped: {why}"
+    )

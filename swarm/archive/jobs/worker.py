@@ -17,10 +17,10 @@ from collections.abc import Callable
 
 from swarm.archive.document import Document, TooLarge
 from swarm.archive.jobs.pickling import pickled_value
-from swarm.archive.jobs.tasks import Began, Task, skipped
+from swarm.archive.jobs.tasks import RecordStart, Task, skipped
 from swarm.archive.storage.sources import Source
-from swarm.archive.warc.reader import Place, Reader
-from swarm.archive.warc.record import Fault
+from swarm.archive.warc.reader import ReadPosition, WarcReader
+from swarm.archive.warc.record import ArchiveFault
 from swarm.errors import SwarmError
 
 # A task's results travel in memory, so it stops here and another goes on.
@@ -40,7 +40,7 @@ class _Worker:
         self._parent = os.getppid()
         self._function: Callable[[Document], object] | None = None
         # Kept open, so that a file gzipped as a whole is not inflated anew for each task.
-        self._open: tuple[Source, Reader] | None = None
+        self._open: tuple[Source, WarcReader] | None = None
 
     def run(self, task: Task) -> None:
         self._logged = 0
@@ -55,26 +55,32 @@ class _Worker:
                 continue
             allowed = task.job.timeout + len(record.body) / SLOWEST_BYTES_PER_SECOND
             after = reader.place()
-            at = Place(record.offset, record.skip, is_warc=after.is_warc)
-            began = Began(at, after, record.url[:500], allowed)
+            at = ReadPosition(record.offset, record.skip, is_warc=after.is_warc)
+            began = RecordStart(at, after, record.url[:500], allowed)
             self._note(began)
             self._note(self._call(task, began, Document(record)) if wanted else None)
             if self._logged > MAX_LOG_BYTES or os.getppid() != self._parent:
                 stop = after
                 break
         if stop is None:  # Short of the end, there is nothing more to read in the file.
-            stop = reader.place() if reader.place().offset >= task.end else Place(task.source.size)
+            stop = (
+                reader.place()
+                if reader.place().offset >= task.end
+                else ReadPosition(task.source.size)
+            )
         self._note(time.monotonic() - started)
         self._note(stop)
 
-    def _reader(self, source: Source) -> Reader:
+    def _reader(self, source: Source) -> WarcReader:
         if self._open is None or self._open[0] != source:
             if self._open:
                 self._open[1].close()
-            self._open = source, Reader(source.path)
+            self._open = source, WarcReader(source.path)
         return self._open[1]
 
-    def _call(self, task: Task, began: Began, document: Document) -> bytes | Fault | None:
+    def _call(
+        self, task: Task, began: RecordStart, document: Document
+    ) -> bytes | ArchiveFault | None:
         assert self._function
         signal.setitimer(signal.ITIMER_REAL, began.allowed_seconds)
         try:

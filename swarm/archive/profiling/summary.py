@@ -9,9 +9,9 @@ from typing import Any
 
 from swarm.archive.collection import Collection
 from swarm.archive.profiling.identify import EMPTY, REVISIT, Identified, identify
-from swarm.archive.tables import open_table
+from swarm.archive.storage.parquet import open_table
 from swarm.archive.warc import dates
-from swarm.archive.warc.record import Fault
+from swarm.archive.warc.record import ArchiveFault
 from swarm.archive.warc.verify import MAX_LISTED_FAULTS
 
 # Servers can declare any type. A national archive has a few thousand; the rest are lumped.
@@ -50,7 +50,7 @@ _SAME_TYPES = {
 
 
 @dataclass
-class Format:
+class FormatTotals:
     puid: str
     name: str
     version: str
@@ -64,8 +64,8 @@ class Profile:
     def __init__(self) -> None:
         self.revisits = self.fault_count = 0
         self.seconds = 0.0
-        self.faults: list[Fault] = []
-        self._formats: dict[str, Format] = {}
+        self.faults: list[ArchiveFault] = []
+        self._formats: dict[str, FormatTotals] = {}
         self._year_counts: Counter[tuple[str, str]] = Counter()
         self._year_bytes: Counter[tuple[str, str]] = Counter()
         self._declared: Counter[tuple[str, str]] = Counter()
@@ -76,7 +76,9 @@ class Profile:
             self.revisits += 1
             return
         if found.puid not in self._formats:
-            self._formats[found.puid] = Format(found.puid, found.name, found.version, found.mime)
+            self._formats[found.puid] = FormatTotals(
+                found.puid, found.name, found.version, found.mime
+            )
         total = self._formats[found.puid]
         total.count += 1
         total.bytes += found.bytes
@@ -98,7 +100,7 @@ class Profile:
             }
             self._media.setdefault(found.puid, Counter()).update(sums)
 
-    def add_fault(self, fault: Fault) -> None:
+    def add_fault(self, fault: ArchiveFault) -> None:
         self.fault_count += 1
         if len(self.faults) < MAX_LISTED_FAULTS:
             self.faults.append(fault)
@@ -149,7 +151,7 @@ def profile(archive: Collection, parquet: Path | str | None = None) -> dict[str,
     """Gives the totals, ready for JSON. `parquet` is a file for a row about each capture."""
     totals, started = Profile(), time.monotonic()
 
-    def on_fault(fault: Fault) -> None:
+    def on_fault(fault: ArchiveFault) -> None:
         totals.add_fault(fault)
         archive.runner.on_fault(fault)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any, NamedTuple
 
-from swarm.archive.report import Page
+from swarm.archive.report import HtmlReport
 
 # More bars or colours than these cannot be told apart. The tables have the rest.
 PLOTTED_FORMATS = 15
@@ -12,7 +12,7 @@ STACKED_FORMATS = 6
 Totals = dict[str, Any]
 
 
-class Table(NamedTuple):
+class ProfileTable(NamedTuple):
     title: str
     columns: list[str]
     rows: list[list[object]]
@@ -26,7 +26,7 @@ def headline(totals: Totals) -> str:
     )
 
 
-def tables(totals: Totals) -> list[Table]:
+def tables(totals: Totals) -> list[ProfileTable]:
     """Those that have rows."""
     formats = totals["formats"]
     labels = _labels(totals)
@@ -37,17 +37,17 @@ def tables(totals: Totals) -> list[Table]:
         sizes[row["year"]] += row["bytes"]
     keys = ("puid", "name", "version", "mime", "count", "bytes", "cpu_seconds")
     every = [
-        Table(
+        ProfileTable(
             "Formats",
             ["PUID", "Format", "Version", "MIME type", "Count", "Bytes", "CPU s"],
             [[row[key] for key in keys] for row in formats],
         ),
-        Table(
+        ProfileTable(
             "Years",
             ["Year", "Count", "Bytes", "Commonest format"],
             [[year, counts[year], sizes[year], labels[commonest[year]]] for year in counts],
         ),
-        Table(
+        ProfileTable(
             "Declared as one type, found to be another",
             ["Declared", "Found", "Count"],
             [
@@ -56,7 +56,7 @@ def tables(totals: Totals) -> list[Table]:
                 if row["agrees"] is False
             ],
         ),
-        Table(
+        ProfileTable(
             "Images",
             ["Format", "Mean width", "Mean height"],
             [
@@ -65,7 +65,7 @@ def tables(totals: Totals) -> list[Table]:
                 if "mean_width" in row
             ],
         ),
-        Table(
+        ProfileTable(
             "Audio and video",
             ["Format", "Mean seconds", "Mean kbit/s"],
             [
@@ -79,7 +79,7 @@ def tables(totals: Totals) -> list[Table]:
 
 
 def html(totals: Totals) -> str:
-    page, labels = Page("Format profile"), _labels(totals)
+    page, labels = HtmlReport("Format profile"), _labels(totals)
     page.paragraph(headline(totals))
     for title, key, unit, scale in [
         ("Formats by count", "count", "records", 1),
@@ -93,14 +93,14 @@ def html(totals: Totals) -> str:
     if totals["years"]:
         _plot_years(page, totals)
     faults = [[row["file"], str(row["offset"]), row["what"]] for row in totals["faults"]]
-    for table in [*tables(totals), Table("Faults", ["File", "Offset", "What"], faults)]:
+    for table in [*tables(totals), ProfileTable("Faults", ["File", "Offset", "What"], faults)]:
         if table.rows:
             page.heading(table.title)
             page.table(table.columns, table.rows)
     return page.html()
 
 
-def _plot_years(page: Page, totals: Totals) -> None:
+def _plot_years(page: HtmlReport, totals: Totals) -> None:
     labels = _labels(totals)
     layers = {puid: Counter[str]() for puid in list(labels)[:STACKED_FORMATS]}
     rest, whole = Counter[str](), Counter[str]()

@@ -1,4 +1,8 @@
-"""Ranked full-text search over an archive."""
+"""Ranked full-text search over an archive.
+
+`searcher` keeps the index, `query` parses what the user typed, and `pdf` extracts text.
+It may import `collection` and all below it, but not `export` or `profiling`.
+"""
 
 from swarm.archive.search.searcher import Searcher
 

@@ -14,8 +14,9 @@ from pathlib import Path
 
 from swarm.errors import SwarmError
 
-# Part of every name, so that what another layout left is never read, and expires.
-VERSION = 1
+# The version is part of every name, so entries of another version are never read, and expire.
+# Entries hold pickles, which name classes by their paths: raise it when such a class moves.
+VERSION = 2
 # Longer than a holiday, so that an interrupted job is still there afterwards.
 UNUSED_SECONDS = 60 * 86400
 

@@ -19,19 +19,6 @@ Result = TypeVar("Result")
 # Each write gives up the interpreter and waits to get it back, so there should be few.
 BUFFER_BYTES = 2**20
 
-# Each step of the write path, and what recovery does after a crash there.
-CRASH_POINTS = {
-    "rotate": "A new file has no record yet: it is removed, and the one before it goes on.",
-    "append": "Records are written but not synced: they are cut off and fetched again.",
-    "fsync": "Records are synced but not committed: they are cut off and fetched again.",
-    "commit": "The state names the records: they stay, and unsent links go out.",
-    "acknowledge": "The links are on disk: a batch that comes again changes nothing.",
-    "index": "An index is written but not in place: it is removed and written again.",
-    "seal": "An index is in place and its file still open: sealing is done again.",
-    "tidy": "A file is sealed and its unsorted index lines remain: they are removed.",
-    "hand-over": "The old owner still holds the range: it is sent again and merged.",
-}
-
 
 class Disk:
     """The real disk. With `durable=False` nothing is synced, for state that is thrown away."""
@@ -75,7 +62,7 @@ class Disk:
         return shutil.disk_usage(path).free
 
     def reach(self, point: str) -> None:
-        """Marks one of `CRASH_POINTS`. Only the lab acts on it."""
+        """Announces a named step of a write. It does nothing, but a test's disk can crash here."""
 
 
 def _fsync(descriptor: int) -> None:

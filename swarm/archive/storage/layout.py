@@ -19,7 +19,7 @@ RECEIPT = ".uploaded"
 _ARCHIVE_SUFFIX = re.compile(r"\.w?arc(\.gz)?(\.open)?$", re.I)
 
 
-class Names:
+class WarcPaths:
     """The paths that belong to one of an agent's WARC files."""
 
     def __init__(self, folder: Path, agent: str, serial: int) -> None:
@@ -110,3 +110,6 @@ def _archives_below(folder: AnyPath, seen: set[Path]) -> Iterator[AnyPath]:
                 file = path.with_suffix("")
                 if not file.exists() and (uploaded := uploaded_as(file)):
                     yield uploaded  # It was deleted here once its upload was checked.
+
+
+Names = WarcPaths  # The former name, until its last importers have changed.

@@ -4,7 +4,7 @@ import json
 from json.encoder import encode_basestring_ascii as _quoted
 from typing import NamedTuple
 
-from swarm.archive.warc.record import Record
+from swarm.archive.warc.record import WarcRecord
 from swarm.archive.warc.surt import surt
 
 REVISIT_TYPE = "warc/revisit"
@@ -24,7 +24,7 @@ def line(start: str, filename: str, offset: int, length: int | None, skip: int =
     return f'{start}, {extent}, "offset": "{offset}", "filename": {_quoted(filename)}}}\n'.encode()
 
 
-def line_of(record: Record) -> bytes:
+def line_of(record: WarcRecord) -> bytes:
     """For one of our own records, the very line that the writer made."""
     mime = REVISIT_TYPE if record.kind == "revisit" else record.media_type
     digest = record.headers.get("warc-payload-digest", "")
@@ -32,7 +32,7 @@ def line_of(record: Record) -> bytes:
     return line(start, record.path.name, record.offset, record.length, record.skip)
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     key: str
     timestamp: str
     url: str
@@ -45,7 +45,7 @@ class Entry(NamedTuple):
     skip: int
 
 
-def parse(line: bytes) -> Entry:
+def parse(line: bytes) -> IndexEntry:
     """Raises `ValueError` for anything but an index line."""
     key, timestamp, rest = line.decode().split(" ", 2)
     try:
@@ -58,4 +58,4 @@ def parse(line: bytes) -> Entry:
         raise ValueError("not an index line") from error
     if not (0 <= offset < 2**63 and 0 <= skip < 2**63):
         raise ValueError("no file has such an offset")
-    return Entry(key, timestamp, url, mime, status, digest, filename, offset, length, skip)
+    return IndexEntry(key, timestamp, url, mime, status, digest, filename, offset, length, skip)

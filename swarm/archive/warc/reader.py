@@ -1,7 +1,7 @@
 """Reads anyone's WARC and ARC files: plain, gzipped by the record, or gzipped as a whole.
 
 A record is handed out only once all of it has been read, so none is ever torn. Damage
-is a `Fault` with its offset, and reading goes on at the next record.
+is a `ArchiveFault` with its offset, and reading goes on at the next record.
 """
 
 import re
@@ -11,8 +11,8 @@ from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 from swarm.archive.storage.layout import OPEN, AnyPath, PathName, locate, uploaded_as
-from swarm.archive.warc.record import Fault, Record
-from swarm.archive.warc.stream import GZIP_MAGIC, BrokenMember, Stream
+from swarm.archive.warc.record import ArchiveFault, WarcRecord
+from swarm.archive.warc.stream import GZIP_MAGIC, BrokenMember, InflatingStream
 from swarm.errors import SwarmError
 from swarm.web.http.spool import Spool
 
@@ -33,7 +33,7 @@ _ARC_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _ARC_ADDRESS_AND_DATE = re.compile(r" ([0-9A-Fa-f.:]{1,45}|-) ([0-9]{14}) (\S*)")
 
 
-class Place(NamedTuple):
+class ReadPosition(NamedTuple):
     """Where reading stands."""
 
     offset: int = 0
@@ -50,7 +50,7 @@ class _Cut(_Damaged):
     pass
 
 
-def _refuse(fault: Fault) -> None:
+def _refuse(fault: ArchiveFault) -> None:
     raise SwarmError(f"{fault}. Run `swarm verify` to see all that is wrong with the file.")
 
 
@@ -58,15 +58,15 @@ def records(
     path: PathName,
     start: int = 0,
     end: int | None = None,
-    on_fault: Callable[[Fault], object] = _refuse,
-) -> Generator[Record, None, None]:
+    on_fault: Callable[[ArchiveFault], object] = _refuse,
+) -> Generator[WarcRecord, None, None]:
     """Yields the whole records at offsets from `start`, which must be a record's, up to `end`.
 
     A fault raises `SwarmError` unless `on_fault` takes it. The unfinished tail of a file that
     is still being written is no fault.
     """
-    with closing(Reader(locate(path))) as reader:
-        yield from reader.records(Place(start), end, on_fault)
+    with closing(WarcReader(locate(path))) as reader:
+        yield from reader.records(ReadPosition(start), end, on_fault)
 
 
 def _open(path: AnyPath) -> tuple[AnyPath, BinaryIO]:
@@ -80,7 +80,7 @@ def _open(path: AnyPath) -> tuple[AnyPath, BinaryIO]:
         return _open(path.with_name(path.name.removesuffix(OPEN)))  # It has just been sealed.
 
 
-class Reader:
+class WarcReader:
     """An open file, which can be read from any place."""
 
     def __init__(self, path: AnyPath) -> None:
@@ -88,21 +88,21 @@ class Reader:
         # The name counts too, since the damage may be in the very first bytes.
         magic = self._file.read(len(GZIP_MAGIC))
         named_gzip = ".gz" in self._path.suffixes and magic not in (b"WAR", b"fil")
-        self._stream = Stream(self._file, 0, magic == GZIP_MAGIC or named_gzip)
-        self._on_fault: Callable[[Fault], object] = _refuse
+        self._stream = InflatingStream(self._file, 0, magic == GZIP_MAGIC or named_gzip)
+        self._on_fault: Callable[[ArchiveFault], object] = _refuse
         self._is_warc = False  # Once known, no line of a body can pass for an ARC header.
         self._lost = False  # One fault is enough for all that lies before the next record.
 
     def close(self) -> None:
         self._file.close()
 
-    def place(self) -> Place:
+    def place(self) -> ReadPosition:
         """Just past the last record that was handed out."""
-        return Place(*self._stream.place(), self._lost, self._is_warc)
+        return ReadPosition(*self._stream.place(), self._lost, self._is_warc)
 
     def records(
-        self, start: Place, end: int | None, on_fault: Callable[[Fault], object]
-    ) -> Iterator[Record]:
+        self, start: ReadPosition, end: int | None, on_fault: Callable[[ArchiveFault], object]
+    ) -> Iterator[WarcRecord]:
         stream, self._on_fault = self._stream, on_fault
         offset, skip, self._lost, self._is_warc = start
         growing = self._path.suffix == OPEN
@@ -137,9 +137,9 @@ class Reader:
     def _fault(self, offset: int, what: str) -> None:
         if not self._lost:
             self._lost = True
-            self._on_fault(Fault(self._path, offset, what))
+            self._on_fault(ArchiveFault(self._path, offset, what))
 
-    def _record(self, line: bytes, offset: int, skip: int) -> Record:
+    def _record(self, line: bytes, offset: int, skip: int) -> WarcRecord:
         stream = self._stream
         if _VERSION.fullmatch(line):
             self._is_warc = True
@@ -155,7 +155,7 @@ class Reader:
         if inside and not skip and not self._record_is_next():
             stream.check_member()  # What follows may be a sign of damage to the record itself.
         length = None if skip or inside else after - offset
-        return Record(self._path, offset, skip, length, headers, head, body)
+        return WarcRecord(self._path, offset, skip, length, headers, head, body)
 
     def _warc_headers(self) -> dict[str, str]:
         if plain := _PLAIN_HEADER.match(self._stream.peek(_PLAIN_HEADER_BYTES)):

@@ -11,7 +11,7 @@ from swarm.web.http.response import Response
 from swarm.web.http.spool import Spool
 
 
-class Fault(NamedTuple):
+class ArchiveFault(NamedTuple):
     file: AnyPath
     offset: int
     what: str
@@ -21,7 +21,7 @@ class Fault(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Record:
+class WarcRecord:
     """One whole record. An ARC record is given the headers that it would have in WARC."""
 
     path: AnyPath

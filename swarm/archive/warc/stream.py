@@ -22,7 +22,7 @@ class BrokenMember(Exception):
         self.offset, self.cut = offset, cut
 
 
-class Stream:
+class InflatingStream:
     def __init__(self, file: BinaryIO, offset: int, gzipped: bool) -> None:
         self._file, self.gzipped = file, gzipped
         self.seek(offset)

@@ -11,7 +11,7 @@ from swarm.archive.storage.layout import OPEN, AnyPath, PathName, find_archives,
 from swarm.archive.storage.sorting import sorted_lines
 from swarm.archive.warc import cdxj
 from swarm.archive.warc.reader import records
-from swarm.archive.warc.record import Fault, Record
+from swarm.archive.warc.record import ArchiveFault, WarcRecord
 
 # More than anyone reads. The rest are counted, so that memory stays flat.
 MAX_LISTED_FAULTS = 10_000
@@ -22,7 +22,7 @@ _CAPTURE, _OTHER_RECORD, _INDEX = b"capture", b"record", b"index"
 
 
 @dataclass
-class Report:
+class VerifyReport:
     files: int = 0
     records: int = 0
     captures: int = 0
@@ -30,21 +30,21 @@ class Report:
     open_files: int = 0  # Still being written, or left by a crash for the next start to mend.
     unindexed_files: int = 0  # Finished, with no index beside them.
     fault_count: int = 0
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[ArchiveFault] = field(default_factory=list)
 
     @property
     def clean(self) -> bool:
         return not self.fault_count
 
-    def add(self, fault: Fault) -> None:
+    def add(self, fault: ArchiveFault) -> None:
         self.fault_count += 1
         if len(self.faults) < MAX_LISTED_FAULTS:
             self.faults.append(fault)
 
 
-def verify(paths: Iterable[PathName]) -> Report:
+def verify(paths: Iterable[PathName]) -> VerifyReport:
     """Reads every archive file at or below `paths`."""
-    report, given = Report(), [locate(path) for path in paths]
+    report, given = VerifyReport(), [locate(path) for path in paths]
     for path in find_archives(given):
         report.files += 1
         checked = _checked(path, report)
@@ -60,7 +60,7 @@ def verify(paths: Iterable[PathName]) -> Report:
     return report
 
 
-def _check_not_orphaned(index: AnyPath, report: Report) -> None:
+def _check_not_orphaned(index: AnyPath, report: VerifyReport) -> None:
     """An index that is named after its file is the one trace of a file that was lost."""
     try:
         with index.open("rb") as lines:
@@ -69,10 +69,10 @@ def _check_not_orphaned(index: AnyPath, report: Report) -> None:
         return
     still_open = path.with_name(path.name + OPEN)
     if index_path(path) == index and not still_open.exists() and not path.exists():
-        report.add(Fault(path, 0, "the file is missing, though its index is here"))
+        report.add(ArchiveFault(path, 0, "the file is missing, though its index is here"))
 
 
-def _checked(path: AnyPath, report: Report) -> Iterator[Record]:
+def _checked(path: AnyPath, report: VerifyReport) -> Iterator[WarcRecord]:
     try:
         for record in records(path, on_fault=report.add):
             report.records += 1
@@ -80,10 +80,10 @@ def _checked(path: AnyPath, report: Report) -> Iterator[Record]:
             _check_digests(record, report)
             yield record
     except OSError as error:
-        report.add(Fault(path, 0, f"the file cannot be read: {error.strerror}"))
+        report.add(ArchiveFault(path, 0, f"the file cannot be read: {error.strerror}"))
 
 
-def _check_digests(record: Record, report: Report) -> None:
+def _check_digests(record: WarcRecord, report: VerifyReport) -> None:
     readings: dict[str, list[Callable[[], Iterable[bytes]]]] = {"block": [record.block]}
     # The payload of a revisit, or the rest of a segment's, is in another record.
     if record.kind != "revisit" and "warc-segment-number" not in record.headers:
@@ -96,7 +96,7 @@ def _check_digests(record: Record, report: Report) -> None:
             report.digests += 1
             if not any(_matches(stated, algorithm, way()) for way in ways):
                 what = f"the {part} digest of the {record.kind!r} record of {record.url!r} is wrong"
-                report.add(Fault(record.path, record.offset, what))
+                report.add(ArchiveFault(record.path, record.offset, what))
 
 
 def _matches(stated: str, algorithm: str, chunks: Iterable[bytes]) -> bool:
@@ -112,7 +112,7 @@ def _matches(stated: str, algorithm: str, chunks: Iterable[bytes]) -> bool:
     )
 
 
-def _compare(path: AnyPath, checked: Iterator[Record], report: Report) -> None:
+def _compare(path: AnyPath, checked: Iterator[WarcRecord], report: VerifyReport) -> None:
     """Sets what the records and the index each claim side by side, by offset."""
     found = (
         _claim(cdxj.parse(cdxj.line_of(record)), _CAPTURE if record.is_capture else _OTHER_RECORD)
@@ -125,14 +125,14 @@ def _compare(path: AnyPath, checked: Iterator[Record], report: Report) -> None:
         true = [facts for source, facts in claims if source != _INDEX]
         indexed = [facts for source, facts in claims if source == _INDEX]
         if len(indexed) > len(true):
-            report.add(Fault(path, offset, "the index lists a record that is not here"))
+            report.add(ArchiveFault(path, offset, "the index lists a record that is not here"))
         elif not set(indexed) <= set(true):
-            report.add(Fault(path, offset, "the index describes this record wrongly"))
+            report.add(ArchiveFault(path, offset, "the index describes this record wrongly"))
         elif len(indexed) < sum(source == _CAPTURE for source, _ in claims):
-            report.add(Fault(path, offset, "the index lacks this capture"))
+            report.add(ArchiveFault(path, offset, "the index lacks this capture"))
 
 
-def _claim(entry: cdxj.Entry, source: bytes) -> bytes:
+def _claim(entry: cdxj.IndexEntry, source: bytes) -> bytes:
     """A line that sorts by the record's place."""
     digest, name = entry.digest.rpartition(":")[2], entry.filename.rpartition("/")[2]
     # In a plain file, tools differ on whether the blank lines after a record belong to it.
@@ -141,14 +141,14 @@ def _claim(entry: cdxj.Entry, source: bytes) -> bytes:
     return b"%020d%020d%s %s\n" % (entry.offset, entry.skip, source, facts.encode())
 
 
-def _entries(path: AnyPath, report: Report) -> Iterator[cdxj.Entry]:
+def _entries(path: AnyPath, report: VerifyReport) -> Iterator[cdxj.IndexEntry]:
     index, offset, previous = index_path(path), 0, b""
     with index.open("rb") as lines:
         for line in lines:
             if line < previous:
-                report.add(Fault(index, offset, "the index is out of order"))
+                report.add(ArchiveFault(index, offset, "the index is out of order"))
             try:
                 yield cdxj.parse(line)
             except ValueError:
-                report.add(Fault(index, offset, "this is no index line"))
+                report.add(ArchiveFault(index, offset, "this is no index line"))
             offset, previous = offset + len(line), line

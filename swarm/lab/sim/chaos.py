@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from random import Random
 
-from swarm.archive.storage.disk import CRASH_POINTS
+from swarm.lab.sim.crash_points import CRASH_POINTS
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
 

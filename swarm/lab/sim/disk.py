@@ -16,7 +16,8 @@ from typing import Any, BinaryIO, cast
 
 import trio
 
-from swarm.archive.storage.disk import CRASH_POINTS, Arguments, Disk, Result
+from swarm.archive.storage.disk import Arguments, Disk, Result
+from swarm.lab.sim.crash_points import CRASH_POINTS
 
 
 class Crashed(BaseException):

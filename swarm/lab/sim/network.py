@@ -72,7 +72,7 @@ class _Message:
     """Rises to void the arrivals that are in the receiver's heap."""
 
 
-class _Line:
+class _LaneQueue:
     """One lane of a pair: the messages that have yet to leave, first the one on its way out."""
 
     def __init__(self) -> None:
@@ -102,7 +102,7 @@ class _Pair:
     def __init__(self, conditions: Conditions, random: Random) -> None:
         self.conditions = conditions
         self.cuts = 0
-        self.lines = (_Line(), _Line())
+        self.lines = (_LaneQueue(), _LaneQueue())
         self._random = random
 
     def carry(self, lane: Lane, payload: bytes, receiver: "_SimulatedLink") -> None:

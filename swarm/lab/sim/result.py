@@ -22,7 +22,7 @@ class Fetch(NamedTuple):
     url: str
 
 
-class Switch(NamedTuple):
+class ModeSwitch(NamedTuple):
     time: float
     agent: int
     peer: int
@@ -36,7 +36,7 @@ class Result:
     agents: int
     reachable: frozenset[str]
     fetches: tuple[Fetch, ...]  # In order of time.
-    switches: tuple[Switch, ...]
+    switches: tuple[ModeSwitch, ...]
     statistics: Statistics  # As the last agent to finish saw them.
     seconds: float
     archived: tuple[Counter[str], ...] = ()  # By agent, how often its archive has each page.
@@ -111,3 +111,6 @@ class Result:
         """Seconds from the start of the run. None if it never got there."""
         needed = max(1, math.ceil(coverage * len(self.reachable)))
         return self.first_times[needed - 1] if needed <= len(self.first_times) else None
+
+
+Switch = ModeSwitch  # The former name, until its last importers have changed.

@@ -26,7 +26,7 @@ from swarm.errors import UsageError
 from swarm.lab.sim.checker import BrokenInvariant, Checker, WatchedTransport
 from swarm.lab.sim.machine import Machine
 from swarm.lab.sim.network import Conditions, Network
-from swarm.lab.sim.result import Result, Switch
+from swarm.lab.sim.result import ModeSwitch, Result
 from swarm.lab.sim.virtual import run_virtually
 from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.ring.partitions import Ring
@@ -69,7 +69,7 @@ class Simulation:
         """If set, an agent that goes down or stops is restarted this many seconds later."""
         self._world = dict(world or {})
         self._script: list[tuple[float, int, Callable[..., object], tuple[Any, ...]]] = []
-        self._switches: list[Switch] = []
+        self._switches: list[ModeSwitch] = []
         self._after_exit: dict[Machine, Callable[[], object]] = {}
         self._own_options: dict[int, dict[str, Any]] = {}
         self._forgotten: set[int] = set()
@@ -308,7 +308,7 @@ class Simulation:
     def _switched(self, machine: Machine, crossed: Crossed) -> None:
         self.checker.note_guest()
         peer = self._index(crossed.peer)
-        self._switches.append(Switch(trio.current_time(), machine.index, peer, *crossed[1:]))
+        self._switches.append(ModeSwitch(trio.current_time(), machine.index, peer, *crossed[1:]))
 
     def _machine(self, who: Who) -> Machine:
         return self.machines[self.owner(who)]

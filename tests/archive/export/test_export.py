@@ -15,7 +15,7 @@ from warcio.archiveiterator import ArchiveIterator
 
 import swarm.archive
 from swarm.archive.export import export, wacz
-from swarm.archive.export.naming import Names
+from swarm.archive.export.url_paths import UrlPaths
 from swarm.archive.warc.writer import Revisit
 from swarm.cli import main
 from swarm.errors import UsageError
@@ -174,7 +174,7 @@ PARTS = ["/", "/", "..", ".", "%2f", "%2E", "%00", "\\", "a", "A", "é", "e\u030
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(st.lists(st.lists(st.sampled_from(PARTS), max_size=14).map("".join), max_size=8))
 def test_no_url_escapes_the_tree_or_takes_anothers_place(tails):
-    names = Names(sqlite3.connect(""))
+    names = UrlPaths(sqlite3.connect(""))
     paths = [names.path_for(f"http://{tail}", "") for tail in tails]
     for path in paths:
         assert len(path.encode()) < 800 and not {"\0", "\\"} & set(path)

@@ -19,9 +19,9 @@ import swarm.archive
 from swarm.archive.jobs import pieces, progress, worker
 from swarm.archive.jobs.journal import fingerprint, open_journal
 from swarm.archive.jobs.pools import local_pool
-from swarm.archive.jobs.tasks import Job, Result
+from swarm.archive.jobs.tasks import MapJob, TaskResult
 from swarm.archive.storage.sources import find_sources
-from swarm.archive.warc.reader import Place, records
+from swarm.archive.warc.reader import ReadPosition, records
 from swarm.errors import SwarmError, UsageError
 from tests.support.archives import noisy_pages, response, warc_record, write_archive
 
@@ -87,9 +87,9 @@ def test_any_split_gives_what_reading_straight_through_does(tmp_path, monkeypatc
 def test_large_results_from_a_file_gzipped_whole_come_in_bounded_parts(tmp_path):
     (tmp_path / "a.warc.gz").write_bytes(gzip.compress(b"".join(map(warc_record, urls(9)))))
     size = worker.MAX_LOG_BYTES // 4
-    job = Job("job", cloudpickle.dumps(lambda page: (page.url, bytes(size))), False, 60)
+    job = MapJob("job", cloudpickle.dumps(lambda page: (page.url, bytes(size))), False, 60)
     with local_pool(1) as pool:
-        results = pieces.Splitter(job, find_sources(tmp_path), pool).results(0, Place())
+        results = pieces.Splitter(job, find_sources(tmp_path), pool).results(0, ReadPosition())
         parts = [[cloudpickle.loads(value)[0] for value in each.values] for _, each in results]
     assert parts == [urls(9)[:4], urls(9)[4:8], urls(9)[8:]]
 
@@ -193,7 +193,7 @@ def test_a_torn_journal_keeps_its_whole_entries():
         with pytest.raises(InterruptedError), open_journal("torn", resume) as journal:
             found = [number for number, _ in journal.replay()]
             for number in add:
-                journal.append(number, Result(Place()))
+                journal.append(number, TaskResult(ReadPosition()))
             raise InterruptedError
         return found
 

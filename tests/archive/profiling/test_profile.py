@@ -16,7 +16,7 @@ import swarm.archive
 from swarm.archive.extras import needs
 from swarm.archive.profiling import summary, views
 from swarm.archive.profiling.identify import identify
-from swarm.archive.report import Page
+from swarm.archive.report import HtmlReport
 from swarm.archive.warc.reader import records
 from swarm.cli import main
 from swarm.errors import SwarmError
@@ -118,7 +118,7 @@ def test_a_record_that_crashes_the_identifier_is_named(tmp_path, monkeypatch):
 
 def test_text_stays_text_in_a_report():
     nasty = "</text></svg><script>$x_$</script>&amp;"
-    page = Page(nasty)
+    page = HtmlReport(nasty)
     page.heading(nasty)
     page.paragraph(nasty)
     page.table([nasty, "n"], [[nasty, 1234]])

@@ -3,12 +3,13 @@ from random import Random
 
 import pytest
 
-from swarm.archive.storage.disk import CRASH_POINTS, Disk
+from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.layout import find_archives
 from swarm.archive.warc.reader import records
 from swarm.archive.warc.verify import verify
 from swarm.archive.warc.writer import read_capture
 from swarm.errors import SwarmError
+from swarm.lab.sim.crash_points import CRASH_POINTS
 from swarm.lab.sim.disk import Crashed, SimulatedDisk
 from tests.support.archives import WHEN, commit, open_archive, response
 
@@ -35,11 +36,11 @@ class Crawl:
         archive = self.open()
         while urls := URLS[len(self.done) :][:2]:
             places = {url: archive.append(archive.prepare(response(url), WHEN)) for url in urls}
-            batch = archive.cut()
+            batch = archive.take_batch()
             archive.flush(batch)
             self.position, self.done = batch.position, self.done | places
             self.disk.reach("commit")
-            archive.settle(self.position)
+            archive.seal_finished(self.position)
         archive.close(self.position)
 
     def archived(self):
@@ -117,7 +118,7 @@ def test_a_full_disk_corrupts_nothing_and_the_same_call_works_later(tmp_path, ro
     crawl = Crawl(tmp_path, SimulatedDisk())
     archive = crawl.open()
     crawl.done = {url: archive.append(archive.prepare(response(url), WHEN)) for url in URLS}
-    batch = archive.cut()
+    batch = archive.take_batch()
     steps = [(archive.flush, batch, room), (archive.settle, batch.position, room // 20)]
     for step, argument, free in [*steps, (archive.close, batch.position, room // 20)]:
         crawl.disk.free = free

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from swarm.archive.warc import cdxj
-from swarm.archive.warc.members import deflated, streamed, worth_deflating
+from swarm.archive.warc.gzip_members import deflated, streamed, worth_deflating
 from swarm.errors import UsageError
 from swarm.web.http.response import Response
 from swarm.web.http.spool import Spool

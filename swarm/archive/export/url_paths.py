@@ -22,7 +22,7 @@ _EXTENSION = re.compile(r"(?<=.)\.[A-Za-z0-9]{1,10}\Z")
 _TYPES = mimetypes.MimeTypes()  # Python's own table, so the same on every machine.
 
 
-class Names:
+class UrlPaths:
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
         # A folder's owner is its own spelling, and a file's is "".
