@@ -7,11 +7,11 @@ and the queue lists it by host and rank. Any record in a partition that we do no
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import msgpack
 
-from swarm.agent.model import records
+from swarm.agent.model import keys, records, wire
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.priority import Order, entry_of, rank_of, reminder_of
 from swarm.agent.model.records import (
@@ -36,7 +36,7 @@ from swarm.agent.model.records import (
 )
 from swarm.agent.model.revisit import Schedule
 from swarm.agent.state.shared import RECRAWL, SharedState
-from swarm.agent.state.store import Store
+from swarm.agent.state.store import Row, Store
 from swarm.codec import pack
 from swarm.exchange.modes import Mode
 from swarm.exchange.outbox import BatchKind
@@ -69,6 +69,57 @@ class CrawlDb:
     def note(self, key: bytes, kind: type[Note]) -> Note | None:
         value = self._table.get(key)
         return None if value is None else kind._make(msgpack.unpackb(value))
+
+    def host_state(self, key: bytes) -> HostState | None:
+        return self.note(keys.host_key(key), HostState)
+
+    def domain_usage(self, key: bytes) -> DomainUsage | None:
+        return self.note(keys.domain_key(key), DomainUsage)
+
+    def pin_of(self, key: bytes) -> Pin | None:
+        return self.note(keys.pin_key(key), Pin)
+
+    def merge_host_state(self, key: bytes, state: HostState) -> None:
+        self.merge_note(keys.host_key(key), state)
+
+    def merge_domain_usage(self, key: bytes, usage: DomainUsage) -> None:
+        self.merge_note(keys.domain_key(key), usage)
+
+    def knows(self, key: bytes) -> bool:
+        return self._table.get(self.home(key)) is not None
+
+    def partitions(self) -> Iterator[int]:
+        return map(partition_in, self._table.prefixes(keys.PARTITION_BYTES))
+
+    def outbound(self, kind: BatchKind, partition: int, start: bytes) -> Iterator[Row]:
+        links = kind is BatchKind.LINKS
+        for key, value in self._table.scan(prefix_of(partition), start):
+            if self._table.get(key) is None:
+                continue
+            if len(key) != URL_KEY:
+                if not links:
+                    yield key, value
+                continue
+            record = records.load(value)
+            if not record.flags & GUEST and (record.state <= PARKED) == links:
+                yield key, value
+
+    def remove_delivered(self, key: bytes, sent: bytes) -> None:
+        held = self._table.get(key)
+        if held == sent or (
+            held
+            and len(key) == URL_KEY
+            and records.load(held)[:-1] == wire.decode_trusted(sent)[:-1]
+        ):
+            self.remove(key)
+
+    def receive_replicated(self, key: bytes, value: bytes, skew: float) -> None:
+        self.receive(key, records.vet(key, value), skew)
+
+    def list_urls(self, start: bytes) -> tuple[list[Row], bytes | None]:
+        rows = self._table.page(start=start[: URL_KEY + 1])
+        found = [row for row in rows if len(row[0]) == URL_KEY]
+        return found, rows[-1][0] + b"\0" if rows else None
 
     def add(self, key: bytes, record: Record) -> None:
         """A link that we found: one to a peer's partition goes the way of the mode."""

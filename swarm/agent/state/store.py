@@ -58,6 +58,11 @@ class Table:
         if (packed := pack(value)) != self.get(key):
             self.put(key, packed)
 
+    def count(self) -> int:
+        """How many rows are committed."""
+        rows: int = self._store.snapshot.stat(self.database)["entries"]
+        return rows
+
     def scan(self, prefix: bytes = b"", start: bytes = b"") -> Iterator[Row]:
         cursor = self._store.snapshot.cursor(self.database)
         if cursor.set_range(max(prefix, start)):
