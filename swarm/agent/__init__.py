@@ -1,1 +1,86 @@
-"""One crawling process: its state, its frontier, and the tasks that wire it all."""
+"""An agent: one crawling process, with its share of the crawl's state and its own WARC files.
+
+The rooms, from the top down. Each imports only those below it.
+
+    agent, tick, wiring   one run, its periodic work, and how its parts are connected
+    phase, status         the stages of a run, and what the agent tells its peers of itself
+    admin | upkeep        the user's commands and statistics | background work on the state
+    visit                 fetching one URL, from robots.txt to the WARC record
+    frontier | output     what to fetch next | what leaves for programs and for storage
+    cluster               gossip, hand-over, replication and the end of the crawl
+    state                 the crawl database, the shared state and the group commit
+    model                 records, keys and priorities, with no I/O
+    launch, world, settings, units, timers
+
+This module is the facade through which `swarm.api` sees an agent. Beside it, the API imports only
+`settings`, `units`, `launch` and `world`, and so it never meets a table, a key or a record.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from swarm.agent.admin.client import open_stopped
+    from swarm.agent.admin.commands import OUTCOMES, Outcome, merged_outcome
+    from swarm.agent.admin.orders import Stop
+    from swarm.agent.admin.report import Rates
+    from swarm.agent.admin.statistics import PEERS_WORK, AgentStatistics, Statistics
+    from swarm.agent.admin.why import Trace
+    from swarm.agent.agent import Agent, open_agent
+    from swarm.agent.cluster.seeds import chunks_of
+    from swarm.agent.output.feed import Item, folder_with
+    from swarm.agent.output.file_server import (
+        BLOCK_BYTES,
+        LISTED_AT_ONCE,
+        Block,
+        Listed,
+        SealedFiles,
+    )
+    from swarm.agent.visit.capture import MAX_INLINE_BYTES
+
+__all__ = [
+    "BLOCK_BYTES",
+    "LISTED_AT_ONCE",
+    "MAX_INLINE_BYTES",
+    "OUTCOMES",
+    "PEERS_WORK",
+    "Agent",
+    "AgentStatistics",
+    "Block",
+    "Item",
+    "Listed",
+    "Outcome",
+    "Rates",
+    "SealedFiles",
+    "Statistics",
+    "Stop",
+    "Trace",
+    "chunks_of",
+    "folder_with",
+    "merged_outcome",
+    "open_agent",
+    "open_stopped",
+]
+
+# Each name is loaded on first use, because `swarm --help` imports `swarm.agent.settings`.
+_NAMES_BY_MODULE = {
+    "admin.client": ["open_stopped"],
+    "admin.commands": ["OUTCOMES", "Outcome", "merged_outcome"],
+    "admin.orders": ["Stop"],
+    "admin.report": ["Rates"],
+    "admin.statistics": ["PEERS_WORK", "AgentStatistics", "Statistics"],
+    "admin.why": ["Trace"],
+    "agent": ["Agent", "open_agent"],
+    "cluster.seeds": ["chunks_of"],
+    "output.feed": ["Item", "folder_with"],
+    "output.file_server": ["BLOCK_BYTES", "LISTED_AT_ONCE", "Block", "Listed", "SealedFiles"],
+    "visit.capture": ["MAX_INLINE_BYTES"],
+}
+
+if not TYPE_CHECKING:  # A type checker that saw this function would accept any name.
+
+    def __getattr__(name):
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

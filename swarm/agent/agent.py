@@ -12,12 +12,13 @@ from swarm.agent.admin.orders import Orders
 from swarm.agent.admin.statistics import Statistics, gather
 from swarm.agent.cluster.bootstrap import bootstrap
 from swarm.agent.cluster.seeds import chunks_of, is_new
+from swarm.agent.launch import Launch
 from swarm.agent.settings import Settings
 from swarm.agent.state.shared import READING, SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.tick import Tick
 from swarm.agent.wiring import Wiring
-from swarm.agent.world import Launch, World
+from swarm.agent.world import World
 from swarm.errors import SwarmError, UsageError
 from swarm.exchange.messages import Command, Reply
 from swarm.web.seeds.lists import Seed
@@ -101,7 +102,7 @@ class Agent:
         )
         self._closing, self._closed = trio.Event(), trio.Event()
         self._replies: dict[int, Reply] = {}
-        parts.connect(self._tick.nudge)
+        parts.connect()
         parts.router.on(Command, self._obey)
 
     @property
@@ -225,7 +226,7 @@ class Agent:
         while len(parts.shared.view.members) < self._company:
             await trio.sleep(_LOOK_SECONDS)
         self._tick.loading = False
-        self._tick.nudge()
+        parts.wake_tick.set()
 
     async def _put_away(self, sound: bool) -> None:
         parts = self._parts

@@ -15,7 +15,6 @@ from swarm.agent.wiring import Wiring
 from swarm.codec import pack
 from swarm.errors import SwarmError
 from swarm.exchange.messages import Report
-from swarm.signals import Signal
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +39,6 @@ class Tick:
         self.stopping = False
         self.over = trio.Event()  # The swarm is done with this agent, or it is told to stop.
         self._parts = parts
-        self._news = Signal()
-        self.nudge = self._news.set
         self._waiting = ""
         self._briefed = False
         self._figures_at = self._save_at = 0.0
@@ -57,7 +54,7 @@ class Tick:
                 rested_at = trio.current_time() + peers * REST_SECONDS_A_PEER
                 await trio.sleep_until(rested_at)
                 self._parts.rebalancer.saturation.woke(rested_at, trio.current_time())
-            await self._news.wait(now + TICK_SECONDS)
+            await self._parts.wake_tick.wait(now + TICK_SECONDS)
 
     @property
     def ended(self) -> str | None:

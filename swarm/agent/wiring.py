@@ -20,6 +20,7 @@ from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.frontier.politeness import Politeness
 from swarm.agent.frontier.queue import Frontier, Host
+from swarm.agent.launch import Launch
 from swarm.agent.model.placement import Placement
 from swarm.agent.output.feed import Feed
 from swarm.agent.output.file_server import FileServer
@@ -43,10 +44,11 @@ from swarm.agent.visit.pinning import Pinning
 from swarm.agent.visit.preconditions import Preconditions
 from swarm.agent.visit.robots_cache import RobotsCache
 from swarm.agent.visit.visit import Visits
-from swarm.agent.world import Launch, World
+from swarm.agent.world import World
 from swarm.archive.warc.writer import Archive
 from swarm.exchange.link import Link
 from swarm.ring.failure_detector import FailureDetector
+from swarm.signals import Signal
 
 
 class Wiring:
@@ -63,6 +65,7 @@ class Wiring:
     ) -> None:
         me, folder, now = shared.me, launch.folder, trio.current_time()
         self.store, self.shared = store, shared
+        self.wake_tick = Signal()
         self.incarnation = store.local.load(b"incarnation", int, 0) + 1
         store.local.save(b"incarnation", self.incarnation)
         web = world.web(shared.settings)
@@ -96,7 +99,9 @@ class Wiring:
         self.delivery = Delivery(*peers, placement, crawldb, seed_set, self.replication)
         self.crossing = CrossOver(world, shared, router, gossiper, self.delivery)
         self.limits = CrawlBudget(store, shared, detector, now)
-        self.ending = Termination(shared, router, gossiper, crawldb, seed_set, self.limits)
+        self.ending = Termination(
+            shared, router, gossiper, crawldb, seed_set, self.limits, self.wake_tick
+        )
 
         # The web.
         self.frontier = frontier = Frontier(
@@ -158,14 +163,13 @@ class Wiring:
             *(crawldb, frontier, seed_set, discovery, reader),
         )
 
-    def connect(self, nudge: Callable[[], None]) -> None:
-        """`nudge` is called on any news for the pulse."""
-        self._nudge = nudge
+    def connect(self) -> None:
+        wake_tick = self.wake_tick.set
         self.commits.on_cut = self._cut
-        self.shared.on_change += [nudge, self.commits.hurry]
-        self.gossiper.on_news = self.ending.on_poll = self.crossing.on_lease = nudge
-        self.delivery.on_change = self.replication.on_change = self.sweeps.on_change = nudge
-        self.dispatcher.on_lull = nudge
+        self.shared.on_change += [wake_tick, self.commits.hurry]
+        self.gossiper.on_news = self.crossing.on_lease = wake_tick
+        self.delivery.on_change = self.replication.on_change = self.sweeps.on_change = wake_tick
+        self.dispatcher.on_lull = wake_tick
         self.requests.on_result = self.metrics.requested
         self.dispatcher.on_capture = self.metrics.captured
         self.ownership.on_ring, self.ownership.on_hold = self.sweeps.look, self.sweeps.rescan
@@ -189,7 +193,7 @@ class Wiring:
             self.replication.committed()
             self.feed.committed()
             self.dispatcher.wake()
-            self._nudge()
+            self.wake_tick.set()
 
         return committed
 

@@ -2,20 +2,20 @@
 
 import socket
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+from swarm.agent.launch import Hyperlink as Hyperlink
+from swarm.agent.launch import Launch as Launch
 from swarm.agent.settings import Settings
 from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.uploading import Storage
 from swarm.archive.warc.writer import ROTATE_BYTES
 from swarm.exchange.link import Link
 from swarm.web.net.dns import Resolver
-from swarm.web.seeds.lists import Seed
 
 if TYPE_CHECKING:
     import httpx
@@ -29,15 +29,6 @@ class Web(NamedTuple):
 
     transport: "httpx.AsyncBaseTransport | None" = None
     resolver: Resolver | None = None
-
-
-class Hyperlink(NamedTuple):
-    """A link as the caller sees it."""
-
-    url: str
-    source: str
-    kind: str  # "page", "requisite", "redirect" or "sitemap".
-    depth: int
 
 
 class Crossed(NamedTuple):
@@ -70,25 +61,3 @@ class World:
     rotate_bytes: int = ROTATE_BYTES
     recent_links: int = RECENT_LINKS
     on_switch: Callable[[Crossed], None] = lambda crossed: None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Launch:
-    folder: Path  # The agent's own: WARC files, and `state/`.
-    name: str = ""  # For a new agent: eight hex digits. Random if empty.
-    options: Mapping[str, Any] = field(default_factory=dict)  # As the user gave them.
-    defaults: Mapping[str, Any] = field(default_factory=dict)  # For a crawl that starts here.
-    named: Sequence[Seed] = ()  # Seeds given as arguments, which the user vouches for.
-    listed: Iterable[Seed] = ()  # Read once, off the event loop.
-    added: Sequence[Seed] = ()  # Given to this crawl while it was not running.
-    may_seed: bool = True  # False: seeds that a used folder lacks are a mistake.
-    join: Sequence[str] = ()
-    join_seconds: float = 15.0
-    company: int = 0  # It starts no work until the swarm has had this many members.
-    leave: bool = False  # Hand everything over and go. Otherwise an agent that had left returns.
-    revived: bool = False  # Started again after it died, which is no resume and lifts no stop.
-    retry_failed: bool = False
-    recrawl: bool = False  # Begin a new round, if the last one has ended.
-    follow: Callable[[Hyperlink], bool] | None = None
-    priority: Callable[[Hyperlink], float] | None = None
-    feed: Literal["pages", "all"] | None = None  # What `Agent.feed` is to deliver.

@@ -4,13 +4,24 @@ An order is an entry in the roster, so it reaches every agent and survives a res
 results are plain data, since they may cross the link.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import reduce
 from typing import Any, NamedTuple
 
 from swarm.agent.admin.orders import Orders
 from swarm.agent.admin.statistics import Statistics
 from swarm.agent.admin.why import Tracer
-from swarm.agent.model.records import CAPTURED, FAILED, GUESSED, PARKED, URL_KEY, Record
+from swarm.agent.model.records import (
+    CAPTURED,
+    FAILED,
+    GUESSED,
+    PARKED,
+    URL_KEY,
+    Record,
+    Role,
+    load,
+    merge,
+)
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import RETRY, SharedState
 from swarm.agent.state.store import Row, Store
@@ -43,6 +54,12 @@ def outcome_of(record: Record) -> Outcome:
         *(record.url, outcome, record.reason, record.detail),
         *(record.status, record.depth, record.source, record.agent),
     )
+
+
+def merged_outcome(packed_records: Iterable[bytes]) -> tuple[Outcome, str]:
+    """Merges several agents' copies of one URL's record. Returns its outcome and its role."""
+    record = reduce(merge, map(load, packed_records))
+    return outcome_of(record), Role(record.role).name.lower()
 
 
 class Commands:

@@ -1,7 +1,6 @@
 """Takes part in the waves, and acts on a standstill: more tokens, the next level, or the end."""
 
 from collections import Counter
-from collections.abc import Callable
 
 from swarm.agent.cluster.crawl_budget import DEPTH, LEVEL, CrawlBudget
 from swarm.agent.cluster.gossip import Gossiper
@@ -21,6 +20,7 @@ from swarm.agent.state.shared import (
 from swarm.exchange.messages import Idle, Poll
 from swarm.ring.roster import digest_of
 from swarm.ring.waves import IdleState, Outcome, Waves, conclude
+from swarm.signals import Signal
 
 
 class Termination:
@@ -32,8 +32,9 @@ class Termination:
         crawldb: CrawlDb,
         seed_set: SeedSet,
         limits: CrawlBudget,
+        wake_tick: Signal,
     ) -> None:
-        self.on_poll: Callable[[], None] = lambda: None
+        self._wake_tick = wake_tick
         self._shared, self._router, self._gossiper = shared, router, gossiper
         self._crawldb, self._seed_set, self._limits = crawldb, seed_set, limits
         self._incarnation = gossiper.detector.beats[shared.me].incarnation
@@ -93,10 +94,10 @@ class Termination:
 
     def _polled(self, sender: str, poll: Poll) -> None:
         self._polls[sender] = max(poll.wave, self._polls.get(sender, 0))
-        self.on_poll()
+        self._wake_tick.set()
 
     def _answered(self, sender: str, idle: Idle) -> None:
-        self.on_poll()
+        self._wake_tick.set()
         standings = self._waves.answer(sender, idle.wave, idle.standing)
         stamp = digest_of([self._shared.roster.digest, self._seed_set.have])
         if standings is None or idle.standing.stamp != stamp:

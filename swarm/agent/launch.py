@@ -1,0 +1,45 @@
+"""What one run of an agent is asked to do: its folder, options, seeds and callbacks."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from swarm.web.seeds.lists import Seed
+
+
+class Hyperlink(NamedTuple):
+    """A link as the caller's `follow` and `priority` functions see it."""
+
+    url: str
+    source: str
+    kind: str  # "page", "requisite", "redirect" or "sitemap".
+    depth: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """The request for one run of one agent. What outlasts the run is in the agent's state."""
+
+    folder: Path  # The agent's own folder, for its WARC files and `state/`.
+    name: str = ""  # Eight hex digits for a new agent, which picks its own if this is empty.
+    options: Mapping[str, Any] = field(default_factory=dict)  # The options that the user gave.
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # Used if the crawl starts here.
+
+    named: Sequence[Seed] = ()  # Seeds given as arguments, which the user vouches for.
+    listed: Iterable[Seed] = ()  # Seeds from a list, which is read once, off the event loop.
+    added: Sequence[Seed] = ()  # Seeds given to this crawl while it was not running.
+    may_seed: bool = True  # If false, a seed that the folder's crawl lacks is refused as a mistake.
+
+    join: Sequence[str] = ()  # The addresses of seed nodes.
+    join_seconds: float = 15.0  # How long to wait for one of them to answer.
+    company: int = 0  # The agent starts no work until the swarm has had this many members.
+    leave: bool = False  # Hand everything over and go. If false, an agent that had left returns.
+    revived: bool = False  # It is restarted after a crash, which unlike a resume lifts no stop.
+
+    retry_failed: bool = False  # Queue the URLs that failed again.
+    recrawl: bool = False  # Begin a new round, if the last one has ended.
+
+    follow: Callable[[Hyperlink], bool] | None = None
+    priority: Callable[[Hyperlink], float] | None = None
+    feed: Literal["pages", "all"] | None = None  # Which captures `Agent.feed` is to deliver.
