@@ -35,6 +35,7 @@ from swarm.agent.model.records import (
     prefix_of,
 )
 from swarm.agent.model.revisit import Schedule
+from swarm.agent.state.counters import Tally, Work
 from swarm.agent.state.shared import RECRAWL, SharedState
 from swarm.agent.state.store import Row, Store
 from swarm.codec import pack
@@ -49,8 +50,8 @@ class CrawlDb:
     def __init__(
         self, store: Store, shared: SharedState, placement: Placement, clock: Callable[[], float]
     ) -> None:
-        self.tally = Counter(store.local.load(b"tally", dict[str, int], {}))  # Of the records here.
-        self.work = Counter(store.local.load(b"work", dict[str, int], {}))  # Of what we have done.
+        self.tally = Tally(store.local.load(b"tally", dict[str, int], {}))  # Of the records here.
+        self.work = Work(store.local.load(b"work", dict[str, int], {}))  # Of what we have done.
         self.activity = 0
         # What changed since the last commit was cut.
         self.touched: dict[bytes, None] = {}  # Slots of hosts whose queue did.

@@ -14,6 +14,7 @@ from swarm.errors import UsageError
 from swarm.ring import membership
 from swarm.ring.membership import View
 from swarm.ring.roster import Entry, Roster, Section, digest_of
+from swarm.signals import Event
 from swarm.web.domains import enclosing
 
 # We count on from a peer's version, and must be able to read what we then store.
@@ -80,7 +81,8 @@ class SharedState:
         self.published = self.roster.entries()
         self.published_digest = self.roster.digest
         self.news: list[Entry] = []  # Published entries of our own making, for gossip to spread.
-        self.on_change: list[Callable[[], None]] = []
+        self.changed: Event[()] = Event()
+        self.on_change = self.changed._listeners
         self._table = store.roster
         self._own = {name: value for name, value in options.items() if name not in SHARED}
         self._mine: list[Entry] = []
@@ -171,5 +173,4 @@ class SharedState:
             self._table.put(digest_of(entry[:2]).to_bytes(8, "big"), pack(entry))
         self.roster.unsaved.clear()
         self.refresh()
-        for callback in self.on_change:
-            callback()
+        self.changed.emit()
