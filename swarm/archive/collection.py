@@ -23,7 +23,7 @@ _HAS_SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?![0-9]+(?:[/?#]|$))", re.IGNORECA
 
 
 class NotArchived(SwarmError, LookupError):
-    pass
+    """The collection has no capture of the URL, or lacks the one that a revisit refers to."""
 
 
 class CaptureListing(NamedTuple):
@@ -45,7 +45,10 @@ class CaptureListing(NamedTuple):
 
 
 class Collection:
-    """The files as they were when it was opened. It holds none of them open."""
+    """A set of archive files, in which captures are looked up by URL or read in order.
+
+    It sees the files as they were when it was made, and holds none of them open.
+    """
 
     def __init__(self, paths: Paths, runner: Runner) -> None:
         self.paths = listed(paths)
@@ -67,18 +70,18 @@ class Collection:
         for source in self.sources:
             for record in records(source.path, 0, source.size, self.runner.on_fault):
                 if record.kind == "revisit" and record.is_capture:
-                    yield Document(record, self._original(record), _new_head(record))
+                    yield Document(record, self._original(record), _revisit_head(record))
                 elif record.is_capture:
                     yield Document(record)
 
     def map(self, function: Callable[[Document], Value | None]) -> Iterator[Value]:
-        """As `swarm.archive.map`."""
+        """Runs a function over every capture, as `swarm.archive.map` does."""
         return self.runner.map(function, self.sources)
 
     def captures(
         self, url: str | None = None, at: str | date | None = None
     ) -> Iterator[CaptureListing]:
-        """In the order of their keys, then by time.
+        """Lists captures from the index, in the order of their SURT keys and then by time.
 
         `url` may end in `*` for all that start so, or be `*.example.org` for a whole domain.
         With `at`, only captures from that year, month, day and so on are listed.
@@ -96,7 +99,8 @@ class Collection:
         period = None if at is None else dates.period(at)
         spellings = _spellings(url)
         near = self._same_key(spellings[0])
-        near += self._same_key(spellings[-1]) if surt(spellings[0]) != surt(spellings[-1]) else []
+        if surt(spellings[0]) != surt(spellings[-1]):
+            near += self._same_key(spellings[-1])
         # A key is shared by URLs that differ in case, say, and those may be other pages.
         exact = [each for each in near if each.url == url] or [
             each for each in near if _normal(each.url) in spellings
@@ -104,12 +108,13 @@ class Collection:
         if not exact:
             hint = f"did you mean {near[0].url!r}?" if near else "`swarm ls` shows what is."
             raise NotArchived(f"{url!r} is not in the archive: {hint}")
-        exact.reverse()  # Of equals, the latest.
-        return self.read(
-            min(exact, key=lambda each: period.distance(each.timestamp) if period else 0)
-        )
+        if period is None:
+            return self.read(exact[-1])
+        # `min` takes the first of equally near captures, which should be the latest.
+        return self.read(min(reversed(exact), key=lambda each: period.distance(each.timestamp)))
 
     def read(self, listing: CaptureListing) -> Document:
+        """Reads a listed capture. A revisit gets the body of the capture that it refers to."""
         record = _record(listing)
         if record.kind != "revisit":
             return Document(record)
@@ -119,7 +124,7 @@ class Collection:
                 f"The capture of {record.url!r} at {record.timestamp} repeats an earlier one that "
                 "is not here: name the earlier crawl's files too."
             )
-        return Document(record, original, _new_head(record))
+        return Document(record, original, _revisit_head(record))
 
     def _listings(self, prefix: str) -> Iterator[CaptureListing]:
         for line, number in self.index.lines(prefix.encode()):
@@ -127,19 +132,27 @@ class Collection:
             entry = parse_line(line, path)
             status = int(entry.status) if re.fullmatch("[0-9]{3}", entry.status) else None
             media_type = "" if entry.mime == "unk" else entry.mime
-            place = entry.offset, entry.length, entry.skip
             yield CaptureListing(
-                entry.url, entry.timestamp, status, media_type, entry.digest, path, *place
+                entry.url,
+                entry.timestamp,
+                status,
+                media_type,
+                entry.digest,
+                path,
+                entry.offset,
+                entry.length,
+                entry.skip,
             )
 
     def _same_key(self, url: str) -> list[CaptureListing]:
-        """From the earliest to the latest. Within a second, in the order of writing."""
+        """The captures with this URL's SURT key, by time and then in the order of writing."""
         found = self._listings(surt(url) + " ")
         return sorted(
             found, key=lambda each: (each.timestamp, str(each.file), each.offset, each.skip)
         )
 
     def _original(self, revisit: WarcRecord) -> WarcRecord | None:
+        """Finds the record that holds a revisit's body: by its digest, or else by URL and date."""
         url = revisit.headers.get("warc-refers-to-target-uri", "").strip("<>") or revisit.url
         when = re.sub("[^0-9]", "", revisit.headers.get("warc-refers-to-date", ""))[:14]
         digest = _bare(revisit.headers.get("warc-payload-digest", ""))
@@ -159,7 +172,7 @@ class Collection:
 
 
 def open(paths: Paths = "crawl", **options: Unpack[Options]) -> Collection:
-    """Crawl folders, WARC and ARC files, or `s3://` URLs. The options are those of `map`."""
+    """Opens crawl folders, WARC and ARC files, or `s3://` URLs. The options are those of `map`."""
     return Collection(paths, Runner(**options))
 
 
@@ -178,6 +191,8 @@ def _bad_index(archive: AnyPath) -> SwarmError:
 
 
 def _record(listing: CaptureListing) -> WarcRecord:
+    """Reads the record that a listing points to, and checks that it is the one listed."""
+
     def refuse(fault: object) -> None:
         raise _bad_index(listing.file)
 
@@ -185,28 +200,30 @@ def _record(listing: CaptureListing) -> WarcRecord:
         record = next(
             reader.records(ReadPosition(listing.offset, listing.skip), None, refuse), None
         )
-    if record is None or (surt(record.url), record.timestamp) != (
-        surt(listing.url),
-        listing.timestamp[:14],
+    if (
+        record is None
+        or surt(record.url) != surt(listing.url)
+        or record.timestamp != listing.timestamp[:14]
     ):
         raise _bad_index(listing.file)
     return record
 
 
-def _new_head(revisit: WarcRecord) -> bytes | None:
-    """Our revisits keep the head that was received in the metadata record after them."""
+def _revisit_head(revisit: WarcRecord) -> bytes | None:
+    """The HTTP head received for one of our revisits, from the metadata record after it."""
     if revisit.head or revisit.length is None:
         return None
     start = revisit.offset + revisit.length
     with closing(records(revisit.path, start, start + 1, lambda fault: None)) as found:
         after = next(found, None)
-    ours = after and after.headers.get("warc-concurrent-to") == revisit.headers.get(
-        "warc-record-id"
-    )
-    return after.head if after and ours and after.kind == "metadata" else None
+    if after is None or after.kind != "metadata":
+        return None
+    belongs = after.headers.get("warc-concurrent-to") == revisit.headers.get("warc-record-id")
+    return after.head if belongs else None
 
 
 def _bare(digest: str) -> str:
+    """A digest without the name of its algorithm."""
     return digest.rpartition(":")[2].upper()
 
 
@@ -215,6 +232,7 @@ def _normal(url: str) -> str:
 
 
 def _spellings(typed: str) -> list[str]:
+    """The URLs that a user may mean: both https and http, if no scheme was typed."""
     url = typed.strip()
     schemes = [""] if _HAS_SCHEME.match(url) else ["https://", "http://"]
     return [_normal(scheme + url) for scheme in schemes]
@@ -227,7 +245,8 @@ def _prefixes(pattern: str | None) -> list[str]:
         return [""]
     key = surt(_spellings(pattern.removeprefix("*.").removesuffix("*"))[0])
     if pattern.startswith("*."):
-        return [key.partition(")")[0] + after for after in "),:"]
+        # In a SURT key, the domain is followed by its end, by a subdomain or by a port.
+        return [key.partition(")")[0] + after for after in (")", ",", ":")]
     if pattern.endswith(("/*", "?*")) and not key.endswith(pattern[-2]):
         # A key drops a folder's last slash, and `/a/*` must not take in `/ab`.
         return [key + after for after in (" /?" if pattern[-2] == "/" else "?")]

@@ -19,18 +19,23 @@ MAX_TITLE_CHARS = 1000
 
 
 class TooLarge(SwarmError):
-    """One record's fault, so a job skips it and goes on."""
+    """A body that expands like a decompression bomb. A job skips the record and goes on."""
 
 
 class Document:
-    """`record` is the capture, and `original` holds its body: they differ for a revisit."""
+    """One capture, with its decoded content, text and links.
+
+    `record` is the capture's own record, and `original` is the one that holds its body. They differ
+    for a revisit that has been resolved.
+    """
 
     def __init__(
         self, record: WarcRecord, original: WarcRecord | None = None, head: bytes | None = None
     ) -> None:
         self.record = record
         self.original = original or record
-        self.head = head or record.head or self.original.head  # As received at `timestamp`.
+        # This is the HTTP head that was received at `timestamp`, even for a revisit.
+        self.head = head or record.head or self.original.head
         self.url = record.url
         self.timestamp = record.timestamp
 
@@ -123,16 +128,19 @@ class Document:
 
     @cached_property
     def _response(self) -> Response:
-        """With what the parsers rely on, and others' archives may lack: a head and a normal URL."""
+        """The response as the parsers need it: with a head and a normalised URL.
+
+        Archives from other tools may lack either.
+        """
         from swarm.web.urls import normalise
 
         record = self.original
         declared = record.headers.get("content-type", "")
         head = record.head or f"HTTP/1.1 200 OK\r\nContent-Type: {declared}\r\n\r\n".encode()
-        url, truncated = normalise(self.url) or "", record.response.truncated
-        return Response.from_wire(url, head, record.body, truncated=truncated)
+        url = normalise(self.url) or ""
+        return Response.from_wire(url, head, record.body, truncated=record.response.truncated)
 
 
 def well_formed(text: str) -> str:
-    """Odd charsets and file names can leave half a surrogate pair, which no UTF-8 file can hold."""
+    """Replaces lone surrogates, which odd charsets and file names leave and UTF-8 cannot hold."""
     return text if text.isascii() else text.encode("utf-8", "replace").decode()

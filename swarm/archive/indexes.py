@@ -26,14 +26,18 @@ from swarm.archive.warc.surt import surt
 # A look-up opens every index. Past this many they are merged, which also spares descriptors.
 MAX_SEPARATE_INDEXES = 64
 
-_NUMBER = b"\t%d\n"  # Ends a line of a merged index, to say whose it is.
+# Each line of a merged index ends with the number of the source that it came from.
+_SOURCE_NUMBER = b"\t%d\n"
 
 
 class Index:
+    """The sorted CDXJ indexes of many archive files, searched as one."""
+
     def __init__(self, sources: list[Source], runner: Runner) -> None:
         paths = _indexes(sources, runner)
+        # Each index file, with the number of its source. A merged one has that on every line.
         self._parts: list[tuple[Path, int | None]] = [(path, n) for n, path in enumerate(paths)]
-        # Those that still grow are left out, or each new capture would mean a new merge.
+        # Files that still grow are not merged, or each new capture would mean a new merge.
         sealed = [n for n, source in enumerate(sources) if not source.growing]
         if len(sealed) > MAX_SEPARATE_INDEXES:
             self._parts = [(paths[n], n) for n, source in enumerate(sources) if source.growing]
@@ -47,13 +51,14 @@ class Index:
 def _numbered(path: Path, number: int | None, prefix: bytes) -> Iterator[tuple[bytes, int]]:
     for line in _starting_with(path, prefix):
         if number is None:
-            line, _, whose = line.rpartition(b"\t")
-            yield line, int(whose)
+            line, _, source_number = line.rpartition(b"\t")
+            yield line, int(source_number)
         else:
             yield line.rstrip(), number
 
 
 def _starting_with(path: Path, prefix: bytes) -> Iterator[bytes]:
+    """Yields the lines of a sorted file that start with `prefix`, found by binary search."""
     with path.open("rb") as file:
         low, high = 0, path.stat().st_size
         if prefix and high:
@@ -72,6 +77,7 @@ def _starting_with(path: Path, prefix: bytes) -> Iterator[bytes]:
 
 
 def _indexes(sources: list[Source], runner: Runner) -> list[Path]:
+    """The index of each source: the one beside it, or else one downloaded or built in the cache."""
     paths = [_beside(source) or _cached(source) for source in sources]
     missing = {
         source: path
@@ -88,6 +94,7 @@ def _indexes(sources: list[Source], runner: Runner) -> list[Path]:
 
 
 def _beside(source: Source) -> Path | None:
+    """The local index next to a source, if it is usable. The cache remembers the check."""
     index = index_path(source.path)
     if not (isinstance(index, Path) and _belongs(index, source)):
         return None
@@ -99,7 +106,10 @@ def _beside(source: Source) -> Path | None:
 
 
 def _belongs(index: AnyPath, source: Source) -> bool:
-    """`a.cdxj` may be `a.arc`'s and not `a.warc`'s, or in another dialect, or cut short."""
+    """Whether an index is really this source's, judging by its first line and its last byte.
+
+    `a.cdxj` may be for `a.arc` and not `a.warc`, or have keys of another kind, or be cut short.
+    """
     try:
         with index.open("rb") as lines:
             first = cdxj.parse(lines.readline(2**20))
@@ -111,17 +121,20 @@ def _belongs(index: AnyPath, source: Source) -> bool:
 
 
 def _searchable(index: Path) -> bool:
-    """cdxj-indexer sorts only on request, and can put a POST's form in its key."""
+    """Whether an index is sorted and has plain keys.
+
+    cdxj-indexer sorts only on request, and can put a POST's form in its key.
+    """
     with index.open("rb") as lines:
         return all(a <= b and b"__wb_method=" not in b for a, b in pairwise(lines))
 
 
 def _cached(source: Source) -> Path:
-    return cache.slot("indexes", str(source.path)) / f"{source.version}.built"
+    return cache.folder_for("indexes", str(source.path)) / f"{source.version}.built"
 
 
 def _download(source: Source, path: Path) -> bool:
-    """A search takes twenty reads, so a remote index is fetched once."""
+    """Copies a usable remote index to `path`, since each search of it takes some twenty reads."""
     remote = index_path(source.path)
     if isinstance(remote, Path) or not _belongs(remote, source):
         return False
@@ -135,20 +148,21 @@ def _download(source: Source, path: Path) -> bool:
 
 
 def _line(document: Document) -> tuple[str, bytes]:
-    return _unsealed(document.record.path), cdxj.line_of(document.record)
+    return _stable_name(document.record.path), cdxj.line_of(document.record)
 
 
-def _unsealed(path: AnyPath) -> str:
-    """The same before and after a file is sealed, which can happen while we read it."""
+def _stable_name(path: AnyPath) -> str:
+    """A name for a file that stays the same if it is sealed while we read it."""
     return str(path).removesuffix(OPEN)
 
 
 def _build(missing: dict[Source, Path], runner: Runner) -> None:
+    """Indexes the sources in one job, and saves each index at the path that `missing` gives."""
     faults: dict[str, list[ArchiveFault]] = {}
-    paths = {_unsealed(source.path): path for source, path in missing.items()}
+    paths = {_stable_name(source.path): path for source, path in missing.items()}
 
     def keep(fault: ArchiveFault) -> None:
-        faults.setdefault(_unsealed(fault.file), []).append(fault)
+        faults.setdefault(_stable_name(fault.file), []).append(fault)
 
     def save(name: str, lines: Iterable[bytes]) -> None:
         path = paths.pop(name)
@@ -166,13 +180,16 @@ def _build(missing: dict[Source, Path], runner: Runner) -> None:
 
 
 def _merged(sources: list[Source], paths: list[Path], numbers: list[int]) -> Path:
-    folder = cache.slot("merged", str(sources[0].path))
+    """One cached index of the sources with these numbers."""
+    folder = cache.folder_for("merged", str(sources[0].path))
     versions = [(n, sources[n].version, paths[n].stat().st_mtime_ns) for n in numbers]
     path = folder / f"{cache.digest(versions)}.merged"
     if not path.exists():
         _drop_other_versions(path)
         lines = (
-            line.rstrip() + _NUMBER % n for n in numbers for line in _starting_with(paths[n], b"")
+            line.rstrip() + _SOURCE_NUMBER % n
+            for n in numbers
+            for line in _starting_with(paths[n], b"")
         )
         with new_file(path) as index:
             index.writelines(sorted_lines(lines, folder))
@@ -180,7 +197,7 @@ def _merged(sources: list[Source], paths: list[Path], numbers: list[int]) -> Pat
 
 
 def _drop_other_versions(path: Path) -> None:
-    """All but the latest, which another process may be using."""
+    """Removes older versions of a cached index, but for the latest, which may be in use."""
     others = sorted(path.parent.glob(f"*{path.suffix}"), key=lambda old: old.stat().st_mtime)
     for old in others[:-1]:
         old.unlink(missing_ok=True)

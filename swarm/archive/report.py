@@ -48,7 +48,7 @@ svg { max-width: 100%; height: auto }
 
 
 class HtmlReport:
-    """Parts appear in the order in which they are added."""
+    """An HTML page under construction. Its parts appear in the order in which they are added."""
 
     def __init__(self, title: str) -> None:
         self._title = escape(title)

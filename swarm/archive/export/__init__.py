@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 
 class ExportFormat(NamedTuple):
-    """Each has a module of its name, whose `write` gives the number of things that it wrote."""
+    """What the command line needs to know of a format before its module is imported."""
 
-    thing: str
+    thing: str  # What `write` counts, such as "page".
     default_name: str | None  # None for text, which goes to standard output.
     streams: bool  # `write` takes an open file, and not a path to make.
     is_folder: bool = False
@@ -36,8 +36,11 @@ FORMATS = {
 
 
 def export(name: str, archive: "Collection", out: Path | str | BinaryIO) -> int:
-    """A path appears once it is whole, and must not exist yet. Gives the number written."""
-    from swarm.archive.storage.outputs import new_file, workshop
+    """Writes the archive in the format `name`, and returns the number of things written.
+
+    A path must not exist yet, and appears only once it is whole.
+    """
+    from swarm.archive.storage.outputs import new_file, work_folder
 
     if name not in FORMATS:
         raise UsageError(f"{name!r} is no format: choose from {', '.join(FORMATS)}.")
@@ -46,7 +49,7 @@ def export(name: str, archive: "Collection", out: Path | str | BinaryIO) -> int:
         if not FORMATS[name].streams:
             raise UsageError(f"{name} cannot go to a stream: name a place with --out.")
         return write(archive, out)
-    with workshop(Path(out), FORMATS[name].is_folder) as folder:
+    with work_folder(Path(out), FORMATS[name].is_folder) as folder:
         if not FORMATS[name].streams:
             return write(archive, folder / "result")
         with new_file(folder / "result") as file:

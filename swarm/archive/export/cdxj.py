@@ -33,7 +33,10 @@ def file_names(sources: list[Source]) -> list[str]:
 def lines(
     archive: Collection, names: list[str], unfit: Callable[[Source], None]
 ) -> Iterator[bytes]:
-    """Calls each source by its name in `names`. `unfit` hears of what no player could seek to."""
+    """Yields the index lines of the archive, with each file called by its name in `names`.
+
+    `unfit` is called for each record that shares a gzip member, to which no player can seek.
+    """
     for line, number in archive.index.lines():
         entry = parse_line(line, archive.sources[number].path)
         if entry.length is None:

@@ -26,6 +26,8 @@ MANIFEST = "urls.jsonl"
 
 
 class _Staged(NamedTuple):
+    """A capture whose body waits in the staging folder, in the file called `name`."""
+
     url: str
     timestamp: str
     media_type: str
@@ -33,7 +35,7 @@ class _Staged(NamedTuple):
 
 
 def write(archive: Collection, out: Path) -> int:
-    # Its name is part of the job, so results are resumed only while their files are still there.
+    # The folder's name is part of the job's identity, so a job resumes only while the folder lasts.
     staging = next(out.parent.glob("staging-*"), None)
     staging = staging or Path(tempfile.mkdtemp(prefix="staging-", dir=out.parent))
     with closing(sqlite3.connect("")) as database:  # On disk once it outgrows its cache.
@@ -45,32 +47,46 @@ def write(archive: Collection, out: Path) -> int:
                 for found in archive.map(partial(_stage_or_list, staging))
             ),
         )
-        names, count, done = UrlPaths(database), 0, None
-        names.reserve(MANIFEST)
+        count = 0
+        last_written = None
+        paths = UrlPaths(database)
+        paths.reserve(MANIFEST)
         out.mkdir()
         query = "SELECT url, capture FROM found ORDER BY url, timestamp DESC, rowid DESC"
         with (out / MANIFEST).open("w") as manifest:
             for url, capture in database.execute(query):
-                if url != done and (staged := _resolved(archive, staging, pickle.loads(capture))):
-                    path = names.path_for(url, staged.media_type)
+                if url != last_written and (
+                    staged := _resolved(archive, staging, pickle.loads(capture))
+                ):
+                    path = paths.path_for(url, staged.media_type)
                     _place(staging, staged, out / path)
                     line = {"url": url, "date": dates.iso(staged.timestamp), "path": path}
                     print(json.dumps(line), file=manifest)
-                    count, done = count + 1, url
+                    count += 1
+                    last_written = url
     return count
 
 
 def _stage_or_list(staging: Path, document: Document) -> _Staged | CaptureListing | None:
-    """A revisit takes the index to resolve, which workers do not have."""
+    """Stages a capture's body. A revisit is only listed, as workers have no index to resolve it."""
     if document.has_body:
         return _stage(staging, document)
     record = document.record
-    place = record.path, record.offset, record.length, record.skip
-    return CaptureListing(document.url, document.timestamp, None, "", "", *place)
+    return CaptureListing(
+        url=document.url,
+        timestamp=document.timestamp,
+        status=None,
+        media_type="",
+        digest="",
+        file=record.path,
+        offset=record.offset,
+        length=record.length,
+        skip=record.skip,
+    )
 
 
 def _stage(staging: Path, document: Document) -> _Staged | None:
-    if not document.succeeded or document.status == 206:  # That is only a part of the thing.
+    if not document.succeeded or document.status == 206:  # A 206 has only a part of the file.
         return None
     if not staging.is_dir():
         raise SwarmError(f"A worker cannot reach {staging}: export to a folder that all share.")

@@ -9,6 +9,8 @@ from swarm.archive.warc import dates
 from swarm.web.domains import domain_of
 from swarm.web.urls import normalise, split
 
+_Cells = tuple[object, ...]
+
 CAPTURES = {
     "url": "string",
     "host": "string",
@@ -43,23 +45,25 @@ def write(archive: Collection, out: Path) -> int:
         open_table(out / "captures.parquet", CAPTURES) as add_capture,
         open_table(out / "links.parquet", LINKS) as add_link,
     ):
-        for capture, links in archive.map(_rows):
+        for capture, source, targets in archive.map(_rows):
             count += 1
             add_capture(capture)
-            url, host, _, date = capture[:4]
-            for link in links:
-                add_link((url, host, date, *link))
+            for target in targets:
+                add_link(source + target)
     return count
 
 
-def _rows(document: Document) -> tuple[tuple[object, ...], list[tuple[str, str, str]]]:
-    record, url = document.record, normalise(document.url)
+def _rows(document: Document) -> tuple[_Cells, _Cells, list[_Cells]]:
+    """A capture's row, then the `LINKS` columns that its links share, then the rest for each."""
+    record = document.record
+    url = normalise(document.url)
+    date = dates.moment(document.timestamp)
     host = url and split(url)[1]
     capture = (
         document.url,
         host,
         host and domain_of(host),
-        dates.moment(document.timestamp),
+        date,
         record.kind,
         document.status or None,
         document.media_type or None,
@@ -73,4 +77,7 @@ def _rows(document: Document) -> tuple[tuple[object, ...], list[tuple[str, str, 
         record.offset,
         record.length,
     )
-    return capture, [(link, split(link)[1], kind.value) for link, kind in document.links.items()]
+    targets: list[_Cells] = [
+        (link, split(link)[1], kind.value) for link, kind in document.links.items()
+    ]
+    return capture, (document.url, host, date), targets

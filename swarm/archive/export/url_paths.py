@@ -11,7 +11,7 @@ import unicodedata
 from hashlib import sha256
 from urllib.parse import quote, unquote
 
-# File systems allow 255 bytes a name, and macOS 1,024 a path. A mark and an extension must fit too.
+# File systems allow 255 bytes a name, and macOS 1,024 a path. A hash and an extension must fit too.
 MAX_NAME_BYTES = 180
 MAX_FOLDERS_BYTES = 500
 
@@ -23,22 +23,25 @@ _TYPES = mimetypes.MimeTypes()  # Python's own table, so the same on every machi
 
 
 class UrlPaths:
+    """The paths that have been given out in one tree. They are kept in SQLite, to bound memory."""
+
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
-        # A folder's owner is its own spelling, and a file's is "".
+        # `path` is folded for comparison. `owner` is a folder's exact spelling, or "" for a file.
         database.execute("CREATE TABLE taken (path TEXT PRIMARY KEY, owner TEXT) WITHOUT ROWID")
 
     def reserve(self, name: str) -> None:
         self._claim("", name, "", is_folder=False)
 
     def path_for(self, url: str, media_type: str) -> str:
-        """Each call gives a new path. Where the natural one is taken, it gets a mark."""
+        """Returns a new path on each call. If the natural one is taken, a hash is added to it."""
         parts = _URL.fullmatch(url)
         host, path, query = map(str, parts.groups() if parts else ("", url, ""))
         *folders, last = [host.replace(":", "_"), *path.removeprefix("/").split("/")]
-        stem, extension = _parted(last or "index")
+        stem, extension = _split_extension(last or "index")
         if media_type == "text/html" and extension.lower() not in (".html", ".htm"):
-            stem, extension = stem + extension, ".html"
+            stem += extension
+            extension = ".html"
         extension = extension or _TYPES.guess_extension(media_type) or ""
         parent = ""
         for folder in map(_safe, folders):
@@ -51,18 +54,20 @@ class UrlPaths:
     def _claim(
         self, parent: str, stem: str, extension: str, *, is_folder: bool, salt: str = ""
     ) -> str:
+        """Takes a free path, or shares a folder that has exactly this spelling."""
         path = parent + stem + extension
         while True:
-            key, owner = unicodedata.normalize("NFC", path.casefold()), path if is_folder else ""
+            key = unicodedata.normalize("NFC", path.casefold())
+            owner = path if is_folder else ""
             row = self._database.execute("SELECT owner FROM taken WHERE path=?", [key]).fetchone()
             if row is None:
                 self._database.execute("INSERT INTO taken VALUES (?, ?)", [key, owner])
             if row is None or (is_folder and row[0] == owner):
                 return path
-            path = f"{parent}{stem}{_mark(salt + path)}{extension}"
+            path = f"{parent}{stem}{_hash_suffix(salt + path)}{extension}"
 
 
-def _parted(name: str) -> tuple[str, str]:
+def _split_extension(name: str) -> tuple[str, str]:
     found = _EXTENSION.search(name)
     return (name[: found.start()], found[0]) if found else (name, "")
 
@@ -75,9 +80,9 @@ def _safe(segment: str) -> str:
     text = "".join(char if char.isprintable() else quote(char) for char in text)
     name = _UNSAFE.sub(lambda char: f"%{ord(char[0]):02X}", text) or "_"
     if len(name.encode()) > MAX_NAME_BYTES:
-        name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore") + _mark(segment)
+        name = name.encode()[:MAX_NAME_BYTES].decode(errors="ignore") + _hash_suffix(segment)
     return name
 
 
-def _mark(text: str) -> str:
+def _hash_suffix(text: str) -> str:
     return "~" + sha256(text.encode()).hexdigest()[:8]

@@ -43,7 +43,7 @@ def write(archive: Collection, out: Path) -> int:
 
 
 def _name(number: int, source: Source) -> str:
-    """Unique, and of the few characters that a data package allows."""
+    """The name of a source inside the package: unique, and of the few characters allowed there."""
     if source.growing:
         raise UsageError(f"{source.path} is still open: let its crawl end, or stop it, first.")
     with source.path.open("rb") as file:
@@ -69,12 +69,13 @@ def _page(document: Document) -> bytes | None:
     if not (document.is_page and document.is_html):
         return None
     identity = sha256(f"{document.timestamp} {document.url}".encode()).hexdigest()[:32]
-    when, title = dates.iso(document.timestamp), document.title or document.url
+    when = dates.iso(document.timestamp)
+    title = document.title or document.url
     return _json_line({"id": identity, "url": document.url, "ts": when, "title": title})
 
 
 class _BlockIndex:
-    """Gzips index lines in blocks, and notes each block's first key in `summary`."""
+    """A ZipNum index: lines gzipped in blocks, with each block's first key in `summary`."""
 
     def __init__(self, summary: IO[bytes]) -> None:
         self._summary = summary
@@ -88,27 +89,33 @@ class _BlockIndex:
             block = deflated(b"".join(batch))
             digest = f"sha256:{sha256(block).hexdigest()}"
             place = _json_line({"offset": offset, "length": len(block), "digest": digest})
-            self._summary.write(b" ".join([*batch[0].split(b" ", 2)[:2], place]))
+            key, timestamp, _ = batch[0].split(b" ", 2)
+            self._summary.write(b" ".join([key, timestamp, place]))
             offset += len(block)
             self.count += len(batch)
             yield block
 
 
 class _Package:
+    """A Frictionless data package in a ZIP file, which lists the hash of each of its members."""
+
     def __init__(self, zipped: zipfile.ZipFile) -> None:
         self._zipped = zipped
         self._resources: list[dict[str, object]] = []
 
     def add(self, path: str, chunks: Iterable[bytes], method: int = zipfile.ZIP_STORED) -> str:
-        """Stored as it is by default, so that a player can read any range of it."""
+        """Adds a member and returns its hash. Uncompressed, a player can read any range of it."""
         info = zipfile.ZipInfo(path, time.localtime()[:6])
-        info.compress_type, info.external_attr = method, 0o100644 << 16
-        digest, size = sha256(), 0
+        info.compress_type = method
+        info.external_attr = 0o100644 << 16  # This is the Unix mode of a regular file.
+        digest = sha256()
+        size = 0
         with self._zipped.open(info, "w", force_zip64=True) as member:
             for chunk in chunks:
                 digest.update(chunk)
                 size += member.write(chunk)
-        name, label = path.rpartition("/")[2], f"sha256:{digest.hexdigest()}"
+        name = path.rpartition("/")[2]
+        label = f"sha256:{digest.hexdigest()}"
         self._resources.append({"name": name, "path": path, "hash": label, "bytes": size})
         return label
 

@@ -22,12 +22,15 @@ _FRAME = struct.Struct("<QQ")  # Length and checksum.
 
 
 class Journal:
+    """An append-only file of task results, each framed with its length and a checksum."""
+
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
 
     def replay(self) -> Iterator[tuple[int, TaskResult]]:
-        """Each whole entry. What a kill or a power cut tore is cut off."""
-        size, whole = self._file.seek(0, io.SEEK_END), self._file.seek(0)
+        """Yields each saved result with the number of its source, then cuts off any torn tail."""
+        size = self._file.seek(0, io.SEEK_END)
+        whole = self._file.seek(0)  # The end of the last whole entry.
         while whole + _FRAME.size <= size:
             length, checksum = _FRAME.unpack(self._file.read(_FRAME.size))
             data = self._file.read(min(length, size - whole))
@@ -47,9 +50,9 @@ class Journal:
 
 @contextmanager
 def open_journal(identity: object, resume: bool) -> Iterator[Journal]:
-    """The journal is removed if the block ends well."""
+    """Yields the journal of the job with this identity, and removes it if the block ends well."""
     cache.expire()
-    folder = cache.slot("jobs", identity)
+    folder = cache.folder_for("jobs", identity)
     with cache.locked(folder, wait=False) as alone:
         if not alone:  # The very same job is running elsewhere, and has the journal.
             with tempfile.TemporaryFile(dir=folder) as spare:
@@ -63,18 +66,20 @@ def open_journal(identity: object, resume: bool) -> Iterator[Journal]:
 
 
 def fingerprint(function: object) -> str:
-    """The same from run to run, until the function's code, its file or its arguments change."""
+    """A digest that stays the same until the function's code, file or arguments change."""
     pickled = io.BytesIO()
     pickler = _Fingerprinter(pickled)
     pickler.dump(function)
     digest = sha256(pickled.getvalue())
     for name in sorted(pickler.files):
-        with suppress(OSError):  # In a zip file, say.
+        with suppress(OSError):  # A module in a zip file cannot be read like this.
             digest.update(Path(name).read_bytes())
     return digest.hexdigest()
 
 
 class _Fingerprinter(FunctionPickler):
+    """A pickler whose output is the same in every process. It notes the source files it meets."""
+
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file)
         self.files: set[str] = set()

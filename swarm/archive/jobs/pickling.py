@@ -13,6 +13,8 @@ _CACHED = type(cache(len))
 
 
 class FunctionPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A cloudpickle pickler that can also carry a script's functions under `functools.cache`."""
+
     def reducer_override(self, thing: Any) -> Any:
         # Left alone, `@cache` would go by name, and the worker has no such script.
         if type(thing) is _CACHED and thing.__module__ == "__main__":
@@ -21,8 +23,10 @@ class FunctionPickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A cloudpickle pickler for results, which refers to a script's own classes by name."""
+
     def reducer_override(self, thing: Any) -> Any:
-        # By name, so that a saved result is of the class that the next run defines.
+        # A result from the journal is then an instance of the class that the next run defines.
         scripts_class = isinstance(thing, type) and thing.__module__ == "__main__"
         if scripts_class and "<locals>" not in thing.__qualname__:
             return pkgutil.resolve_name, (f"__main__:{thing.__qualname__}",)
@@ -30,15 +34,17 @@ class _ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def pickled_function(function: object) -> bytes:
-    FunctionPickler(data := io.BytesIO()).dump(function)
+    data = io.BytesIO()
+    FunctionPickler(data).dump(function)
     return data.getvalue()
 
 
 def pickled_value(value: object) -> bytes:
     try:
-        return pickle.dumps(value)  # Several times quicker.
+        return pickle.dumps(value)  # This is several times quicker than cloudpickle.
     except (pickle.PicklingError, AttributeError, TypeError):
-        _ValuePickler(data := io.BytesIO()).dump(value)
+        data = io.BytesIO()
+        _ValuePickler(data).dump(value)
         return data.getvalue()
 
 

@@ -15,9 +15,9 @@ from swarm.archive.jobs.tasks import MapJob, Task, TaskResult
 from swarm.archive.storage.sources import Source
 from swarm.archive.warc.reader import ReadPosition, records
 
-# Pieces are sized to take this long: the cost of a task is lost in it, and so is a kill's.
+# A piece is sized to take this long: enough to dwarf a task's overhead, and little to lose.
 PIECE_SECONDS = 0.5
-# And to give this much, since the results of all pieces under way wait in memory.
+# Its results should be no larger than this, since those of all pieces under way wait in memory.
 PIECE_RESULT_BYTES = 2**20
 MIN_PIECE_BYTES = 2**15
 MAX_PIECE_BYTES = 64 * 2**20
@@ -26,28 +26,36 @@ PIECES_AHEAD = 4
 
 
 class Splitter:
+    """The scheduler of one job: it cuts files into pieces, and yields their results in order."""
+
     def __init__(self, job: MapJob, sources: list[Source], pool: WorkerPool) -> None:
-        self._job, self._sources, self._pool = job, sources, pool
+        self._job = job
+        self._sources = sources
+        self._pool = pool
         self._piece_bytes = MIN_PIECE_BYTES
 
-    def results(self, number: int, place: ReadPosition) -> Iterator[tuple[int, TaskResult]]:
-        """In order, from `place` in the source of that number to the end of the last."""
-        for current, task, wait in self._started(self._tasks(number, place)):
+    def results(self, number: int, position: ReadPosition) -> Iterator[tuple[int, TaskResult]]:
+        """Yields each result with its source's number, from `position` in source `number` on."""
+        for current, task, wait in self._started(self._tasks(number, position)):
             if current != number:
-                number, place = current, ReadPosition()
+                number = current
+                position = ReadPosition()
             result = wait()
-            if place == task.start or (task.start.lost and place == result.first):
+            if position == task.start or (task.start.resyncing and position == result.first):
                 self._resize(task, result)
                 yield number, result
-                place = result.next
-            while place.offset < task.end:
-                result = self._pool.start(task._replace(start=place))()
+                position = result.next
+            # The worker guessed wrong or stopped early, so the rest of the piece runs again.
+            while position.offset < task.end:
+                wait_again = self._pool.start(task._replace(start=position))
+                result = wait_again()
                 yield number, result
-                place = result.next
+                position = result.next
 
     def _started(
         self, tasks: Iterator[tuple[int, Task]]
     ) -> Iterator[tuple[int, Task, Callable[[], TaskResult]]]:
+        """Starts tasks ahead of need, and yields each with a function that awaits its result."""
         ahead: deque[tuple[int, Task, Callable[[], TaskResult]]] = deque()
         for number, task in tasks:
             ahead.append((number, task, self._pool.start(task)))
@@ -63,10 +71,11 @@ class Splitter:
                 left = source.size - start.offset
                 end = start.offset + (left if whole else min(left, self._piece_bytes))
                 yield number, Task(self._job, source, start, end)
-                start = ReadPosition(end, lost=True)
+                start = ReadPosition(end, resyncing=True)
             start = ReadPosition()
 
     def _resize(self, task: Task, result: TaskResult) -> None:
+        """Sizes the next pieces by the time that this one took and the results that it gave."""
         read = max(result.next.offset - task.start.offset, 1)
         given = sum(map(len, result.values))
         load = max(result.seconds / PIECE_SECONDS, given / PIECE_RESULT_BYTES, 1e-9)
@@ -76,7 +85,7 @@ class Splitter:
 
 
 def _is_one_member(source: Source) -> bool:
-    """A file that was gzipped as a whole can be entered only at its start."""
+    """Whether the file was gzipped as a whole, so that it can be entered only at its start."""
     with closing(records(source.path, end=1, on_fault=lambda fault: None)) as found:
         first = next(found, None)
     return first is not None and first.length is None

@@ -13,16 +13,18 @@ from swarm.archive.jobs.sandbox import Sandboxes
 from swarm.archive.jobs.tasks import Task, TaskResult
 from swarm.errors import SwarmError, UsageError
 
-# For a scheduler to answer, and then for it to have a worker.
+# How long to wait for a scheduler to answer, and then for it to have a worker.
 CONNECT_SECONDS = 10
 WORKERS_SECONDS = 300
-# A batch system starts a cluster's workers one by one.
+# A batch system starts a cluster's workers one by one, so they are counted again this often.
 RECOUNT_SECONDS = 2
 
 _on_this_dask_worker = Sandboxes()
 
 
 class WorkerPool(NamedTuple):
+    """Somewhere to run tasks: local processes, or a Dask cluster."""
+
     width: Callable[[], int]  # Tasks that can run at once. A cluster grows and shrinks.
     start: Callable[[Task], Callable[[], TaskResult]]  # Gives a function that waits for the result.
 
@@ -59,7 +61,8 @@ def dask_pool(address: str) -> Iterator[WorkerPool]:
         return result
 
     @lru_cache(maxsize=1)
-    def threads(turn: float) -> int:
+    def threads(interval: float) -> int:
+        """Counts the cluster's threads. The argument serves only to expire the cached count."""
         try:
             return max(1, sum(client.nthreads().values()))
         except OSError:  # The scheduler is gone, as the next result will say.
@@ -77,7 +80,7 @@ def dask_pool(address: str) -> Iterator[WorkerPool]:
 
 
 class _Opaque:
-    """Keeps Dask from searching a task's tuples for tasks of its own."""
+    """A wrapper that keeps Dask from searching a task's tuples for tasks of its own."""
 
     def __init__(self, task: Task) -> None:
         self.task = task

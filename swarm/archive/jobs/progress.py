@@ -10,8 +10,12 @@ LOG_SECONDS = 30
 
 
 class Progress:
+    """A job's progress line: redrawn on a terminal, and printed now and then to a log file."""
+
     def __init__(self, total_bytes: int, done_bytes: int, wanted: bool) -> None:
-        self._total, self._before, self._wanted = total_bytes, done_bytes, wanted
+        self._total = total_bytes
+        self._before = done_bytes  # An earlier run did this much, so it is no part of the rate.
+        self._wanted = wanted
         self._terminal = sys.stderr.isatty()
         self._started = self._logged = time.monotonic()
         self._drawn = False
@@ -35,7 +39,7 @@ class Progress:
             print(line, file=sys.stderr, flush=True)
 
     def clear(self) -> None:
-        """Before anything else is printed."""
+        """Erases the line from a terminal. Call it before anything else is printed."""
         if self._drawn:
             self._drawn = False
             print("\x1b[K", end="", file=sys.stderr, flush=True)

@@ -41,13 +41,15 @@ class Options(TypedDict, total=False):
 
 
 def _warn(fault: ArchiveFault) -> None:
-    """Not through `logging`, which would keep a lost record quiet unless it had been set up."""
+    """Prints a fault. `logging` would keep a lost record quiet unless it had been set up."""
     line = str(fault)
     print(line if line.isprintable() else ascii(line), file=sys.stderr)
 
 
 @dataclass(frozen=True)
 class Runner:
+    """The settings with which jobs run. `map` runs one."""
+
     workers: int | None = None  # Local processes; by default one a core.
     scheduler: str | None = None  # A Dask scheduler's address, to run there instead.
     timeout: float = 60.0  # Seconds for one record.
@@ -71,6 +73,7 @@ class Runner:
         sources: list[Source],
         every_record: bool = False,
     ) -> Generator[Value, None, None]:
+        """Yields the function's values for the captures of `sources`, or for every record."""
         try:
             job = MapJob(
                 os.urandom(8).hex(), pickled_function(function), every_record, self.timeout
@@ -81,7 +84,8 @@ class Runner:
                 "open files, locks and connections inside it."
             ) from None
         versions = [source.version for source in sources]
-        return self._values(job, sources, (fingerprint(function), job[2:], versions))
+        identity = (fingerprint(function), every_record, self.timeout, versions)
+        return self._values(job, sources, identity)
 
     def _values(
         self, job: MapJob, sources: list[Source], identity: object
@@ -99,15 +103,16 @@ class Runner:
     def _results(
         self, job: MapJob, sources: list[Source], journal: Journal
     ) -> Generator[TaskResult, None, None]:
-        number, place = 0, ReadPosition()
+        """Yields the results that the journal has, and then works out and saves the rest."""
+        number, position = 0, ReadPosition()
         for number, result in journal.replay():  # noqa: B007
-            place = result.next
+            position = result.next
             yield result
         starts = list(accumulate((source.size for source in sources), initial=0))
-        progress = Progress(starts[-1], starts[number] + place.offset, self.progress)
+        progress = Progress(starts[-1], starts[number] + position.offset, self.progress)
         with dask_pool(self.scheduler) if self.scheduler else local_pool(self.workers) as pool:
             try:
-                for current, result in Splitter(job, sources, pool).results(number, place):
+                for current, result in Splitter(job, sources, pool).results(number, position):
                     journal.append(current, result)
                     progress.clear()
                     yield result

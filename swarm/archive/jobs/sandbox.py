@@ -32,11 +32,13 @@ _COMMAND = [sys.executable, "-P", "-c", "from swarm.archive.jobs.worker import m
 
 
 class _Process:
+    """One worker process, with its socket, its scratch folder and the log of its steps."""
+
     def __init__(self, job: str) -> None:
         self.job = job
         self._scratch = tempfile.mkdtemp(prefix="swarm-")
         self._log = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        self._line, theirs = socket.socketpair()
+        self._socket, theirs = socket.socketpair()
         shared = theirs.fileno(), self._log.fileno()
         environment = {
             **_ONE_THREAD,
@@ -56,12 +58,12 @@ class _Process:
             )
 
     def run(self, task: Task) -> int | None:
-        """Gives the exit status if the process died."""
+        """Has the worker run a task. Returns its exit status if it died, and otherwise None."""
         self._log.truncate(0)
         self._log.seek(0)
         try:
-            self._line.sendall(pickle.dumps(task))
-            with self._line.makefile("rb") as answers:
+            self._socket.sendall(pickle.dumps(task))
+            with self._socket.makefile("rb") as answers:
                 problem = pickle.load(answers)
         except (EOFError, ConnectionError):
             return self._process.wait()
@@ -70,8 +72,9 @@ class _Process:
         return None
 
     def steps(self) -> Iterator[object]:
+        """Yields what the worker logged during its last task. `worker` describes the entries."""
         self._log.seek(0)
-        torn = suppress(EOFError, pickle.UnpicklingError)  # Death can tear the last.
+        torn = suppress(EOFError, pickle.UnpicklingError)  # A death can tear the last entry.
         with open(self._log.fileno(), "rb", closefd=False) as log, torn:
             while True:
                 yield pickle.load(log)
@@ -80,20 +83,20 @@ class _Process:
         return self._process.poll() is None
 
     def kill(self) -> None:
-        """With whatever the function has started."""
+        """Kills the worker, and any process that the function has started."""
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
 
     def close(self) -> None:
         self.kill()
         self._process.wait()
-        self._line.close()
+        self._socket.close()
         self._log.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
 
 
 class Sandboxes:
-    """`run` may be called from many threads. Each call has a process to itself."""
+    """A pool of worker processes. Many threads may call `run`, and each gets its own process."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -102,26 +105,33 @@ class Sandboxes:
         self._closed = False
 
     def run(self, task: Task) -> TaskResult:
-        result, suspect, deaths = TaskResult(task.start), None, 0
+        """Runs a task, replacing workers that die. A record that kills two of them is skipped."""
+        result = TaskResult(task.start)
+        suspect = None  # The record at which the last worker died.
+        deaths = 0
         while True:
-            process, before = self._take(task.job.identity), result.next
+            process = self._take(task.job.identity)
+            before = result.next
             try:
                 status = process.run(task._replace(start=result.next))
-                began = _absorb(process.steps(), result)
+                unfinished = _read_steps(process.steps(), result)
             finally:
                 self._give_back(process)
             if status is None:
                 return result
             deaths = deaths + 1 if result.next == before else 0
-            if began and (status == -signal.SIGALRM or began == suspect):
-                result.faults.append(skipped(task.source, began, _cause(status, began)))
-                result.next, deaths = began.after, 0
+            if unfinished and (status == -signal.SIGALRM or unfinished == suspect):
+                result.faults.append(skipped(task.source, unfinished, _cause(status, unfinished)))
+                result.next = unfinished.after
+                deaths = 0
             elif deaths >= MAX_DEATHS:
                 raise SwarmError(
-                    f"Workers keep dying ({_name(status)}) at offset {result.next.offset} of "
-                    f"{task.source.path}: check the machine's memory and the output above."
+                    f"Workers keep dying ({_describe_status(status)}) at offset "
+                    f"{result.next.offset} of {task.source.path}: "
+                    "check the machine's memory and the output above."
                 )
-            suspect = began  # Tried once more, since the killer may have been someone else.
+            # The record gets a second try, since something else may have killed the worker.
+            suspect = unfinished
 
     def close(self) -> None:
         with self._lock:
@@ -157,18 +167,19 @@ class Sandboxes:
                 self._idle.append(process)
 
 
-def _absorb(steps: Iterator[object], result: TaskResult) -> RecordStart | None:
+def _read_steps(steps: Iterator[object], result: TaskResult) -> RecordStart | None:
     """Adds a worker's finished steps to `result`, and gives the record that it did not finish."""
-    began = None
-    damage: list[
-        ArchiveFault
-    ] = []  # It counts once we are past it, or a second try would repeat it.
+    unfinished = None
+    # Damage is reported only once reading is past it, or a second try would report it again.
+    damage: list[ArchiveFault] = []
     for step in steps:
         if isinstance(step, RecordStart):
-            began, result.next = step, step.at
+            unfinished = step
+            result.next = step.at
             result.first = result.first or result.next
-        elif began:
-            result.next, began = began.after, None
+        elif unfinished:
+            result.next = unfinished.after
+            unfinished = None
             if isinstance(step, ArchiveFault):
                 result.faults.append(step)
             elif isinstance(step, bytes):
@@ -183,14 +194,14 @@ def _absorb(steps: Iterator[object], result: TaskResult) -> RecordStart | None:
             result.next = step
         result.faults += damage
         damage = []
-    return began
+    return unfinished
 
 
-def _cause(status: int, began: RecordStart) -> str:
+def _cause(status: int, unfinished: RecordStart) -> str:
     if status == -signal.SIGALRM:
-        return f"it took more than {began.allowed_seconds:.3g} s"
-    return f"it crashed its worker ({_name(status)})"
+        return f"it took more than {unfinished.allowed_seconds:.3g} s"
+    return f"it crashed its worker ({_describe_status(status)})"
 
 
-def _name(status: int) -> str:
+def _describe_status(status: int) -> str:
     return f"exit status {status}" if status >= 0 else signal.strsignal(-status) or str(status)

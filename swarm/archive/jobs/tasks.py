@@ -9,9 +9,11 @@ from swarm.archive.warc.record import ArchiveFault
 
 
 class MapJob(NamedTuple):
-    identity: str  # Of this run. A worker serves one job, so that it never runs stale code.
+    """One run of a function over an archive, as a worker needs to know it."""
+
+    identity: str  # Unique to this run. A worker serves one job, so it never runs stale code.
     function: bytes  # Pickled.
-    every_record: bool  # And not only captures.
+    every_record: bool  # If false, the function is called only on captures.
     timeout: float
 
 
@@ -36,7 +38,7 @@ class TaskResult:
 
 
 class RecordStart(NamedTuple):
-    """A worker writes this down before it calls the function."""
+    """What a worker logs before it calls the function, so that a crash names its record."""
 
     at: ReadPosition
     after: ReadPosition
@@ -44,7 +46,7 @@ class RecordStart(NamedTuple):
     allowed_seconds: float
 
 
-def skipped(source: Source, began: RecordStart, why: str) -> ArchiveFault:
+def skipped(source: Source, started: RecordStart, why: str) -> ArchiveFault:
     return ArchiveFault(
-        source.path, began.at.offset, f"the record of {began.url!r} was skipped: {why}"
+        source.path, started.at.offset, f"the record of {started.url!r} was skipped: {why}"
     )

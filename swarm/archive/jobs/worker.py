@@ -1,7 +1,11 @@
 """The process in which a job's function runs.
 
-It writes each step to a log before it takes the next, so its death loses one record's work.
-An alarm ends it if a record takes too long: the kernel does that, so C code cannot hold it off.
+It writes each step to a log before it takes the next, so its death loses one record's work. An
+alarm ends it if a record takes too long: the kernel does that, so C code cannot hold it off.
+
+The log is a series of pickles. Each record has a `RecordStart` and then its outcome: the pickled
+value, an `ArchiveFault` or None. An `ArchiveFault` between records is damage in the file. A task
+ends with the seconds that it took, and the `ReadPosition` at which it stopped.
 """
 
 import errno
@@ -27,7 +31,7 @@ from swarm.errors import SwarmError
 MAX_LOG_BYTES = 16 * 2**20
 # A large record earns a second on top of the timeout for each of these.
 SLOWEST_BYTES_PER_SECOND = 2**20
-# A cluster's workers are never told that a job is over.
+# A cluster's workers are never told that a job is over, so a process exits when idle this long.
 IDLE_SECONDS = 60
 
 # No record is to blame for these, and skipping would lose every one after it.
@@ -35,8 +39,11 @@ _MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE, errno.
 
 
 class _Worker:
+    """The state that a worker process keeps between tasks: the function and the open file."""
+
     def __init__(self, log: int) -> None:
-        self._log, self._logged = log, 0
+        self._log = log
+        self._logged = 0  # Bytes logged during this task.
         self._parent = os.getppid()
         self._function: Callable[[Document], object] | None = None
         # Kept open, so that a file gzipped as a whole is not inflated anew for each task.
@@ -47,29 +54,29 @@ class _Worker:
         if self._function is None:
             self._function = pickle.loads(task.job.function)
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        started, reader = time.monotonic(), self._reader(task.source)
+        started = time.monotonic()
+        reader = self._reader(task.source)
         stop = None
-        for record in reader.records(task.start, task.end, self._note):
+        for record in reader.records(task.start, task.end, self._log_step):
             wanted = task.job.every_record or record.is_capture
-            if self._logged and not wanted:  # The first is noted to show where the piece began.
+            # The first record is logged even if it is not wanted, to show where the piece began.
+            if self._logged and not wanted:
                 continue
             allowed = task.job.timeout + len(record.body) / SLOWEST_BYTES_PER_SECOND
-            after = reader.place()
+            after = reader.position()
             at = ReadPosition(record.offset, record.skip, is_warc=after.is_warc)
-            began = RecordStart(at, after, record.url[:500], allowed)
-            self._note(began)
-            self._note(self._call(task, began, Document(record)) if wanted else None)
+            entry = RecordStart(at, after, record.url[:500], allowed)
+            self._log_step(entry)
+            self._log_step(self._call(task, entry, Document(record)) if wanted else None)
             if self._logged > MAX_LOG_BYTES or os.getppid() != self._parent:
                 stop = after
                 break
-        if stop is None:  # Short of the end, there is nothing more to read in the file.
-            stop = (
-                reader.place()
-                if reader.place().offset >= task.end
-                else ReadPosition(task.source.size)
-            )
-        self._note(time.monotonic() - started)
-        self._note(stop)
+        if stop is None:
+            stop = reader.position()
+            if stop.offset < task.end:  # The reader gave up early, so the file has no more records.
+                stop = ReadPosition(task.source.size)
+        self._log_step(time.monotonic() - started)
+        self._log_step(stop)
 
     def _reader(self, source: Source) -> WarcReader:
         if self._open is None or self._open[0] != source:
@@ -79,21 +86,21 @@ class _Worker:
         return self._open[1]
 
     def _call(
-        self, task: Task, began: RecordStart, document: Document
+        self, task: Task, entry: RecordStart, document: Document
     ) -> bytes | ArchiveFault | None:
         assert self._function
-        signal.setitimer(signal.ITIMER_REAL, began.allowed_seconds)
+        signal.setitimer(signal.ITIMER_REAL, entry.allowed_seconds)
         try:
             value = self._function(document)
         except Exception as error:
             if _ends_the_job(error):
                 raise
-            return skipped(task.source, began, _one_line(error))
+            return skipped(task.source, entry, _one_line(error))
         finally:
             signal.setitimer(signal.ITIMER_REAL, 0)
         return None if value is None else pickled_value(value)
 
-    def _note(self, step: object) -> None:
+    def _log_step(self, step: object) -> None:
         data = memoryview(pickle.dumps(step))
         self._logged += len(data)
         while data:
@@ -111,12 +118,13 @@ def _one_line(error: Exception) -> str:
 
 
 def main() -> None:
-    line, log = map(int, sys.argv[1:])
-    for descriptor in (line, log):
+    channel, log = map(int, sys.argv[1:])
+    for descriptor in (channel, log):
         os.set_inheritable(descriptor, False)  # Or a child of ours would hide our death.
-    worker, scratch = _Worker(log), tempfile.gettempdir()
+    worker = _Worker(log)
+    scratch = tempfile.gettempdir()
     try:
-        with open(line, "rb") as tasks:  # noqa: PTH123
+        with open(channel, "rb") as tasks:  # noqa: PTH123
             while select.select([tasks], [], [], IDLE_SECONDS)[0] and tasks.peek(1):
                 problem = ""
                 try:
@@ -126,7 +134,7 @@ def main() -> None:
                 except Exception as error:  # noqa: BLE001  The runner raises it.
                     problem = f"The job cannot go on: {_one_line(error)}"
                 sys.stdout.flush()
-                os.write(line, pickle.dumps(problem))
+                os.write(channel, pickle.dumps(problem))
     except ConnectionError:
         pass  # The runner is gone.
     finally:

@@ -19,7 +19,7 @@ with needs("profile"):
     from PIL import Image
     from pymediainfo import MediaInfo
 
-# Stand where a PRONOM id would, for what has none.
+# A format is known by its PUID, its id in the PRONOM registry. These stand in where there is none.
 UNKNOWN, EMPTY, REVISIT = "UNKNOWN", "EMPTY", "REVISIT"
 
 Match = Mapping[str, Any]
@@ -32,16 +32,18 @@ _PROGRAMS = {".php", ".asp", ".aspx", ".jsp", ".cgi", ".pl", ".cfm", ".do", ".ac
 
 
 class Identified(NamedTuple):
+    """What was found out about one capture. It is a row of the profile's Parquet table."""
+
     url: str
     timestamp: str
     status: int | None
-    declared: str
+    declared: str  # The media type that the server gave.
     puid: str
     name: str = ""
     version: str = ""
     mime: str = ""
-    basis: str = ""
-    bytes: int = 0  # Of the content.
+    basis: str = ""  # What the match rests on: "signature", "extension" or "text".
+    bytes: int = 0  # The size of the decoded content.
     width: int | None = None
     height: int | None = None
     duration: float | None = None  # Seconds.
@@ -52,7 +54,9 @@ class Identified(NamedTuple):
 
 
 class _Scratch:
-    """pygfried reads only files, and tells CSS and JavaScript from other text by extension.
+    """The temporary file that holds the body under examination.
+
+    pygfried reads only files, and tells CSS and JavaScript from other text by extension.
 
     One file is written over and renamed, which is cheaper than a new one each time.
     """
@@ -62,7 +66,7 @@ class _Scratch:
         self._file = Path(self._path).open("w+b")  # noqa: SIM115
 
     def hold(self, chunks: Iterable[bytes], extension: str) -> tuple[str, int]:
-        """Gives the path and the size."""
+        """Replaces the file's content, and returns its path and its size."""
         self._file.seek(0)
         self._file.writelines(chunks)
         return self.rename(extension), self._file.truncate()
@@ -77,7 +81,8 @@ class _Scratch:
 
 
 def identify(document: Document) -> Identified:
-    scratch, started = _prepared(), time.process_time()
+    scratch = _prepared()
+    started = time.process_time()
     record = document.record
     found = Identified(
         document.url,
@@ -94,13 +99,15 @@ def identify(document: Document) -> Identified:
     found = found._replace(bytes=size)
     if match:
         found = _described(found, match, path)
+    elif size:
+        found = found._replace(puid=UNKNOWN, name="Unknown")
     else:
-        found = found._replace(puid=UNKNOWN if size else EMPTY, name="Unknown" if size else "Empty")
+        found = found._replace(puid=EMPTY, name="Empty")
     return found._replace(cpu_seconds=time.process_time() - started)
 
 
 def _best_match(scratch: _Scratch, document: Document) -> tuple[Match | None, str, int]:
-    """With the path and the size of the content."""
+    """Returns Siegfried's match for the content, if any, with the content's path and size."""
     extension = _extension(document.url)
     path, size = scratch.hold(document.chunks(), extension)
     match = _match(path) if size else None
@@ -168,7 +175,7 @@ def _extension(url: str) -> str:
 
 @cache
 def _prepared() -> _Scratch:
-    """Pays for the signatures before any record is timed."""
+    """Loads the signatures, so that the first record is not timed with that, and makes the file."""
     Image.MAX_IMAGE_PIXELS = None  # Only headers are read.
     warnings.filterwarnings("ignore", module="PIL")
     pygfried.identify(__file__)

@@ -51,6 +51,8 @@ _SAME_TYPES = {
 
 @dataclass
 class FormatTotals:
+    """One file format, with the sums over its captures."""
+
     puid: str
     name: str
     version: str
@@ -61,6 +63,8 @@ class FormatTotals:
 
 
 class Profile:
+    """The running totals of an archive: by format, by year and by declared type."""
+
     def __init__(self) -> None:
         self.revisits = self.fault_count = 0
         self.seconds = 0.0
@@ -138,7 +142,10 @@ class Profile:
 
 
 def _agrees(declared: str, real: str) -> bool | None:
-    """None where either is not known, or where any text might be what was declared."""
+    """Whether the declared type is the real one.
+
+    It is None if either is unknown, or if plain text was found and some kind of text was declared.
+    """
     declared, real = _SAME_TYPES.get(declared, declared), _SAME_TYPES.get(real, real)
     if declared == real != "":
         return True
@@ -149,7 +156,8 @@ def _agrees(declared: str, real: str) -> bool | None:
 
 def profile(archive: Collection, parquet: Path | str | None = None) -> dict[str, Any]:
     """Gives the totals, ready for JSON. `parquet` is a file for a row about each capture."""
-    totals, started = Profile(), time.monotonic()
+    totals = Profile()
+    started = time.monotonic()
 
     def on_fault(fault: ArchiveFault) -> None:
         totals.add_fault(fault)
@@ -160,6 +168,7 @@ def profile(archive: Collection, parquet: Path | str | None = None) -> dict[str,
         for found in replace(archive.runner, on_fault=on_fault).map(identify, archive.sources):
             totals.add(found)
             if add_row:
-                add_row((found.url, dates.moment(found.timestamp), *found[2:]))
+                cells = found._asdict() | {"date": dates.moment(found.timestamp)}
+                add_row([cells[column] for column in COLUMNS])
     totals.seconds = time.monotonic() - started
     return totals.as_dict()

@@ -13,6 +13,8 @@ Totals = dict[str, Any]
 
 
 class ProfileTable(NamedTuple):
+    """One titled table of a profile, for a terminal or a page."""
+
     title: str
     columns: list[str]
     rows: list[list[object]]
@@ -27,7 +29,7 @@ def headline(totals: Totals) -> str:
 
 
 def tables(totals: Totals) -> list[ProfileTable]:
-    """Those that have rows."""
+    """The profile's tables, less those that have no rows."""
     formats = totals["formats"]
     labels = _labels(totals)
     counts, sizes = Counter[str](), Counter[str]()
@@ -79,7 +81,8 @@ def tables(totals: Totals) -> list[ProfileTable]:
 
 
 def html(totals: Totals) -> str:
-    page, labels = HtmlReport("Format profile"), _labels(totals)
+    page = HtmlReport("Format profile")
+    labels = _labels(totals)
     page.paragraph(headline(totals))
     for title, key, unit, scale in [
         ("Formats by count", "count", "records", 1),
@@ -122,7 +125,7 @@ def _plot_years(page: HtmlReport, totals: Totals) -> None:
 
 
 def _labels(totals: Totals) -> dict[str, str]:
-    """The id comes first, since a long label is cut."""
+    """A label for each PUID. The id comes first, since a long label is cut short."""
     return {
         row["puid"]: f"{row['puid']} {row['name']} {row['version']}".strip()
         for row in totals["formats"]

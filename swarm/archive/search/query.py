@@ -27,7 +27,7 @@ _TOKEN = re.compile(rf'[()]|-(?=[\w("“])|{_TITLE}|["“][^"”]*["”]?|[^\s()
 def parse(
     text: str, schema: Schema, searcher: Searcher, words: Callable[[str], list[str]]
 ) -> Query:
-    """`words` parts text as the index does."""
+    """Builds the query for `text`. `words` must split text into words as the index does."""
     if len(text) > MAX_QUERY_CHARS:
         raise UsageError(f"A query has at most {MAX_QUERY_CHARS:,} characters.")
     tokens = _TOKEN.findall(text.encode("utf-8", "replace").decode())
@@ -38,7 +38,7 @@ def parse(
 
 
 class _Parser:
-    """Each method gives None for a part that holds no word."""
+    """A recursive descent parser of queries. Each method returns None for a part with no word."""
 
     def __init__(
         self,
@@ -47,10 +47,13 @@ class _Parser:
         searcher: Searcher,
         words: Callable[[str], list[str]],
     ) -> None:
-        self._tokens, self._schema, self._searcher, self._words = tokens, schema, searcher, words
+        self._tokens = tokens
+        self._schema = schema
+        self._searcher = searcher
+        self._words = words
 
     def all_of(self, field: str, depth: int) -> Query | None:
-        """Up to the closing bracket. OR binds only its neighbours."""
+        """Parses up to the closing bracket. All parts must match, and OR joins its neighbours."""
         choices: list[list[Query]] = []
         joined = False
         while self._tokens:
@@ -60,7 +63,10 @@ class _Parser:
             if token in ("OR", "AND"):
                 joined = token == "OR" and bool(choices)
             elif (part := self._part(token, field, depth)) is not None:
-                choices.append([*(choices.pop() if joined else ()), part])
+                if joined:
+                    choices[-1].append(part)
+                else:
+                    choices.append([part])
                 joined = False
         required = [_joined(Occur.Should, choice) for choice in choices]
         return _joined(Occur.Must, required) if required else None
@@ -79,7 +85,7 @@ class _Parser:
         return Query.boolean_query([(Occur.Must, every), (Occur.MustNot, part)])
 
     def _phrase(self, token: str, field: str) -> Query | None:
-        """`os.path` is a phrase too."""
+        """Parses a word, a prefix or a phrase. A token such as `os.path` is a phrase too."""
         words = self._words(token)
         if words and token.endswith("*"):
             if len(words) > 1:
@@ -95,4 +101,4 @@ class _Parser:
 
 
 def _joined(occur: Occur, parts: list[Query]) -> Query:
-    return Query.boolean_query([(occur, part) for part in parts]) if parts[1:] else parts[0]
+    return Query.boolean_query([(occur, part) for part in parts]) if len(parts) > 1 else parts[0]

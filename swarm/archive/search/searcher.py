@@ -31,6 +31,8 @@ _WORD = rf"[{_UNSPACED}]|[\p{{L}}\p{{N}}\p{{M}}--[{_UNSPACED}]]+"
 
 
 class Hit(NamedTuple):
+    """One result of a search."""
+
     url: str
     timestamp: str
     title: str
@@ -39,11 +41,14 @@ class Hit(NamedTuple):
 
 
 class Searcher:
-    """Opening it indexes whichever of the archive's files are new or have changed."""
+    """A full-text index of a collection, kept in the cache.
+
+    The constructor indexes whichever of the collection's files are new or have changed.
+    """
 
     def __init__(self, archive: Collection) -> None:
         places = sorted(str(locate(path).resolve()) for path in archive.paths)
-        folder = cache.slot("search", places, version("tantivy"))
+        folder = cache.folder_for("search", places, version("tantivy"))
         self._words = (
             tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.regex(_WORD))
             .filter(tantivy.Filter.remove_long(MAX_WORD_BYTES))
@@ -74,8 +79,9 @@ class Searcher:
         return hits
 
     def _ranked(self, query: tantivy.Query, batch: int) -> Iterator[tuple[float, tantivy.Document]]:
-        """Each URL's best capture."""
-        seen, offset = set(), 0
+        """Yields each URL's best capture with its score, asking for ever larger batches of hits."""
+        seen = set()
+        offset = 0
         while offset < self._searcher.num_docs:
             batch = min(batch, self._searcher.num_docs)
             found = self._searcher.search(query, batch, count=False, offset=offset).hits
@@ -86,7 +92,8 @@ class Searcher:
                     yield score, page
             if len(found) < batch:
                 return
-            offset, batch = offset + batch, 2 * batch
+            offset += batch
+            batch *= 2
 
     def _open(self, folder: Path) -> tantivy.Index:
         fields = tantivy.SchemaBuilder()
@@ -126,6 +133,7 @@ _ALL = tantivy.Query.all_query()  # As a filter, it leaves out what has been del
 
 
 def _page(document: Document) -> tuple[str, dict[str, str]] | None:
+    """The name of a page's file and the fields to index, or None if it has no text."""
     if not document.is_page:
         return None
     if next(document.chunks(), b"").startswith(pdf.MAGIC):

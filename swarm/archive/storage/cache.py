@@ -25,8 +25,8 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(ascii((VERSION, parts)).encode()).hexdigest()[:32]
 
 
-def slot(kind: str, *identity: object) -> Path:
-    """A private folder, the same for the same identity. Asking for it keeps it from expiring."""
+def folder_for(kind: str, *identity: object) -> Path:
+    """Returns a private folder, the same for the same identity, and keeps it from expiring."""
     folder = _root() / kind / digest(*identity)
     try:
         folder.parent.parent.mkdir(parents=True, exist_ok=True)
@@ -42,7 +42,7 @@ def slot(kind: str, *identity: object) -> Path:
 
 
 def expire() -> None:
-    """Removes the slots that have long gone unused."""
+    """Removes the folders that have long gone unused."""
     for folder in _root().glob("*/" + "[0-9a-f]" * 32):
         with suppress(OSError):  # Another process may be at it too.
             if folder.stat().st_mtime < time.time() - UNUSED_SECONDS:
@@ -51,7 +51,7 @@ def expire() -> None:
 
 @contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[bool]:
-    """Tells whether this process alone now holds the folder."""
+    """Locks a folder against other processes. Yields False if it is taken and `wait` is off."""
     with (folder / "lock").open("ab") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

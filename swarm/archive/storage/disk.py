@@ -16,7 +16,7 @@ import trio
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
-# Each write gives up the interpreter and waits to get it back, so there should be few.
+# Each write releases the GIL and must wait to get it back, so a large buffer keeps writes few.
 BUFFER_BYTES = 2**20
 
 

@@ -27,7 +27,7 @@ class WarcPaths:
         stem = _stem(agent, serial)
         self.sealed = folder / f"{stem}.warc.gz"
         self.open = folder / f"{stem}.warc.gz{OPEN}"
-        self.receipt = folder / f"{stem}.warc.gz{RECEIPT}"  # Holds the URL of its upload.
+        self.receipt = folder / f"{stem}.warc.gz{RECEIPT}"  # It holds the URL of the upload.
         self.index = folder / f"{stem}.cdxj"
         self.open_index = folder / f"{stem}.cdxj{OPEN}"
         self.lines = folder / f"{stem}.lines{OPEN}"  # Index lines in the order of writing.
@@ -56,13 +56,14 @@ def serials(folder: Path, agent: str) -> list[int]:
 
 
 def locate(name: PathName) -> AnyPath:
+    """Turns what a user gave, a file name or an `s3://` URL, into a path."""
     if isinstance(name, str) and name.startswith(SCHEME):
         return S3Path.parse(name)
     return name if isinstance(name, S3Path) else Path(name)
 
 
 def uploaded_as(archive: AnyPath) -> S3Path | None:
-    """Where the receipt beside a file says that it has a checked copy."""
+    """Where the file was uploaded to, if there is a receipt beside it."""
     if isinstance(archive, Path):
         with suppress(FileNotFoundError), Path(f"{archive}{RECEIPT}").open("rb") as receipt:
             return S3Path.parse(receipt.readline(2048).decode(errors="replace").strip())
@@ -70,8 +71,8 @@ def uploaded_as(archive: AnyPath) -> S3Path | None:
 
 
 def is_archive_name(name: str) -> bool:
-    # macOS leaves a "._" twin of each file on disks that are not its own.
-    return bool(_ARCHIVE_SUFFIX.search(name)) and name[:2] != "._"
+    # On other file systems, macOS leaves a "._" file of metadata beside each file.
+    return bool(_ARCHIVE_SUFFIX.search(name)) and not name.startswith("._")
 
 
 def index_path(archive: Located) -> Located:
@@ -95,13 +96,13 @@ def find_archives(paths: Iterable[PathName]) -> list[AnyPath]:
 
 
 def _archives_below(folder: AnyPath, seen: set[Path]) -> Iterator[AnyPath]:
-    """Locally not by `rglob`, which passes over links to folders, and folders it cannot read."""
+    """Walks a folder. `Path.rglob` would silently skip linked and unreadable folders."""
     if isinstance(folder, S3Path):
         yield from (path for path in folder.rglob("*") if is_archive_name(path.name))
     elif folder.resolve() not in seen:
         seen.add(folder.resolve())
         for path in sorted(folder.iterdir()):
-            # These belong to the disk, and only its owner may read them.
+            # These are the file system's own folders, which only root may read.
             if path.name not in ("lost+found", ".Trashes", ".fseventsd") and path.is_dir():
                 yield from _archives_below(path, seen)
             elif is_archive_name(path.name) and (path.is_file() or path.is_symlink()):

@@ -14,7 +14,7 @@ from swarm.errors import SwarmError, UsageError
 
 @contextmanager
 def new_file(path: Path) -> Iterator[BinaryIO]:
-    """Replaces a file of that name, unless it is an archive."""
+    """Yields a file that replaces `path` once the block ends well. It never replaces an archive."""
     if path.is_dir() or (is_archive_name(path.name) and path.exists()):
         raise UsageError(f"{path} is a folder or an archive: name another file to write.")
     if path.exists() and not path.is_file():  # A device or a pipe must stay what it is.
@@ -35,10 +35,10 @@ def new_file(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def workshop(out: Path, is_folder: bool) -> Iterator[Path]:
-    """A folder beside `out`. What is made in it as "result" becomes `out`.
+def work_folder(out: Path, is_folder: bool) -> Iterator[Path]:
+    """Yields a work folder beside `out`. Its entry called "result" becomes `out` at the end.
 
-    All else in it outlasts an interruption, for the next try to find.
+    Everything else in the folder survives an interruption, so that the next try can use it.
     """
     if out.exists() and not (is_folder and out.is_dir() and not any(out.iterdir())):
         raise UsageError(f"{out} already exists: remove it, or name another place with --out.")
@@ -57,7 +57,7 @@ def workshop(out: Path, is_folder: bool) -> Iterator[Path]:
             if os.listdir(folder) == ["lock"]:  # noqa: PTH208
                 _remove(folder)
             raise
-        if out.is_dir():  # It may be a mount point, or someone's shell.
+        if out.is_dir():  # Keep the folder: it may be a mount point or a shell's working directory.
             for entry in result.iterdir():
                 shutil.move(entry, out)
         else:

@@ -7,7 +7,7 @@ from pathlib import Path
 from swarm.archive.extras import needs
 from swarm.archive.storage.outputs import new_file
 
-# Held in memory at a time. Smaller groups would compress worse and be slower to query.
+# One row group is held in memory. Smaller groups would compress worse and be slower to query.
 GROUP_ROWS = 50_000
 GROUP_CHARS = 16 * 2**20
 
@@ -26,23 +26,22 @@ def open_table(
         (name, time if kind == "time" else pyarrow.type_for_alias(kind))
         for name, kind in columns.items()
     )
-    texts = [n for n, kind in enumerate(columns.values()) if kind == "string"]
+    text_columns = [n for n, kind in enumerate(columns.values()) if kind == "string"]
     rows: list[Sequence[object]] = []
     chars = 0
 
     def flush() -> None:
         nonlocal chars
         if rows:
-            writer.write_table(
-                pyarrow.table(list(map(list, zip(*rows, strict=True))), schema=schema)
-            )
+            by_column = [list(column) for column in zip(*rows, strict=True)]
+            writer.write_table(pyarrow.table(by_column, schema=schema))
         rows.clear()
         chars = 0
 
     def add(row: Sequence[object]) -> None:
         nonlocal chars
         rows.append(row)
-        for n in texts:
+        for n in text_columns:
             chars += len(row[n] or "")  # type: ignore[arg-type]
         if len(rows) >= GROUP_ROWS or chars >= GROUP_CHARS:
             flush()

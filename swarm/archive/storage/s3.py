@@ -31,15 +31,20 @@ _CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_", "AWS_CONTAINER_", "AWS
 
 
 class Stat(NamedTuple):
+    """The two fields of `os.stat_result` that an object has too."""
+
     st_size: int
     st_mtime_ns: int
 
 
 @dataclass(frozen=True, order=True)
 class S3Path:
+    """The name of an object or a prefix in S3, which stands in for a `Path` when reading."""
+
     bucket: str
     key: str
-    listed: Stat | None = field(default=None, compare=False, repr=False)  # Saves a request.
+    # What a listing said of the object, which saves `stat` a request.
+    listed: Stat | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def parse(cls, url: str) -> Self:
@@ -77,7 +82,7 @@ class S3Path:
     absolute = resolve
 
     def stat(self) -> Stat:
-        with reaching(self) as store:
+        with bucket_client(self) as store:
             return self.listed or _stat(store.head(self.key))
 
     def exists(self) -> bool:
@@ -94,7 +99,7 @@ class S3Path:
         return not with_suffix and any(self.rglob("*"))
 
     def rglob(self, pattern: str) -> Iterator["S3Path"]:
-        with reaching(self) as store:
+        with bucket_client(self) as store:
             for batch in store.list(self.key or None):
                 for meta in batch:
                     path = S3Path(self.bucket, meta["path"], _stat(meta))
@@ -106,10 +111,14 @@ class S3Path:
 
 
 class _Object(io.RawIOBase):
+    """An object as a seekable file, read by range requests."""
+
     def __init__(self, path: S3Path) -> None:
-        self._path, self._size = path, path.stat().st_size
-        self._at = self._start = 0
-        self._held = memoryview(b"")
+        self._path = path
+        self._size = path.stat().st_size
+        self._at = 0  # The position of the reader.
+        self._held = memoryview(b"")  # The range that was fetched last.
+        self._start = 0  # The offset of that range.
 
     def readable(self) -> bool:
         return True
@@ -117,7 +126,8 @@ class _Object(io.RawIOBase):
     seekable = readable
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, self._size)[whence]
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._at, os.SEEK_END: self._size}
+        self._at = origins[whence] + offset
         return self._at
 
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
@@ -127,7 +137,7 @@ class _Object(io.RawIOBase):
         if not self._start <= self._at < end:
             grown = min(2 * len(self._held), MAX_REQUEST_BYTES) if self._at == end else 0
             stop = min(self._size, self._at + max(grown, FIRST_REQUEST_BYTES))
-            with reaching(self._path) as store:
+            with bucket_client(self._path) as store:
                 self._held = memoryview(store.get_range(self._path.key, start=self._at, end=stop))
             self._start = self._at
         piece = self._held[self._at - self._start :][: len(buffer)]
@@ -137,7 +147,7 @@ class _Object(io.RawIOBase):
 
 
 def _stat(meta: "ObjectMeta") -> Stat:
-    # A listing gives milliseconds and a HEAD does not.
+    # The time is cut to seconds, because a listing gives milliseconds and a HEAD request does not.
     return Stat(meta["size"], int(meta["last_modified"].timestamp()) * 10**9)
 
 
@@ -146,8 +156,12 @@ def has_credentials() -> bool:
 
 
 @contextmanager
-def reaching(path: S3Path, to_be: str = "read") -> Iterator["S3Store"]:
-    """An error in the block becomes one line, with nothing in it of what was sent."""
+def bucket_client(path: S3Path, to_be: str = "read") -> Iterator["S3Store"]:
+    """Yields the client of the path's bucket.
+
+    An error in the block becomes a one-line `SwarmError`, which quotes nothing that was sent.
+    `to_be` words it: the path "cannot be read", "written" or "deleted".
+    """
     with needs("s3"):
         from obstore.exceptions import BaseError
 

@@ -1,4 +1,4 @@
-"""Sorts any number of lines in flat memory."""
+"""An external merge sort: it sorts any number of lines in bounded memory."""
 
 import heapq
 import tempfile
@@ -7,14 +7,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-# Sorting this much holds the interpreter for some 20 ms, which heartbeats can bear.
+# Sorting this much holds the GIL for some 20 ms, which is too short to disturb other threads.
 RUN_BYTES = 8 * 2**20
 
 
 def sorted_lines(
     lines: Iterable[bytes], scratch: Path | None = None, run_bytes: int = RUN_BYTES
 ) -> Iterator[bytes]:
-    """Each line ends in its only newline. What does not fit in memory waits in `scratch`."""
+    """Sorts lines that each end in their only newline. Full runs wait in files in `scratch`."""
     with ExitStack() as stack:
         runs: list[IO[bytes]] = []
         run: list[bytes] = []

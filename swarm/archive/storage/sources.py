@@ -13,13 +13,15 @@ Paths = PathName | Iterable[PathName]
 
 
 class Source(NamedTuple):
+    """An archive file, with the size and time that it had when it was listed."""
+
     path: AnyPath
     size: int
     modified_ns: int
 
     @property
     def version(self) -> str:
-        """Changes when the file does."""
+        """A digest that changes when the file does."""
         return digest(str(self.path), self.size, self.modified_ns)
 
     @property

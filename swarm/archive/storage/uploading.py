@@ -5,16 +5,17 @@ at any moment is mended by starting over. Credentials are only ever read from th
 """
 
 import hashlib
+import math
 from contextlib import suppress
 from pathlib import Path
 
 import trio
 
 from swarm.archive.extras import needs
-from swarm.archive.storage.s3 import S3Path, has_credentials, reaching
+from swarm.archive.storage.s3 import S3Path, bucket_client, has_credentials
 from swarm.errors import SwarmError, UsageError
 
-# So much of a file is in memory at once.
+# These two bound how much of a file is in memory at once.
 PART_BYTES = 8 * 2**20
 PARTS_AT_ONCE = 4
 MAX_PARTS = 10_000  # S3's limit.
@@ -44,12 +45,12 @@ class Storage:
 def upload(file: Path, target: S3Path) -> None:
     """Returns once `target` is known to hold the file's bytes. It blocks."""
     size = file.stat().st_size
-    part_bytes = max(PART_BYTES, -(-size // MAX_PARTS))
+    part_bytes = max(PART_BYTES, math.ceil(size / MAX_PARTS))
     if target.exists():
         if not _holds(target, file, part_bytes):
             raise SwarmError(f"{target} exists and differs from {file}: move or delete the object.")
         return
-    with file.open("rb") as source, reaching(target, "written") as store:
+    with file.open("rb") as source, bucket_client(target, "written") as store:
         store.put(
             target.key,
             source,
@@ -58,17 +59,18 @@ def upload(file: Path, target: S3Path) -> None:
             max_concurrency=PARTS_AT_ONCE,
         )
     if not _holds(target, file, part_bytes):
-        with suppress(SwarmError), reaching(target, "deleted") as store:
+        with suppress(SwarmError), bucket_client(target, "deleted") as store:
             store.delete(target.key)
         raise SwarmError(f"{target} arrived damaged.")
 
 
 def _holds(target: S3Path, file: Path, part_bytes: int) -> bool:
-    with reaching(target) as store:
+    """Whether the object has exactly the file's bytes."""
+    with bucket_client(target) as store:
         meta = store.head(target.key)
     if meta["size"] != file.stat().st_size:
         return False
-    if (meta["e_tag"] or "").strip('"') == _tag(file, part_bytes):
+    if (meta["e_tag"] or "").strip('"') == _etag(file, part_bytes):
         return True
     # Under some kinds of encryption a tag says nothing of the content, which is then read back.
     with file.open("rb") as ours, target.open() as theirs:
@@ -78,7 +80,7 @@ def _holds(target: S3Path, file: Path, part_bytes: int) -> bool:
     return True
 
 
-def _tag(file: Path, part_bytes: int) -> str:
+def _etag(file: Path, part_bytes: int) -> str:
     """The ETag that S3 works out from what it receives: an MD5, or one of the parts' MD5s."""
     with file.open("rb") as source:
         parts = [_md5(part) for part in iter(lambda: source.read(part_bytes), b"")]

@@ -19,13 +19,13 @@ def line_start(url: str, timestamp: str, mime: str, status: int, digest: str) ->
 
 
 def line(start: str, filename: str, offset: int, length: int | None, skip: int = 0) -> bytes:
-    """A record that shares its gzip member has a `skip` in place of a length."""
+    """Completes a line. A record that shares its gzip member has a `skip` and no length."""
     extent = f'"skip": "{skip}"' if length is None else f'"length": "{length}"'
     return f'{start}, {extent}, "offset": "{offset}", "filename": {_quoted(filename)}}}\n'.encode()
 
 
 def line_of(record: WarcRecord) -> bytes:
-    """For one of our own records, the very line that the writer made."""
+    """The index line of a record. For one of ours, it equals the line that the writer made."""
     mime = REVISIT_TYPE if record.kind == "revisit" else record.media_type
     digest = record.headers.get("warc-payload-digest", "")
     start = line_start(record.url, record.timestamp, mime, record.response.status, digest)
@@ -33,6 +33,8 @@ def line_of(record: WarcRecord) -> bytes:
 
 
 class IndexEntry(NamedTuple):
+    """One parsed line of a CDXJ index."""
+
     key: str
     timestamp: str
     url: str
@@ -46,13 +48,15 @@ class IndexEntry(NamedTuple):
 
 
 def parse(line: bytes) -> IndexEntry:
-    """Raises `ValueError` for anything but an index line."""
+    """Parses an index line, and raises `ValueError` if it is not one."""
     key, timestamp, rest = line.decode().split(" ", 2)
     try:
         fields = json.loads(rest)
-        url, filename = str(fields["url"]), str(fields["filename"])
+        url = str(fields["url"])
+        filename = str(fields["filename"])
         mime, status, digest = (str(fields.get(name, "")) for name in ("mime", "status", "digest"))
-        offset, skip = int(fields["offset"]), int(fields.get("skip", 0))
+        offset = int(fields["offset"])
+        skip = int(fields.get("skip", 0))
         length = int(fields["length"]) if "length" in fields else None
     except (KeyError, TypeError, OverflowError, RecursionError) as error:
         raise ValueError("not an index line") from error

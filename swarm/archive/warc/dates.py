@@ -11,11 +11,13 @@ _TYPED = re.compile(r"(\d{4})(?:-?(\d\d)(?:-?(\d\d)(?:[T ]?(\d\d)(?::?(\d\d)(?::
 
 
 class Period(NamedTuple):
+    """A span of time, from its first second to its last."""
+
     first: datetime
     last: datetime
 
     def distance(self, timestamp: str) -> float:
-        """In seconds, and 0 within the period."""
+        """How many seconds `timestamp` lies outside the period: 0 if it is within."""
         when = moment(timestamp)
         if when is None:
             return float("inf")
@@ -28,8 +30,10 @@ def period(typed: str | date) -> Period:
     try:
         if match := _TYPED.fullmatch(text):
             given = [int(part) for part in match.groups() if part]
+            # The parts that were left out take their lowest values, and then their highest.
             first = _utc(given + [0, 1, 1, 0, 0, 0][len(given) :])
-            days = calendar.monthrange(first.year, first.month if given[1:] else 12)[1]
+            last_month = first.month if len(given) > 1 else 12
+            _, days = calendar.monthrange(first.year, last_month)
             return Period(first, _utc(given + [0, 12, days, 23, 59, 59][len(given) :]))
         exact = datetime.fromisoformat(text).replace(microsecond=0)
         exact = exact if exact.tzinfo else exact.replace(tzinfo=UTC)
@@ -41,7 +45,7 @@ def period(typed: str | date) -> Period:
 
 
 def moment(timestamp: str) -> datetime | None:
-    """None if a record's date is missing or impossible."""
+    """Parses a timestamp. Returns None if a record's date is missing or impossible."""
     try:
         return datetime.fromisoformat(f"{timestamp[:8]}T{timestamp[8:14]}Z")
     except ValueError:
@@ -49,6 +53,7 @@ def moment(timestamp: str) -> datetime | None:
 
 
 def iso(timestamp: str) -> str:
+    """Writes a timestamp of fourteen digits in the form of a WARC-Date."""
     t = timestamp
     return f"{t[:4]}-{t[4:6]}-{t[6:8]}T{t[8:10]}:{t[10:12]}:{t[12:14]}Z"
 

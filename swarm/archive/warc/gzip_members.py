@@ -17,7 +17,7 @@ _HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
 
 
 def deflated(data: bytes) -> bytes:
-    """One whole member."""
+    """Compresses `data` into one whole gzip member."""
     return isal_zlib.compress(data, LEVEL, _GZIP)
 
 
@@ -28,7 +28,10 @@ def worth_deflating(chunk: bytes) -> bool:
 
 
 def streamed(chunks: Iterable[bytes], deflate: bool) -> Iterator[bytes]:
-    """One member, piece by piece. Only zlib can store, and only isal sums quickly."""
+    """Yields one gzip member in pieces. With `deflate` false, the data is stored as it is.
+
+    It takes both libraries: only zlib can store without compressing, and isal's CRC is faster.
+    """
     packer = isal_zlib.compressobj(LEVEL, wbits=-15) if deflate else zlib.compressobj(0, wbits=-15)
     checksum = size = 0
     yield _HEADER

@@ -11,6 +11,7 @@ from itertools import chain
 from typing import BinaryIO, NamedTuple
 
 from swarm.archive.storage.layout import OPEN, AnyPath, PathName, locate, uploaded_as
+from swarm.archive.warc import dates
 from swarm.archive.warc.record import ArchiveFault, WarcRecord
 from swarm.archive.warc.stream import GZIP_MAGIC, BrokenMember, InflatingStream
 from swarm.errors import SwarmError
@@ -34,20 +35,21 @@ _ARC_ADDRESS_AND_DATE = re.compile(r" ([0-9A-Fa-f.:]{1,45}|-) ([0-9]{14}) (\S*)"
 
 
 class ReadPosition(NamedTuple):
-    """Where reading stands."""
+    """A point in an archive file from which a reader can go on."""
 
     offset: int = 0
-    skip: int = 0
-    lost: bool = False  # Not at a record: look for the next, and report nothing before it.
-    is_warc: bool = False
+    skip: int = 0  # Inflated bytes to pass over from `offset`, if records share a gzip member.
+    # This may not be the start of a record: look for the next one, and report no fault before it.
+    resyncing: bool = False
+    is_warc: bool = False  # The file is known to be WARC, and not ARC.
 
 
 class _Damaged(Exception):
     """What is wrong with the record that was being read."""
 
 
-class _Cut(_Damaged):
-    pass
+class _Truncated(_Damaged):
+    """The file ends inside the record. That is no fault in a file that is still being written."""
 
 
 def _refuse(fault: ArchiveFault) -> None:
@@ -70,6 +72,7 @@ def records(
 
 
 def _open(path: AnyPath) -> tuple[AnyPath, BinaryIO]:
+    """Opens a file, and follows it if it has been sealed or uploaded since it was listed."""
     try:
         return path, path.open("rb", buffering=0)
     except FileNotFoundError:
@@ -81,7 +84,7 @@ def _open(path: AnyPath) -> tuple[AnyPath, BinaryIO]:
 
 
 class WarcReader:
-    """An open file, which can be read from any place."""
+    """An open WARC or ARC file, whose records can be read from any position."""
 
     def __init__(self, path: AnyPath) -> None:
         self._path, self._file = _open(path)
@@ -91,20 +94,22 @@ class WarcReader:
         self._stream = InflatingStream(self._file, 0, magic == GZIP_MAGIC or named_gzip)
         self._on_fault: Callable[[ArchiveFault], object] = _refuse
         self._is_warc = False  # Once known, no line of a body can pass for an ARC header.
-        self._lost = False  # One fault is enough for all that lies before the next record.
+        self._resyncing = False  # After a fault, no other is reported until the next whole record.
 
     def close(self) -> None:
         self._file.close()
 
-    def place(self) -> ReadPosition:
-        """Just past the last record that was handed out."""
-        return ReadPosition(*self._stream.place(), self._lost, self._is_warc)
+    def position(self) -> ReadPosition:
+        """The position just past the last record that was yielded."""
+        return ReadPosition(*self._stream.position(), self._resyncing, self._is_warc)
 
     def records(
         self, start: ReadPosition, end: int | None, on_fault: Callable[[ArchiveFault], object]
     ) -> Iterator[WarcRecord]:
-        stream, self._on_fault = self._stream, on_fault
-        offset, skip, self._lost, self._is_warc = start
+        """Yields the whole records that begin from `start` and before the offset `end`."""
+        stream = self._stream
+        self._on_fault = on_fault
+        offset, skip, self._resyncing, self._is_warc = start
         growing = self._path.suffix == OPEN
         arrived = False
         while True:
@@ -112,7 +117,7 @@ class WarcReader:
                 if not arrived:
                     arrived = True
                     stream.go_to(offset, skip)
-                offset, skip = stream.place()
+                offset, skip = stream.position()
                 if end is not None and offset >= end:
                     return
                 line = stream.line(MAX_HEADER_BYTES)
@@ -120,26 +125,27 @@ class WarcReader:
                     return
                 record = self._record(line, offset, skip) if line.strip() else None
             except BrokenMember as member:
-                if member.cut and growing:
+                if member.truncated and growing:
                     return
-                what = "is cut short" if member.cut else "is damaged"
+                what = "is cut short" if member.truncated else "is damaged"
                 self._fault(member.offset, f"a gzip member {what}")
                 if not stream.find_member(member.offset + 1):
                     return
             except _Damaged as damage:
-                if not (growing and isinstance(damage, _Cut)):
+                if not (growing and isinstance(damage, _Truncated)):
                     self._fault(offset, str(damage))
             else:
                 if record:
-                    self._lost = False
+                    self._resyncing = False
                     yield record
 
     def _fault(self, offset: int, what: str) -> None:
-        if not self._lost:
-            self._lost = True
+        if not self._resyncing:
+            self._resyncing = True
             self._on_fault(ArchiveFault(self._path, offset, what))
 
     def _record(self, line: bytes, offset: int, skip: int) -> WarcRecord:
+        """Reads the rest of the record whose first line is `line`."""
         stream = self._stream
         if _VERSION.fullmatch(line):
             self._is_warc = True
@@ -149,9 +155,9 @@ class WarcReader:
         if not _LENGTH.fullmatch(headers.get("content-length", "")):
             raise _Damaged("a record has no valid length")
         block = self._block(int(headers["content-length"]), headers.get("warc-target-uri", "-"))
-        head, body = _split(block, headers)
+        head, body = _split_http_head(block, headers)
         stream.skip_newlines()
-        after, inside = stream.place()
+        after, inside = stream.position()
         if inside and not skip and not self._record_is_next():
             stream.check_member()  # What follows may be a sign of damage to the record itself.
         length = None if skip or inside else after - offset
@@ -170,7 +176,7 @@ class WarcReader:
             if not room:
                 raise _Damaged(f"a record's header is longer than {MAX_HEADER_BYTES:,} bytes")
             if not line.endswith(b"\n"):
-                raise _Cut("the file ends inside a record's header")
+                raise _Truncated("the file ends inside a record's header")
             text = line.decode("utf-8", "replace")
             if text.isspace():
                 return {name: " ".join(parts) for name, parts in reversed(fields)}
@@ -181,14 +187,15 @@ class WarcReader:
                 fields.append((name.strip().lower(), [value.strip()]))
 
     def _block(self, missing: int, url: str) -> Iterator[bytes]:
+        """Yields the `missing` bytes of a record's block, in pieces."""
         stream = self._stream
-        start, _ = stream.place()
+        start, _ = stream.position()
         while missing:
             if not stream.peek(1):
                 if not stream.gzipped and self._path.suffix != OPEN:
                     stream.seek(start)  # The length may be wrong, with records within it.
-                raise _Cut(f"the file ends {missing:,} bytes short of the record of {url!r}")
-            if stream.gzipped and not stream.place()[1] and self._record_is_next():
+                raise _Truncated(f"the file ends {missing:,} bytes short of the record of {url!r}")
+            if stream.gzipped and not stream.position()[1] and self._record_is_next():
                 raise _Damaged(f"the record of {url!r} is shorter than it says")
             piece = stream.read(missing)
             missing -= len(piece)
@@ -199,9 +206,10 @@ class WarcReader:
         return bool(_VERSION.fullmatch(line) if self._is_warc else _arc_headers(line))
 
 
-def _split(block: Iterator[bytes], headers: dict[str, str]) -> tuple[bytes, Spool]:
+def _split_http_head(block: Iterator[bytes], headers: dict[str, str]) -> tuple[bytes, Spool]:
     """Parts a block into its HTTP head, if it has one, and the rest."""
-    start, end = bytearray(), 0
+    start = bytearray()  # As much of the block as has been read.
+    end = 0  # The length of the HTTP head, once that is known.
     declared = headers.get("content-type", "").lower().startswith("application/http")
     if declared or headers.get("warc-type", "").lower() in ("request", "response", "revisit"):
         for piece in block:
@@ -231,12 +239,12 @@ def _arc_headers(line: bytes) -> dict[str, str]:
     middle = _ARC_URL.match(text) and _ARC_ADDRESS_AND_DATE.search(text)
     if not middle:
         return {}
-    url, (address, date, media_type) = text[: middle.start()], middle.groups()
-    day, time = f"{date[:4]}-{date[4:6]}-{date[6:8]}", f"{date[8:10]}:{date[10:12]}:{date[12:]}"
+    url = text[: middle.start()]
+    address, date, media_type = middle.groups()
     return {
         "warc-type": "warcinfo" if url.startswith("filedesc:") else "response",
         "warc-target-uri": url,
-        "warc-date": f"{day}T{time}Z",
+        "warc-date": dates.iso(date),
         "warc-ip-address": address,
         "content-type": media_type,
         "content-length": text.rpartition(" ")[2],

@@ -12,6 +12,8 @@ from swarm.web.http.spool import Spool
 
 
 class ArchiveFault(NamedTuple):
+    """A problem at one place in an archive file: damage, or a record that a job skipped."""
+
     file: AnyPath
     offset: int
     what: str
@@ -27,8 +29,8 @@ class WarcRecord:
     path: AnyPath
     offset: int
     skip: int  # Inflated bytes between `offset` and the record: 0 unless it shares a gzip member.
-    length: int | None  # In the file. None if it shares a gzip member.
-    headers: dict[str, str]  # The record's own, by lower-case name; the first of each.
+    length: int | None  # Its size in the file, or None if it shares a gzip member.
+    headers: dict[str, str]  # WARC headers by lower-case name. Of repeats, the first counts.
     head: bytes  # The HTTP head as stored, blank line included. Empty if the block has none.
     body: Spool  # The rest of the block.
 
@@ -52,7 +54,7 @@ class WarcRecord:
 
     @property
     def media_type(self) -> str:
-        """What the server declared or, with no HTTP head, the record does."""
+        """The type that the server declared, or the record's own if it has no HTTP head."""
         if self.head:
             return self.response.media_type
         return self.headers.get("content-type", "").partition(";")[0].strip().lower()

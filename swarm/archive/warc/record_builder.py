@@ -46,9 +46,11 @@ class Revisit(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    members: Spool
-    length: int  # Of the first member, which is the one that the index names.
-    line_start: str
+    """A capture's finished records, which do not have a place in a file yet."""
+
+    members: Spool  # The gzip members, one for each record.
+    length: int  # The length of the first member, which is the one that the index points to.
+    line_start: str  # The index line, up to the fields that give its place.
 
     def close(self) -> None:
         """Frees a capture that will not be appended after all."""
@@ -58,20 +60,24 @@ class Prepared(NamedTuple):
 def prepare(
     response: Response, when: float, revisit: Revisit | None, random: Random, scratch: Path
 ) -> Prepared:
-    url, status = _word(response.url), response.status
+    """Builds the records of one capture. A large body is spooled to the folder `scratch`."""
+    url = _escaped(response.url)
+    status = response.status
     date, timestamp = _dates(int(when))
-    identity = _identity(random)
+    record_id = _record_id(random)
     shared = f"WARC-Date: {date}\r\nWARC-Target-URI: {url}\r\n"
     if response.address:
-        shared += f"WARC-IP-Address: {_word(response.address)}\r\n"
-    beside = f"{shared}WARC-Concurrent-To: {identity}\r\n"
-    rest = b""
+        shared += f"WARC-IP-Address: {_escaped(response.address)}\r\n"
+    concurrent = f"{shared}WARC-Concurrent-To: {record_id}\r\n"
+    request = b""
     if response.request_head:
-        rest = _record("request", _identity(random), beside + _REQUEST_TYPE, response.request_head)
+        request = _record(
+            "request", _record_id(random), concurrent + _REQUEST_TYPE, response.request_head
+        )
 
-    # Any other status means something by its head, which must be replayed as it came.
+    # With any other status the head matters, as a redirect's does, so it is stored in full.
     if revisit and status in (200, 304):
-        digest = _label(revisit.payload_digest)
+        digest = _digest_field(revisit.payload_digest)
         profile = "server-not-modified" if status == 304 else "identical-payload-digest"
         fields = (
             f"{shared}WARC-Profile: {_PROFILE}{profile}\r\n"
@@ -79,18 +85,19 @@ def prepare(
             f"WARC-Refers-To-Date: {_dates(int(revisit.when))[0]}\r\n"
             f"WARC-Payload-Digest: {digest}\r\n"
         )
-        first = _record("revisit", identity, fields, b"")
-        head = _record("metadata", _identity(random), beside + _RESPONSE_TYPE, response.head)
+        first = _record("revisit", record_id, fields, b"")
+        head = _record("metadata", _record_id(random), concurrent + _RESPONSE_TYPE, response.head)
         line_start = cdxj.line_start(url, timestamp, cdxj.REVISIT_TYPE, 0, digest)
-        return Prepared(Spool(first + head + rest), len(first), line_start)
+        return Prepared(Spool(first + head + request), len(first), line_start)
 
-    digest, media_type = _label(response.payload_digest), response.media_type
+    digest = _digest_field(response.payload_digest)
+    media_type = response.media_type
     fields = f"{shared}WARC-Payload-Digest: {digest}\r\n{_RESPONSE_TYPE}"
     if response.truncated:
-        fields += f"WARC-Truncated: {_word(response.truncated)}\r\n"
+        fields += f"WARC-Truncated: {_escaped(response.truncated)}\r\n"
     size = len(response.head) + len(response.body)
-    header = _header("response", identity, fields, response.block_digest, size)
-    pieces = chain(_response_member(header, response, media_type), (rest,))
+    header = _header("response", record_id, fields, response.block_digest, size)
+    pieces = chain(_response_member(header, response, media_type), (request,))
     if size <= MAX_HELD_BYTES:
         members = Spool(b"".join(pieces))
     else:
@@ -98,7 +105,7 @@ def prepare(
         for piece in pieces:
             members.write(piece)
     line_start = cdxj.line_start(url, timestamp, media_type, status, digest)
-    return Prepared(members, len(members) - len(rest), line_start)
+    return Prepared(members, len(members) - len(request), line_start)
 
 
 def info_block(info: Mapping[str, str]) -> bytes:
@@ -112,23 +119,24 @@ def info_block(info: Mapping[str, str]) -> bytes:
 
 
 def warcinfo(filename: str, block: bytes, when: float, random: Random) -> Spool:
+    """Builds the warcinfo record with which each file begins."""
     fields = (
         f"WARC-Date: {_dates(int(when))[0]}\r\nWARC-Filename: {filename}\r\n"
         "Content-Type: application/warc-fields\r\n"
     )
-    return Spool(_record("warcinfo", _identity(random), fields, block))
+    return Spool(_record("warcinfo", _record_id(random), fields, block))
 
 
 def derived(kind: str, fields: Mapping[str, str], block: bytes) -> bytes:
-    """A record made from another. The same contents give it the same identity."""
-    lines = "".join(f"{name}: {_word(value)}\r\n" for name, value in fields.items() if value)
-    return _record(kind, _identity(Random(sha1(lines.encode() + block).digest())), lines, block)
+    """Builds a WET or WAT record. The same contents always give it the same record id."""
+    lines = "".join(f"{name}: {_escaped(value)}\r\n" for name, value in fields.items() if value)
+    return _record(kind, _record_id(Random(sha1(lines.encode() + block).digest())), lines, block)
 
 
 def _response_member(header: bytes, response: Response, media_type: str) -> Iterable[bytes]:
     body = response.body.chunks()
     first = next(body, b"")
-    # Sampling costs a tenth of a page's time, so text is taken at its word.
+    # Trying a sample costs a tenth of a page's time, so what is declared as text is just deflated.
     text = media_type.startswith(_TEXT_TYPES) and not response.header("content-encoding")
     deflate = text or worth_deflating(first)
     if deflate and len(first) == len(response.body) <= MAX_HELD_BYTES:
@@ -136,30 +144,30 @@ def _response_member(header: bytes, response: Response, media_type: str) -> Iter
     return streamed(chain((header + response.head, first), body, (_END,)), deflate)
 
 
-def _record(kind: str, identity: str, fields: str, block: bytes) -> bytes:
-    header = _header(kind, identity, fields, sha1(block).digest(), len(block))
+def _record(kind: str, record_id: str, fields: str, block: bytes) -> bytes:
+    header = _header(kind, record_id, fields, sha1(block).digest(), len(block))
     return deflated(header + block + _END)
 
 
-def _header(kind: str, identity: str, fields: str, block_digest: bytes, size: int) -> bytes:
+def _header(kind: str, record_id: str, fields: str, block_digest: bytes, size: int) -> bytes:
     return (
-        f"WARC/1.1\r\nWARC-Type: {kind}\r\nWARC-Record-ID: {identity}\r\n{fields}"
-        f"WARC-Block-Digest: {_label(block_digest)}\r\nContent-Length: {size}\r\n\r\n"
+        f"WARC/1.1\r\nWARC-Type: {kind}\r\nWARC-Record-ID: {record_id}\r\n{fields}"
+        f"WARC-Block-Digest: {_digest_field(block_digest)}\r\nContent-Length: {size}\r\n\r\n"
     ).encode("ascii")
 
 
-def _word(text: str) -> str:
+def _escaped(text: str) -> str:
     """Escapes all but printable ASCII, so that no value can end its line."""
     return _NOT_IN_WORD.sub(lambda run: quote(run[0], errors="replace"), text)
 
 
-def _label(digest: bytes) -> str:
-    """In base 32, ten bits at a time, which is twice as fast as `base64` does it."""
+def _digest_field(digest: bytes) -> str:
+    """Spells a SHA-1 digest in base 32. Ten bits at a time is twice as fast as `base64`."""
     bits = int.from_bytes(digest)
     return "sha1:" + "".join([_BASE32_PAIRS[bits >> shift & 1023] for shift in _SHIFTS])
 
 
-def _identity(random: Random) -> str:
+def _record_id(random: Random) -> str:
     """A version 4 UUID, in a third of the time that `uuid` takes."""
     bits = random.getrandbits(128) & ~(0xF << 76 | 3 << 62) | 4 << 76 | 2 << 62
     digits = f"{bits:032x}"
@@ -168,6 +176,6 @@ def _identity(random: Random) -> str:
 
 @lru_cache(maxsize=16)
 def _dates(second: int) -> tuple[str, str]:
-    """As a record has it, and as an index does."""
+    """Formats a time twice: as a WARC-Date, and as the timestamp of an index line."""
     moment = time.gmtime(second)
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", moment), time.strftime("%Y%m%d%H%M%S", moment)

@@ -15,11 +15,15 @@ from swarm.errors import SwarmError
 
 
 def commit_marker(length: int) -> bytes:
-    """Follows a batch's index lines and gives the WARC's length then. No key holds a '#'."""
+    """The line that follows a batch's index lines, and gives the WARC file's length then.
+
+    It cannot be mistaken for an index line, since no SURT key holds a '#'.
+    """
     return b"#%d\n" % length
 
 
 def seal(disk: Disk, paths: WarcPaths) -> None:
+    """Sorts the file's index and puts it in place, then gives the file its final name."""
     if paths.open.exists():
         with paths.lines.open("rb") as lines, disk.open(paths.open_index) as index:
             disk.truncate(index, 0)
@@ -66,7 +70,7 @@ def truncate_to_commit(disk: Disk, paths: WarcPaths, length: int) -> int:
 
 
 def _end_of_marker(path: Path, length: int) -> int:
-    # From the end, so the time goes with what was uncommitted and not with the file.
+    # The search runs backwards, so its time depends on the uncommitted part alone.
     wanted = b"\n" + commit_marker(length)
     if path.exists() and path.stat().st_size:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as lines:

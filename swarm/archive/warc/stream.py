@@ -1,7 +1,7 @@
-"""An archive file's bytes, gzipped or not, read with a sense of place.
+"""Reads an archive file's bytes, inflating them if need be, and keeps track of the position.
 
-A place is an offset in the file and a number of bytes to skip after inflating from there.
-The second is 0 unless records share a gzip member, as in a file gzipped as a whole.
+A position is an offset in the file and a number of bytes to skip after inflating from there. The
+second is 0 unless records share a gzip member, as in a file gzipped as a whole.
 """
 
 from collections.abc import Iterator
@@ -18,13 +18,19 @@ PIECE_BYTES = 2**20
 class BrokenMember(Exception):
     """A gzip member that cannot be inflated to its end."""
 
-    def __init__(self, offset: int, cut: bool) -> None:
-        self.offset, self.cut = offset, cut
+    def __init__(self, offset: int, truncated: bool) -> None:
+        self.offset = offset
+        self.truncated = (
+            truncated  # The file ends inside the member. Otherwise its data is damaged.
+        )
 
 
 class InflatingStream:
+    """A buffered reader that inflates gzip members one by one, or reads a plain file as it is."""
+
     def __init__(self, file: BinaryIO, offset: int, gzipped: bool) -> None:
-        self._file, self.gzipped = file, gzipped
+        self._file = file
+        self.gzipped = gzipped
         self.seek(offset)
 
     def seek(self, offset: int) -> None:
@@ -32,11 +38,12 @@ class InflatingStream:
         self._read_to = offset
         self._raw = b""  # Read from the file and not yet given to an inflater.
         self._inflater: igzip_lib.IgzipDecompressor | None = None
-        self._member = offset
-        self._piece, self._at = b"", 0
-        self._before = 0  # Bytes from `_member` to the start of the piece.
+        self._member = offset  # Where the current gzip member begins in the file.
+        self._piece = b""  # The latest inflated bytes.
+        self._at = 0  # How many of them have been consumed.
+        self._before = 0  # Inflated bytes from `_member` to the start of the piece.
 
-    def place(self) -> tuple[int, int]:
+    def position(self) -> tuple[int, int]:
         """Where the next byte lies. After a member's last byte, that is the next member."""
         if not self.gzipped:
             return self._member + self._before + self._at, 0
@@ -56,7 +63,7 @@ class InflatingStream:
         return data
 
     def line(self, limit: int) -> bytes:
-        """Ends in a newline unless the limit or the end of the file came first."""
+        """Reads a line. It ends in a newline unless `limit` or the end of the file came first."""
         line = b""
         while len(line) < limit and not line.endswith(b"\n") and self._fill():
             stop = self._at + limit - len(line)
@@ -66,7 +73,7 @@ class InflatingStream:
         return line
 
     def skip_newlines(self) -> None:
-        """Stops at the end of a member, whose checksum has then been checked."""
+        """Passes over line ends, but not beyond the member, whose checksum is then checked."""
         while self._fill(next_member=False):
             ahead = self._piece[self._at : self._at + 64]
             rest = ahead.lstrip(b"\r\n")
@@ -75,15 +82,15 @@ class InflatingStream:
                 return
 
     def check_member(self) -> None:
-        """Inflates the present member to its checksum, and comes back."""
-        offset, skip = self.place()
+        """Inflates the rest of this member to check its checksum, then returns to the position."""
+        offset, skip = self.position()
         while self._fill(next_member=False):
             self._at = len(self._piece)
         self.go_to(offset, skip)
 
     def go_to(self, offset: int, skip: int) -> None:
-        """Inflates a member from its start only if the place is not further on in this one."""
-        member, passed = self.place()
+        """Moves to a position. If it is further on in this member, inflating goes on from here."""
+        member, passed = self.position()
         if member == offset and 0 < passed <= skip:
             skip -= passed
         else:
@@ -100,6 +107,7 @@ class InflatingStream:
         return False
 
     def _windows(self, offset: int) -> Iterator[tuple[int, bytes]]:
+        """Yields blocks of the file that overlap, so that no magic number is split by an edge."""
         while True:
             self._file.seek(offset)
             window = self._file.read(READ_BYTES)
@@ -109,36 +117,39 @@ class InflatingStream:
             offset += len(window) - len(GZIP_MAGIC) + 1
 
     def _fill(self, next_member: bool = True) -> bool:
+        """Makes sure that the piece has an unconsumed byte. Returns False if none is left."""
         while self._at == len(self._piece):
             self._before += self._at
             self._piece, self._at = b"", 0
             if not self.gzipped:
-                self._piece = self._take()
+                self._piece = self._read_raw()
                 return bool(self._piece)
             if self._inflater is None:
                 if not next_member:
                     return False
-                self._raw = self._take()
+                self._raw = self._read_raw()
                 if not self._raw:
                     return False
-                self._member, self._before = self._read_to - len(self._raw), 0
+                self._member = self._read_to - len(self._raw)
+                self._before = 0
                 self._inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
             self._inflate(self._inflater)
         return True
 
     def _inflate(self, inflater: igzip_lib.IgzipDecompressor) -> None:
-        raw = self._take() if inflater.needs_input else b""
+        raw = self._read_raw() if inflater.needs_input else b""
         starved = inflater.needs_input and not raw
         try:
             self._piece = inflater.decompress(raw, PIECE_BYTES)
         except igzip_lib.IsalError:  # type: ignore[misc]  # Its stub gives no class.
-            raise BrokenMember(self._member, cut=False) from None
+            raise BrokenMember(self._member, truncated=False) from None
         if inflater.eof:
-            self._raw, self._inflater = inflater.unused_data, None
+            self._raw = inflater.unused_data
+            self._inflater = None
         elif starved and not self._piece:
-            raise BrokenMember(self._member, cut=True)
+            raise BrokenMember(self._member, truncated=True)
 
-    def _take(self) -> bytes:
+    def _read_raw(self) -> bytes:
         raw, self._raw = self._raw, b""
         if not raw:
             raw = self._file.read(READ_BYTES)

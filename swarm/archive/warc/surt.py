@@ -1,7 +1,8 @@
-"""The key under which an index files a URL: `https://www.a.org/B/?y&x` is `org,a)/b?x&y`.
+"""SURT, the Sort-friendly URI Reordering Transform, which gives a URL its key in an index.
 
-Replay tools work the key out for themselves from the URL that they are asked for, so
-ours must equal theirs, oddities included. Different URLs can share a key.
+`https://www.a.org/B/?y&x` becomes `org,a)/b?x&y`. Replay tools work the key out for themselves from
+the URL that they are asked for, so ours must equal theirs, oddities included. Different URLs can
+share a key.
 """
 
 import re
@@ -36,7 +37,7 @@ _QUERY_SESSIONS = [
 
 
 def surt(url: str) -> str:
-    """The key is printable ASCII without a space, whatever the URL holds."""
+    """Returns a URL's key, which is printable ASCII without a space, whatever the URL holds."""
     parts = _URL.match(url)
     if parts is None or parts[1] == "filedesc":
         return _escape(url)
@@ -65,7 +66,8 @@ def _site(scheme: str, authority: str) -> str:
     parts = _HOST_AND_PORT.fullmatch(authority.rpartition("@")[2])
     if parts is None:
         return _escape(authority) + ")"
-    host, port = parts[1] or parts[2] or "", parts[3]
+    bracketed_host, plain_host, port = parts.groups()
+    host = bracketed_host or plain_host or ""
     if not host.isascii():
         host = ada_url.idna_to_ascii(host.encode("utf-8", "replace")).decode() or host
     host = _WWW.sub("", _escape(host).replace("..", ".").strip("."))
@@ -74,6 +76,7 @@ def _site(scheme: str, authority: str) -> str:
 
 
 def _path(path: str) -> str:
+    """Resolves dot segments, and drops empty segments and ASP.NET session ids."""
     kept: list[str] = []
     for segment in path.split("/")[1:]:
         if segment == ".." and kept:
@@ -89,6 +92,7 @@ def _path(path: str) -> str:
 
 
 def _query(query: str) -> str:
+    """Drops session ids, and sorts the arguments."""
     if "id" in query:
         for session in _QUERY_SESSIONS:
             query = _without_last(session, query, len(query))

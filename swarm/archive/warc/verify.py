@@ -19,14 +19,19 @@ MAX_LISTED_FAULTS = 10_000
 _ALGORITHMS = {"md5", "sha1", "sha224", "sha256", "sha384", "sha512"}
 # Where a claim about a record comes from. Some tools index records that are no captures.
 _CAPTURE, _OTHER_RECORD, _INDEX = b"capture", b"record", b"index"
+# A claim begins with an offset and a skip, padded with zeros so that they sort as numbers.
+_NUMBER_DIGITS = 20
+_POSITION_DIGITS = 2 * _NUMBER_DIGITS
 
 
 @dataclass
 class VerifyReport:
+    """What `verify` has counted, and the faults that it has found."""
+
     files: int = 0
     records: int = 0
     captures: int = 0
-    digests: int = 0  # That were checked.
+    digests: int = 0  # How many digests were checked.
     open_files: int = 0  # Still being written, or left by a crash for the next start to mend.
     unindexed_files: int = 0  # Finished, with no index beside them.
     fault_count: int = 0
@@ -44,15 +49,18 @@ class VerifyReport:
 
 def verify(paths: Iterable[PathName]) -> VerifyReport:
     """Reads every archive file at or below `paths`."""
-    report, given = VerifyReport(), [locate(path) for path in paths]
+    report = VerifyReport()
+    given = [locate(path) for path in paths]
     for path in find_archives(given):
         report.files += 1
         checked = _checked(path, report)
         if path.suffix != OPEN and index_path(path).exists():
-            _compare(path, checked, report)
+            _compare_with_index(path, checked, report)
             continue
-        report.open_files += path.suffix == OPEN
-        report.unindexed_files += path.suffix != OPEN
+        if path.suffix == OPEN:
+            report.open_files += 1
+        else:
+            report.unindexed_files += 1
         for _ in checked:
             pass
     for index in sorted({index for path in given for index in path.rglob("*.cdxj")}, key=str):
@@ -61,7 +69,7 @@ def verify(paths: Iterable[PathName]) -> VerifyReport:
 
 
 def _check_not_orphaned(index: AnyPath, report: VerifyReport) -> None:
-    """An index that is named after its file is the one trace of a file that was lost."""
+    """Reports an index whose WARC file is gone, which is the only trace of a lost file."""
     try:
         with index.open("rb") as lines:
             path = index.with_name(cdxj.parse(lines.readline()).filename.rpartition("/")[2])
@@ -73,10 +81,12 @@ def _check_not_orphaned(index: AnyPath, report: VerifyReport) -> None:
 
 
 def _checked(path: AnyPath, report: VerifyReport) -> Iterator[WarcRecord]:
+    """Yields the file's records, counting each and checking its digests on the way."""
     try:
         for record in records(path, on_fault=report.add):
             report.records += 1
-            report.captures += record.is_capture
+            if record.is_capture:
+                report.captures += 1
             _check_digests(record, report)
             yield record
     except OSError as error:
@@ -100,11 +110,12 @@ def _check_digests(record: WarcRecord, report: VerifyReport) -> None:
 
 
 def _matches(stated: str, algorithm: str, chunks: Iterable[bytes]) -> bool:
-    """The standard leaves a digest's spelling open, and tools use all of these."""
+    """Compares a digest in base 32, hex or base 64: the standard leaves it open, and all occur."""
     hasher = hashlib.new(algorithm, usedforsecurity=False)
     for chunk in chunks:
         hasher.update(chunk)
-    digest, spelt = hasher.digest(), stated.strip().rstrip("=").encode()
+    digest = hasher.digest()
+    spelt = stated.strip().rstrip("=").encode()
     return (
         spelt.upper() == b32encode(digest).rstrip(b"=")
         or spelt.lower() == digest.hex().encode()
@@ -112,37 +123,45 @@ def _matches(stated: str, algorithm: str, chunks: Iterable[bytes]) -> bool:
     )
 
 
-def _compare(path: AnyPath, checked: Iterator[WarcRecord], report: VerifyReport) -> None:
-    """Sets what the records and the index each claim side by side, by offset."""
+def _compare_with_index(path: AnyPath, checked: Iterator[WarcRecord], report: VerifyReport) -> None:
+    """Compares a file with its index, by a merge join on the position of each record.
+
+    Both sides become *claims*: lines that say what is at a position, and can be sorted on disk.
+    """
     found = (
         _claim(cdxj.parse(cdxj.line_of(record)), _CAPTURE if record.is_capture else _OTHER_RECORD)
         for record in checked
     )
     listed = sorted_lines(_claim(entry, _INDEX) for entry in _entries(path, report))
-    for place, group in groupby(merge(found, listed), key=lambda claim: claim[:40]):
-        offset = int(place[:20])
-        claims = [claim[40:-1].split(b" ", 1) for claim in group]
-        true = [facts for source, facts in claims if source != _INDEX]
+    for place, group in groupby(merge(found, listed), key=lambda claim: claim[:_POSITION_DIGITS]):
+        offset = int(place[:_NUMBER_DIGITS])
+        claims = [claim[_POSITION_DIGITS:-1].split(b" ", 1) for claim in group]
+        actual = [facts for source, facts in claims if source != _INDEX]
         indexed = [facts for source, facts in claims if source == _INDEX]
-        if len(indexed) > len(true):
+        if len(indexed) > len(actual):
             report.add(ArchiveFault(path, offset, "the index lists a record that is not here"))
-        elif not set(indexed) <= set(true):
+        elif not set(indexed) <= set(actual):
             report.add(ArchiveFault(path, offset, "the index describes this record wrongly"))
-        elif len(indexed) < sum(source == _CAPTURE for source, _ in claims):
+        elif len(indexed) < [source for source, _ in claims].count(_CAPTURE):
             report.add(ArchiveFault(path, offset, "the index lacks this capture"))
 
 
 def _claim(entry: cdxj.IndexEntry, source: bytes) -> bytes:
-    """A line that sorts by the record's place."""
-    digest, name = entry.digest.rpartition(":")[2], entry.filename.rpartition("/")[2]
+    """A line with the entry's position, then its source, then the facts to be compared."""
+    digest = entry.digest.rpartition(":")[2]
+    name = entry.filename.rpartition("/")[2]
     # In a plain file, tools differ on whether the blank lines after a record belong to it.
     length = entry.length if name.endswith(".gz") else None
     facts = ascii((entry.key, entry.timestamp, entry.url, digest, name, length))
-    return b"%020d%020d%s %s\n" % (entry.offset, entry.skip, source, facts.encode())
+    position = f"{entry.offset:0{_NUMBER_DIGITS}}{entry.skip:0{_NUMBER_DIGITS}}"
+    return b"%s%s %s\n" % (position.encode(), source, facts.encode())
 
 
 def _entries(path: AnyPath, report: VerifyReport) -> Iterator[cdxj.IndexEntry]:
-    index, offset, previous = index_path(path), 0, b""
+    """Yields the entries of a file's index, and reports lines that are malformed or unsorted."""
+    index = index_path(path)
+    offset = 0
+    previous = b""
     with index.open("rb") as lines:
         for line in lines:
             if line < previous:
@@ -151,4 +170,5 @@ def _entries(path: AnyPath, report: VerifyReport) -> Iterator[cdxj.IndexEntry]:
                 yield cdxj.parse(line)
             except ValueError:
                 report.add(ArchiveFault(index, offset, "this is no index line"))
-            offset, previous = offset + len(line), line
+            offset += len(line)
+            previous = line

@@ -1,8 +1,9 @@
-"""One agent's WARC files.
+"""Appends captures to one agent's WARC files, so that no crash leaves a torn record.
 
-The agent's state holds a `Position`, and all before it is synced. Whatever lies past it
-may be torn, and is cut off before the archive is used again. So the order is: `append`,
-`cut`, `flush`, commit the batch's position, `settle`.
+The agent's state holds a `Position`, and everything before it is synced. Whatever lies past it may
+be torn, and is cut off before the files are used again. So a commit goes in this order: `append`
+the captures, `take_batch`, `flush` the batch, commit its position to the state, and then
+`seal_finished`.
 """
 
 import threading
@@ -38,14 +39,14 @@ ROTATE_BYTES = 10**9
 
 
 class Position(NamedTuple):
-    """Which file of this agent, and how much of it."""
+    """The end of what an agent has written: the serial number of a file, and its length."""
 
     serial: int
     length: int
 
 
 class CaptureLocation(NamedTuple):
-    """Where a response or revisit record lies."""
+    """Where a response or revisit record lies in an agent's files."""
 
     serial: int
     offset: int
@@ -54,23 +55,29 @@ class CaptureLocation(NamedTuple):
 
 @dataclass(slots=True)
 class _Extent:
-    """What a batch adds to one file, and where."""
+    """The contiguous bytes that one batch adds to a WARC file, with their index lines."""
 
     serial: int
-    start: int
-    lines_start: int
+    start: int  # The offset in the WARC file.
+    lines_start: int  # The offset in the file of unsorted index lines.
     members: list[Spool] = field(default_factory=list)
     lines: list[bytes] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
 class WriteBatch:
-    position: Position | None  # None as long as the agent has never archived anything.
+    """The records of one commit. It has more than one extent if the file was rotated."""
+
+    position: Position | None  # Where the batch ends. None until the agent's first capture.
     extents: list[_Extent]
 
 
 class WarcWriter:
-    """Opening recovers from any crash, and blocks. `committed` is what the state holds."""
+    """The only writer of one agent's WARC files, which it rotates at `rotate_bytes`.
+
+    `committed` is the position that the agent's state holds. The constructor blocks while it
+    recovers from any crash, by cutting the files back to that position.
+    """
 
     def __init__(
         self,
@@ -84,16 +91,20 @@ class WarcWriter:
         rotate_bytes: int = ROTATE_BYTES,
     ) -> None:
         self.pending_bytes = 0
-        self._folder, self._agent, self._disk = folder, agent, disk
-        self._clock, self._random, self._rotate_bytes = clock, random, rotate_bytes
+        self._folder = folder
+        self._agent = agent
+        self._disk = disk
+        self._clock = clock
+        self._random = random
+        self._rotate_bytes = rotate_bytes
         self._warcinfo = record_builder.info_block(warcinfo)
         self._queued: list[_Extent] = []
-        self._position = committed  # Of the last batch.
-        self._ending = False
-        self._ended: Position | None = None  # Where a file ends that no capture has followed.
+        self._position = committed  # Where the last batch ended.
+        self._end_requested = False
+        self._ended_early: Position | None = None  # The end of the file that `end_file` last ended.
         self._sealing = threading.Lock()
 
-        self._begin(committed.serial if committed else 0)
+        self._begin_file(committed.serial if committed else 0)
         if not folder.is_dir():
             folder.mkdir(parents=True)
             disk.sync_folder(folder.parent)
@@ -101,18 +112,18 @@ class WarcWriter:
         if committed and lines_length:
             self._length, self._lines_length = committed.length, lines_length
         elif committed:
-            self._begin(committed.serial + 1)
-        self._first_open = self._serial
+            self._begin_file(committed.serial + 1)
+        self._first_unsealed = self._serial
 
     def prepare(self, response: Response, when: float, revisit: Revisit | None = None) -> Prepared:
-        """Builds a capture's records. Safe in any thread; `response` may be closed after it."""
+        """Builds a capture's records, in any thread. `response` may be closed afterwards."""
         return record_builder.prepare(response, when, revisit, self._random, self._folder)
 
     def append(self, prepared: Prepared) -> CaptureLocation:
-        """Queues the records and gives them their place, without I/O."""
+        """Queues the records and returns where they will lie. It does no I/O."""
         if self._length and self._length + len(prepared.members) > self._rotate_bytes:
             self._end_extent()
-            self._begin(self._serial + 1)
+            self._begin_file(self._serial + 1)
         if not self._queued or self._queued[-1].serial != self._serial:
             self._queued.append(_Extent(self._serial, self._length, self._lines_length))
         if not self._length:
@@ -125,27 +136,28 @@ class WarcWriter:
         return capture
 
     def end_file(self) -> None:
-        """Makes the next batch the last of its file, which `settle` then seals."""
-        self._ending = True
+        """Makes the next batch the last of its file, which `seal_finished` then seals."""
+        self._end_requested = True
 
     def take_batch(self) -> WriteBatch:
-        """Takes all that is queued. Batches must be flushed in the order of their cutting."""
+        """Takes all that is queued. Batches must be flushed in the order they were taken."""
         if self._queued:
             self._end_extent()
             self._position = Position(self._serial, self._length)
-        if self._ending and self._length:
-            self._ended = self._position
-            self._begin(self._serial + 1)
-        self._ending = False
+        if self._end_requested and self._length:
+            self._ended_early = self._position
+            self._begin_file(self._serial + 1)
+        self._end_requested = False
         batch = WriteBatch(self._position, self._queued)
-        self._queued, self.pending_bytes = [], 0
+        self._queued = []
+        self.pending_bytes = 0
         return batch
 
     def flush(self, batch: WriteBatch) -> None:
         """Writes and syncs. After an `OSError` it may be called again with the same batch."""
         for extent in batch.extents:
             paths = self._paths(extent.serial)
-            if not extent.start:
+            if extent.start == 0:  # This is a new file, whose name must last too.
                 self._disk.open(paths.open).close()
                 self._disk.open(paths.lines).close()
                 self._disk.sync_folder(self._folder)
@@ -160,17 +172,19 @@ class WarcWriter:
                 members.close()
 
     def has_files_to_seal(self, committed: Position | None) -> bool:
-        """Whether `settle` has work, which is rare: ask before spending a thread on it."""
+        """Whether `seal_finished` has work. It rarely has, so ask before starting a thread."""
         if committed is None:
             return False
-        return self._first_open < committed.serial + (committed == self._ended)
+        if committed == self._ended_early:
+            return self._first_unsealed <= committed.serial
+        return self._first_unsealed < committed.serial
 
     def seal_finished(self, committed: Position | None) -> None:
-        """Seals the files that rotation left behind. Safe beside `flush`, and to repeat."""
+        """Seals the files that are ended and committed. It may run while `flush` does."""
         with self._sealing:
             while self.has_files_to_seal(committed):
-                sealing.seal(self._disk, self._paths(self._first_open))
-                self._first_open += 1
+                sealing.seal(self._disk, self._paths(self._first_unsealed))
+                self._first_unsealed += 1
 
     def close(self, committed: Position | None) -> None:
         """Drops what is uncommitted and seals the rest. No `flush` may be under way."""
@@ -186,7 +200,7 @@ class WarcWriter:
     def _paths(self, serial: int) -> WarcPaths:
         return WarcPaths(self._folder, self._agent, serial)
 
-    def _begin(self, serial: int) -> None:
+    def _begin_file(self, serial: int) -> None:
         self._serial, self._name = serial, file_name(self._agent, serial)
         self._length = self._lines_length = 0
 
@@ -200,6 +214,7 @@ class WarcWriter:
         self._lines_length += len(line)
 
     def _end_extent(self) -> None:
+        """Follows the extent's index lines with the marker by which recovery finds their end."""
         if self._queued:
             self._queue_line(sealing.commit_marker(self._length))
 
@@ -214,12 +229,15 @@ class WarcWriter:
             self._disk.sync(file)
 
     def _roll_back(self, committed: Position | None) -> int:
-        """Leaves sealed files, and at most the committed one open: gives the size of its lines."""
+        """Undoes all that is uncommitted, and seals every file but the one at `committed`.
+
+        Returns the size of that file's index lines, or 0 if it is not open for more records.
+        """
         last = committed.serial if committed else -1
         present = serials(self._folder, self._agent)
         uncommitted = [self._paths(serial) for serial in present if serial > last]
-        self._check(committed, uncommitted)
-        for paths in uncommitted:  # First, since it frees room for sealing.
+        self._check_matches_state(committed, uncommitted)
+        for paths in uncommitted:  # These go first, which frees disk space for sealing.
             sealing.discard(self._disk, paths)
         lines_length = 0
         if committed and self._paths(last).open.exists():
@@ -232,8 +250,10 @@ class WarcWriter:
         self._disk.sync_folder(self._folder)
         return lines_length
 
-    def _check(self, committed: Position | None, uncommitted: list[WarcPaths]) -> None:
-        """Refuses, before anything is touched, a folder that no crash could have left."""
+    def _check_matches_state(
+        self, committed: Position | None, uncommitted: list[WarcPaths]
+    ) -> None:
+        """Raises if the folder is in a state that no crash could have left. It changes nothing."""
         ahead = [paths.sealed for paths in uncommitted if paths.sealed.exists()]
         if committed:
             paths = self._paths(committed.serial)

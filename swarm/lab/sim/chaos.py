@@ -8,7 +8,7 @@ from swarm.lab.sim.crash_points import CRASH_POINTS
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
 
-# A disk is lost only after this much calm, in which every agent regains its replicas.
+# After a disk is lost, half of the scripts leave this much calm for replicas to be made again.
 _CALM_SECONDS = 25.0
 
 
@@ -38,7 +38,8 @@ def chaotic_simulation(seed: int) -> Simulation:
     kinds += [faults.join, faults.leave, faults.split, faults.one_way_cut, faults.throttle]
     now = 0.0
     if replicas and random.random() < 0.4:
-        now = faults.lose_disk(random.uniform(5, 12)) + _CALM_SECONDS * random.choice([0, 1])
+        now = faults.lose_disk(random.uniform(5, 12))
+        now += random.choice([0, _CALM_SECONDS])
     for _ in range(random.randint(1, 4)):
         now += random.expovariate(1 / 4)
         simulation.at(now, random.choice(kinds), now)
@@ -46,10 +47,11 @@ def chaotic_simulation(seed: int) -> Simulation:
 
 
 class _Faults:
-    """Each picks its victim when its time comes, and schedules its own repair."""
+    """The faults to draw from. Each picks its victim when it strikes, and schedules its repair."""
 
     def __init__(self, simulation: Simulation, random: Random) -> None:
-        self._simulation, self._random = simulation, random
+        self._simulation = simulation
+        self._random = random
         self._leavers: list[int] = []
 
     def crash(self, now: float) -> None:
@@ -71,7 +73,7 @@ class _Faults:
         simulation.at(now + 20, self._revive)
 
     def lose_disk(self, at: float) -> float:
-        """Gives when the other faults may begin."""
+        """Destroys an agent at `at`, and has it forgotten soon after. Returns `at`."""
         victim = self._victim()
         self._leavers.append(victim)
         self._simulation.at(at, self._simulation.destroy, victim)
@@ -94,8 +96,10 @@ class _Faults:
         self._later(now, self._simulation.heal)
 
     def one_way_cut(self, now: float) -> None:
-        one, other = self._victim(), self._random.choice([None, None, self._victim()])
-        self._simulation.set(*self._random.sample([one, other], 2), cut=True)
+        one = self._victim()
+        other = self._random.choice([None, None, self._victim()])  # None is every agent.
+        source, target = self._random.sample([one, other], 2)
+        self._simulation.set(source, target, cut=True)
         self._later(now, self._simulation.heal)
 
     def throttle(self, now: float) -> None:

@@ -21,7 +21,10 @@ from swarm.ring.failure_detector import ABSENT_SECONDS, SUSPECT_SECONDS
 
 # After the network is cut or mended, the agents get this long to notice before the rate counts.
 DETECTION_SECONDS = ABSENT_SECONDS + 2 * SUSPECT_SECONDS
+# Sums of times are not exact, so a limit may be missed by this much.
 _SLACK = 1e-6
+# No acknowledgement is larger, and decoding the larger messages would be slow.
+_MAX_ACKNOWLEDGEMENT_BYTES = 4096
 
 
 class BrokenInvariant(AssertionError):
@@ -29,36 +32,46 @@ class BrokenInvariant(AssertionError):
 
 
 class Checker:
-    """The simulation tells it what has happened, since each fault excuses something."""
+    """The oracle of a simulation: it sees each request and message, and checks the invariants.
+
+    Some faults excuse a repeated fetch or a shorter delay, so the simulation tells it of each.
+    """
 
     def __init__(self, web: SyntheticWeb, settings: Settings) -> None:
         self.fetches: list[Fetch] = []
         self.agents = 0
         self.interrupted = False  # An agent has died or stopped, so a page may be fetched again.
-        self.elsewhere: Path | None = None  # Where uploads go.
-        self.repeats = False  # A guest or a takeover may have put a page in two archives.
-        self._web, self._settings = web, settings
+        self.elsewhere: Path | None = None  # The folder that stands in for object storage.
+        self.repeats = False  # A cross-over or a takeover may have put a page in two archives.
+        self._web = web
+        self._settings = settings
         self._mode = Mode(settings.mode)
         self._served: set[str] = set()
-        self._shared = self._mode is Mode.CROSSOVER or settings.key == "url"
+        # Whether several agents may fetch from one host, so that only their joint rate is bounded.
+        self._hosts_shared = self._mode is Mode.CROSSOVER or settings.key == "url"
         self._excused_until = -1.0
         self._free_at: dict[str, float] = {}  # By host, when the last request to it ended.
+        # By host, a token bucket: the tokens that were left, and when.
         self._buckets: dict[str, tuple[float, float]] = {}
+        # By receiver, sender and batch number, how many commits the receiver had made on taking it.
         self._taken: dict[tuple[str, str, int], int] = {}
 
-    def note_guest(self) -> None:
-        self._shared = self.repeats = True
+    def note_crossover(self) -> None:
+        """Notes that an agent has crossed over, and so fetches from its peer's hosts."""
+        self._hosts_shared = self.repeats = True
 
     def note_cut(self) -> None:
-        self._shared = self.repeats = True
+        """Notes that the network was cut or mended, which agents need time to detect."""
+        self._hosts_shared = self.repeats = True
         self._excused_until = trio.current_time() + DETECTION_SECONDS
 
     def request(self, host: str) -> None:
-        """Polite as one: an exact gap with one client, and else a rate."""
-        now, delay = trio.current_time(), self._settings.delay
+        """Checks politeness: the exact delay if a host has one client, and always the rate."""
+        now = trio.current_time()
+        delay = self._settings.delay
         if not delay:
             return
-        if not self._shared and self._settings.connections == 1:
+        if not self._hosts_shared and self._settings.connections == 1:
             gap = now - self._free_at.get(host, -delay)
             if gap < delay - _SLACK:
                 raise BrokenInvariant(f"at {now:.3f} s, {host} had a gap of only {gap:.3f} s")
@@ -72,6 +85,7 @@ class Checker:
         self._buckets[host] = tokens, now
 
     def response(self, agent: int, host: str, url: str, status: int) -> None:
+        """Notes a served page, and checks that it was allowed and is not a needless repeat."""
         now = self._free_at[host] = trio.current_time()
         if status not in (200, 304) or url.endswith("/robots.txt"):
             return
@@ -83,12 +97,13 @@ class Checker:
         self.fetches.append(Fetch(now, agent, url))
 
     def message(self, source: str, target: str, payload: bytes, disk: SimulatedDisk) -> None:
-        """Custody: an agent calls a batch safe only after a commit that came after taking it."""
-        if len(payload) > 4096:  # No acknowledgement is, and decoding the rest would be slow.
+        """Checks custody: an agent must commit a batch before it calls the batch safe."""
+        if len(payload) > _MAX_ACKNOWLEDGEMENT_BYTES:
             return
         kind = messages.type_of(payload)
         if kind is Receipt or kind is Safe:
-            message, commits = messages.decode(payload).message, disk.reached["commit"]
+            message = messages.decode(payload).message
+            commits = disk.reached["commit"]
             if isinstance(message, Receipt) and message.taken:
                 self._taken.setdefault((source, target, message.number), commits)
             elif (
@@ -97,7 +112,7 @@ class Checker:
                 raise BrokenInvariant(f"{source} acknowledged a batch before its commit")
 
     def ended(self, how: str | None) -> None:
-        """Never early."""
+        """Checks that a crawl which calls itself complete has fetched every reachable page."""
         if (
             how == "complete"
             and self._exhaustive
@@ -108,7 +123,10 @@ class Checker:
             )
 
     def archives(self, folders: Sequence[Path], whole: bool) -> tuple[Counter[str], ...]:
-        """Checks what is on the disks. `whole`: the crawl is complete, and misses no disk."""
+        """Checks the WARC files, and returns how often each agent has archived each page.
+
+        `whole` says that the crawl is complete and has lost no disk, so no page may be missing.
+        """
         found = tuple(self._pages(folder) for folder in folders)
         total: Counter[str] = Counter()
         for index, pages in enumerate(found):
@@ -132,6 +150,7 @@ class Checker:
 
     @property
     def _exhaustive(self) -> bool:
+        """Whether the settings let the crawl get to every reachable page."""
         settings = self._settings
         narrowed = settings.scope != "all" or settings.include or settings.exclude
         return not (narrowed or self._mode is Mode.FIREWALL)
@@ -151,8 +170,12 @@ class Checker:
 
 
 class WatchedTransport(httpx.AsyncBaseTransport):
+    """An httpx transport that shows each of one agent's requests to the checker."""
+
     def __init__(self, inner: httpx.AsyncBaseTransport, checker: Checker, agent: int) -> None:
-        self._inner, self._checker, self._agent = inner, checker, agent
+        self._inner = inner
+        self._checker = checker
+        self._agent = agent
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         host = request.url.host

@@ -26,12 +26,17 @@ class Crashed(BaseException):
 
 @dataclass(eq=False)
 class _File:
+    """What the simulated disk knows of a file: how many of its bytes have been synced."""
+
     synced: int
-    content: bytes = b""  # Kept when it loses its name, which a power cut may give back.
+    content: bytes = b""  # Saved when the file is removed, since a power cut may bring it back.
 
 
 class SimulatedDisk(Disk):
-    """After a crash it refuses all work, as a dead process does none, until `restart`."""
+    """A `Disk` that tracks what has been synced, and on which faults can be injected.
+
+    After a crash it refuses all work until `restart`, since a dead process does none.
+    """
 
     def __init__(self, free: int = 2**50) -> None:
         super().__init__(durable=False)
@@ -40,12 +45,12 @@ class SimulatedDisk(Disk):
         self.crashed: str | None = None
         self._crashes: dict[str, int] = {}
         self._files: dict[Path, _File] = {}
-        # What each name that changed since its folder's last sync stood for then.
-        self._lasting: dict[Path, _File | None] = {}
+        # For each name that has changed since its folder was last synced, the file it had then.
+        self._synced_names: dict[Path, _File | None] = {}
 
     def crash_at(self, point: str, nth: int = 1) -> None:
         """Raises `Crashed` the nth time from now that the point is reached."""
-        _check(point)
+        _check_point(point)
         self._crashes[point] = self.reached[point] + nth
 
     def restart(self) -> None:
@@ -57,13 +62,13 @@ class SimulatedDisk(Disk):
 
         With `random`, each file keeps a torn part of its unsynced bytes, or zeros in their place.
         """
-        for path in self._lasting:
-            self._unname(path)
-        for path, file in self._lasting.items():
+        for path in self._synced_names:
+            self._unlink_file(path)
+        for path, file in self._synced_names.items():
             if file and path.parent.is_dir():
                 path.write_bytes(file.content)
                 self._files[path] = file
-        self._lasting.clear()
+        self._synced_names.clear()
         for path, file in self._files.items():
             if path.exists() and (size := path.stat().st_size) > file.synced:
                 kept = random.randint(file.synced, size) if random else file.synced
@@ -81,7 +86,7 @@ class SimulatedDisk(Disk):
     def open(self, path: Path) -> BinaryIO:
         self._require_alive()
         if self._file(path) is None:
-            self._lasting.setdefault(path, None)
+            self._synced_names.setdefault(path, None)
             self._files[path] = _File(synced=0)
         return cast(BinaryIO, io.BufferedWriter(_Metered(path, self)))
 
@@ -102,23 +107,25 @@ class SimulatedDisk(Disk):
         file = self._file(old)
         super().rename(old, new)
         assert file is not None
-        self._lasting.setdefault(old, file)
+        self._synced_names.setdefault(old, file)
         self._files[new] = self._files.pop(old)
 
     def remove(self, path: Path) -> None:
         self._require_alive()
-        self._lasting.setdefault(path, self._file(path))
-        self.free += self._unname(path)
+        self._synced_names.setdefault(path, self._file(path))
+        self.free += self._unlink_file(path)
 
     def sync_folder(self, path: Path) -> None:
         self._require_alive()
-        self._lasting = {name: file for name, file in self._lasting.items() if name.parent != path}
+        self._synced_names = {
+            name: file for name, file in self._synced_names.items() if name.parent != path
+        }
 
     def free_bytes(self, path: Path) -> int:
         return self.free
 
     def reach(self, point: str) -> None:
-        _check(point)
+        _check_point(point)
         self._require_alive()
         self.reached[point] += 1
         if self._crashes.get(point) == self.reached[point]:
@@ -135,7 +142,7 @@ class SimulatedDisk(Disk):
             return None
         return self._files.setdefault(path, _File(path.stat().st_size))
 
-    def _unname(self, path: Path) -> int:
+    def _unlink_file(self, path: Path) -> int:
         """Removes the file, and gives the bytes freed."""
         file = self._file(path)
         self._files.pop(path, None)
@@ -147,6 +154,8 @@ class SimulatedDisk(Disk):
 
 
 class _Metered(io.FileIO):
+    """A file whose writes use up the disk's free space, and fail when none is left."""
+
     def __init__(self, path: Path, disk: SimulatedDisk) -> None:
         super().__init__(path, "ab")
         self._disk = disk
@@ -159,6 +168,6 @@ class _Metered(io.FileIO):
         return written
 
 
-def _check(point: str) -> None:
+def _check_point(point: str) -> None:
     if point not in CRASH_POINTS:
         raise ValueError(f"{point!r} is none of the crash points: {', '.join(CRASH_POINTS)}")

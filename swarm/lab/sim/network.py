@@ -30,13 +30,13 @@ Observer = Callable[[str, str, Lane, bytes], None]
 
 @dataclass(frozen=True, slots=True)
 class Conditions:
-    """The path from one address to another. Times are seconds, rates bytes a second."""
+    """The quality of the path between two addresses, in seconds and in bytes a second."""
 
     latency: float = 0.001
     jitter: float = 0.0
     """Up to so much is added to each message's latency."""
     bandwidth: float = math.inf
-    """Of the bulk lane. At 0, messages wait until it is raised."""
+    """This limits the bulk lane. At 0, messages wait until it is raised."""
     control_bandwidth: float = math.inf
     loss: float = 0.0
     duplication: float = 0.0
@@ -52,7 +52,7 @@ class Conditions:
 
 @dataclass(slots=True)
 class Traffic:
-    """What was given to `send`, whatever became of it."""
+    """Counts of what was given to `send`, whatever became of it."""
 
     messages: int = 0
     bytes: int = 0
@@ -62,18 +62,21 @@ class Traffic:
 
 @dataclass(slots=True)
 class _Message:
+    """One message on its way to a receiver."""
+
     payload: bytes
     receiver: "_SimulatedLink"
     pair: "_Pair"
     cuts: int
     """The pair's count of cuts when it was sent: a later cut loses it."""
     leaves: float = math.inf
+    """When its last byte leaves the sender."""
     schedule: int = 0
-    """Rises to void the arrivals that are in the receiver's heap."""
+    """A version number. Raising it cancels the arrivals that are in the receiver's heap."""
 
 
 class _LaneQueue:
-    """One lane of a pair: the messages that have yet to leave, first the one on its way out."""
+    """The messages that have yet to leave on one lane. The first is being sent."""
 
     def __init__(self) -> None:
         self.queue: deque[_Message] = deque()
@@ -102,33 +105,35 @@ class _Pair:
     def __init__(self, conditions: Conditions, random: Random) -> None:
         self.conditions = conditions
         self.cuts = 0
-        self.lines = (_LaneQueue(), _LaneQueue())
+        self.lane_queues = (_LaneQueue(), _LaneQueue())
         self._random = random
 
     def carry(self, lane: Lane, payload: bytes, receiver: "_SimulatedLink") -> None:
         now = trio.current_time()
-        line = self.lines[lane]
-        line.advance(now)
-        if has_room(len(line.queue), line.queued_bytes, payload):
+        lane_queue = self.lane_queues[lane]
+        lane_queue.advance(now)
+        if has_room(len(lane_queue.queue), lane_queue.queued_bytes, payload):
             self._enqueue(lane, _Message(payload, receiver, self, self.cuts), now)
         else:
-            line.traffic.overflowed += 1
+            lane_queue.traffic.overflowed += 1
 
     def change(self, changes: dict[str, Any]) -> None:
         old_rates = [self._rate(lane) for lane in Lane]
         self.conditions = replace(self.conditions, **changes)
-        self.cuts += self.conditions.cut
-        for lane, line, old_rate in zip(Lane, self.lines, old_rates, strict=True):
-            if line.queue and (self.conditions.cut or self._rate(lane) != old_rate):
+        if self.conditions.cut:
+            self.cuts += 1
+        for lane, lane_queue, old_rate in zip(Lane, self.lane_queues, old_rates, strict=True):
+            if lane_queue.queue and (self.conditions.cut or self._rate(lane) != old_rate):
                 now = trio.current_time()
-                line.advance(now)
-                if line.queue:
+                lane_queue.advance(now)
+                if lane_queue.queue:
                     self._requeue(lane, old_rate, now)
 
     def _requeue(self, lane: Lane, old_rate: float, now: float) -> None:
-        line = self.lines[lane]
-        first, *others = line.take_queue(now)
-        line.last_arrival = min(line.last_arrival, now + self.conditions.latency)
+        """Times the waiting messages again at the new rate, or drops them if the path is cut."""
+        lane_queue = self.lane_queues[lane]
+        first, *others = lane_queue.take_queue(now)
+        lane_queue.last_arrival = min(lane_queue.last_arrival, now + self.conditions.latency)
         if not self.conditions.cut:
             unsent = (first.leaves - now) * old_rate if old_rate else None
             self._enqueue(lane, first, now, unsent)
@@ -136,23 +141,30 @@ class _Pair:
                 self._enqueue(lane, message, now)
 
     def _rate(self, lane: Lane) -> float:
-        return self.conditions.bandwidth if lane else self.conditions.control_bandwidth
+        if lane == Lane.CONTROL:
+            return self.conditions.control_bandwidth
+        return self.conditions.bandwidth
 
     def _enqueue(
         self, lane: Lane, message: _Message, now: float, unsent: float | None = None
     ) -> None:
-        line, path, chance = self.lines[lane], self.conditions, self._random.random
+        """Schedules a message's arrival. `unsent` is what is left of one that is partly sent."""
+        lane_queue = self.lane_queues[lane]
+        path = self.conditions
+        chance = self._random.random
         rate = self._rate(lane)
         size = len(message.payload) if unsent is None else unsent
-        starts = line.queue[-1].leaves if line.queue else now
+        starts = lane_queue.queue[-1].leaves if lane_queue.queue else now
         message.leaves = starts + size / rate if rate else math.inf
         if message.leaves > now:
-            line.queue.append(message)
-            line.queued_bytes += len(message.payload)
+            lane_queue.queue.append(message)
+            lane_queue.queued_bytes += len(message.payload)
         if message.leaves == math.inf or (path.loss and chance() < path.loss):
             return
-        arrives = message.leaves + path.latency + (path.jitter and path.jitter * chance())
-        arrives = line.last_arrival = max(arrives, line.last_arrival)
+        arrives = message.leaves + path.latency
+        if path.jitter:
+            arrives += path.jitter * chance()
+        arrives = lane_queue.last_arrival = max(arrives, lane_queue.last_arrival)
         if path.duplication and chance() < path.duplication:
             message.receiver.expect(message, arrives + MAX_STRAGGLE_SECONDS * chance())
         if path.reordering and chance() < path.reordering:
@@ -220,10 +232,10 @@ class Network:
         total = Traffic()
         for (sender, receiver), pair in self._pairs.items():
             if source in (None, sender) and target in (None, receiver):
-                for line in pair.lines if lane is None else [pair.lines[lane]]:
-                    total.messages += line.traffic.messages
-                    total.bytes += line.traffic.bytes
-                    total.overflowed += line.traffic.overflowed
+                for lane_queue in pair.lane_queues if lane is None else [pair.lane_queues[lane]]:
+                    total.messages += lane_queue.traffic.messages
+                    total.bytes += lane_queue.traffic.bytes
+                    total.overflowed += lane_queue.traffic.overflowed
         return total
 
     def _pair(self, source: str, target: str) -> _Pair:
@@ -237,11 +249,14 @@ class Network:
 
 
 class _SimulatedLink:
+    """One agent's end of the simulated network. It meets the `Link` protocol."""
+
     def __init__(self, network: Network, address: str, secret: str) -> None:
         self.address = address
         self._network = network
         self._secret = secret
         self._troubles: dict[str, Trouble | None] = {}
+        # A heap of arrival time, order of sending, the message's `schedule` then, and the message.
         self._arrivals: list[tuple[float, int, int, _Message]] = []
         self._order = itertools.count()
         self._sleep: trio.CancelScope | None = None
@@ -254,7 +269,7 @@ class _SimulatedLink:
         for observer in self._network.observers:
             observer(self.address, address, lane, payload)
         pair = self._network._pair(self.address, address)
-        traffic = pair.lines[lane].traffic
+        traffic = pair.lane_queues[lane].traffic
         traffic.messages += 1
         traffic.bytes += len(payload)
         receiver = self._network._links.get(address)
@@ -285,9 +300,9 @@ class _SimulatedLink:
         if address in self._troubles:
             del self._troubles[address]
             last_chance = trio.current_time() + LINGER_SECONDS
-            for line in self._network._pair(self.address, address).lines:
-                if line.take_queue(last_chance):
-                    line.last_arrival = min(line.last_arrival, last_chance)
+            for lane_queue in self._network._pair(self.address, address).lane_queues:
+                if lane_queue.take_queue(last_chance):
+                    lane_queue.last_arrival = min(lane_queue.last_arrival, last_chance)
 
     def close(self) -> None:
         self._closed = True

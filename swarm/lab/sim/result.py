@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from swarm.agent.admin.statistics import Statistics
+from swarm.agent import Statistics
 from swarm.exchange.modes import Mode
 from swarm.lab.synthetic.web import SyntheticWeb
 
-# Freshness is looked at so many times.
-_MOMENTS = 10
+# Freshness is the mean over this many moments.
+_FRESHNESS_SAMPLES = 10
 
 
 class Fetch(NamedTuple):
@@ -23,6 +23,8 @@ class Fetch(NamedTuple):
 
 
 class ModeSwitch(NamedTuple):
+    """An agent's switch between exchange and cross-over for one peer, with both costs then."""
+
     time: float
     agent: int
     peer: int
@@ -33,6 +35,8 @@ class ModeSwitch(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
+    """The outcome of one run, with the measures of Cho and Garcia-Molina's "Parallel Crawlers"."""
+
     agents: int
     reachable: frozenset[str]
     fetches: tuple[Fetch, ...]  # In order of time.
@@ -49,10 +53,12 @@ class Result:
 
     @property
     def coverage(self) -> float:
+        """The share of the reachable pages that were fetched."""
         return len(self.fetched) / len(self.reachable)
 
     @property
     def overlap(self) -> float:
+        """Fetches for each distinct page, so 1 means that none was fetched twice."""
         return len(self.fetches) / len(self.fetched) if self.fetches else 1.0
 
     @property
@@ -61,6 +67,7 @@ class Result:
 
     @property
     def overhead(self) -> float:
+        """URLs sent to peers for each fetch."""
         return self.statistics.sent / len(self.fetches) if self.fetches else 0.0
 
     @property
@@ -81,18 +88,20 @@ class Result:
         for switch in self.switches:
             pair = spans.setdefault((switch.agent, switch.peer), [])
             if pair:  # An agent that restarts has come back without saying so.
-                pair[-1] = pair[-1][0], min(pair[-1][1], switch.time)
+                start, end = pair[-1]
+                pair[-1] = (start, min(end, switch.time))
             if switch.mode == Mode.CROSSOVER:
                 pair.append((switch.time, self.seconds))
         return dict(sorted(spans.items()))
 
     def first(self, share: float) -> list[str] | None:
         """The pages fetched first, as many as this share of the reachable. None if fewer were."""
-        count, urls = math.ceil(share * len(self.reachable)), [fetch.url for fetch in self.fetches]
-        return [*dict.fromkeys(urls)][:count] if count <= len(self.fetched) else None
+        count = math.ceil(share * len(self.reachable))
+        distinct = list(dict.fromkeys(fetch.url for fetch in self.fetches))
+        return distinct[:count] if count <= len(distinct) else None
 
     def quality(self, web: SyntheticWeb, share: float) -> float | None:
-        """The share of all PageRank that those pages have. A farm's have none."""
+        """The share of all PageRank in the pages that `first` gives. A link farm's have none."""
         urls = self.first(share)
         return None if urls is None else sum(web.pagerank.get(url, 0.0) for url in urls)
 
@@ -101,14 +110,14 @@ class Result:
         if self.epoch is None or not web.spec.changing:
             return None
         fresh = 0
-        for step in range(_MOMENTS):
-            now = self.epoch + self.seconds * (1 - step / _MOMENTS / 10)
+        for step in range(_FRESHNESS_SAMPLES):
+            now = self.epoch + self.seconds * (1 - step / _FRESHNESS_SAMPLES / 10)
             seen = {f.url: self.epoch + f.time for f in self.fetches if self.epoch + f.time <= now}
-            fresh += sum(web.changed_at(url, now) <= then for url, then in seen.items())
-        return fresh / _MOMENTS / len(self.reachable)
+            fresh += sum(1 for url, then in seen.items() if web.changed_at(url, now) <= then)
+        return fresh / _FRESHNESS_SAMPLES / len(self.reachable)
 
     def time_to(self, coverage: float) -> float | None:
-        """Seconds from the start of the run. None if it never got there."""
+        """The seconds from the start until this coverage, or None if it was never reached."""
         needed = max(1, math.ceil(coverage * len(self.reachable)))
         return self.first_times[needed - 1] if needed <= len(self.first_times) else None
 

@@ -1,4 +1,4 @@
-"""Real agents in virtual time, on a synthetic web, with faults from a script.
+"""Deterministic simulation testing: real agents in virtual time, with faults from a script.
 
 One seed gives one run, exactly. Only the seams are simulated: the clock, the network, the disks'
 syncing, and the web.
@@ -12,24 +12,25 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
-from swarm.agent.admin.statistics import Statistics
+from swarm.agent import Statistics
+from swarm.agent.launch import Launch
+from swarm.agent.model.keys import partition_in
 from swarm.agent.model.placement import Placement
-from swarm.agent.model.records import partition_in
 from swarm.agent.settings import SHARED, Settings
-from swarm.agent.signals import Signal
-from swarm.agent.world import Crossed, Launch, Web, World
-from swarm.errors import UsageError
+from swarm.agent.world import Crossed, Web, World
+from swarm.errors import UsageError, ungroup
 from swarm.lab.sim.checker import BrokenInvariant, Checker, WatchedTransport
-from swarm.lab.sim.machine import Machine
+from swarm.lab.sim.machine import Machine, MachineState
 from swarm.lab.sim.network import Conditions, Network
 from swarm.lab.sim.result import ModeSwitch, Result
 from swarm.lab.sim.virtual import run_virtually
 from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.ring.partitions import Ring
+from swarm.signals import Signal
 from swarm.web.seeds.lists import Seed
 
 # The wall clock at the start of every run.
@@ -46,8 +47,21 @@ DEFAULTS = {"scope": "all", "delay": 0.0, "sitemaps": False}
 Who = int | str
 
 
+class _Scheduled(NamedTuple):
+    """An action in the script of a simulation."""
+
+    seconds: float
+    order: int  # Actions for the same moment run in the order in which they were added.
+    action: Callable[..., object]
+    arguments: tuple[Any, ...]
+
+
 class Simulation:
-    """Keywords are options and the network's `Conditions`. `world` overrides parts of `World`."""
+    """One run of a swarm on a synthetic web. Script its faults with `at`, and then call `run`.
+
+    Keywords are the options of a crawl and the network's `Conditions`. `world` overrides fields of
+    each agent's `World`.
+    """
 
     def __init__(
         self,
@@ -58,7 +72,8 @@ class Simulation:
         world: Mapping[str, Any] | None = None,
         **keywords: Any,
     ) -> None:
-        self.web, self.seed = web, seed
+        self.web = web
+        self.seed = seed
         self._random = Random(seed)
         conditions = {name: keywords.pop(name) for name in sorted(_CONDITIONS & keywords.keys())}
         self.network = Network(Random(self._random.random()), **conditions)
@@ -68,14 +83,15 @@ class Simulation:
         self.restart_after: float | None = None
         """If set, an agent that goes down or stops is restarted this many seconds later."""
         self._world = dict(world or {})
-        self._script: list[tuple[float, int, Callable[..., object], tuple[Any, ...]]] = []
+        self._script: list[_Scheduled] = []  # This is a heap, with the next action first.
         self._switches: list[ModeSwitch] = []
         self._after_exit: dict[Machine, Callable[[], object]] = {}
         self._own_options: dict[int, dict[str, Any]] = {}
         self._forgotten: set[int] = set()
-        self._last: Statistics | None = None
+        self._last: Statistics | None = None  # From the agent that finished or stopped last.
         self._changed = Signal()
-        self._events = self._reruns = 0
+        self._events = 0
+        self._reruns = 0
         for _ in range(agents):
             self._add_machine()
         self._ring = Ring({machine.name: 1.0 for machine in self.machines})
@@ -83,7 +99,7 @@ class Simulation:
     def at(self, seconds: float, action: Callable[..., object], *arguments: Any) -> None:
         """Calls `action(*arguments)` that long after the start. An action may call this too."""
         self._events += 1
-        heapq.heappush(self._script, (seconds, self._events, action, arguments))
+        heapq.heappush(self._script, _Scheduled(seconds, self._events, action, arguments))
         self._changed.set()
 
     def owner(self, who: Who) -> int:
@@ -97,11 +113,11 @@ class Simulation:
         return self._index(self._ring.owners[partition_in(key)])
 
     def crash(self, who: Who) -> None:
-        """As `kill -9`: what was written stays, synced or not."""
+        """Kills the agent as `kill -9` does: what was written stays, synced or not."""
         self._machine(who).kill()
 
     def crash_at(self, who: Who, point: str, nth: int = 1) -> None:
-        """Kills the agent the nth time from now that it reaches a crash point."""
+        """Kills the agent the nth time from now that it reaches one of `CRASH_POINTS`."""
         self._machine(who).disk.crash_at(point, nth)
 
     def power_cut(self, who: Who) -> None:
@@ -120,7 +136,7 @@ class Simulation:
         self._kill_then(machine, erase)
 
     def stop(self, who: Who) -> None:
-        """As Ctrl-C."""
+        """Stops the agent cleanly, as Ctrl-C does."""
         if agent := self._machine(who).agent:
             self.checker.interrupted = True
             agent.stop()
@@ -139,17 +155,20 @@ class Simulation:
         return machine.index
 
     def leave(self, who: Who) -> None:
+        """Has the agent hand over its work and leave, as `swarm leave` does."""
         self._order("leave", self._machine(who))
 
     def forget(self, who: Who) -> None:
+        """Has the others give up on the agent, as `swarm forget` does."""
         self._order("forget", self._machine(who))
 
     def set(self, source: Who | None = None, target: Who | None = None, **changes: Any) -> None:
         """Changes the network's `Conditions` from one agent to another. None is every agent."""
-        ends = [None if who is None else self._machine(who).address for who in (source, target)]
+        sender = None if source is None else self._machine(source).address
+        receiver = None if target is None else self._machine(target).address
         if "cut" in changes:
             self.checker.note_cut()
-        self.network.set(ends[0], ends[1], **changes)
+        self.network.set(sender, receiver, **changes)
 
     def split(self, side: Iterable[Who]) -> None:
         """Cuts these agents off from all the others, both ways."""
@@ -160,6 +179,7 @@ class Simulation:
                 self.set(other, one, cut=True)
 
     def heal(self) -> None:
+        """Mends every cut in the network."""
         self.set(cut=False)
 
     def run(self, seconds: float = PATIENCE_SECONDS, out: str | Path | None = None) -> Result:
@@ -174,18 +194,19 @@ class Simulation:
             try:
                 took = run_virtually(lambda: self._main(seconds), self.seed)
             except BaseExceptionGroup as group:
-                error: BaseException = group
-                while isinstance(error, BaseExceptionGroup):
-                    error = error.exceptions[0]
-                raise error from None
+                raise ungroup(group) from None
             if self._last is None:
                 raise UsageError("no agent finished: the script must restart one that it kills")
             gone = {m.index for m in self.machines if m.state in ("destroyed", "down")}
             whole = self._last.ended == "complete" and gone <= self._forgotten
             folders = [machine.folder for machine in self.machines]
             return Result(
-                *(len(self.machines), self.web.reachable, tuple(self.checker.fetches)),
-                *(tuple(self._switches), self._last, took),
+                agents=len(self.machines),
+                reachable=self.web.reachable,
+                fetches=tuple(self.checker.fetches),
+                switches=tuple(self._switches),
+                statistics=self._last,
+                seconds=took,
                 archived=self.checker.archives(folders, whole),
                 reruns=self._reruns,
                 epoch=EPOCH,
@@ -198,18 +219,18 @@ class Simulation:
             for machine in self.machines:
                 self._start(machine)
             while self._script or self._in_state("running"):
-                while self._script and self._script[0][0] <= trio.current_time():
-                    _, _, action, arguments = heapq.heappop(self._script)
-                    action(*arguments)
+                while self._script and self._script[0].seconds <= trio.current_time():
+                    due = heapq.heappop(self._script)
+                    due.action(*due.arguments)
                 if trio.current_time() >= seconds:
                     waits = {
                         m.index: m.agent.statistics().waiting for m in self.machines if m.agent
                     }
                     raise BrokenInvariant(f"after {seconds:g} s, agents still wait for {waits}")
-                if self._script or self._in_state("running"):
-                    await self._changed.wait(
-                        min([seconds, *(event[0] for event in self._script[:1])])
-                    )
+                if self._script:
+                    await self._changed.wait(min(seconds, self._script[0].seconds))
+                elif self._in_state("running"):
+                    await self._changed.wait(seconds)
         return self._ended_at
 
     def _add_machine(self) -> Machine:
@@ -220,6 +241,7 @@ class Simulation:
         return machine
 
     def _start(self, machine: Machine) -> None:
+        """Starts an agent. The first has the seeds and the shared options, and the rest join."""
         first = machine.index == 0
         options = {n: value for n, value in self._options.items() if first or n not in SHARED}
         others = [m.address for m in self.machines if m is not machine and m.state != "destroyed"]
@@ -251,18 +273,21 @@ class Simulation:
         self._changed.set()
         if machine.state in ("down", "stopped"):
             self.checker.interrupted = True
-            self.checker.repeats |= bool(self._options.get("replicas"))
+            if self._options.get("replicas"):  # A replica may take over and fetch pages again.
+                self.checker.repeats = True
             if self.restart_after is not None:
                 self.at(trio.current_time() + self.restart_after, self.restart, machine.index)
         if machine.statistics and machine.state in ("finished", "stopped"):
-            self._last, self._ended_at = machine.statistics, trio.current_time()
+            self._last = machine.statistics
+            self._ended_at = trio.current_time()
             self.checker.ended(self._last.ended)
             if self._in_state("running"):
                 self.at(trio.current_time() + RERUN_SECONDS, self._rerun)
-        self._after_exit.pop(machine, lambda: None)()
+        if action := self._after_exit.pop(machine, None):
+            action()
 
     def _rerun(self) -> None:
-        """Does as a user would: while some agents run, the ones that have exited must run too."""
+        """Restarts finished agents while others still run, as a user would have to."""
         if self._in_state("running") and (finished := self._in_state("finished")):
             self._reruns += 1
             for machine in finished:
@@ -289,10 +314,11 @@ class Simulation:
         if not agents:
             for finished in self._in_state("finished"):
                 self._start(finished)
-        self.checker.repeats |= action == "forget"
-        self.at(
-            trio.current_time() + 0.001 * (1 if not agents else 500), self._order, action, machine
-        )
+        if action == "forget":
+            self.checker.repeats = True
+        # With no agent up yet, try again almost at once. Otherwise, let the order spread first.
+        pause = 0.5 if agents else 0.001
+        self.at(trio.current_time() + pause, self._order, action, machine)
 
     def _kill_then(self, machine: Machine, action: Callable[[], object]) -> None:
         if machine.state == "running":
@@ -306,9 +332,18 @@ class Simulation:
         self.checker.message(source, target, payload, self.machines[index].disk)
 
     def _switched(self, machine: Machine, crossed: Crossed) -> None:
-        self.checker.note_guest()
+        self.checker.note_crossover()
         peer = self._index(crossed.peer)
-        self._switches.append(ModeSwitch(trio.current_time(), machine.index, peer, *crossed[1:]))
+        self._switches.append(
+            ModeSwitch(
+                time=trio.current_time(),
+                agent=machine.index,
+                peer=peer,
+                mode=crossed.mode,
+                exchange_seconds=crossed.exchange_seconds,
+                retrieval_seconds=crossed.retrieval_seconds,
+            )
+        )
 
     def _machine(self, who: Who) -> Machine:
         return self.machines[self.owner(who)]
@@ -316,7 +351,7 @@ class Simulation:
     def _index(self, name: str) -> int:
         return next(machine.index for machine in self.machines if machine.name == name)
 
-    def _in_state(self, state: str) -> list[Machine]:
+    def _in_state(self, state: MachineState) -> list[Machine]:
         return [machine for machine in self.machines if machine.state == state]
 
 

@@ -119,7 +119,7 @@ def test_a_full_disk_corrupts_nothing_and_the_same_call_works_later(tmp_path, ro
     archive = crawl.open()
     crawl.done = {url: archive.append(archive.prepare(response(url), WHEN)) for url in URLS}
     batch = archive.take_batch()
-    steps = [(archive.flush, batch, room), (archive.settle, batch.position, room // 20)]
+    steps = [(archive.flush, batch, room), (archive.seal_finished, batch.position, room // 20)]
     for step, argument, free in [*steps, (archive.close, batch.position, room // 20)]:
         crawl.disk.free = free
         with pytest.raises(OSError, match="No space"):
