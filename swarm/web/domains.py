@@ -26,7 +26,7 @@ def domain_of(host: str) -> str:
 
 
 def enclosing(host: str) -> list[str]:
-    """The host, and each name that it lies below."""
+    """The host and each name above it: a.example.org, example.org and org."""
     labels = host.rstrip(".").split(".")
     return [".".join(labels[index:]) for index in range(len(labels))]
 

@@ -10,7 +10,7 @@ import httpx
 import trio
 
 from swarm.web import urls
-from swarm.web.fetch.http1 import Answer, Client
+from swarm.web.fetch.http1 import Http1Client, Http1Response
 from swarm.web.fetch.proxies import Proxies
 from swarm.web.http.failures import Fault
 from swarm.web.http.response import Response
@@ -26,10 +26,10 @@ _ERRORS: dict[str, type[httpx.TransportError]] = {
 
 
 class Transport(httpx.AsyncBaseTransport):
-    """HTTP/1.1 under trio, as tolerant as a browser.
+    """An httpx transport that speaks HTTP/1.1 under trio, as tolerantly as a browser.
 
-    A request's "address" extension pins the address to dial. Like any transport it dials what it
-    is told to, private addresses too. A request's body is sent from memory.
+    A request's "address" extension pins the address to dial. Like any transport it dials what it is
+    told to, private addresses too. A request's body is sent from memory.
     """
 
     def __init__(
@@ -40,7 +40,7 @@ class Transport(httpx.AsyncBaseTransport):
         resolver: Resolver = system_resolver,
     ) -> None:
         ca_path = Path(ca_file) if ca_file else None
-        self._client = Client(Proxies(proxy, os.environ), ca_path, resolver)
+        self._client = Http1Client(Proxies(proxy, os.environ), ca_path, resolver)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url = urls.normalise(str(request.url))
@@ -48,23 +48,23 @@ class Transport(httpx.AsyncBaseTransport):
             raise httpx.UnsupportedProtocol("not an http or https URL", request=request)
         origin, host, _ = urls.split(url)
         timeouts = request.extensions.get("timeout", {})
-        connect, read = (timeouts.get(name) or math.inf for name in ("connect", "read"))
-        address, data = request.extensions.get("address"), await _serialise(request)
+        connect = timeouts.get("connect") or math.inf
+        read = timeouts.get("read") or math.inf
+        address = request.extensions.get("address")
+        data = await _serialise(request)
         addresses: tuple[str, ...] = (address,) if address else ()
         try:
             with trio.move_on_after(connect + read if connect < math.inf else read):
                 if not addresses and not self._client.proxies.choose(origin, host):
                     addresses = await self._client.resolve(host)
-                answer = await self._client.ask(
-                    origin, host, addresses, data, connect, request.method
-                )
+                response = await self._client.send(url, addresses, data, connect, request.method)
                 return httpx.Response(
-                    answer.head.status,
-                    headers=Response.from_wire(url, answer.head.raw, b"").headers,
-                    stream=_Body(answer, read),
+                    response.head.status,
+                    headers=Response.from_wire(url, response.head.raw, b"").headers,
+                    stream=_Body(response, read),
                     extensions={
-                        "http_version": f"HTTP/{answer.head.version}".encode(),
-                        "address": answer.address,
+                        "http_version": f"HTTP/{response.head.version}".encode(),
+                        "address": response.address,
                     },
                 )
         except Fault as fault:
@@ -73,28 +73,32 @@ class Transport(httpx.AsyncBaseTransport):
         raise httpx.ReadTimeout("no answer in time", request=request)
 
     async def aclose(self) -> None:
-        self._client.close()
+        await self._client.aclose()
 
 
 class _Body(httpx.AsyncByteStream):
-    def __init__(self, answer: Answer, read_seconds: float) -> None:
-        self._answer, self._read_seconds, self._closed = answer, read_seconds, False
+    """A response's body as httpx reads it: without chunk framing, and with errors raised."""
+
+    def __init__(self, response: Http1Response, read_seconds: float) -> None:
+        self._response = response
+        self._read_seconds = read_seconds
+        self._closed = False
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        while not self._answer.done:
+        while not self._response.done:
             with trio.move_on_after(self._read_seconds) as scope:
-                _, payload = await self._answer.read(_READ_BYTES)
+                _, payload = await self._response.read(_READ_BYTES)
             if scope.cancelled_caught:
                 raise httpx.ReadTimeout("the body stalled")
             yield payload
-        yield self._answer.held_back()
-        if self._answer.truncated:
+        yield self._response.held_back()
+        if self._response.truncated:
             raise httpx.RemoteProtocolError("the body was cut short")
 
     async def aclose(self) -> None:
         if not self._closed:
             self._closed = True
-            await self._answer.aclose()
+            await self._response.aclose()
 
 
 async def _serialise(request: httpx.Request) -> bytes:

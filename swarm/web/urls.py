@@ -52,7 +52,7 @@ def normalise(reference: str, base: str | None = None) -> str | None:
 
 def resolver(base: str) -> Callable[[str], str | None]:
     """A quicker `normalise` for many references on one page. `base` is normalised."""
-    own_origin = base[: base.index("/", 8)]
+    own_origin = split(base)[0]
     folder = base[: base.partition("?")[0].rindex("/") + 1]
     match = _PLAIN.match
 
@@ -93,6 +93,7 @@ def _parse_origin(origin: str) -> str | None:
 
 def split(url: str) -> tuple[str, str, str]:
     """The origin, host and request target of a normalised URL. An IPv6 host keeps its brackets."""
+    # This runs for every link, so it counts: "http://" has 7 characters, and "https://" has 8.
     slash = url.index("/", 8)
     host = url[8 if url[4] == "s" else 7 : slash]
     if ":" in host and host[-1] != "]":
@@ -101,7 +102,8 @@ def split(url: str) -> tuple[str, str, str]:
 
 
 def duplicate_key(url: str) -> str:
-    """A normalised URL less its session ids; the same object when it has none."""
+    """A normalised URL without its session ids. One that has none is returned itself."""
+    # Two quick tests rule out most URLs before any pattern runs.
     if "=" not in url and "(" not in url:
         return url
     lower = url.lower()

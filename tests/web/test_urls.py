@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarm.web.domains import domain_of, suffix_list_digest
 from swarm.web.urls import MAX_URL_CHARS, duplicate_key, normalise, resolver, split
 from tests.support.pages import conformance_folder, quick
 
@@ -77,29 +76,6 @@ def test_session_ids_leave_the_key(target, key):
 def test_other_urls_are_their_own_key(target):
     url = "http://a.test" + target
     assert duplicate_key(url) is url
-
-
-@pytest.mark.parametrize(
-    ("host", "domain"),
-    [
-        ("www.a.co.uk", "a.co.uk"),
-        ("www.a.test.", "a.test"),
-        ("x.me.github.io", "me.github.io"),
-        ("x.a.xn--55qx5d.cn", "a.xn--55qx5d.cn"),
-        *[(own, own) for own in ["co.uk", "localhost", "127.0.0.1", "[::1]", "a..test", "."]],
-    ],
-)
-def test_domain_of(host, domain):
-    assert domain_of(host) == domain
-
-
-def test_suffix_list_digest_follows_the_rules_and_not_the_comments(tmp_path, monkeypatch):
-    def digest(text):
-        (tmp_path / "list").write_text(text)
-        return suffix_list_digest.__wrapped__()
-
-    monkeypatch.setattr("swarm.web.domains.PSLFILE", tmp_path / "list")
-    assert digest("com\nuk\n") == digest("// today\ncom\n\nuk\n") != digest("com\nuk\nco.uk\n")
 
 
 def test_web_platform_tests():

@@ -1,0 +1,13 @@
+"""Reads what a response says: its links, its text, or its rules for crawlers.
+
+    links     every URL that a response leads to, found with the next three
+    html      the HTML tokenizer
+    css       URLs in style sheets
+    headers   URLs and robots directives in headers and attributes
+    text      a body as decoded source, or as the text that a reader sees
+    robots    the robots.txt parser and matcher
+    sitemaps  sitemaps and feeds, read with the tokenizer in `xml`
+    traps     signs of a crawler trap, and the fingerprint that finds near-duplicates
+
+Of `swarm.web` it may import `net`, `http`, `urls` and `domains`.
+"""

@@ -19,7 +19,7 @@ _BAD_URL = any_run(r"[^)\\]++", _ESCAPE) + r"\)?"
 
 _PLAIN = any_run(r"""[^/"'\\@ui()]++""", r"u(?!rl\()", r"i(?!mage-set\()")
 
-# It matches anywhere, so no search runs on for long.
+# This matches at every position, so the engine never scans ahead in search of a match.
 _TOKEN = re.compile(
     rf"{_PLAIN}(?:{_COMMENT}|{_ESCAPE}[\w-]*+|@namespace[^;]*+"
     rf"|(?<![\w-])url\([{_SPACE}]*+"

@@ -32,7 +32,9 @@ def refresh_reference(content: str) -> str | None:
     if match is None:
         return None
     target = match[1]
-    return target[1:].partition(target[0])[0] if target[0] in "'\"" else target
+    if (mark := target[0]) in "'\"":
+        return target[1:].partition(mark)[0]
+    return target
 
 
 def link_header_references(value: str) -> Iterator[tuple[str, str]]:
@@ -48,14 +50,18 @@ def escape_header(value: str) -> str:
 
 
 def says_nofollow(directives: str, token: str) -> bool:
-    """Whether an `X-Robots-Tag` or a robots `meta` tag tells the crawler `token` to stay put."""
+    """Whether an `X-Robots-Tag` or a robots `meta` tag says nofollow to the crawler `token`.
+
+    A crawler's name and a colon, as in "otherbot: nofollow", address the directives that follow.
+    """
     for_us = True
     for directive in directives.lower().split(","):
         name, colon, rest = directive.strip().partition(":")
         if colon and re.fullmatch(r"[a-z_*-]+", name):
             if name.startswith(_DIRECTIVES_WITH_VALUES):
                 continue
-            for_us, directive = name in (token.lower(), "*", "robots"), rest
+            for_us = name in (token.lower(), "*", "robots")
+            directive = rest
         if for_us and not {"nofollow", "none"}.isdisjoint(directive.replace(";", " ").split()):
             return True
     return False

@@ -84,7 +84,7 @@ _RAW_TEXT = {
 
 
 class TagFinder:
-    """Finds the start tags that have one of the given names, or one of the given attributes."""
+    """A scanner for the start tags that have one of the given names or attributes."""
 
     def __init__(self, names: Collection[str], attributes: Collection[str]) -> None:
         """`names` includes "a"."""

@@ -34,7 +34,10 @@ class Kind(StrEnum):
 
 
 class Links(dict[str, Kind]):
-    """Normalised URLs, in order. `cut` names the limit that may have left some out, if any."""
+    """The normalised URLs that a response leads to, in order, each with its kind.
+
+    `cut` names the limit that may have left some out, if any.
+    """
 
     cut = ""
 
@@ -76,8 +79,9 @@ def extract(response: Response, token: str = "swarm") -> Links:
     """
     if not 200 <= response.status < 300:
         return _redirect(response)
-    headers, body = _References(response.url, token), _References(response.url, token)
-    headers.read_headers(response)
+    head = _References(response.url, token)
+    head.read_headers(response)
+    body = _References(response.url, token)
     too_large = False
     if response.media_type == "text/css":
         _, sheet, too_large = decode(response)
@@ -86,9 +90,9 @@ def extract(response: Response, token: str = "swarm") -> Links:
         body.codec, page, too_large = decode(response)
         body.read_html(page)
     links = Links()
-    headers.resolve_into(links)
+    head.resolve_into(links)
     body.resolve_into(links)
-    if headers.nofollow or body.nofollow:
+    if head.nofollow or body.nofollow:
         links = Links((url, kind) for url, kind in links.items() if kind in (_REQUISITE, _BOTH))
     links.cut = body.cut or (f"over {MAX_PARSED_BYTES >> 20} MB of text" if too_large else "")
     return links
@@ -108,7 +112,10 @@ def _redirect(response: Response) -> Links:
 
 
 class _References:
-    """References as written. They are resolved last, since `<base>` governs those before it too."""
+    """A collector of the references in one response's headers or body, as they are written.
+
+    They are resolved last, since `<base>` also governs those that come before it.
+    """
 
     def __init__(self, url: str, token: str) -> None:
         self.codec = "utf-8"

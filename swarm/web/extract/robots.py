@@ -30,27 +30,34 @@ _TOKEN = re.compile(r"[A-Za-z0-9_-]+")
 _SECONDS = re.compile(r"(\d++[.,]?\d*+|\.\d++) ?(?:s|secs?|seconds?)?", re.ASCII | re.IGNORECASE)
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 # "*" and "$" are escaped too, which is how a rule names them literally; "'", as browsers do.
-_RESPELT = re.compile(r"%[0-9a-fA-F]{2}|[^A-Za-z0-9._~:/?\[\]@!&()+,;=-]")
+_NOT_CANONICAL = re.compile(r"%[0-9a-fA-F]{2}|[^A-Za-z0-9._~:/?\[\]@!&()+,;=-]")
 
 
 class _Rule(NamedTuple):
+    """One Allow or Disallow line, split at its wildcards.
+
+    Rules compare in order of precedence: the longer is greater, and then the one that allows.
+    """
+
     length: int
     allow: bool
-    head: str  # Up to the first wildcard.
+    prefix: str  # Up to the first wildcard.
     pieces: tuple[str, ...]  # After each wildcard.
-    anchored: bool
+    anchored: bool  # It ends in "$", so it must match to the end of the URL.
 
     @classmethod
     def parse(cls, pattern: str, allow: bool) -> Self:
         anchored = pattern.endswith("$")
-        head, *pieces = map(_respell, pattern.removesuffix("$").split("*"))
-        length = len(head) + sum(len(piece) + 1 for piece in pieces) + anchored
-        return cls(
-            length, allow, head, tuple(filter(None, pieces[:-1])) + tuple(pieces[-1:]), anchored
-        )
+        prefix, *pieces = map(_canonical, pattern.removesuffix("$").split("*"))
+        length = len("*".join([prefix, *pieces]))
+        if anchored:
+            length += len("$")
+        # "**" means no more than "*". An empty last piece stays, since it stands for "*$".
+        pieces = [piece for piece in pieces[:-1] if piece] + pieces[-1:]
+        return cls(length, allow, prefix, tuple(pieces), anchored)
 
-    def matches_after_head(self, target: str) -> bool:
-        position = len(self.head)
+    def matches_after_prefix(self, target: str) -> bool:
+        position = len(self.prefix)
         for piece in self.pieces:
             position = target.find(piece, position)
             if position < 0:
@@ -62,9 +69,13 @@ class _Rule(NamedTuple):
 
 
 class Robots:
-    """What one robots.txt tells one crawler. `size` is roughly the bytes that this holds."""
+    """The rules, crawl delay and sitemaps that one robots.txt gives one crawler.
 
-    __slots__ = ("_by_head", "_head_lengths", "delay", "sitemaps", "size")
+    Rules are indexed by the text before their first wildcard, so a URL is tried only against those
+    that it starts with. `size` is roughly the bytes of memory that this object holds.
+    """
+
+    __slots__ = ("_by_prefix", "_prefix_lengths", "delay", "sitemaps", "size")
 
     def __init__(
         self, rules: Iterable[_Rule] = (), delay: float | None = None, sitemaps: Iterable[str] = ()
@@ -72,11 +83,11 @@ class Robots:
         self.delay = delay
         self.sitemaps = tuple(sitemaps)
         self.size = _ITEM_BYTES + sum(_ITEM_BYTES + len(url) for url in self.sitemaps)
-        self._by_head: dict[str, list[_Rule]] = {}
+        self._by_prefix: dict[str, list[_Rule]] = {}
         for rule in sorted(rules, reverse=True):
-            self._by_head.setdefault(rule.head, []).append(rule)
+            self._by_prefix.setdefault(rule.prefix, []).append(rule)
             self.size += _ITEM_BYTES + rule.length + 60 * len(rule.pieces)
-        self._head_lengths = sorted({len(head) for head in self._by_head})
+        self._prefix_lengths = sorted({len(prefix) for prefix in self._by_prefix})
 
     @classmethod
     def parse(cls, body: bytes, token: str, url: str) -> Self:
@@ -90,11 +101,13 @@ class Robots:
         sitemaps: dict[str, None] = {}
         group: set[str] = set()  # Which of `token` and "*" the present group names.
         latest: set[str] = set()  # Which the latest unbroken run of User-agent lines names.
-        has_rules, previous = False, ""
+        has_rules = False  # Whether the present group has any, so that the next name ends it.
+        previous = ""
         for key, value in _records(body):
             if key == "agent":
                 if has_rules:
-                    group, has_rules = set(), False
+                    group = set()
+                    has_rules = False
                 if previous != "agent":
                     latest = set()
                 name = "*" if value.split()[:1] == ["*"] else product_token(value).lower()
@@ -121,18 +134,19 @@ class Robots:
 
     def allows(self, url: str) -> bool:
         """Whether the normalised `url`, of this file's origin, may be fetched."""
-        if not self._by_head:
+        if not self._by_prefix:
             return True
-        target = _respell(url[url.index("/", 8) :])
-        best = (0, True)
-        for length in self._head_lengths:
+        target = _canonical(url[url.index("/", 8) :])
+        best = (0, True)  # The length of the best rule so far, and whether it allows.
+        for length in self._prefix_lengths:
             if length > len(target):
                 break
-            for rule in self._by_head.get(target[:length], ()):
-                if rule.matches_after_head(target):
-                    best = max(best, rule[:2])
-                    break
-        return best[1] or target == "/robots.txt"
+            for rule in self._by_prefix.get(target[:length], ()):
+                if rule.matches_after_prefix(target):
+                    best = max(best, (rule.length, rule.allow))
+                    break  # The others with this prefix have lower precedence.
+        _, allowed = best
+        return allowed or target == "/robots.txt"
 
 
 ALLOW_ALL = Robots()
@@ -158,10 +172,11 @@ def _records(body: bytes) -> Iterator[tuple[str, str]]:
             yield match.lastgroup, line[match.end() :].lstrip(" \t").removeprefix(":").strip(" \t")
 
 
-def _respell(text: str) -> str:
-    return _RESPELT.sub(_respell_one, text)
+def _canonical(text: str) -> str:
+    """A path or pattern with its percent-encoding in the one form that we compare."""
+    return _NOT_CANONICAL.sub(_canonical_character, text)
 
 
-def _respell_one(match: re.Match[str]) -> str:
+def _canonical_character(match: re.Match[str]) -> str:
     code = int(match[0][1:], 16) if len(match[0]) == 3 else ord(match[0])
     return chr(code) if chr(code) in _UNRESERVED else f"%{code:02X}"

@@ -23,7 +23,8 @@ MAX_SITEMAP_BYTES = 100 * 2**20
 MAX_SITEMAP_ENTRIES = 500_000
 MAX_CHILD_SITEMAPS = 50_000
 
-# About 2 ms of work. Another host's request takes many turns of the loop, and waits that at each.
+# About 2 ms of work. Another host's request needs many passes of the event loop, and is held up by
+# one batch on each.
 BATCH_ENTRIES = 100
 _BLOCK_BYTES = 2**16
 # Enough for a declaration, a style sheet and a generator's comment before the root.
@@ -51,10 +52,10 @@ class Entry(NamedTuple):
 
 
 class Listing:
-    """Streams what a sitemap lists, up to the limits. A faulty file gives what can be read.
+    """The entries of one sitemap, streamed in batches. A faulty file gives what can be read.
 
-    Each step is a batch, maybe empty, that took little work, so a caller can pause between them.
-    After the last, `cut` names the limit that left some out, if any.
+    Each batch, which may be empty, took little work, so a caller can pause between them. After the
+    last, `cut` names the limit that left some entries out, if any.
     """
 
     def __init__(self, response: Response) -> None:
@@ -63,7 +64,8 @@ class Listing:
 
     def __iter__(self) -> Iterator[list[Entry]]:
         batch: list[Entry] = []
-        children, count = {hash(self._response.url)}, 0
+        children = {hash(self._response.url)}  # The sitemaps met so far, hashed to save memory.
+        count = 0
         for entry in self._entries():
             if entry is None or len(batch) == BATCH_ENTRIES:
                 yield batch
@@ -85,33 +87,30 @@ class Listing:
 
     def _entries(self) -> Iterator[Entry | None]:
         """None marks a moment to pause at."""
-        start, chunks = _text(self._measured(_unpacked(self._response, MAX_SITEMAP_BYTES + 1)))
+        pieces = _unpacked(self._response, MAX_SITEMAP_BYTES + 1)
+        start, chunks = _text(self._note_size_limit(pieces))
         if not start.startswith("<"):
-            yield from _listed(chunks)
+            yield from _text_entries(chunks)
             return
-        for record in _records(self._watched(scan(chunks))):
+        for record in _records(self._note_scan_limits(scan(chunks))):
             if record is None:
                 yield None
             elif entry := _entry(*record, self._response.url):
                 yield entry
 
-    def _measured(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+    def _note_size_limit(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
         size = 0
         for piece in pieces:
             if (size := size + len(piece)) > MAX_SITEMAP_BYTES:
                 self.cut = f"over {MAX_SITEMAP_BYTES >> 20} MB of text"
             yield piece
 
-    def _watched(self, events: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-        for event in events:
-            if event[0] is OVERFLOW:
-                self.cut = event[1]
+    def _note_scan_limits(self, events: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+        for name, value in events:
+            if name is OVERFLOW:
+                self.cut = value
             else:
-                yield event
-
-
-def entries(response: Response) -> Iterator[Entry]:
-    return chain.from_iterable(Listing(response))
+                yield name, value
 
 
 def is_sitemap(response: Response) -> bool:
@@ -120,11 +119,13 @@ def is_sitemap(response: Response) -> bool:
     if start.startswith("<"):
         root = next((name for name, _ in scan([start]) if name), "")
         return root.rpartition(":")[2] in _ROOTS
+    # A text sitemap has only URLs. The last word is not judged, since the sample may end inside it.
     words = start.split()
     return bool(words) and all(map(_ABSOLUTE.match, words[:-1] or words))
 
 
 def _unpacked(response: Response, limit: int) -> Iterator[bytes]:
+    """The content, unpacked if it is a .gz file. An error page has none."""
     if not 200 <= response.status < 300:
         return iter(())
     # A body that is not gzip passes through as it is.
@@ -157,7 +158,8 @@ def _blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield bytes(held)
 
 
-def _listed(chunks: Iterable[str]) -> Iterator[Entry | None]:
+def _text_entries(chunks: Iterable[str]) -> Iterator[Entry | None]:
+    """The entries of a text sitemap, which has one URL a line. None marks a moment to pause at."""
     rest = ""
     for chunk in chain(chunks, "\n"):
         *lines, rest = _LINE_END.split(rest + chunk)
@@ -181,9 +183,13 @@ def _entry(kind: Kind, fields: dict[str, str], base: str) -> Entry | None:
 
 
 def _records(events: Iterable[tuple[str, str]]) -> Iterator[tuple[Kind, dict[str, str]] | None]:
-    """Each record's fields by name; "" is the text that stands in the record itself."""
-    record = prefix = ""
-    field: str | None = None
+    """The kind and fields of each <url>, <sitemap>, <item> or <entry>, from the events of `scan`.
+
+    The field named "" is the text that stands in the record itself. None marks a pause.
+    """
+    record = ""  # The tag of the open record, if any.
+    prefix = ""  # Its namespace prefix, such as "sm:".
+    field: str | None = None  # The field that text now belongs to.
     fields: dict[str, str] = {}
     for name, value in events:
         if not name:
@@ -199,8 +205,10 @@ def _records(events: Iterable[tuple[str, str]]) -> Iterator[tuple[Kind, dict[str
         elif (not record or name == record) and (local := name.rpartition(":")[2]) in _RECORDS:
             if record:  # The last one was never closed.
                 yield _RECORDS[local], fields
-            record, prefix = name, name.removesuffix(local)
-            field, fields = "", {"": ""}
+            record = name
+            prefix = name.removesuffix(local)
+            field = ""
+            fields = {"": ""}
         elif record:
             # Only a name with the record's own prefix counts: <image:loc> is not <loc>.
             field = name.removeprefix(prefix)
@@ -218,7 +226,8 @@ def _timestamp(text: str) -> float | None:
     """Reads the W3C dates of sitemaps and Atom, which may stop at the year or month, and RSS's."""
     try:
         if text[:4].isdigit():
-            moment = datetime.fromisoformat(text + "-01-01"[len(text) - 4 :])
+            missing = "-01-01"[len(text) - 4 :]  # Completes "2030" or "2030-05".
+            moment = datetime.fromisoformat(text + missing)
         else:
             moment = parsedate_to_datetime(text)
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -39,7 +39,8 @@ def is_html(response: Response) -> bool:
 
 def decode(response: Response) -> tuple[str, str, bool]:
     """The body's codec, the text of its first `MAX_PARSED_BYTES`, and whether there is more."""
-    body, declared = response.content(MAX_PARSED_BYTES + 1), response.header("content-type")
+    body = response.content(MAX_PARSED_BYTES + 1)
+    declared = response.header("content-type")
     codec, text = html_to_unicode(declared, body[:MAX_PARSED_BYTES], url=response.url)
     return codec, text, len(body) > MAX_PARSED_BYTES
 
@@ -57,10 +58,13 @@ def plain_text_of(response: Response) -> str:
     if not is_html(response):
         return text_of(response) if response.media_type == "text/plain" else ""
     parts = []
-    templates = 0
+    templates = 0  # How many <template> elements are open. Their text is not shown.
     for text, tag in text_runs(text_of(response)):
         if not templates:
             parts.append(text.replace("\n", " ") + _SEPARATORS.get(tag, ""))
-        templates = max(0, templates + (tag == "template") - (tag == "/template"))
+        if tag == "template":
+            templates += 1
+        elif tag == "/template" and templates:
+            templates -= 1
     lines = (" ".join(line.split()) for line in "".join(parts).replace("\0", "").split("\n"))
     return "\n".join(filter(None, lines))

@@ -1,4 +1,4 @@
-"""Signs of a crawler trap: URL shapes that no real site has, and pages that say nothing new."""
+"""Signs of a crawler trap: URL shapes that no real site has, and near-duplicate pages."""
 
 import re
 from collections.abc import Mapping
@@ -22,14 +22,16 @@ MAX_REPEATS = 5
 # sign-in chains go three deep; this is five.
 _ESCAPED_AGAIN = re.compile(r"%(?:25){4}|(?:amp(?:;|%3B)){4}", re.IGNORECASE)
 _WORD = re.compile(r"[^\W_]+")
-# A year, which a calendar's URL may hide in a timestamp; a footer's clock; and how long the server
-# took. The years are fewer than a domain's dull pages, so pages that are only numbered still pass.
+# Times that a fingerprint ignores: a year, which a calendar's URL may hide in a timestamp; a
+# footer's clock; and how long the server took. There are fewer such years than the near-duplicates
+# that a domain is allowed, so a series of pages that differ only in a number is still crawled.
 _TIME = re.compile(r"\b(?:(?:1[89]|2[0-2])\d\d\b|\d\d?:\d\d:\d\d|0[.,]\d{3,}+)")
 _NUMBER = re.compile(r"[0-9]+")
 
 
 def trap_in(url: str) -> str | None:
     """Why a normalised URL looks like a crawler trap, or None if it does not."""
+    # Most URLs are too short to break any rule below.
     if "?" not in url and url.count("/") <= MAX_REPEATS + 3 and "%25" not in url:
         return None
     path, _, query = url.partition("?")
@@ -49,11 +51,11 @@ def trap_in(url: str) -> str | None:
 
 
 def fingerprint(response: Response, links: Mapping[str, Kind]) -> int:
-    """The same for pages that differ only by echoing where they are and where they lead.
+    """A hash of a page's set of words, which near-duplicate pages share.
 
-    That is how an empty calendar's years differ, or the names of endless sub-domains. Nor does
-    the time count. Other numbers do, and so does what a page embeds, as a table or a gallery may
-    have nothing else.
+    It ignores times, the words of the page's own URL, and the numbers in its links. Those are all
+    that differ between an empty calendar's years, or between endless sub-domains. Other numbers
+    count, and so do the URLs that a page embeds, since a table or a gallery may have nothing else.
     """
     echoes = {*_WORD.findall(response.url.lower()), *_NUMBER.findall(" ".join(links))}
     # Every tag ends a word here, or "2030<a>Next</a>" would be a new one each year.

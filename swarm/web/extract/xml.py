@@ -20,8 +20,9 @@ TOKENS_AT_ONCE = 500
 # Stands where a declared entity was used, and so marks text that is not known in full.
 UNKNOWN = "\0"
 
-# Events that no tag can spell: a moment to pause at, and the end of all at a limit.
-PAUSE, OVERFLOW = "?pause", "?overflow"
+# Two events with names that no tag can have.
+PAUSE = "?pause"  # The caller may let other tasks run now.
+OVERFLOW = "?overflow"  # A limit was reached, and the scan ends.
 
 _ATTRIBUTES = any_run("""[^<>"']++""", '"[^<"]*+"?', "'[^<']*+'?")
 _TOKEN = re.compile(
@@ -35,10 +36,12 @@ _REFERENCE = re.compile(r"&(#?[\w.:-]++;)")
 def scan(chunks: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yields (name, attributes) for a start tag, ("/name", "") for an end tag and ("", text).
 
-    Little work passes without a `PAUSE`. A limit ends all in `OVERFLOW`, with its name. An
-    unfinished token is scanned again with each chunk, so chunks should be large.
+    A `PAUSE` comes after every millisecond or so of work. At a limit the last event is `OVERFLOW`,
+    with the limit in words. An unfinished token is scanned again with each chunk, so chunks should
+    be large.
     """
-    rest, count = "", 0
+    rest = ""  # The last token so far, which the next chunk may continue.
+    count = 0
     for chunk in chunks:
         text = rest + chunk
         for token in _TOKEN.finditer(text):

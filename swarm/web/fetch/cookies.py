@@ -1,23 +1,24 @@
 """Cookies as in RFC 6265, in bounded memory. A request looks only at its own domain's."""
 
 import re
-from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from email.utils import mktime_tz, parsedate_tz
 from math import inf
 
+from swarm.lru import LruCache
 from swarm.web.domains import domain_of
 from swarm.web.net.dns import fixed_addresses
 from swarm.web.net.guard import is_loopback
 
-# A name and value, as in browsers.
+# For a cookie's name and value together, as in browsers.
 MAX_COOKIE_BYTES = 4096
 # Counted with `_OVERHEAD_BYTES` a cookie. A domain's oldest go first, and then whole domains,
-# those unused for longest. Cookies from the user's file are never put out.
+# those unused for longest. Cookies from the user's file are never evicted.
 MAX_DOMAIN_BYTES = 32 * 2**10
 MAX_JAR_BYTES = 16 * 2**20
-# nginx and Apache refuse a longer header line, which would lock us out. The oldest stay home.
+# nginx and Apache refuse a longer header line, which would lock us out. To fit, the oldest cookies
+# are not sent.
 MAX_HEADER_BYTES = 8000
 # Set-Cookie headers read in one response. Browsers keep about as many for a domain.
 MAX_COOKIES_PER_RESPONSE = 150
@@ -29,6 +30,8 @@ _SECONDS = re.compile(r"-?[0-9]+")
 
 @dataclass(frozen=True, slots=True)
 class Cookie:
+    """One cookie, set by a server or read from the user's cookie file."""
+
     domain: str
     subdomains: bool
     path: str
@@ -59,28 +62,30 @@ _Cookies = dict[tuple[str, str, str], Cookie]
 
 
 class CookieJar:
+    """The cookies that the user gave and those that servers have set, by registrable domain."""
+
     def __init__(self, given: Iterable[Cookie], wall_clock: Callable[[], float]) -> None:
         self._now = wall_clock
         self._given: dict[str, _Cookies] = {}
-        self._learnt: OrderedDict[str, _Cookies] = OrderedDict()
-        self._bytes = 0
+        self._learnt: LruCache[str, _Cookies] = LruCache(max_weight=MAX_JAR_BYTES, weigh=_cost)
         for cookie in given:
             self._given.setdefault(domain_of(cookie.domain), {})[_key(cookie)] = cookie
 
     def header(self, origin: str, host: str, target: str) -> str:
         """The value of the Cookie header, or "" for none."""
-        if not self._learnt and not self._given:
+        if not self._learnt.weight and not self._given:
             return ""
         domain = domain_of(host)
-        given, learnt = self._given.get(domain), self._learnt.get(domain)
+        given = self._given.get(domain) or {}
+        learnt = self._learnt.get(domain) or {}
         if not given and not learnt:
             return ""
-        if learnt:
-            self._learnt.move_to_end(domain)
-        path, now, secure = target.partition("?")[0], self._now(), _is_secure(origin, host)
+        path = target.partition("?")[0]
+        now = self._now()
+        secure = _is_secure(origin, host)
         chosen = [
             cookie
-            for cookie in (*(given or {}).values(), *(learnt or {}).values())
+            for cookie in (*given.values(), *learnt.values())
             if cookie.expires > now and (secure or not cookie.secure) and cookie.matches(host, path)
         ]
         size = sum(len(cookie.pair) + 2 for cookie in chosen)
@@ -91,9 +96,12 @@ class CookieJar:
         return "; ".join(cookie.pair for cookie in chosen)
 
     def learn(self, origin: str, host: str, target: str, set_cookies: list[str]) -> None:
-        domain, now, secure = domain_of(host), self._now(), _is_secure(origin, host)
-        given, learnt = self._given.get(domain, {}), self._learnt.pop(domain, {})
-        self._bytes -= _cost(learnt)
+        """Stores the cookies in a response's Set-Cookie headers, and drops those it expires."""
+        domain = domain_of(host)
+        now = self._now()
+        secure = _is_secure(origin, host)
+        given = self._given.get(domain, {})
+        learnt = self._learnt.pop(domain) or {}  # Out of the cache while its weight changes.
         for line in set_cookies[:MAX_COOKIES_PER_RESPONSE]:
             cookie = _parse(line, host, target, now)
             if cookie is None or (cookie.secure and not secure):
@@ -108,12 +116,10 @@ class CookieJar:
                 learnt.pop(key, None)
         cost = _cost(learnt)
         while cost > MAX_DOMAIN_BYTES:
-            cost -= learnt.pop(next(iter(learnt))).cost
+            oldest = next(iter(learnt))
+            cost -= learnt.pop(oldest).cost
         if learnt:
             self._learnt[domain] = learnt
-            self._bytes += cost
-        while self._bytes > MAX_JAR_BYTES:
-            self._bytes -= _cost(self._learnt.popitem(last=False)[1])
 
 
 def _key(cookie: Cookie) -> tuple[str, str, str]:
@@ -129,6 +135,7 @@ def _is_secure(origin: str, host: str) -> bool:
 
 
 def _parse(line: str, host: str, target: str, now: float) -> Cookie | None:
+    """Reads one Set-Cookie header. None if it is malformed, or is for a domain not the host's."""
     pair, *parts = line.split(";")
     name, _, value = pair.partition("=") if "=" in pair else ("", "", pair)
     if not pair.strip(" \t=") or len(pair) > MAX_COOKIE_BYTES + 1 or _CONTROL.search(line):
@@ -137,15 +144,21 @@ def _parse(line: str, host: str, target: str, now: float) -> Cookie | None:
         key.strip().lower(): text.strip() for key, _, text in (p.partition("=") for p in parts)
     }
     domain = attributes.get("domain", "").lower().removeprefix(".")
-    # Shorter than the host's registrable domain, it would be a public suffix.
+    # A domain that is shorter than the host's registrable domain would be a public suffix.
     if domain and not (f".{host}".endswith(f".{domain}") and len(domain) >= len(domain_of(host))):
         return None
     path = attributes.get("path", "")
     if not path.startswith("/"):
         path = target.partition("?")[0].rpartition("/")[0] or "/"
-    expires = _expiry(attributes, now)
-    name, value = name.strip(" \t"), value.strip(" \t")
-    return Cookie(domain or host, bool(domain), path, "secure" in attributes, expires, name, value)
+    return Cookie(
+        domain=domain or host,
+        subdomains=bool(domain),
+        path=path,
+        secure="secure" in attributes,
+        expires=_expiry(attributes, now),
+        name=name.strip(" \t"),
+        value=value.strip(" \t"),
+    )
 
 
 def _expiry(attributes: dict[str, str], now: float) -> float:

@@ -1,14 +1,14 @@
-"""Takes a body in as it arrives, and says how long it may go on arriving."""
+"""Stores and hashes a body as it arrives, and says how long it may take to arrive."""
 
 from hashlib import sha1
 from pathlib import Path
 
 from swarm.web.http.spool import Spool
 
-# A body earns time as it comes: a second for each of these. A modem of 1995 was faster.
+# The slowest average rate that a body may arrive at. A modem of 1995 was faster.
 MIN_BYTES_PER_SECOND = 1024
-# One with no declared length may be a radio or a camera. Past this many timeouts it earns time
-# only at a rate above theirs.
+# A body with no declared length may be an endless stream, such as a radio or a camera. Once it has
+# run for this many timeouts, it must arrive faster than such streams do.
 UNSIZED_TIMEOUTS = 10
 MIN_UNSIZED_BYTES_PER_SECOND = 256 * 2**10
 
@@ -21,14 +21,15 @@ def allowed_seconds(timeout: float, received: int, *, sized: bool) -> float:
     return min(seconds, UNSIZED_TIMEOUTS * timeout + received / MIN_UNSIZED_BYTES_PER_SECOND)
 
 
-class Capture:
-    """A spool with its digests, so that nothing has to read it again for them."""
+class BodyWriter:
+    """A spool that computes WARC's two digests as it is written, so it need not be read again."""
 
     __slots__ = ("__weakref__", "_block", "_payload", "spool")
 
     def __init__(self, head: bytes, folder: Path | None) -> None:
         self.spool = Spool(folder=folder)
-        self._block, self._payload = sha1(head), sha1()
+        self._block = sha1(head)
+        self._payload = sha1()
 
     def write(self, wire: bytes, payload: bytes) -> None:
         self._block.update(wire)
@@ -36,5 +37,6 @@ class Capture:
         self.spool.write(wire)
 
     def digests(self, last_payload: bytes) -> tuple[bytes, bytes]:
+        """Takes the end of the payload, and returns the block digest and the payload digest."""
         self._payload.update(last_payload)
         return self._block.digest(), self._payload.digest()

@@ -1,4 +1,4 @@
-"""Speaks HTTP/1.1: one request on one connection, with the answer's exact bytes."""
+"""Our HTTP/1.1 client (RFC 9112), the default backend. It keeps a response's exact bytes."""
 
 import ssl
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import trio
 
+from swarm.web import urls
 from swarm.web.fetch.pool import TLS_WEIGHT, Connection, Pool, spare_descriptors
 from swarm.web.fetch.proxies import Proxies, Proxy, port_of
 from swarm.web.fetch.streams import MAX_READ_BYTES, Stream, Tls, dial, tls_context
@@ -14,7 +15,7 @@ from swarm.web.http.failures import Fault, describe
 from swarm.web.http.head import Head
 from swarm.web.http.parser import BodyParser, HeadParser
 from swarm.web.http.response import Failure
-from swarm.web.net.dns import DnsCache, Resolver
+from swarm.web.net.dns import DnsCache, Resolver, fixed_addresses
 
 # A chunk costs the loop a microsecond or two whatever its size. A body may have this many, and one
 # more for each `MIN_CHUNK_BYTES` in it. An export that sends a chunk for each row passes.
@@ -25,8 +26,8 @@ _CHUNKS_PER_READ = 512
 _FIRST_READ_BYTES = 64 * 2**10
 
 
-class Answer:
-    """A response whose head has come. `read` until `done`, and always `close`."""
+class Http1Response:
+    """The `ResponseStream` of one of our own connections, which it returns to the pool."""
 
     __slots__ = (
         "_body",
@@ -46,27 +47,32 @@ class Answer:
     def __init__(
         self, pool: Pool, connection: Connection, head: Head, rest: bytes, method: str
     ) -> None:
-        self._pool, self._connection, self._pending = pool, connection, rest
+        self._pool = pool
+        self._connection = connection
+        self._pending = rest  # Received, and not yet returned by `read`.
         self._body = BodyParser(head, method)
         self._size = 0
-        self.head, self.address = head, connection.address
-        self.length, self.done = self._body.length, self._body.done
+        self.head = head
+        self.address = connection.address
+        self.length = self._body.length
+        self.done = self._body.done
         self.truncated: str | None = None
-        self.connect_time = self.latency = 0.0
+        self.connect_time = 0.0
+        self.latency = 0.0
 
-    async def read(self, most: int) -> tuple[bytes, bytes]:
-        """Up to `most` more bytes of the body, as on the wire, and the payload in them."""
-        body, data = self._body, self._pending
+    async def read(self, max_bytes: int) -> tuple[bytes, bytes]:
+        body = self._body
+        data = self._pending
         if not data:
             if body.dechunker and (chunks := body.dechunker.chunks):
                 if chunks > FREE_CHUNKS + self._size // MIN_CHUNK_BYTES:
-                    return self._cut("length")
-                most = min(most, self._size // chunks * _CHUNKS_PER_READ)
+                    return self._truncate("length")
+                max_bytes = min(max_bytes, self._size // chunks * _CHUNKS_PER_READ)
             try:
-                data = await self._connection.stream.receive(most)
+                data = await self._connection.stream.receive(max_bytes)
             except OSError:
-                return self._cut("disconnect")
-        data, self._pending = data[:most], data[most:]
+                return self._truncate("disconnect")
+        data, self._pending = data[:max_bytes], data[max_bytes:]
         self._size += len(data)
         parts = body.feed(data)
         self.done = body.done
@@ -84,13 +90,19 @@ class Answer:
             self._connection.stream.close()
             self._pool.end(None)
 
-    def _cut(self, why: str) -> tuple[bytes, bytes]:
-        self.done, self.truncated = True, why
+    def _truncate(self, reason: str) -> tuple[bytes, bytes]:
+        self.done = True
+        self.truncated = reason
         return b"", b""
 
 
-class Client:
-    """Has no deadline but the one for connecting. Every failure is a `Fault`."""
+class Http1Client:
+    """The `Backend` that speaks HTTP/1.1 itself, directly or through a proxy, with keep-alive.
+
+    It has no deadline but the one for connecting. Every failure is raised as a `Fault`.
+    """
+
+    allows_threads = True
 
     def __init__(self, proxies: Proxies, ca_file: Path | None, resolver: Resolver) -> None:
         self.proxies = proxies
@@ -105,23 +117,28 @@ class Client:
     def _context(self) -> ssl.SSLContext:
         return tls_context(self._ca_file)
 
+    def needs_addresses(self, url: str) -> bool:
+        origin, host, _ = urls.split(url)
+        return not self.proxies.choose(origin, host) or bool(fixed_addresses(host))
+
     async def resolve(self, host: str) -> tuple[str, ...]:
         found = await self._dns.resolve(host)
         if isinstance(found, Failure):
             raise Fault("dns", found.detail, transient=found.transient, local=found.local)
         return found
 
-    async def ask(
+    async def send(
         self,
-        origin: str,
-        host: str,
+        url: str,
         addresses: Sequence[str],
         request: bytes,
         connect_seconds: float,
         method: str = "GET",
-    ) -> Answer:
+    ) -> Http1Response:
         """Sends `request` to one of `addresses`, or through the origin's proxy."""
+        origin, host, _ = urls.split(url)
         proxy = self.proxies.choose(origin, host)
+        # A proxy forwards plain HTTP, for which it needs the whole URL. HTTPS goes in a tunnel.
         forwarded = proxy is not None and not origin.startswith("https")
         if proxy and forwarded:
             request = request.replace(b" /", f" {origin}/".encode(), 1)
@@ -133,31 +150,34 @@ class Client:
             if method in ("GET", "HEAD"):
                 connection = self._pool.take(origin, addresses)
             start = sent = trio.current_time()
-            reply = await _ask_again(connection.stream, request) if connection else None
+            reply = await _round_trip_reused(connection.stream, request) if connection else None
             if connection is None or reply is None:
                 if connection is not None:
                     connection.stream.close()
                     start = trio.current_time()
                 connection = await self._connect(origin, host, addresses, proxy, connect_seconds)
                 sent = trio.current_time()
-                reply = await _ask(connection.stream, request)
-            if forwarded and reply[0].status == 407:
-                raise _refusal(407)
-            answer = Answer(self._pool, connection, *reply, method)
+                reply = await _round_trip(connection.stream, request)
+            head, rest = reply
+            if forwarded and head.status == 407:
+                raise _proxy_refusal(407)
+            response = Http1Response(self._pool, connection, head, rest, method)
         except BaseException:
             if connection is not None:
                 connection.stream.close()
             self._pool.end(None)
             raise
-        answer.connect_time, answer.latency = sent - start, trio.current_time() - sent
-        return answer
+        response.connect_time = sent - start
+        response.latency = trio.current_time() - sent
+        return response
 
-    def close(self) -> None:
+    async def aclose(self) -> None:
         self._pool.clear()
 
     async def _connect(
         self, origin: str, host: str, addresses: Sequence[str], proxy: Proxy | None, seconds: float
     ) -> Connection:
+        """A new connection for `origin`: direct, to its proxy, or through a CONNECT tunnel."""
         if proxy is None:
             return await self._open(origin, host, addresses, seconds)
         try:
@@ -168,18 +188,17 @@ class Client:
             raise Fault("proxy", f"{proxy.origin}: {fault.detail}", local=True) from fault
         if not origin.startswith("https"):
             return Connection(origin, None, hop.stream, hop.weight)
-        place = f"{host}:{port_of(origin)}"
-        request = f"CONNECT {place} HTTP/1.1\r\nHost: {place}\r\n".encode() + proxy.header + b"\r\n"
+        authority = f"{host}:{port_of(origin)}"
+        request = f"CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n".encode()
         try:
-            status = (await _ask(hop.stream, request))[0].status
-            if not 200 <= status < 300:
-                raise _refusal(status)
+            head, _ = await _round_trip(hop.stream, request + proxy.header + b"\r\n")
+            if not 200 <= head.status < 300:
+                raise _proxy_refusal(head.status)
         except BaseException:
             hop.stream.close()
             raise
-        return Connection(
-            origin, None, await self._secure(hop.stream, host), hop.weight + TLS_WEIGHT
-        )
+        tunnel = await self._secure(hop.stream, host)
+        return Connection(origin, None, tunnel, hop.weight + TLS_WEIGHT)
 
     async def _open(
         self, origin: str, host: str, addresses: Sequence[str], seconds: float
@@ -199,7 +218,8 @@ class Client:
         return tls
 
 
-async def _ask(stream: Stream, request: bytes) -> tuple[Head, bytes]:
+async def _round_trip(stream: Stream, request: bytes) -> tuple[Head, bytes]:
+    """Sends `request`. Returns the response's head, and the bytes that arrived after it."""
     parser = HeadParser()
     try:
         await stream.send(request)
@@ -212,16 +232,19 @@ async def _ask(stream: Stream, request: bytes) -> tuple[Head, bytes]:
     raise Fault("disconnect", "the server hung up before the end of its head")
 
 
-async def _ask_again(stream: Stream, request: bytes) -> tuple[Head, bytes] | None:
-    """None if the used connection proves stale: closed, timed out, or with an old body's tail."""
+async def _round_trip_reused(stream: Stream, request: bytes) -> tuple[Head, bytes] | None:
+    """As `_round_trip`, on a connection from the pool.
+
+    Returns None if it proves stale: closed, timed out, or with the tail of an earlier body in it.
+    """
     try:
-        reply = await _ask(stream, request)
+        reply = await _round_trip(stream, request)
     except Fault:
         return None
     return None if reply[0].status == 408 else reply
 
 
-def _refusal(status: int) -> Fault:
+def _proxy_refusal(status: int) -> Fault:
     if status == 407:
         return Fault("proxy", "the proxy wants a user and password (407)", local=True)
     return Fault("proxy", f"the proxy answered {status}", transient=status >= 500 or status == 429)

@@ -1,8 +1,8 @@
-"""Fetches through any httpx transport. It hides the wire, so the head is rebuilt."""
+"""The backend for any httpx transport. A transport hides the wire, so the head is rebuilt."""
 
 import socket
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Sequence
 from contextlib import suppress
 from typing import cast
 
@@ -17,25 +17,74 @@ _ERRORS = (httpx.RequestError, OSError)
 _NOT_CONNECTED = (httpx.ConnectError, OSError)
 
 
-class ForeignAnswer:
-    """As `client.Answer`."""
+class HttpxBackend:
+    """The `Backend` that hands each request to an httpx transport.
+
+    The transport makes its own connections. It is told the first address in the request's
+    "address" extension, and may ignore it.
+    """
+
+    allows_threads = False  # The simulator's web is a transport.
+
+    def __init__(self, transport: httpx.AsyncBaseTransport) -> None:
+        self._transport = transport
+
+    def needs_addresses(self, url: str) -> bool:
+        return True  # We cannot tell whether the transport has a proxy.
+
+    async def send(
+        self, url: str, addresses: Sequence[str], request: bytes, connect_seconds: float
+    ) -> "HttpxResponse":
+        await trio.lowlevel.checkpoint()
+        start = trio.current_time()
+        address = addresses[0] if addresses else None
+        headers = _headers_of(request)
+        try:
+            outgoing = httpx.Request("GET", url, headers=headers, extensions={"address": address})
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise Fault("protocol", describe(error), transient=False) from error
+        try:
+            response = await self._transport.handle_async_request(outgoing)
+        except _ERRORS as error:
+            raise _fault(error, address or "") from error
+        try:
+            return HttpxResponse(response, address, trio.current_time() - start)
+        except Fault:
+            await response.aclose()
+            raise
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+
+class HttpxResponse:
+    """The `ResponseStream` of an httpx response.
+
+    Its head leaves out the headers that no longer describe the body that the transport gives us.
+    """
 
     def __init__(self, response: httpx.Response, address: str | None, latency: float) -> None:
-        self.address, self.latency, self.connect_time = address, latency, 0.0
+        self.address = address
+        self.latency = latency
+        self.connect_time = 0.0
         self.truncated: str | None = None
-        self._response, self._pending = response, b""
-        stream, gone = response.stream, {b"transfer-encoding"}  # Transports take the framing off.
+        self._response = response
+        self._pending = b""  # Received, and not yet returned by `read`.
+        stream = response.stream
+        dropped = {b"transfer-encoding"}  # Transports take the chunk framing off.
         if response.is_stream_consumed and not isinstance(stream, httpx.ByteStream):
+            # The transport has read the body itself, and only the decoded content is left.
             stream = httpx.ByteStream(response.content)
-            gone |= {b"content-encoding", b"content-length"}
+            dropped |= {b"content-encoding", b"content-length"}
         elif "chunked" in response.headers.get("transfer-encoding", "").lower():
-            gone.add(b"content-length")
-        self.head = _rebuild(response, gone)
+            dropped.add(b"content-length")
+        self.head = _rebuild(response, dropped)
         self._body = BodyParser(self.head)
-        self.length, self.done = self._body.length, self._body.done
+        self.length = self._body.length
+        self.done = self._body.done
         self._pieces: AsyncIterator[bytes] = aiter(cast(AsyncIterable[bytes], stream))
 
-    async def read(self, most: int) -> tuple[bytes, bytes]:
+    async def read(self, max_bytes: int) -> tuple[bytes, bytes]:
         try:
             while not self._pending:
                 await trio.lowlevel.checkpoint()  # A transport that never waits must yield too.
@@ -46,7 +95,7 @@ class ForeignAnswer:
             self.done = True
             self.truncated = "time" if isinstance(error, httpx.TimeoutException) else "disconnect"
             return b"", b""
-        data, self._pending = self._pending[:most], self._pending[most:]
+        data, self._pending = self._pending[:max_bytes], self._pending[max_bytes:]
         parts = self._body.feed(data)
         self.done = self._body.done
         if self._body.truncated:
@@ -66,32 +115,16 @@ class ForeignAnswer:
         await self._response.aclose()
 
 
-async def ask(
-    transport: httpx.AsyncBaseTransport,
-    url: str,
-    headers: list[tuple[bytes, bytes]],
-    address: str | None,
-) -> ForeignAnswer:
-    await trio.lowlevel.checkpoint()
-    start = trio.current_time()
-    try:
-        request = httpx.Request("GET", url, headers=headers, extensions={"address": address})
-    except (httpx.InvalidURL, UnicodeError) as error:
-        raise Fault("protocol", describe(error), transient=False) from error
-    try:
-        response = await transport.handle_async_request(request)
-    except _ERRORS as error:
-        raise _fault(error, address or "") from error
-    try:
-        return ForeignAnswer(response, address, trio.current_time() - start)
-    except Fault:
-        await response.aclose()
-        raise
+def _headers_of(request: bytes) -> list[tuple[bytes, bytes]]:
+    """The headers in a request head that `RequestWriter` wrote."""
+    _request_line, *lines = request.removesuffix(b"\r\n\r\n").split(b"\r\n")
+    return [(name, value) for name, _, value in (line.partition(b": ") for line in lines)]
 
 
-def _rebuild(response: httpx.Response, gone: set[bytes]) -> Head:
+def _rebuild(response: httpx.Response, dropped: set[bytes]) -> Head:
+    """The head that an HTTP/1.1 server would have sent, without the `dropped` headers."""
     lines = [f"HTTP/1.1 {response.status_code} {response.reason_phrase}".encode()]
-    lines += [b"%b: %b" % pair for pair in response.headers.raw if pair[0].lower() not in gone]
+    lines += [b"%b: %b" % pair for pair in response.headers.raw if pair[0].lower() not in dropped]
     raw = b"".join(line.replace(b"\r", b" ").replace(b"\n", b" ") + b"\r\n" for line in lines)
     reply = HeadParser().feed(raw + b"\r\n")
     if reply is None:
@@ -100,6 +133,7 @@ def _rebuild(response: httpx.Response, gone: set[bytes]) -> Head:
 
 
 def _fault(error: Exception, address: str) -> Fault:
+    """Classifies a transport's error: by its cause if that is known, or else by its own type."""
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, Fault):

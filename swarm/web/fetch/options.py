@@ -28,12 +28,18 @@ _SITE = r"(?:https?://)?(?:[^:=/@]+|\[[^]]+\])(?::\d+)?/?"
 _HEADER = re.compile(rf"(?:({_SITE})=\s*)?([A-Za-z0-9_!#$%&'*+.^`|~-]+) *:(?!//)(.*)", re.I | re.S)
 _LOGIN = re.compile(rf"(?:({_SITE})=)?(?!https?://)([^:]*:.*)", re.IGNORECASE)
 _LOGIN_IN_URL = re.compile(rf"(?!{_SITE}=)(https?://)(.*:.*)@([^@]+)", re.IGNORECASE)
-_OURS_ALONE = {"host", "content-length", "transfer-encoding", "connection", "proxy-authorization"}
+_CONNECTION_HEADERS = {
+    "host",
+    "content-length",
+    "transfer-encoding",
+    "connection",
+    "proxy-authorization",
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """Sent to `origins` and no others, and redacted in the archive."""
+    """A header from the user. It is sent only to `origins`, and is redacted in the archive."""
 
     origins: frozenset[str]
     name: str
@@ -42,6 +48,8 @@ class Header:
 
 @dataclass(frozen=True, kw_only=True)
 class FetchOptions:
+    """The settings of a `Fetcher`."""
+
     user_agent: str = "Swarm"
     headers: tuple[Header, ...] = ()  # From `parse_header`.
     auth: tuple[Header, ...] = ()  # From `parse_auth`.
@@ -68,7 +76,7 @@ def parse_header(text: str, seeds: Iterable[str] = ()) -> Header:
     if match is None or CONTROL.search(match[0]):
         raise UsageError("write a header on one line, as 'Name: value' or 'HOST=Name: value'")
     site, name, value = match.groups()
-    if name.lower() in _OURS_ALONE:
+    if name.lower() in _CONNECTION_HEADERS:
         raise UsageError(f"the {name} header belongs to the connection, and cannot be set")
     origins = _origins(site, seeds)
     if not origins:
@@ -92,7 +100,11 @@ def parse_auth(text: str, seeds: Iterable[str] = ()) -> Header:
 
 
 def _origins(site: str | None, seeds: Iterable[str]) -> frozenset[str]:
-    """A secret travels in the clear only on loopback, or where the user wrote http://."""
+    """The origins that a header or login for `site` goes to; with no site, those of `seeds`.
+
+    A secret travels unencrypted only on loopback, or where the user wrote http:// in the site or
+    in a seed. What is allowed for an http origin is allowed for its https twin too.
+    """
     known = [urls.split(seed)[:2] for seed in seeds]
     if site is None:
         origins = {origin for origin, _ in known}
@@ -131,24 +143,25 @@ def read_cookie_file(path: Path) -> list[Cookie]:
 
 
 def _cookie(line: str) -> Cookie:
+    """Reads one line of a cookie file. Raises ValueError if it is malformed."""
     # Pasting turns tabs into spaces, and an empty value leaves the last field out.
     fields = line.split("\t", 6) if "\t" in line else line.split(None, 6)
     domain, subdomains, path, secure, expires, name, *value = (part.strip() for part in fields)
     host = domain.lstrip(".")
-    url = urls.normalise(
-        f"http://[{host}]" if "::" in host and "[" not in host else f"http://{host}"
-    )
-    flags = subdomains.upper(), secure.upper()
-    if url is None or not {"TRUE", "FALSE"}.issuperset(flags) or CONTROL.search(line):
+    if "::" in host and "[" not in host:  # An IPv6 address.
+        host = f"[{host}]"
+    url = urls.normalise(f"http://{host}")
+    flags = {subdomains.upper(), secure.upper()}
+    if url is None or not flags <= {"TRUE", "FALSE"} or CONTROL.search(line):
         raise ValueError
     if "\N{REPLACEMENT CHARACTER}" in line:
         raise ValueError
     seconds = float(expires or 0)
     return Cookie(
         domain=urls.split(url)[1],
-        subdomains=flags[0] == "TRUE",
+        subdomains=subdomains.upper() == "TRUE",
         path=path or "/",
-        secure=flags[1] == "TRUE",
+        secure=secure.upper() == "TRUE",
         expires=seconds if seconds > 0 else inf,
         name=as_latin1(name),
         value=as_latin1("".join(value)),

@@ -27,14 +27,17 @@ TLS_WEIGHT = 8
 
 @dataclass(slots=True, eq=False)
 class Connection:
+    """An open connection, which carries requests for one origin."""
+
     origin: str
     address: str | None  # None through a proxy.
     stream: Stream
-    weight: int
+    weight: int  # The memory that it holds, where a plain connection is 1.
     idle_since: float = 0.0
 
 
 def spare_descriptors() -> int:
+    """How many file descriptors this process can spend on fetching."""
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     if limit == resource.RLIM_INFINITY:
         return MAX_IDLE + DESCRIPTORS_PER_FETCH * MAX_CONNECTIONS
@@ -42,6 +45,12 @@ def spare_descriptors() -> int:
 
 
 class Pool:
+    """The idle keep-alive connections, and a count of the requests under way.
+
+    Each request calls `begin`, perhaps `take`, and always `end`. The connections that have been
+    idle longest are closed first.
+    """
+
     def __init__(self, descriptors: int) -> None:
         self._descriptors = descriptors
         self._active = 0
@@ -71,6 +80,7 @@ class Pool:
         return None
 
     def end(self, reusable: Connection | None) -> None:
+        """Ends a request, and keeps its connection if that is `reusable`."""
         self._active -= 1
         if reusable is None:
             return

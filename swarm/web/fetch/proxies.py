@@ -17,6 +17,8 @@ NO_PROXY = "none"
 
 @dataclass(frozen=True, slots=True)
 class Proxy:
+    """An HTTP or HTTPS proxy, with the login that it wants."""
+
     origin: str
     host: str
     header: bytes = field(repr=False)  # The Proxy-Authorization line, if any.
@@ -24,7 +26,9 @@ class Proxy:
 
 def port_of(origin: str) -> int:
     last = origin.rpartition(":")[2]
-    return int(last) if last.isdigit() else 443 if origin.startswith("https") else 80
+    if last.isdigit():
+        return int(last)
+    return 443 if origin.startswith("https") else 80
 
 
 def basic(credentials: bytes) -> str:
@@ -34,7 +38,10 @@ def basic(credentials: bytes) -> str:
 
 def parse_proxy(text: str, source: str = "the proxy") -> Proxy:
     """Reads `[http[s]://][USER:PASSWORD@]HOST[:PORT]`."""
-    scheme, _, rest = text.strip().partition("://") if "://" in text else ("http", "", text.strip())
+    text = text.strip()
+    if "://" not in text:
+        text = "http://" + text
+    scheme, _, rest = text.partition("://")
     credentials, _, place = rest.rpartition("@")
     url = urls.normalise(f"{scheme}://{place}")
     if url is None:
@@ -46,15 +53,20 @@ def parse_proxy(text: str, source: str = "the proxy") -> Proxy:
     if credentials:
         secret = unquote_to_bytes(credentials if ":" in credentials else credentials + ":")
         header = f"Proxy-Authorization: {basic(secret)}\r\n".encode()
-    return Proxy(*urls.split(url)[:2], header)
+    origin, host, _ = urls.split(url)
+    return Proxy(origin, host, header)
 
 
 class Proxies:
-    """An `option` is used for every URL. The environment's are not, for loopback and no_proxy."""
+    """The rules that choose a proxy for each origin.
+
+    A proxy given as `option` is used for every URL. Those of the environment are not used for
+    loopback, nor for what `no_proxy` lists.
+    """
 
     def __init__(self, option: str | None, environment: Mapping[str, str]) -> None:
         self._by_scheme: dict[str, Proxy] = {}
-        self._for_loopback = option is not None
+        self._no_exemptions = option is not None
         self._exempt_names: set[str] = set()
         self._exempt_networks: list[IPv4Network | IPv6Network] = []
         if option is None:
@@ -66,7 +78,7 @@ class Proxies:
         if not self._by_scheme:
             return None
         proxy = self._by_scheme.get(origin.partition(":")[0])
-        return proxy if self._for_loopback or not self._exempt(host, port_of(origin)) else None
+        return proxy if self._no_exemptions or not self._exempt(host, port_of(origin)) else None
 
     def _read(self, environment: Mapping[str, str]) -> None:
         def variable(name: str) -> str:

@@ -10,14 +10,16 @@ Fields = list[tuple[str, str]]
 
 
 class RequestWriter:
+    """A writer of GET requests that adds the user's headers and logins for their origins only."""
+
     def __init__(self, options: FetchOptions) -> None:
-        self._usual: Fields = [
+        self._defaults: Fields = [
             ("User-Agent", as_latin1(options.user_agent.strip())),
             ("Accept", "text/html,application/xhtml+xml,*/*;q=0.8"),
             # We read brotli and zstd too, but every reader of archives knows gzip.
             ("Accept-Encoding", "gzip"),
         ]
-        self._usual_lines = _lines(self._usual)
+        self._default_lines = _lines(self._defaults)
         self._secrets: dict[str, Fields] = {}
         for header in (*options.headers, *options.auth):
             for origin in header.origins:
@@ -26,18 +28,22 @@ class RequestWriter:
     def write(
         self, origin: str, target: str, cookies: str, extra: Sequence[tuple[str, str]]
     ) -> tuple[bytes, bytes]:
-        """The head to send and the head to keep. An `extra` that no header can hold is left out."""
+        """Returns the head to send, and the head to archive.
+
+        The `extra` headers override the defaults, and the user's override both. An extra one with
+        a character that no header can hold is left out.
+        """
         start = f"GET {target} HTTP/1.1\r\nHost: {origin.partition('://')[2]}\r\n"
         secrets = self._secrets.get(origin, [])
         if not secrets and not cookies and not extra:
-            head = f"{start}{self._usual_lines}\r\n".encode("latin-1")
+            head = f"{start}{self._default_lines}\r\n".encode("latin-1")
             return head, head
-        jar = [value for name, value in secrets if name.lower() == "cookie"]
+        user_cookies = [value for name, value in secrets if name.lower() == "cookie"]
         secrets = [(name, value) for name, value in secrets if name.lower() != "cookie"]
-        if cookie := "; ".join(filter(None, [*jar, cookies])):
+        if cookie := "; ".join(filter(None, [*user_cookies, cookies])):
             secrets.append(("Cookie", cookie))
-        sound = [pair for pair in extra if _is_sound("".join(pair))]
-        start += _lines(_without(_without(self._usual, sound) + sound, secrets))
+        valid = [pair for pair in extra if _is_valid("".join(pair))]
+        start += _lines(_without(_without(self._defaults, valid) + valid, secrets))
         redacted = [(name, REDACTED) for name, _ in secrets]
         return (
             f"{start}{_lines(secrets)}\r\n".encode("latin-1"),
@@ -45,13 +51,7 @@ class RequestWriter:
         )
 
 
-def fields_of(head: bytes) -> list[tuple[bytes, bytes]]:
-    """The headers of a head that `RequestWriter` wrote."""
-    lines = (line.partition(b": ") for line in head.split(b"\r\n")[1:-2])
-    return [(name, value) for name, _, value in lines]
-
-
-def _is_sound(text: str) -> bool:
+def _is_valid(text: str) -> bool:
     return not CONTROL.search(text) and max(text, default="") <= "\xff"
 
 

@@ -34,12 +34,12 @@ _RECORD_BYTES = 17 * 2**10
 
 
 class Stream(Protocol):
-    """Both calls raise OSError when the connection breaks."""
+    """A connected byte stream. `send` and `receive` raise OSError when the connection breaks."""
 
     async def send(self, data: bytes) -> None: ...
 
-    async def receive(self, about: int) -> bytes:
-        """Some bytes, or b"" at the end."""
+    async def receive(self, size_hint: int) -> bytes:
+        """Some bytes, perhaps a few more than `size_hint`, or b"" at the end."""
 
     def is_quiet(self) -> bool:
         """Whether the other side has neither sent more nor hung up."""
@@ -48,6 +48,8 @@ class Stream(Protocol):
 
 
 class Tcp:
+    """A `Stream` over a non-blocking socket."""
+
     __slots__ = ("_scratch", "_socket", "address")
 
     def __init__(self, connected: socket.socket, address: str, scratch: memoryview) -> None:
@@ -64,11 +66,11 @@ class Tcp:
             except BlockingIOError:
                 await trio.lowlevel.wait_writable(self._socket)
 
-    async def receive(self, about: int) -> bytes:
+    async def receive(self, size_hint: int) -> bytes:
         while True:
             await trio.lowlevel.wait_readable(self._socket)
             try:
-                count = self._socket.recv_into(self._scratch, min(about, len(self._scratch)))
+                count = self._socket.recv_into(self._scratch, min(size_hint, len(self._scratch)))
             except BlockingIOError:
                 continue
             return self._scratch[:count].tobytes()
@@ -85,13 +87,14 @@ class Tcp:
 
 
 class Tls:
-    """TLS over any stream, so also inside the TLS to a proxy."""
+    """A `Stream` that runs TLS over another, which may itself be the TLS to a proxy."""
 
     __slots__ = ("_ended", "_error", "_incoming", "_inner", "_outgoing", "_tls")
 
     def __init__(self, inner: Stream, context: ssl.SSLContext, host: str) -> None:
         self._inner = inner
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._incoming = ssl.MemoryBIO()
+        self._outgoing = ssl.MemoryBIO()
         self._ended = False
         self._error: ssl.SSLError | None = None
         name = host.strip("[]").removesuffix(".")
@@ -122,12 +125,12 @@ class Tls:
             self._tls.write(data)
         await self._inner.send(self._outgoing.read())
 
-    async def receive(self, about: int) -> bytes:
+    async def receive(self, size_hint: int) -> bytes:
         plain: list[bytes] = []
         self._decrypt(plain)
         while not plain and not self._ended:
-            data = memoryview(await self._inner.receive(about))
-            self._ended = not data  # Few servers say goodbye first, and browsers do not mind.
+            data = memoryview(await self._inner.receive(size_hint))
+            self._ended = not data  # Few servers send close_notify, and browsers do not mind.
             for start in range(0, len(data), _RECORD_BYTES):
                 self._incoming.write(data[start : start + _RECORD_BYTES])
                 self._decrypt(plain)
@@ -136,6 +139,7 @@ class Tls:
         return b"".join(plain)
 
     def _decrypt(self, plain: list[bytes]) -> None:
+        """Appends what can be decrypted. An error is saved until the data before it is read."""
         try:
             while self._incoming.pending and not self._ended:
                 if record := self._tls.read(_RECORD_BYTES):
@@ -145,7 +149,8 @@ class Tls:
         except ssl.SSLWantReadError:
             pass
         except ssl.SSLError as error:
-            self._ended, self._error = True, error
+            self._ended = True
+            self._error = error
 
     def is_quiet(self) -> bool:
         return not self._ended and self._inner.is_quiet()
@@ -174,7 +179,10 @@ def tls_context(ca_file: Path | None) -> ssl.SSLContext:
 
 
 async def dial(addresses: Sequence[str], port: int, seconds: float, scratch: memoryview) -> Tcp:
-    """Connects to whichever address answers first, trying them in order, a moment apart."""
+    """Connects to whichever address answers first, trying them in order, a moment apart.
+
+    This is Happy Eyeballs (RFC 8305). `scratch` is the read buffer that the stream will use.
+    """
     if not addresses:
         raise Fault("connect", "no address to connect to", transient=False)
     if len(addresses) == 1:  # A race would double the cost of the commonest case.
@@ -184,7 +192,7 @@ async def dial(addresses: Sequence[str], port: int, seconds: float, scratch: mem
             raise connect_fault(error, addresses[0]) from error
     addresses = _alternate(addresses)[:MAX_ADDRESSES]
     seconds /= math.ceil(len(addresses) / ATTEMPTS_AT_ONCE)
-    turns = trio.Semaphore(ATTEMPTS_AT_ONCE)
+    permits = trio.Semaphore(ATTEMPTS_AT_ONCE)
     connected: list[Tcp] = []
     faults: dict[str, Fault] = {}
 
@@ -194,13 +202,13 @@ async def dial(addresses: Sequence[str], port: int, seconds: float, scratch: mem
             nursery.cancel_scope.cancel()
         except OSError as error:
             faults[address] = connect_fault(error, address)
-            turns.release()
+            permits.release()
             failed.set()
 
     try:
         async with trio.open_nursery() as nursery:
             for address in addresses:
-                await turns.acquire()
+                await permits.acquire()
                 nursery.start_soon(attempt, address, failed := trio.Event())
                 with trio.move_on_after(NEXT_ADDRESS_SECONDS):
                     await failed.wait()
@@ -214,7 +222,7 @@ async def dial(addresses: Sequence[str], port: int, seconds: float, scratch: mem
 
 
 def _alternate(addresses: Sequence[str]) -> list[str]:
-    """The families take turns, so that a dead one costs one attempt."""
+    """Interleaves IPv4 and IPv6 addresses, so that a family with no route costs one attempt."""
     first = [address for address in addresses if (":" in address) == (":" in addresses[0])]
     other = [address for address in addresses if address not in first]
     return [address for address in chain(*zip_longest(first, other)) if address]

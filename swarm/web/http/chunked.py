@@ -11,6 +11,8 @@ _SIZE_LINE = re.compile(rb"[ \t]*+([0-9a-fA-F]{1,16})[ \t]*+(?:;[^\n]*+|\r?)\n")
 
 
 class State(Enum):
+    """What a `Dechunker` expects next, or how the body has ended."""
+
     FIRST_SIZE = auto()
     SIZE = auto()
     DATA = auto()
@@ -21,22 +23,28 @@ class State(Enum):
     UNFRAMED = auto()  # The head said chunked, and the first line is no size: all is payload.
 
 
+# Looking a member up on its enum is slow, and `feed` would do so several times a chunk.
 _FIRST_SIZE, _SIZE, _DATA, _DATA_END, _TRAILER, _DONE, _BROKEN, _UNFRAMED = State
+_LINE_FEED = ord("\n")
 
 
 class Dechunker:
+    """An incremental decoder of the chunked transfer coding (RFC 9112, section 7.1)."""
+
     __slots__ = ("_left", "_line", "chunks", "state")
 
     def __init__(self) -> None:
         self.state: State = _FIRST_SIZE
-        self.chunks = 0  # Those that ended as they should, and trailer lines.
-        self._left = 0
-        self._line = b""
+        self.chunks = 0  # Counts the chunks that ended as they should, and the trailer's lines.
+        self._left = 0  # Bytes of the current chunk that are still to come.
+        self._line = b""  # The start of a line whose end is still to come.
 
     def feed(self, data: bytes) -> tuple[bytes, int]:
         """The payload in `data`, and how many of its bytes belong to the body."""
         payload = []
-        at, end, state = 0, len(data), self.state
+        at = 0
+        end = len(data)
+        state = self.state
         while at < end and state is not _DONE and state is not _BROKEN:
             if state is _DATA:
                 piece = data[at : at + self._left]
@@ -50,10 +58,14 @@ class Dechunker:
                 payload.append(data[at:])
                 at = end
                 break
+            # Every other state expects a line.
             stop = min(end, at + MAX_CHUNK_LINE_BYTES - len(self._line))
-            stop = data.find(b"\n", at, stop) + 1 or stop
-            line, at = self._line + data[at:stop], stop
-            if line[-1] != 10 and len(line) < MAX_CHUNK_LINE_BYTES:
+            line_feed = data.find(b"\n", at, stop)
+            if line_feed >= 0:
+                stop = line_feed + 1
+            line = self._line + data[at:stop]
+            at = stop
+            if line[-1] != _LINE_FEED and len(line) < MAX_CHUNK_LINE_BYTES:
                 self._line = line
                 break
             self._line = b""
@@ -68,6 +80,7 @@ class Dechunker:
         return self._line if self.state is _FIRST_SIZE else b""
 
     def _after(self, state: State, line: bytes) -> State:
+        """Takes in a whole line, and returns the next state."""
         if state is _DATA_END:
             if line != b"\r\n" and line != b"\n":
                 return _BROKEN

@@ -23,24 +23,30 @@ MAX_ZSTD_WINDOW_LOG = 25
 _OUTPUT_BYTES = 256 * 2**10
 _INPUT_BYTES = 16 * 2**10
 _ERRORS = (zlib.error, brotli.error, zstd.ZstdError)
+# The values of zlib's `wbits` that select each format.
+_GZIP = 16 + zlib.MAX_WBITS
+_ZLIB = zlib.MAX_WBITS
+_BARE_DEFLATE = -zlib.MAX_WBITS
 
-# Starts the bytes afresh each time that it is called.
+# Gives a body's bytes, from the start each time that it is called.
 Source = Callable[[], Iterable[bytes]]
 _Codec = Callable[[Iterator[bytes]], Iterator[bytes]]
 
 
 def decode(source: Source, codings: Sequence[str], limit: int | None) -> Iterator[bytes]:
-    """At most `limit` bytes of `source`, less `codings`. An unknown coding is taken as none."""
+    """At most `limit` bytes of `source` with `codings` undone. An unknown coding is skipped."""
     for coding in [name for name in reversed(codings) if name in _CODECS][:MAX_CODINGS]:
         source = partial(_undo, _CODECS[coding], source, input_limit(limit))
     return capped(source(), limit)
 
 
 def input_limit(limit: int | None) -> int | None:
+    """How many encoded bytes may be read to get `limit` decoded ones."""
     return None if limit is None else 2 * limit + MAX_EXTRA_INPUT_BYTES
 
 
 def capped(pieces: Iterable[bytes], limit: int | None) -> Iterator[bytes]:
+    """The first `limit` bytes of `pieces`, with no empty piece."""
     for piece in pieces:
         if limit is not None:
             piece = piece[:limit]
@@ -52,48 +58,63 @@ def capped(pieces: Iterable[bytes], limit: int | None) -> Iterator[bytes]:
 
 
 def _undo(codec: _Codec, source: Source, limit: int | None) -> Iterator[bytes]:
-    fed = given = 0
+    """Undoes one coding, as far as the input is sound. A body not in that coding passes through.
 
-    def slices(bytewise: range) -> Iterator[bytes]:
+    zlib and brotli discard all the output of a call that fails, which for a small page with a wrong
+    checksum, or with a stray byte after its end, is the whole page. So after an error the input is
+    decoded once more, with the slice that failed fed a byte at a time.
+    """
+    fed = 0  # Bytes of input in this pass.
+    given = 0  # Bytes of output that the caller has had, in either pass.
+
+    def slices(damaged: range) -> Iterator[bytes]:
         nonlocal fed
         fed = 0
         for piece in capped(source(), limit):
             for start in range(0, len(piece), _INPUT_BYTES):
                 part = piece[start : start + _INPUT_BYTES]
-                step = 1 if fed in bytewise else len(part)
+                step = 1 if fed in damaged else len(part)
                 fed += len(part)
                 yield from (part[at : at + step] for at in range(0, len(part), step))
 
-    # A decoder that meets damage drops what it made in that call. So after an error, go over the
-    # input again, and feed the damaged part a byte at a time.
-    bytewise = range(0)
+    damaged = range(0)
     for _ in range(2):
         made = 0
         try:
-            for output in codec(slices(bytewise)):
+            for output in codec(slices(damaged)):
                 made += len(output)
                 if made > given:
                     yield output[given - made :]
                     given = made
             return
         except _ERRORS:
-            bytewise = range(fed - _INPUT_BYTES, fed)
+            damaged = range(fed - _INPUT_BYTES, fed)
     if not given:
-        yield from source()  # It never was in this coding.
+        yield from source()
 
 
 def _zlib_family(pieces: Iterator[bytes], *, bare: bool = False) -> Iterator[bytes]:
-    """Servers mix up gzip, zlib and bare deflate, so the first bytes decide."""
+    """Servers mix up gzip, zlib and bare deflate, so the first bytes decide.
+
+    Input with neither header is taken as bare deflate if `bare`, and otherwise as not encoded.
+    """
     start = b""
     while len(start) < 2 and (piece := next(pieces, b"")):
         start += piece
     pieces = chain([start], pieces)
     if start[:2] == b"\x1f\x8b":
-        yield from _inflate(31, pieces)
-    elif (mark := int.from_bytes(start[:2])) & 0x8F20 == 0x0800 and mark % 31 == 0:  # RFC 1950
-        yield from _inflate(15, pieces)
+        yield from _inflate(_GZIP, pieces)
+    elif _is_zlib_header(int.from_bytes(start[:2])):
+        yield from _inflate(_ZLIB, pieces)
+    elif bare:
+        yield from _inflate(_BARE_DEFLATE, pieces)
     else:
-        yield from _inflate(-15, pieces) if bare else pieces
+        yield from pieces
+
+
+def _is_zlib_header(header: int) -> bool:
+    """By RFC 1950: deflate, a window of at most 32 KiB, no dictionary, and a sound checksum."""
+    return header & 0x8F20 == 0x0800 and header % 31 == 0
 
 
 def _inflate(window: int, pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -102,9 +123,10 @@ def _inflate(window: int, pieces: Iterator[bytes]) -> Iterator[bytes]:
         while True:
             yield (output := decoder.decompress(piece, _OUTPUT_BYTES))
             if decoder.eof:
-                if window != 31:  # Only gzip has members.
+                if window != _GZIP:  # Only gzip may have further members.
                     return
-                piece, decoder = decoder.unused_data, zlib.decompressobj(window)
+                piece = decoder.unused_data
+                decoder = zlib.decompressobj(window)
             elif not (piece := decoder.unconsumed_tail) and len(output) < _OUTPUT_BYTES:
                 break
 

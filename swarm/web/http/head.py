@@ -6,9 +6,10 @@ _STATUS_LINE = re.compile(r"\s*HTTP/(\d(?:\.\d)?)[ \t]+(\d{3})(?!\d)", re.IGNORE
 
 
 class Head:
-    """Any bytes make a head; one with no status line has status 0.
+    """A response's status line and headers, parsed, with their exact bytes in `raw`.
 
-    Names are lower case, and text has one character for each byte.
+    Any bytes make a head; one with no status line has status 0. In `fields`, names are lower case,
+    and text has one character for each byte.
     """
 
     __slots__ = ("fields", "raw", "status", "version")
@@ -22,7 +23,7 @@ class Head:
         self.fields: dict[str, list[str]] = {}
         values: list[str] = []
         for line in lines:
-            if line[:1] in " \t":
+            if line[:1] in " \t":  # An indented line continues the header above it.
                 if values and (folded := line.strip(" \t\r")):
                     values[-1] += " " + folded
                 continue

@@ -1,4 +1,7 @@
-"""Finds where a response's head and body end. No I/O, and no split of the input matters."""
+"""Finds where a response's head and body end.
+
+The parsers do no I/O, and give the same result however the input is split into pieces.
+"""
 
 import re
 
@@ -14,18 +17,21 @@ _LENGTH = re.compile(r"\+?([0-9]{1,18})")
 
 
 class HeadParser:
-    """Skips blank lines and interim (1xx) heads. Raises `Fault` on what is not HTTP."""
+    """An incremental parser of a response's head.
+
+    It skips blank lines and interim (1xx) heads, and raises `Fault` on what is not HTTP.
+    """
 
     __slots__ = ("_buffer", "_room")
 
     def __init__(self) -> None:
         self._buffer = bytearray()
-        self._room = MAX_HEAD_BYTES
+        self._room = MAX_HEAD_BYTES  # What is left of the limit, after the bytes dropped so far.
 
     def feed(self, data: bytes) -> tuple[Head, bytes] | None:
         """The final head and the bytes after it, once it is whole."""
         buffer = self._buffer
-        searched = max(0, len(buffer) - 2)
+        searched = max(0, len(buffer) - 2)  # The blank line may begin in the previous piece.
         buffer += data
         while True:
             if buffer[:1].isspace():
@@ -51,7 +57,10 @@ class HeadParser:
 
 
 class BodyParser:
-    """Follows the framing that `head` declares."""
+    """An incremental parser of a body, which follows the framing that `head` declares.
+
+    The body ends at its last chunk, at its Content-Length, or else with the connection.
+    """
 
     __slots__ = ("_left", "dechunker", "done", "length", "reusable", "truncated")
 
@@ -67,11 +76,11 @@ class BodyParser:
         self._left = self.length
         self.done = self.length == 0
         self.truncated = False
-        wishes = head.tokens("connection")
+        connection_tokens = head.tokens("connection")
         # Whether another request may follow on the connection, once this is done.
         self.reusable = (
-            "close" not in wishes
-            and (head.version == "1.1" or "keep-alive" in wishes)
+            "close" not in connection_tokens
+            and (head.version == "1.1" or "keep-alive" in connection_tokens)
             and head.status != 101
         )
 
@@ -107,11 +116,12 @@ class BodyParser:
         else:
             whole = self.dechunker.state in (State.DONE, State.TRAILER, State.UNFRAMED)
             self.truncated = not whole and not self.held_back()
-        self.done, self.reusable = True, False
+        self.done = True
+        self.reusable = False
 
 
 def declared_length(head: Head) -> int | None:
-    """Content-Length. Nonsense counts as none; two that differ are refused, as by a browser."""
+    """Content-Length. As in a browser, a malformed one is ignored, and two that differ fail."""
     numbers = map(_LENGTH.fullmatch, head.tokens("content-length"))
     lengths = {int(number[1]) for number in numbers if number}
     if len(lengths) > 1:

@@ -19,7 +19,7 @@ _MEDIA_TYPE = re.compile(r"[\w!#$%&'*+.^`|~-]+/[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """Why there is no response. The web's fault is a value, not an error."""
+    """The result of a fetch that got no response. The web's fault is a value, not an error."""
 
     url: str
     reason: str  # A short, stable word such as "timeout", "connect", "dns" or "tls".
@@ -38,9 +38,9 @@ class Response:
     request_head: bytes = b""  # As sent, with secrets redacted.
     address: str | None = None
     truncated: str | None = None  # As in WARC-Truncated: "length", "time" or "disconnect".
-    elapsed: float = 0.0  # Seconds for the whole fetch,
-    latency: float = 0.0  # from the request to the head,
-    connect_time: float = 0.0  # and to connect.
+    elapsed: float = 0.0  # Seconds for the whole fetch.
+    latency: float = 0.0  # Seconds from sending the request to receiving the head.
+    connect_time: float = 0.0  # Seconds spent connecting.
     digests: tuple[bytes, bytes] | None = None  # Block and payload; worked out when first needed.
     _content: bytes | None = field(default=None, init=False)  # All of it, if `fits` decoded it.
     _media_type: str | None = field(default=None, init=False)
@@ -104,7 +104,7 @@ class Response:
 
     @property
     def media_type(self) -> str:
-        """In lower case, or "". Of several the last counts, as in a browser."""
+        """The type in Content-Type, in lower case, or "". As in a browser, the last one counts."""
         if self._media_type is None:
             self._media_type = ""
             for value in self.header_list("content-type"):
@@ -113,7 +113,10 @@ class Response:
         return self._media_type
 
     def payload(self, wire_limit: int | None = None) -> Iterator[bytes]:
-        """The body less its chunk framing, if it has any, whatever the head says."""
+        """The body without its chunk framing, from at most `wire_limit` bytes of it.
+
+        A body that has no framing, although its head says chunked, is given as it is.
+        """
         pieces = codings.capped(self.body.chunks(), wire_limit)
         if self.parsed.chunked and (self.truncated or is_framed(self.body.chunks())):
             return dechunk(pieces)
@@ -125,6 +128,7 @@ class Response:
         return codings.decode(lambda: self.payload(codings.input_limit(limit)), names, limit)
 
     def content(self, limit: int | None) -> bytes:
+        """What `decoded` gives, in one piece."""
         if self._content is not None:
             return self._content[:limit]
         if self.body.on_disk or self._coded:
@@ -146,7 +150,8 @@ class Response:
         return "content-encoding" in self.parsed.fields or "transfer-encoding" in self.parsed.fields
 
     def _digest(self) -> tuple[bytes, bytes]:
-        block, payload = sha1(self.head), sha1()
+        block = sha1(self.head)
+        payload = sha1()
         for piece in self.body.chunks():
             block.update(piece)
         for piece in self.payload():

@@ -12,13 +12,13 @@ _PIECE_BYTES = 256 * 2**10
 
 
 class NoRoom(OSError):
-    """A body cannot go to disk. That is our own trouble, and no failure of its URL."""
+    """The error for a body that cannot go to disk. The fault is ours, and not its URL's."""
 
 
 class Spool:
-    """Bytes that are appended once and read many times, from any thread.
+    """A buffer of bytes that are appended once and read many times, from any thread.
 
-    What is written past `MAX_MEMORY_BYTES` moves to an unlinked file in `folder`, so a crash
+    Once writes take it past `MAX_MEMORY_BYTES` it moves to an unlinked file in `folder`, so a crash
     leaves nothing behind. `data`, being in memory already, stays there.
     """
 
@@ -48,7 +48,8 @@ class Spool:
         self._size += len(data)
         if self._size <= MAX_MEMORY_BYTES:
             self._parts.append(data)
-            if len(self._parts) > 256:  # Or a byte at a time would cost 40 times its size.
+            # Each part is an object, so a body that came in single bytes would cost 40 times more.
+            if len(self._parts) > 256:
                 self._parts = [b"".join(self._parts)]
             return
         try:
@@ -60,7 +61,8 @@ class Spool:
     def _spill(self, data: bytes) -> None:
         if self._file is None:
             self._file = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
-            data, self._parts = b"".join([*self._parts, data]), []
+            data = b"".join([*self._parts, data])
+            self._parts = []
         rest = memoryview(data)
         while rest:
             rest = rest[self._file.write(rest) :]

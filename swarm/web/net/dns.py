@@ -1,7 +1,6 @@
 """Looks names up without blocking the loop, and remembers the answers for a while."""
 
 import socket
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,10 +8,11 @@ from typing import Protocol
 
 import trio
 
+from swarm.lru import LruCache
 from swarm.web.http.failures import dns_fault
 from swarm.web.http.response import Failure
 
-# The system's resolver tells no lifetime. Five minutes is a common one.
+# The system's resolver does not tell an answer's TTL. Five minutes is a common one.
 ANSWER_SECONDS = 300
 NO_SUCH_NAME_SECONDS = 60
 # About 15 MB when full.
@@ -23,12 +23,14 @@ MAX_LOOKUPS = 64
 # The system gives up well before this, which leaves time to wait for a thread.
 LOOKUP_SECONDS = 60
 
-Answer = tuple[str, ...] | Failure
+Resolution = tuple[str, ...] | Failure
 
 _threads = trio.lowlevel.RunVar[trio.CapacityLimiter]("resolver threads")
 
 
 class Resolver(Protocol):
+    """A function that looks a name up: `system_resolver`, or a stand-in for it."""
+
     async def __call__(self, host: str) -> Sequence[str]:
         """The addresses of `host`, best first. Raises OSError, as `getaddrinfo` does."""
 
@@ -57,16 +59,22 @@ def fixed_addresses(host: str) -> tuple[str, ...] | None:
 
 @dataclass(slots=True)
 class _Lookup:
+    """A look-up under way, which other tasks that want the same name wait for."""
+
     ended: trio.Event = field(default_factory=trio.Event)
-    answer: Answer | None = None
+    answer: Resolution | None = None
 
 
 class DnsCache:
-    """One look-up runs for a name at a time. A failure's `url` is the host."""
+    """A resolver's answers, kept for a while, including the answer "no such name".
+
+    Only one look-up runs for a name at a time. A `Failure` from here has the host as its `url`.
+    """
 
     def __init__(self, resolver: Resolver = system_resolver) -> None:
         self._resolver = resolver
-        self._answers: OrderedDict[str, tuple[float, Answer]] = OrderedDict()
+        # Each host's answer, after the time at which it expires.
+        self._answers: LruCache[str, tuple[float, Resolution]] = LruCache(MAX_NAMES)
         self._lookups: dict[str, _Lookup] = {}
 
     def cached(self, host: str) -> tuple[str, ...] | None:
@@ -74,7 +82,7 @@ class DnsCache:
         answer = self._known(host)
         return answer if isinstance(answer, tuple) else None
 
-    async def resolve(self, host: str) -> Answer:
+    async def resolve(self, host: str) -> Resolution:
         await trio.lowlevel.checkpoint()
         if answer := self._known(host):
             return answer
@@ -95,21 +103,19 @@ class DnsCache:
         return answer
 
     def forget(self, host: str) -> None:
-        self._answers.pop(host, None)
+        self._answers.pop(host)
 
-    def _known(self, host: str) -> Answer | None:
-        entry = self._answers.get(host)
-        if entry is not None and entry[0] > trio.current_time():
-            return entry[1]
+    def _known(self, host: str) -> Resolution | None:
+        if entry := self._answers.peek(host):
+            expires, answer = entry
+            if expires > trio.current_time():
+                return answer
         return fixed_addresses(host)
 
-    def _remember(self, host: str, answer: Answer, seconds: float) -> None:
+    def _remember(self, host: str, answer: Resolution, seconds: float) -> None:
         self._answers[host] = (trio.current_time() + seconds, answer)
-        self._answers.move_to_end(host)
-        if len(self._answers) > MAX_NAMES:
-            self._answers.popitem(last=False)
 
-    async def _ask(self, host: str) -> Answer:
+    async def _ask(self, host: str) -> Resolution:
         with trio.move_on_after(LOOKUP_SECONDS):
             try:
                 addresses = tuple(dict.fromkeys(await self._resolver(host)))

@@ -21,31 +21,39 @@ _CACHED_ADDRESSES = 2**15
 
 
 class Guard:
-    """Permits public addresses, `allowed_networks`, and loopback for `loopback_origins`."""
+    """The address guard, our defence against server-side request forgery (SSRF).
+
+    It permits public addresses, those in `allowed_networks`, and loopback for `loopback_origins`.
+    """
 
     def __init__(self, allowed_networks: Iterable[str], loopback_origins: Iterable[str]) -> None:
         self._allowed = [parse_network(text) for text in allowed_networks]
         self._loopback_origins = frozenset(loopback_origins)
-        self._open_to_all = lru_cache(_CACHED_ADDRESSES)(self._judge)
+        self._cached_is_permitted = lru_cache(_CACHED_ADDRESSES)(self._is_permitted)
 
     def permitted(self, origin: str, addresses: Sequence[str]) -> tuple[str, ...]:
         """Those of `addresses` that may be dialled for `origin`, in order."""
         if origin in self._loopback_origins:
-            return tuple(one for one in addresses if is_loopback(one) or self._open_to_all(one))
-        return tuple(filter(self._open_to_all, addresses))
+            return tuple(
+                address
+                for address in addresses
+                if is_loopback(address) or self._cached_is_permitted(address)
+            )
+        return tuple(filter(self._cached_is_permitted, addresses))
 
-    def _judge(self, address: str) -> bool:
+    def _is_permitted(self, address: str) -> bool:
         ip = _parse(address)
         if ip is None:
             return False
-        final = ip
+        # NAT64 and 6to4 addresses lead to the IPv4 address that they embed, so that is judged.
+        embedded = ip
         if isinstance(ip, IPv6Address):
-            final = IPv4Address(ip.packed[12:]) if ip in _NAT64 else ip.sixtofour or ip
-        if any(ip in network or final in network for network in self._allowed):
+            embedded = IPv4Address(ip.packed[12:]) if ip in _NAT64 else ip.sixtofour or ip
+        if any(ip in network or embedded in network for network in self._allowed):
             return True
-        if final.version == 6 and final not in _GLOBAL_UNICAST:
+        if embedded.version == 6 and embedded not in _GLOBAL_UNICAST:
             return False
-        return not any(final in network for network in _NOT_PUBLIC)
+        return not any(embedded in network for network in _NOT_PUBLIC)
 
 
 def parse_network(text: str) -> IPv4Network | IPv6Network:

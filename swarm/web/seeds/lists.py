@@ -26,13 +26,18 @@ _NUMBER = re.compile(r"\d{1,15}(?:[.,]\d+)?(?:[eE]\+?0?\d)?")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
 _PLURAL = re.compile(r"(?<=ss)es$|(?<!s)s$")
 # Best first: a table with both a URL and a domain means the URL.
-_URL_HEADINGS = ["url", "uri", "seed", "website", "homepage", "origin", "domain", "hostname"]
-_URL_HEADINGS += ["host", "link", "site", "address"]
+_URL_HEADINGS = [
+    "url", "uri", "seed", "website", "homepage", "origin", "domain", "hostname", "host", "link",
+    "site", "address",
+]  # fmt: skip
 _LONE_HEADING_WORDS = {*_URL_HEADINGS, "name", "page", "web", "start", "root", "full", "list"}
 
 
 class Seed(NamedTuple):
-    """`bare` says that it had no scheme: `url` is then https, and http is worth a try."""
+    """A URL to start from, with its rank if the list gives one.
+
+    `bare` says that it had no scheme: `url` is then https, and http is worth a try.
+    """
 
     url: str
     rank: int | None
@@ -116,7 +121,7 @@ def read_seeds(stream: BinaryIO, on_bad: Callable[[int, str], None]) -> Iterator
 
 
 class _Header(NamedTuple):
-    """Which columns of a table hold what."""
+    """A table's header row, with the columns that may hold a URL, best first, and the rank's."""
 
     cells: list[str]
     url_columns: list[int]
@@ -124,18 +129,22 @@ class _Header(NamedTuple):
 
     @property
     def width(self) -> int:
-        return sum(map(bool, self.cells))
+        return _count_filled(self.cells)
 
     @classmethod
     def parse(cls, cells: list[str]) -> Self | None:
-        """Strict, so that a bad first line such as "1,not a url" is still reported."""
+        """The header in `cells`, or None if they are not one.
+
+        It is strict, so that a bad first line such as "1,not a url" is still reported.
+        """
         if any(cell.isdigit() or "://" in cell for cell in cells):
             return None
         words = [{_PLURAL.sub("", word.lower()) for word in _WORD.findall(c)} for c in cells]
-        if sum(map(bool, cells)) == 1 and (
+        if _count_filled(cells) == 1 and (
             not set().union(*words) <= _LONE_HEADING_WORDS or "." in "".join(cells)
         ):
             return None
+        # Of two columns with the same word, the plainer heading wins: "URL" over "Logo URL".
         by_heading = (
             sorted((i for i, own in enumerate(words) if name in own), key=lambda i: len(words[i]))
             for name in _URL_HEADINGS
@@ -155,6 +164,10 @@ class _Header(NamedTuple):
         return Seed(seed.url, _rank(cells[self.rank_column]), seed.bare)
 
 
+def _count_filled(cells: list[str]) -> int:
+    return len([cell for cell in cells if cell])
+
+
 def _seed_in(cells: list[str]) -> Seed:
     """With no header to go by: the first URL, else the first domain, and the first whole number."""
     if len(cells) == 1:
@@ -171,6 +184,7 @@ def _seed_in(cells: list[str]) -> Seed:
 
 
 def _first_seed(candidates: Iterable[tuple[int, str]]) -> tuple[int, Seed]:
+    """The first cell that holds a seed, with its column. If none does, raises the first error."""
     errors = []
     for column, cell in candidates:
         if cell:

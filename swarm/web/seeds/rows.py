@@ -36,30 +36,40 @@ _LONE_URL = re.compile(
 
 
 class Rows:
-    """Yields each row's line number and its cells. A line that is too long has no cells."""
+    """An iterator over a seed list that yields each row's line number and its cells.
+
+    A line that is too long has no cells. The delimiter is chosen line by line until the lines prove
+    to be a table, since a plain list's URLs may hold commas.
+    """
 
     def __init__(self, stream: BinaryIO) -> None:
         self._lines = enumerate(_lines(stream), 1)
+        # Lines that were read ahead in search of a closing quote.
         self._ahead: deque[tuple[int, str]] = deque()
         self._delimiter = ","
-        self._columns = 0
-        self._marks_after_url = -1  # Delimiters in the last row, if it began with a URL.
+        self._columns = 0  # In the header, if there has been one.
+        self._delimiters_after_url = -1  # Delimiters in the last row, if it began with a URL.
 
     def expect_columns(self, count: int) -> None:
         """Says that the last row was a header, so that those to come are split as it was."""
         self._columns = count
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
-        while entry := self._ahead.popleft() if self._ahead else next(self._lines, None):
+        while entry := self._next_line():
             number, line = entry
             if len(line) > MAX_LINE_CHARS:
                 yield number, []
             elif not _IGNORED.match(line):
                 yield number, [cell.strip() for cell in self._cells(line.lstrip(" \ufeff"))]
 
+    def _next_line(self) -> tuple[int, str] | None:
+        return self._ahead.popleft() if self._ahead else next(self._lines, None)
+
     def _cells(self, line: str) -> list[str]:
-        marks = line.count(self._delimiter)
-        in_table = marks > 0 and (self._columns > 1 or marks == self._marks_after_url)
+        delimiters = line.count(self._delimiter)
+        in_table = delimiters > 0 and (
+            self._columns > 1 or delimiters == self._delimiters_after_url
+        )
         if not in_table:
             if _LONE_URL.fullmatch(line):
                 return [line]
@@ -68,7 +78,7 @@ class Rows:
             return self._quoted_cells(line)
         cells = line.split(self._delimiter)
         if len(cells) > 1:
-            self._marks_after_url = len(cells) - 1 if "://" in cells[0] and cells[-1] else -1
+            self._delimiters_after_url = len(cells) - 1 if "://" in cells[0] and cells[-1] else -1
         # Ranked lists do not quote, so in "7,a.test/x,y" the rest of the line is the URL.
         if self._columns < 3 and len(cells) > 2:
             first, _, rest = line.partition(self._delimiter)
@@ -77,6 +87,7 @@ class Rows:
         return cells
 
     def _quoted_cells(self, line: str) -> list[str]:
+        """Splits a row as CSV. A quoted cell may run on into the next lines."""
         lines = [line]
         if line.count('"') % 2:
             self._ahead.extend(islice(self._lines, MAX_CELL_LINES - len(self._ahead)))
@@ -100,9 +111,11 @@ def _delimiter_of(line: str) -> str | None:
 
 
 def _lines(stream: BinaryIO) -> Iterator[str]:
-    """Of a line past `MAX_LINE_CHARS`, only enough is kept to show that it is."""
+    """The stream's lines as text. One over `MAX_LINE_CHARS` is cut, but stays over the limit."""
     chunks, _ = webencodings.iter_decode(iter(partial(stream.read, _CHUNK_BYTES), b""), "utf-8")
-    rest, first, after_return = "", True, False
+    rest = ""  # The line that the next chunk continues.
+    first = True  # Whether that is the first line.
+    after_return = False  # The last chunk ended in CR, so an LF next is part of the same break.
     for chunk in chunks:
         text = rest + (chunk.removeprefix("\n") if after_return else chunk)
         if first and _NOT_TEXT.match(text):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from swarm.web.extract import sitemaps, xml
 from swarm.web.extract.links import Kind
-from swarm.web.extract.sitemaps import Entry, entries, is_sitemap
+from swarm.web.extract.sitemaps import Entry, Listing, is_sitemap
 from tests.support.pages import conformance_folder, quick, response
 
 XML = b"""<?xml version="1.0"?><!-- <url><loc>/no</loc></url> -->
@@ -41,6 +41,10 @@ FORMS = {
         f'<entry><link rel="alternate" href="{URLS[1]}"></link></entry></feed>'
     ],
 }
+
+
+def entries(response):
+    return [entry for batch in Listing(response) for entry in batch]
 
 
 def urls(*args, **options):

@@ -168,7 +168,9 @@ async def test_an_endless_body_is_cut_in_flat_memory(serve, fetcher, tmp_path, h
 
 async def test_endless_tiny_chunks_are_cut(serve, fetcher, monkeypatch):
     monkeypatch.setattr(http1, "FREE_CHUNKS", 1000)
-    server = serve({"/": chain([CHUNKED], repeat(b"1\r\nx\r\n" * 999))})
+    # The first chunks go with the head, so that the size of a read never depends on timing.
+    chunks = b"1\r\nx\r\n" * 999
+    server = serve({"/": chain([CHUNKED + chunks], repeat(chunks))})
     response = await fetcher().fetch(server.url(), HERE)
     assert response.truncated == "length"
     assert len(response.body) < 100_000
