@@ -7,7 +7,8 @@ from contextlib import ExitStack
 import pytest
 import trustme
 
-from swarm.web.fetch.fetcher import Fetcher, FetchOptions
+from swarm.web.fetch.fetcher import Fetcher
+from swarm.web.fetch.options import FetchOptions
 from tests.support.rawserver import RawServer
 
 HERE = ["127.0.0.1"]

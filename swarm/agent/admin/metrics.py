@@ -27,8 +27,8 @@ from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.exchange.modes import Mode
+from swarm.web.http.failures import Trouble, trouble_in
 from swarm.web.http.response import Failure, Response
-from swarm.web.http.trouble import Trouble, trouble_in
 from swarm.web.urls import split
 
 SAMPLE_SECONDS = 2.0
