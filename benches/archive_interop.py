@@ -13,9 +13,7 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from random import Random
 
 import duckdb
 import httpx
@@ -23,11 +21,11 @@ import trio
 from nginx import nginx
 from replaying import replaying
 from warcio.archiveiterator import ArchiveIterator
+from writing import new_writer
 
 import swarm.archive
 from swarm.archive.search.searcher import Searcher
-from swarm.archive.storage.disk import Disk
-from swarm.archive.warc.writer import Revisit, WarcWriter
+from swarm.archive.warc.writer import Revisit
 from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.web.http.response import Response
 
@@ -68,15 +66,7 @@ def crawl_site():
 
 def write_revisits():
     head = b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\n\r\n"
-    archive = WarcWriter(
-        Path("all/revisits"),
-        agent="a",
-        warcinfo={},
-        disk=Disk(durable=False),
-        committed=None,
-        clock=time.time,
-        random=Random(0),
-    )
+    archive = new_writer(Path("all/revisits"), "a")
     for name, later in [("same", head), ("unmodified", b"HTTP/1.1 304 Not Modified\r\n\r\n")]:
         first = Response.from_wire(f"http://again.test/{name}", head, name.encode())
         again = Response.from_wire(first.url, later, name.encode() if later == head else b"")

@@ -11,10 +11,10 @@ from pathlib import Path
 from random import Random
 from statistics import median
 
+from writing import new_writer
+
 import swarm.archive
 from swarm.archive.indexes import MAX_SEPARATE_INDEXES
-from swarm.archive.storage.disk import Disk
-from swarm.archive.warc.writer import WarcWriter
 from swarm.web.http.response import Response
 
 LOOKUPS = 1000
@@ -28,15 +28,7 @@ def url(number):
 
 def write(folder, count, files):
     for file in range(files):
-        archive = WarcWriter(
-            folder,
-            agent=f"a{file}",
-            warcinfo={},
-            disk=Disk(durable=False),
-            committed=None,
-            clock=time.time,
-            random=Random(file),
-        )
+        archive = new_writer(folder, f"a{file}", seed=file)
         for number in range(file, count, files):
             page = Response.from_wire(url(number), HEAD, b"<p>%d" % number)
             archive.append(archive.prepare(page, 1_700_000_000))

@@ -14,10 +14,9 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from random import Random
 
-from swarm.archive.storage.disk import Disk
-from swarm.archive.warc.writer import WarcWriter
+from writing import new_writer
+
 from swarm.web.http.response import Response
 
 SMALL_BYTES = 25_000
@@ -33,15 +32,7 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (1e6 if sys.platform ==
 
 def write(folder, root, files, copies):
     """All in one WARC file, so the cores have to share it."""
-    archive = WarcWriter(
-        folder,
-        agent="bench",
-        warcinfo={},
-        disk=Disk(durable=False),
-        committed=None,
-        clock=time.time,
-        random=Random(0),
-    )
+    archive = new_writer(folder, "bench")
     for copy in range(copies):
         for path in files:
             head = f"HTTP/1.1 200 OK\r\nContent-Type: {mimetypes.guess_type(path)[0]}\r\n\r\n"

@@ -159,6 +159,3 @@ def _cell(value: object) -> str:
 
 def _shortened(label: str) -> str:
     return label if len(label) <= MAX_LABEL_CHARS else label[: MAX_LABEL_CHARS - 1] + "…"
-
-
-Page = HtmlReport  # The former name, until its last importers have changed.

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from swarm.lab.sim.checker import BrokenInvariant
+    from swarm.lab.sim.crash_points import CRASH_POINTS
     from swarm.lab.sim.result import Result
     from swarm.lab.sim.simulation import Simulation
     from swarm.lab.synthetic.spec import WebSpec
     from swarm.lab.synthetic.web import SyntheticWeb
 
-__all__ = ["BrokenInvariant", "Result", "Simulation", "SyntheticWeb", "WebSpec"]
+__all__ = ["CRASH_POINTS", "BrokenInvariant", "Result", "Simulation", "SyntheticWeb", "WebSpec"]
 
 # Loaded on first use, so that reading a spec does not load the whole agent.
 _HOMES = {
+    "CRASH_POINTS": "sim.crash_points",
     "BrokenInvariant": "sim.checker",
     "Result": "sim.result",
     "Simulation": "sim.simulation",

@@ -110,8 +110,9 @@ class WarcWriter:
             disk.sync_folder(folder.parent)
         lines_length = self._roll_back(committed)
         if committed and lines_length:
-            self._length, self._lines_length = committed.length, lines_length
-        elif committed:
+            self._length = committed.length
+            self._lines_length = lines_length
+        elif committed:  # Its file is sealed, so the next capture begins another.
             self._begin_file(committed.serial + 1)
         self._first_unsealed = self._serial
 
@@ -201,7 +202,8 @@ class WarcWriter:
         return WarcPaths(self._folder, self._agent, serial)
 
     def _begin_file(self, serial: int) -> None:
-        self._serial, self._name = serial, file_name(self._agent, serial)
+        self._serial = serial
+        self._name = file_name(self._agent, serial)
         self._length = self._lines_length = 0
 
     def _queue(self, members: Spool) -> None:
@@ -281,7 +283,9 @@ def read_capture(folder: Path, agent: str, serial: int, offset: int) -> Response
             record = next(found, None)
             if record is None or not record.is_capture:
                 raise SwarmError(f"{paths.sealed} has no capture at {offset}: run `swarm verify`.")
-            response = (next(found, record) if record.kind == "revisit" else record).response
+            if record.kind == "revisit":  # Its head is in the metadata record that follows.
+                record = next(found, record)
+            response = record.response
             following = next(found, None)
     except FileNotFoundError:
         raise SwarmError(f"{paths.sealed} is missing: restore it to read its pages.") from None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import TYPE_CHECKING, Any
 
-from swarm.archive.report import Page
+from swarm.archive.report import HtmlReport
 from swarm.lab.bench.axes import spelt
 from swarm.lab.bench.scenarios import Weather
 from swarm.lab.bench.sweeps import Sweep
@@ -32,7 +32,7 @@ _DASHES, _MARKERS = ("-", "--", ":", "-."), "os^Dv"
 _LOGARITHMIC = 30
 
 
-def measures(page: Page, sweep: Sweep) -> None:
+def measures(page: HtmlReport, sweep: Sweep) -> None:
     """Each measure along the axis with the most values, with a line for each mix of the others."""
     others = [name for name in sweep.swept if name != "mode"]
     if not others:
@@ -66,7 +66,7 @@ def measures(page: Page, sweep: Sweep) -> None:
             _scale(axes, [row[measure.name] for rows in lines.values() for row in rows])
 
 
-def coverage(page: Page, sweep: Sweep) -> None:
+def coverage(page: HtmlReport, sweep: Sweep) -> None:
     """A panel for each mix of the axes but the mode, and a line for each mode's first seed."""
     others = [name for name in sweep.swept if name != "mode"]
     cases: dict[str, list[Outcome]] = {}
@@ -81,7 +81,7 @@ def coverage(page: Page, sweep: Sweep) -> None:
     _say_cut(page, len(shown), len(cases), "cases")
 
 
-def pairs(page: Page, sweep: Sweep) -> None:
+def pairs(page: HtmlReport, sweep: Sweep) -> None:
     """Each pair's mode over time, in each adaptive case's first trial that has a switch."""
     adaptive = [group for group in sweep.groups() if group[0].row["mode"] == "adaptive"]
     switched = [[outcome for outcome in group if outcome.crossings] for group in adaptive]
@@ -93,7 +93,7 @@ def pairs(page: Page, sweep: Sweep) -> None:
     _say_cut(page, MAX_PAIR_PLOTS, len(cases), "cases with a switch")
 
 
-def _pairs(page: Page, sweep: Sweep, outcome: Outcome) -> None:
+def _pairs(page: HtmlReport, sweep: Sweep, outcome: Outcome) -> None:
     row, _, crossings = outcome
     every = list(permutations(range(row["agents"]), 2))
     shown = every if len(every) <= MAX_PAIRS else list(crossings)[:MAX_PAIRS]
@@ -153,6 +153,6 @@ def _scale(axes: "Axes", values: Sequence[float | None]) -> None:
         axes.set_ylim(-0.04 * top, 1.08 * top)
 
 
-def _say_cut(page: Page, shown: int, count: int, what: str) -> None:
+def _say_cut(page: HtmlReport, shown: int, count: int, what: str) -> None:
     if shown < count:
         page.paragraph(f"These are the first {shown} of {count:,} {what}.")

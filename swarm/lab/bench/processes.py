@@ -22,7 +22,7 @@ from swarm.agent.settings import SHARED
 from swarm.agent.world import Crossed, Launch, Web, World
 from swarm.exchange.zeromq import open_link
 from swarm.lab.bench.workers import open_workers
-from swarm.lab.sim.result import Fetch, Result, Switch
+from swarm.lab.sim.result import Fetch, ModeSwitch, Result
 from swarm.lab.synthetic.responder import Visit
 from swarm.lab.synthetic.spec import WebSpec
 from swarm.lab.synthetic.web import SyntheticWeb
@@ -76,7 +76,7 @@ def run_processes(
         if visit.status in (200, 304) and not visit.url.endswith("/robots.txt")
     ]
     switches = [
-        Switch(at - start, agent, names.index(crossed.peer), *crossed[1:])
+        ModeSwitch(at - start, agent, names.index(crossed.peer), *crossed[1:])
         for agent, account in enumerate(accounts)
         for at, crossed in account.switches
     ]

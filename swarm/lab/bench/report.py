@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from swarm.archive.report import Page
+from swarm.archive.report import HtmlReport
 from swarm.lab.bench import plots, tables
 from swarm.lab.bench.measures import MEASURES, SYMBOLS
 from swarm.lab.bench.sweeps import Sweep
 
 
-def report(sweeps: Sequence[Sweep], command: str) -> Page:
-    page = Page("Swarm bench")
+def report(sweeps: Sequence[Sweep], command: str) -> HtmlReport:
+    page = HtmlReport("Swarm bench")
     page.paragraph(f"Made by: {command}")
     for sweep in sweeps:
         page.heading(sweep.title)

@@ -120,6 +120,3 @@ class Result:
         """The seconds from the start until this coverage, or None if it was never reached."""
         needed = max(1, math.ceil(coverage * len(self.reachable)))
         return self.first_times[needed - 1] if needed <= len(self.first_times) else None
-
-
-Switch = ModeSwitch  # The former name, until its last importers have changed.

@@ -12,7 +12,8 @@ T = TypeVar("T")
 def run_virtually(main: Callable[[], Awaitable[T]], seed: int) -> T:
     """Trio shuffles its tasks, and only its own test hook can seed that."""
     scheduler: Any = trio._core._run
-    was_deterministic, state = scheduler._ALLOW_DETERMINISTIC_SCHEDULING, scheduler._r.getstate()
+    was_deterministic = scheduler._ALLOW_DETERMINISTIC_SCHEDULING
+    state = scheduler._r.getstate()
     scheduler._ALLOW_DETERMINISTIC_SCHEDULING = True
     scheduler._r.seed(seed)
     try:

@@ -1,12 +1,13 @@
 """The simulator as researchers use it: its public names, and that a run repeats."""
 
 import os
+import re
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
-from swarm.lab import Simulation, SyntheticWeb
+from swarm.lab import CRASH_POINTS, Simulation, SyntheticWeb
 
 
 def trace(seed):
@@ -39,6 +40,12 @@ def test_the_example_shows_that_a_replica_saves_the_wait():
     _, alone, replicated = subprocess.check_output([sys.executable, example]).splitlines()
     assert float(alone.split()[1]) == float(replicated.split()[1]) == 1
     assert float(replicated.split()[3]) < 60 < float(alone.split()[3])
+
+
+def test_the_lab_docs_name_each_crash_point():
+    page = (Path(__file__).parents[3] / "docs" / "lab.md").read_text()
+    (row,) = [line for line in page.splitlines() if line.startswith("| `crash_at(")]
+    assert re.findall("`([a-z-]+)`", row) == list(CRASH_POINTS)
 
 
 if __name__ == "__main__":
