@@ -1,10 +1,14 @@
-"""Builds an agent's parts and connects them. It decides nothing."""
+"""Builds an agent's parts, and hands each the others that it needs. It decides nothing.
 
-from collections.abc import Callable
+This is the composition root: the one place that knows every part. No part is given the `Wiring`.
+"""
+
+from collections.abc import Awaitable, Callable
 
 import trio
 
 from swarm.agent.admin.metrics import Metrics
+from swarm.agent.admin.reporter import Reporter
 from swarm.agent.cluster.crawl_budget import CrawlBudget
 from swarm.agent.cluster.crossover import CrossOver
 from swarm.agent.cluster.delivery import Delivery
@@ -16,20 +20,24 @@ from swarm.agent.cluster.router import Router
 from swarm.agent.cluster.seed_nodes import SeedNodes
 from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.cluster.termination import Termination
+from swarm.agent.departure import Departure
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.frontier.politeness import Politeness
 from swarm.agent.frontier.queue import Frontier, Host
 from swarm.agent.launch import Launch
 from swarm.agent.model.placement import Placement
+from swarm.agent.observer import Observer
 from swarm.agent.output.feed import Feed
 from swarm.agent.output.file_server import FileServer
 from swarm.agent.output.uploads import Uploads
+from swarm.agent.phase import Lifecycle
 from swarm.agent.settings import VERSION, Settings
 from swarm.agent.state.commit import GroupCommit, committed_position
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
+from swarm.agent.tick import Tick
 from swarm.agent.timers import Timers
 from swarm.agent.upkeep.rebalance import Rebalancer
 from swarm.agent.upkeep.reconcile import Reconciler
@@ -44,15 +52,16 @@ from swarm.agent.visit.pinning import Pinning
 from swarm.agent.visit.preconditions import Preconditions
 from swarm.agent.visit.robots_cache import RobotsCache
 from swarm.agent.visit.visit import Visits
+from swarm.agent.workload import Workload
 from swarm.agent.world import World
-from swarm.archive.warc.writer import Archive
+from swarm.archive.warc.writer import WarcWriter
 from swarm.exchange.link import Link
 from swarm.ring.failure_detector import FailureDetector
 from swarm.signals import Signal
 
 
 class Wiring:
-    """`first`: the crawl begins with this run."""
+    """All the parts of one agent, connected. `first` says that the crawl begins with this run."""
 
     def __init__(
         self,
@@ -64,25 +73,33 @@ class Wiring:
         first: bool,
     ) -> None:
         me, folder, now = shared.me, launch.folder, trio.current_time()
-        self.store, self.shared = store, shared
+        self.store = store
+        self.shared = shared
+        self.lifecycle = Lifecycle()
         self.wake_tick = Signal()
+        self.ticked = Signal()
         self.incarnation = store.local.load(b"incarnation", int, 0) + 1
         store.local.save(b"incarnation", self.incarnation)
         web = world.web(shared.settings)
         self.fetcher = open_fetcher(shared, web, folder, world.clock)
 
         # What is on disk.
-        self.stages = stages = Timers()
-        self.archive = Archive(
-            *(folder, me, _warcinfo(shared.settings), world.disk, committed_position(store)),
-            *(world.clock, world.random, world.rotate_bytes),
+        self.timers = timers = Timers()
+        self.archive = WarcWriter(
+            folder,
+            agent=me,
+            warcinfo=_warcinfo(shared.settings),
+            disk=world.disk,
+            committed=committed_position(store),
+            clock=world.clock,
+            random=world.random,
+            rotate_bytes=world.rotate_bytes,
         )
-        self.commits = commits = GroupCommit(store, self.archive, world.disk, folder, stages)
+        self.commits = commits = GroupCommit(store, self.archive, world.disk, folder, timers)
         self.placement = placement = Placement(me, shared.settings.key)
         self.crawldb = crawldb = CrawlDb(store, shared, placement, world.clock)
         self.feed = Feed(store, folder, launch.feed)
         self.uploads = Uploads(folder, world, shared, commits, self.feed, crawldb.work)
-        self.committed_activity = 0
 
         # The swarm.
         self.router = router = Router(link, shared, crawldb.work)
@@ -95,12 +112,20 @@ class Wiring:
         self.seed_set = seed_set = SeedSet(me, store, commits, crawldb, placement, router)
         peers = (world, store, commits, shared, router, gossiper)
         self.replication = Replication(*peers)
-        self.mirrors = ReplicaStore(*peers, crawldb, seed_set, self.replication)
+        self.replicas = ReplicaStore(*peers, crawldb, seed_set, self.replication)
         self.delivery = Delivery(*peers, placement, crawldb, seed_set, self.replication)
-        self.crossing = CrossOver(world, shared, router, gossiper, self.delivery)
-        self.limits = CrawlBudget(store, shared, detector, now)
-        self.ending = Termination(
-            shared, router, gossiper, crawldb, seed_set, self.limits, self.wake_tick
+        self.crossover = CrossOver(world, shared, router, gossiper, self.delivery)
+        self.budget = CrawlBudget(store, shared, detector, now)
+        self.termination = Termination(
+            lifecycle=self.lifecycle,
+            shared=self.shared,
+            router=self.router,
+            gossiper=self.gossiper,
+            crawldb=self.crawldb,
+            seed_set=self.seed_set,
+            budget=self.budget,
+            incarnation=self.incarnation,
+            wake_tick=self.wake_tick,
         )
 
         # The web.
@@ -114,13 +139,13 @@ class Wiring:
             shared, commits, placement, self.delivery, seed_set, frontier.leases
         )
         self.politeness: Politeness = Politeness(
-            world, shared, gossiper, placement, crawldb, self.ownership, self.crossing, first
+            world, shared, gossiper, placement, crawldb, self.ownership, self.crossover, first
         )
         self.requests = requests = Requests(
             *(shared, web, self.fetcher, frontier, self.politeness),
-            *(self.crossing.retrieval, stages, Outage(web, store.local)),
+            *(self.crossover.retrieval, timers, Outage(web, store.local)),
         )
-        recorder = Recorder(me, world, self.archive, self.feed, stages)
+        recorder = Recorder(me, world, self.archive, self.feed, timers)
         robots_cache = RobotsCache(world.clock, store, shared, crawldb, requests, recorder)
         self.discovery = discovery = Discovery(
             store, shared, placement, crawldb, seed_set, launch, world
@@ -151,28 +176,121 @@ class Wiring:
             self.feed,
         )
         self.dispatcher = Dispatcher(
-            shared, commits, frontier, self.limits, self.feed, visits, self.fetcher.max_connections
+            shared, commits, frontier, self.budget, self.feed, visits, self.fetcher.max_connections
         )
         self.rebalancer = Rebalancer(
             store, shared, crawldb, self.ownership, frontier, self.dispatcher
         )
-        self.metrics = Metrics(store, shared, crawldb, frontier, self.crossing)
-        self.calendar = RevisitQueue(world.clock, store, commits, shared, crawldb)
-        self.sweeps = Reconciler(
+        self.metrics = Metrics(store, shared, crawldb, frontier, self.crossover)
+        self.revisit_queue = RevisitQueue(world.clock, store, commits, shared, crawldb)
+        self.reconciler = Reconciler(
             *(folder, world.disk, store, commits, shared, placement),
             *(crawldb, frontier, seed_set, discovery, reader),
         )
 
-    def connect(self) -> None:
+        self._build_tick()
+        self._subscribe()
+
+    def tasks(self) -> list[Callable[[], Awaitable[None]]]:
+        """The loops that run for as long as the agent crawls. Commits outlast them."""
+        return [
+            self.router.run,
+            self.delivery.run,
+            self.replicas.run,
+            self.reconciler.run,
+            self.dispatcher.run,
+            self.revisit_queue.run,
+            self.seed_nodes.run,
+            self.file_server.run,
+            self.uploads.run,
+            self.tick.run,
+        ]
+
+    def _build_tick(self) -> None:
+        self.workload = Workload(
+            lifecycle=self.lifecycle,
+            shared=self.shared,
+            crawldb=self.crawldb,
+            budget=self.budget,
+            crossover=self.crossover,
+            termination=self.termination,
+            frontier=self.frontier,
+            dispatcher=self.dispatcher,
+            reconciler=self.reconciler,
+        )
+        self.observer = Observer(
+            lifecycle=self.lifecycle,
+            shared=self.shared,
+            commits=self.commits,
+            placement=self.placement,
+            crawldb=self.crawldb,
+            gossiper=self.gossiper,
+            seed_set=self.seed_set,
+            ownership=self.ownership,
+            delivery=self.delivery,
+            replication=self.replication,
+            replicas=self.replicas,
+            reconciler=self.reconciler,
+            outage=self.requests.outage,
+            feed=self.feed,
+        )
+        self.departure = Departure(
+            lifecycle=self.lifecycle,
+            shared=self.shared,
+            gossiper=self.gossiper,
+            seed_set=self.seed_set,
+            replication=self.replication,
+            already_ended=bool(self.termination.recorded_end),
+        )
+        self.reporter = Reporter(
+            store=self.store,
+            shared=self.shared,
+            commits=self.commits,
+            crawldb=self.crawldb,
+            gossiper=self.gossiper,
+            seed_set=self.seed_set,
+            ownership=self.ownership,
+            delivery=self.delivery,
+            budget=self.budget,
+            termination=self.termination,
+            uploads=self.uploads,
+            metrics=self.metrics,
+        )
+        self.tick = Tick(
+            wake=self.wake_tick,
+            stepped=self.ticked,
+            lifecycle=self.lifecycle,
+            router=self.router,
+            gossiper=self.gossiper,
+            politeness=self.politeness,
+            delivery=self.delivery,
+            replication=self.replication,
+            replicas=self.replicas,
+            seed_set=self.seed_set,
+            ownership=self.ownership,
+            workload=self.workload,
+            rebalancer=self.rebalancer,
+            observer=self.observer,
+            termination=self.termination,
+            departure=self.departure,
+            metrics=self.metrics,
+            reporter=self.reporter,
+        )
+
+    def _subscribe(self) -> None:
         wake_tick = self.wake_tick.set
         self.commits.on_cut = self._cut
-        self.shared.on_change += [wake_tick, self.commits.hurry]
-        self.gossiper.on_news = self.crossing.on_lease = wake_tick
-        self.delivery.on_change = self.replication.on_change = self.sweeps.on_change = wake_tick
+        self.shared.changed.subscribe(wake_tick)
+        self.shared.changed.subscribe(self.commits.hurry)
+        self.gossiper.on_news = self.crossover.on_lease = wake_tick
+        self.delivery.on_change = self.replication.on_change = self.reconciler.on_change = wake_tick
         self.dispatcher.on_lull = wake_tick
         self.requests.on_result = self.metrics.requested
         self.dispatcher.on_capture = self.metrics.captured
-        self.ownership.on_ring, self.ownership.on_hold = self.sweeps.look, self.sweeps.rescan
+        self.ownership.on_ring, self.ownership.on_hold = (
+            self.reconciler.look,
+            self.reconciler.rescan,
+        )
         self.requests.on_start = self.feed.on_room = self.dispatcher.wake
 
     def _admit(self, host: Host, key: bytes) -> None:
@@ -186,7 +304,7 @@ class Wiring:
         self.replication.log()
 
         def committed() -> None:
-            self.committed_activity = activity
+            self.observer.committed(activity)
             publish()
             self.frontier.committed(touched)
             self.delivery.note(outgoing)

@@ -106,7 +106,7 @@ def test_a_token_that_passes_through_an_idle_agent_spoils_the_standstill():
     def pass_a_token_on():
         agent = simulation.machines[0].agent
         parts = agent._parts
-        balance = parts.limits.balances["pages"]
+        balance = parts.budget.balances["pages"]
         parts.router.on(messages.Idle, lambda sender, idle: standings.append(idle.standing))
         parts.shared.set(TERMINATION, "", CrawlEnd(0, "limit", 0))
         for gift in (0, 1):
@@ -115,7 +115,7 @@ def test_a_token_that_passes_through_an_idle_agent_spoils_the_standstill():
                 {"giver": giver, "taker": Account(balance.allotment, True, {}, {})}, False
             )
             parts.router.send(agent.name, messages.Poll(1))
-            parts.ending.step(True, "pages", False, trio.current_time())
+            parts.termination.step(True, "pages", False, trio.current_time())
         agent.stop()
 
     simulation.at(10, pass_a_token_on)

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from swarm.agent.admin.report import Activity, BusyHost, Figures, Rates, StalledHost
+from swarm.agent.cluster.idle import PEERS_WORK as PEERS_WORK
 from swarm.agent.model.history import CHANGES
 from swarm.agent.state.shared import BLOCKED, DELAYS, PAUSED, RECRAWL, SAFE, SharedState
 from swarm.codec import ProtocolError, unpack
@@ -17,8 +18,6 @@ from swarm.ring.partitions import Ring
 MAX_HOSTS_SHOWN = 10
 # With no request for this long, nothing moves.
 QUIET_SECONDS = 3.0
-# What an agent with nothing to do waits for, which is no news of the crawl.
-PEERS_WORK = "its peers' work"
 _AT_WORK = ("running", "joining", "leaving")
 
 

@@ -1,12 +1,23 @@
-"""Takes part in the waves, and acts on a standstill: more tokens, the next level, or the end."""
+"""The rule that ends a crawl, with no coordinator: two-wave termination detection.
+
+Of the agents that are present, the one with the lowest name polls the others in waves. An agent
+answers only while it is idle (see `idle`). When two waves in a row get the same answers, the swarm
+is quiescent (see `ring.waves`), and the poller does one of three things: it allots more tokens of
+the crawl budget, opens the next depth, or writes the end of the crawl into the shared state.
+
+The end names the job that it ends: the options, seeds, blocks and round. If the user changes any of
+them, the end is void and the crawl goes on.
+"""
 
 from collections import Counter
+from collections.abc import Mapping
 
-from swarm.agent.cluster.crawl_budget import DEPTH, LEVEL, CrawlBudget
+from swarm.agent.cluster.crawl_budget import BYTES, DEPTH, LEVEL, PAGES, CrawlBudget
 from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.router import Router
 from swarm.agent.cluster.seeds import SeedSet
-from swarm.agent.frontier.domain_budget import DOMAIN_LIMITS
+from swarm.agent.model.reasons import DOMAIN_LIMITS
+from swarm.agent.phase import Lifecycle
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import (
     BLOCKED,
@@ -24,62 +35,120 @@ from swarm.signals import Signal
 
 
 class Termination:
+    """One agent's part in the waves, both as the poller and as one that is polled."""
+
     def __init__(
         self,
+        *,
+        lifecycle: Lifecycle,
         shared: SharedState,
         router: Router,
         gossiper: Gossiper,
         crawldb: CrawlDb,
         seed_set: SeedSet,
-        limits: CrawlBudget,
+        budget: CrawlBudget,
+        incarnation: int,
         wake_tick: Signal,
     ) -> None:
+        self._lifecycle = lifecycle
+        self._shared = shared
+        self._router = router
+        self._gossiper = gossiper
+        self._crawldb = crawldb
+        self._seed_set = seed_set
+        self._budget = budget
+        self._incarnation = incarnation
         self._wake_tick = wake_tick
-        self._shared, self._router, self._gossiper = shared, router, gossiper
-        self._crawldb, self._seed_set, self._limits = crawldb, seed_set, limits
-        self._incarnation = gossiper.detector.beats[shared.me].incarnation
-        self._waves = Waves(self._incarnation)
-        self._polls: dict[str, int] = {}  # Answered once we are idle.
-        router.on(Poll, self._polled)
-        router.on(Idle, self._answered)
+        self._waves = Waves(incarnation)
+        self._polls: dict[str, int] = {}  # By poller, the wave that we answer once we are idle.
+        router.on(Poll, self._receive_poll)
+        router.on(Idle, self._receive_answer)
+
+    @property
+    def recorded_end(self) -> str | None:
+        """How the shared state says that the job ended, or None if the job has changed since."""
+        end = self._shared.roster[TERMINATION].get("")
+        return end.ended if end and end.stamp == self._job_digest() else None
 
     @property
     def ended(self) -> str | None:
-        """How the job ended, unless it has changed since."""
-        verdict = self._shared.roster[TERMINATION].get("")
-        return verdict.ended if verdict and verdict.stamp == self._job() else None
+        """How the crawl ended. It is None while we read seeds, since a new one voids the end."""
+        return None if self._lifecycle.is_loading else self.recorded_end
 
     def step(self, idle: bool, obstacle: str | None, unsure: bool, now: float) -> None:
-        shared, present = self._shared, self._gossiper.present
-        if self.ended:
+        """`obstacle` is the limit that holds back our queued URLs. `unsure` is a `Snapshot`'s."""
+        if self._lifecycle.is_loading or self.recorded_end:
             return
-        if self._limits.out_of_time:
-            self._decide(Outcome.LIMIT)
+        if self._budget.out_of_time:
+            self._end(Outcome.LIMIT)
         if not idle:
             return
-        stamp = digest_of([shared.roster.digest, self._seed_set.have])
-        if all(shared.me < name for name in present):
-            members = tuple(sorted({shared.me, *present, *shared.view.accountable}))
-            for name in self._waves.ask(members, stamp, now):
-                self._router.send(name, Poll(self._waves.number))
+        stamp = self._knowledge_digest()
+        if all(self._shared.me < peer for peer in self._gossiper.present):
+            self._poll(stamp, now)
         polls, self._polls = self._polls, {}
-        tally, balances = self._crawldb.tally, self._limits.balances
-        cut = obstacle == DEPTH or any(tally["skipped:" + limit] for limit in DOMAIN_LIMITS)
-        for name, wave in polls.items():
-            standing = IdleState(
-                stamp,
-                self._incarnation,
-                self._crawldb.activity + sum(balance.traded for balance in balances.values()),
-                {unit: tally[unit] for unit in balances},
-                {unit: balance.tokens for unit, balance in balances.items()},
-                (obstacle,) if obstacle in balances else (),
-                obstacle == LEVEL,
-                cut and not shared.settings.continuous,
-                unsure,
-            )
-            self._router.send(name, Idle(wave, standing))
+        for poller, wave in polls.items():
+            self._router.send(poller, Idle(wave, self._idle_state(stamp, obstacle, unsure)))
 
-    def _job(self) -> int:
+    def _poll(self, stamp: int, now: float) -> None:
+        # An absent agent is polled too until it is taken over, so the crawl cannot end without it.
+        members = {self._shared.me, *self._gossiper.present, *self._shared.view.accountable}
+        for name in self._waves.ask(tuple(sorted(members)), stamp, now):
+            self._router.send(name, Poll(self._waves.number))
+
+    def _idle_state(self, stamp: int, obstacle: str | None, unsure: bool) -> IdleState:
+        tally, balances = self._crawldb.tally, self._budget.balances
+        spent = {PAGES: tally.pages, BYTES: tally.bytes}
+        transfers = sum(balance.traded for balance in balances.values())
+        held_back = obstacle == DEPTH or any(tally.skipped[limit] for limit in DOMAIN_LIMITS)
+        return IdleState(
+            stamp=stamp,
+            incarnation=self._incarnation,
+            activity=self._crawldb.activity + transfers,
+            spent={unit: spent[unit] for unit in balances},
+            tokens={unit: balance.tokens for unit, balance in balances.items()},
+            wants=(obstacle,) if obstacle in balances else (),
+            deeper=obstacle == LEVEL,
+            cut=held_back and not self._shared.settings.continuous,
+            unsure=unsure,
+        )
+
+    def _receive_poll(self, sender: str, poll: Poll) -> None:
+        self._polls[sender] = max(poll.wave, self._polls.get(sender, 0))
+        self._wake_tick.set()
+
+    def _receive_answer(self, sender: str, answer: Idle) -> None:
+        self._wake_tick.set()
+        states = self._waves.answer(sender, answer.wave, answer.standing)
+        # If we have learnt something since the wave began, its answers are out of date.
+        if states is not None and answer.standing.stamp == self._knowledge_digest():
+            self._act_on_quiescence(states)
+
+    def _act_on_quiescence(self, states: Mapping[str, IdleState]) -> None:
+        spent: Counter[str] = Counter()
+        for state in states.values():
+            spent.update(state.spent)
+        room = self._budget.room(spent, all_present=not self._gossiper.absent)
+        match conclude(list(states.values()), room):
+            case Outcome.ALLOT:
+                self._budget.allot(room, sorted(name for name in states if states[name].wants))
+            case Outcome.DEEPEN:
+                self._shared.deepen()
+            case Outcome.LIMIT:
+                self._end(Outcome.LIMIT)
+            case Outcome.COMPLETE if not self._shared.settings.continuous:
+                self._end(Outcome.COMPLETE)
+
+    def _end(self, outcome: Outcome) -> None:
+        end = CrawlEnd(self._job_digest(), outcome.value, self._shared.counter(RECRAWL))
+        self._shared.set(TERMINATION, "", end)
+
+    def _knowledge_digest(self) -> int:
+        """Agents answer the same question only if they have the same shared state and seeds."""
+        return digest_of([self._shared.roster.digest, self._seed_set.have])
+
+    def _job_digest(self) -> int:
+        """A digest of all that the user can change to give an ended crawl more to do."""
         shared, roster = self._shared, self._shared.roster
         return digest_of(
             [
@@ -91,31 +160,3 @@ class Termination:
                 sorted(roster[NAMED]),
             ]
         )
-
-    def _polled(self, sender: str, poll: Poll) -> None:
-        self._polls[sender] = max(poll.wave, self._polls.get(sender, 0))
-        self._wake_tick.set()
-
-    def _answered(self, sender: str, idle: Idle) -> None:
-        self._wake_tick.set()
-        standings = self._waves.answer(sender, idle.wave, idle.standing)
-        stamp = digest_of([self._shared.roster.digest, self._seed_set.have])
-        if standings is None or idle.standing.stamp != stamp:
-            return
-        spent: Counter[str] = Counter()
-        for standing in standings.values():
-            spent.update(standing.spent)
-        room = self._limits.room(spent, all_present=not self._gossiper.absent)
-        outcome = conclude(list(standings.values()), room)
-        if outcome is Outcome.ALLOT:
-            self._limits.allot(room, sorted(name for name in standings if standings[name].wants))
-        elif outcome is Outcome.DEEPEN:
-            self._shared.deepen()
-        elif outcome is Outcome.LIMIT or (
-            outcome is Outcome.COMPLETE and not self._shared.settings.continuous
-        ):
-            self._decide(outcome)
-
-    def _decide(self, outcome: Outcome) -> None:
-        verdict = CrawlEnd(self._job(), outcome.value, self._shared.counter(RECRAWL))
-        self._shared.set(TERMINATION, "", verdict)

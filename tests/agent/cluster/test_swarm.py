@@ -40,7 +40,7 @@ def test_an_agent_that_has_asked_for_tokens_does_not_pass_the_last_one_on(unit):
     simulation = simulate(1, max_pages=5, max_bytes=10**6)
 
     def give():
-        limits = simulation.machines[0].agent._parts.limits
+        limits = simulation.machines[0].agent._parts.budget
         balance, me = limits.balances[unit], limits._me
         balance.tokens, holder = 0, limits._holder
         limits.accounts(wants=unit)

@@ -1,0 +1,134 @@
+"""The idle rule: when one agent may tell its peers that it has nothing left to do.
+
+The crawl ends once every agent is idle in two waves in a row (see `termination`). An agent that
+claimed to be idle while a URL was in its memory, or on its way to a peer, would end the crawl
+early. So the rule is a pure function of a `Snapshot`, and anything that can hold a URL must have a
+field there and a line in `why_not_idle`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+# Every start and every join has a hand-over, so a shorter one is not worth reporting.
+SLOW_HAND_OVER_SECONDS = 5.0
+# An idle agent waits for this. It says nothing of the crawl as a whole, so a summary omits it.
+PEERS_WORK = "its peers' work"
+
+
+@dataclass(kw_only=True, slots=True)
+class Snapshot:
+    """The facts about one agent at one moment. The defaults describe a lone agent that is idle."""
+
+    # Whether its state is where it belongs, and on disk.
+    loading: bool = False  # It is reading the seeds of its launch.
+    seed_lists_unread: bool = False  # Some member has not read its seed list to the end.
+    ring_empty: bool = False
+    handing_over: bool = False  # It does not yet hold every partition that it owns.
+    uncommitted: bool = False  # Records, shared state or seeds have changed since the last commit.
+    undelivered: bool = False  # It has records for a peer that the peer has not acknowledged.
+    taking_over: bool = False  # It is merging its replica of an absent agent into its own state.
+    reconciling: bool = False
+    # Reconciliation is still looking for queued work, and the work found so far needs tokens.
+    unsure: bool = False
+
+    # Whether it has work.
+    fetching: bool = False
+    has_work: bool = False  # Some host has a URL that the crawl's limits allow.
+    tokens_in_transit: bool = False  # A peer has not acknowledged a transfer of crawl budget.
+    replicas_behind: bool = False
+
+    # What only the status needs.
+    started: bool = True  # As many agents as `--expect` asks for have met.
+    agents_expected: int = 1
+    agents_here: int = 1
+    has_peers: bool = False  # Some other member is present.
+    paused: bool = False
+    disk_full: bool = False
+    network_down: bool = False
+    consumer_behind: bool = False
+    # The addresses, by name, of the absent agents that nobody has taken over.
+    missing: Mapping[str, str] = field(default_factory=dict)
+    absent_readers: tuple[str, ...] = ()  # The absent agents with an unread seed list.
+    hand_over_seconds: float = 0.0  # How long the present hand-over has taken.
+
+
+class NotIdle(Enum):
+    """A reason why an agent is not idle."""
+
+    READING_SEEDS = auto()
+    NO_RING = auto()
+    HANDING_OVER = auto()
+    UNCOMMITTED = auto()
+    DELIVERING = auto()
+    TAKING_OVER = auto()
+    RECONCILING = auto()
+    FETCHING = auto()
+    HAS_WORK = auto()
+    TRANSFERRING_TOKENS = auto()
+    REPLICATING = auto()
+
+
+def why_not_at_rest(agent: Snapshot) -> NotIdle | None:
+    """Returns None if all the agent's state is where it belongs, and on disk."""
+    if agent.loading or agent.seed_lists_unread:
+        return NotIdle.READING_SEEDS
+    if agent.ring_empty:
+        return NotIdle.NO_RING
+    if agent.handing_over:
+        return NotIdle.HANDING_OVER
+    if agent.uncommitted:
+        return NotIdle.UNCOMMITTED
+    if agent.undelivered:
+        return NotIdle.DELIVERING
+    if agent.taking_over:
+        return NotIdle.TAKING_OVER
+    # Looking over many hosts takes longer than a resume should wait for its tokens. So an unsure
+    # agent answers the waves, which may then allot tokens but may not end the crawl.
+    if agent.reconciling and not agent.unsure:
+        return NotIdle.RECONCILING
+    return None
+
+
+def why_not_idle(agent: Snapshot) -> NotIdle | None:
+    """Returns None if the agent will do nothing more unless a peer or the user gives it cause."""
+    if reason := why_not_at_rest(agent):
+        return reason
+    if agent.fetching:
+        return NotIdle.FETCHING
+    if agent.has_work:
+        return NotIdle.HAS_WORK
+    if agent.tokens_in_transit:
+        return NotIdle.TRANSFERRING_TOKENS
+    if agent.replicas_behind:
+        return NotIdle.REPLICATING
+    return None
+
+
+def waiting_for(agent: Snapshot) -> str:
+    """Completes the status's "Waiting for". It is empty if the agent is simply at work."""
+    if agent.loading:
+        return "the seeds to be read"
+    if not agent.started:
+        return f"{agent.agents_expected} agents, of which {agent.agents_here} are here"
+    if agent.paused:
+        return "`swarm pause --off`"
+    if agent.disk_full:
+        return "room on the disk"
+    if agent.network_down:
+        return "our network to come back"
+    if agent.consumer_behind:
+        return "the program to take the pages that are ready"
+    if agent.missing:
+        agents = ", ".join(f"{name} at {address}" for name, address in agent.missing.items())
+        return f"absent agents: {agents}. Restart them, or `swarm forget` one whose disk is gone"
+    if agent.absent_readers:
+        return (
+            f"the rest of agent {agent.absent_readers[0]}'s seeds. Restart it with them, or "
+            "`swarm forget` it and add them again"
+        )
+    if agent.hand_over_seconds > SLOW_HAND_OVER_SECONDS:
+        return "a hand-over"
+    if agent.has_peers and why_not_idle(agent) is None:
+        return PEERS_WORK
+    return ""

@@ -1,0 +1,102 @@
+"""Takes the snapshot of an agent that the idle rule, in `cluster.idle`, is applied to."""
+
+import trio
+
+from swarm.agent.cluster.delivery import Delivery
+from swarm.agent.cluster.gossip import Gossiper
+from swarm.agent.cluster.handover import Ownership
+from swarm.agent.cluster.idle import Snapshot
+from swarm.agent.cluster.replica import ReplicaStore
+from swarm.agent.cluster.replication import Replication
+from swarm.agent.cluster.seeds import SeedSet
+from swarm.agent.model.placement import Placement
+from swarm.agent.output.feed import Feed
+from swarm.agent.phase import Lifecycle
+from swarm.agent.state.commit import GroupCommit
+from swarm.agent.state.crawldb import CrawlDb
+from swarm.agent.state.shared import PAUSED, SharedState
+from swarm.agent.upkeep.reconcile import Reconciler
+from swarm.agent.visit.connectivity import Outage
+from swarm.agent.workload import Work
+
+
+class Observer:
+    """A reader of every part that can keep an agent busy or waiting. It changes none of them."""
+
+    def __init__(
+        self,
+        *,
+        lifecycle: Lifecycle,
+        shared: SharedState,
+        commits: GroupCommit,
+        placement: Placement,
+        crawldb: CrawlDb,
+        gossiper: Gossiper,
+        seed_set: SeedSet,
+        ownership: Ownership,
+        delivery: Delivery,
+        replication: Replication,
+        replicas: ReplicaStore,
+        reconciler: Reconciler,
+        outage: Outage,
+        feed: Feed,
+    ) -> None:
+        self._lifecycle = lifecycle
+        self._shared = shared
+        self._commits = commits
+        self._placement = placement
+        self._crawldb = crawldb
+        self._gossiper = gossiper
+        self._seed_set = seed_set
+        self._ownership = ownership
+        self._delivery = delivery
+        self._replication = replication
+        self._replicas = replicas
+        self._reconciler = reconciler
+        self._outage = outage
+        self._feed = feed
+        self._committed_activity = 0
+        self._settled_at = trio.current_time()  # When we last saw no hand-over under way.
+
+    def committed(self, activity: int) -> None:
+        """Notes that the crawl database is on disk as it stood at this count of changes."""
+        assert activity >= self._committed_activity, "commits finish in the order they are cut"
+        self._committed_activity = activity
+
+    def snapshot(self, work: Work, now: float) -> Snapshot:
+        shared = self._shared
+        view = shared.view
+        absent = self._gossiper.absent
+        readers = shared.reading
+        loading = self._lifecycle.is_loading
+        if self._ownership.settled or loading or not view.started:
+            self._settled_at = now
+        records_saved = self._crawldb.activity == self._committed_activity
+        return Snapshot(
+            loading=loading,
+            seed_lists_unread=bool(readers),
+            ring_empty=not self._placement.ring.agents,
+            handing_over=not self._ownership.settled,
+            uncommitted=not (records_saved and shared.saved and self._seed_set.saved),
+            undelivered=not self._delivery.empty,
+            taking_over=bool(self._replicas.adopting),
+            reconciling=self._reconciler.busy,
+            unsure=self._reconciler.offering and work.wants_tokens,
+            fetching=work.fetching,
+            has_work=work.available,
+            tokens_in_transit=work.tokens_in_transit,
+            replicas_behind=not self._replication.caught_up,
+            started=view.started,
+            agents_expected=shared.settings.expect,
+            agents_here=len(view.weights),
+            has_peers=bool(self._gossiper.present),
+            paused=shared.roster[PAUSED].get("", False),
+            disk_full=self._commits.full,
+            network_down=self._outage.down,
+            consumer_behind=self._feed.lagging,
+            missing={
+                name: view.members[name].address for name in view.accountable if name in absent
+            },
+            absent_readers=tuple(name for name in readers if name in absent),
+            hand_over_seconds=now - self._settled_at,
+        )

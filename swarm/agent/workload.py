@@ -1,0 +1,104 @@
+"""Decides whether this agent may fetch, and gets it more to do when it runs short.
+
+An agent runs short in two ways. It may have URLs and no tokens of the crawl budget, which it then
+trades for with its peers. Or it may have no URLs of its own, and then it may cross over: fetch from
+a peer's hosts as a guest.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from swarm.agent.cluster.crawl_budget import CrawlBudget
+from swarm.agent.cluster.crossover import CrossOver
+from swarm.agent.cluster.termination import Termination
+from swarm.agent.frontier.queue import Frontier
+from swarm.agent.model.priority import is_guests
+from swarm.agent.phase import Lifecycle, Trigger
+from swarm.agent.state.crawldb import CrawlDb
+from swarm.agent.state.shared import PAUSED, STOPPED, SharedState
+from swarm.agent.upkeep.reconcile import Reconciler
+from swarm.agent.visit.dispatcher import Dispatcher
+from swarm.exchange.messages import Report
+
+
+class Work(NamedTuple):
+    """What an agent has to fetch, as one tick found it."""
+
+    fetching: bool
+    available: bool  # Some host has a URL that the crawl's limits allow.
+    obstacle: str | None  # If none has, the limit that holds back the queued URLs, if any.
+    wants_tokens: bool  # That limit is a unit of the crawl budget.
+    tokens_in_transit: bool
+
+
+class Workload:
+    """The tick's control of the dispatcher. Nothing else opens or closes it."""
+
+    def __init__(
+        self,
+        *,
+        lifecycle: Lifecycle,
+        shared: SharedState,
+        crawldb: CrawlDb,
+        budget: CrawlBudget,
+        crossover: CrossOver,
+        termination: Termination,
+        frontier: Frontier,
+        dispatcher: Dispatcher,
+        reconciler: Reconciler,
+    ) -> None:
+        self._lifecycle = lifecycle
+        self._shared = shared
+        self._crawldb = crawldb
+        self._budget = budget
+        self._crossover = crossover
+        self._termination = termination
+        self._frontier = frontier
+        self._dispatcher = dispatcher
+        self._reconciler = reconciler
+
+    def find_work(self, reports: Mapping[str, Report], now: float) -> Work:
+        """Trades tokens and host leases with our peers, and returns the work that we then have."""
+        fetching = bool(self._frontier.leases)
+        available, obstacle = self._dispatcher.obstacle(now, own_only=False)
+        transfers_arrived = self._budget.trade(reports, available or fetching)
+        if obstacle:  # A transfer may have just removed it.
+            available, obstacle = self._dispatcher.obstacle(now, own_only=False)
+        self._cross_over(obstacle, now)
+        return Work(
+            fetching=fetching,
+            available=available,
+            obstacle=obstacle,
+            wants_tokens=obstacle in self._budget.balances,
+            tokens_in_transit=not transfers_arrived,
+        )
+
+    def admit_work(self, reports: Mapping[str, Report], now: float) -> None:
+        """Opens or closes the dispatcher, and counts the time that it is open for `--max-time`."""
+        shared = self._shared
+        if all(report.orders == shared.orders for report in reports.values()):
+            self._lifecycle.advance(Trigger.ORDERS_HEARD)
+        self.update_dispatcher()
+        self._budget.tick(self._dispatcher.open and shared.view.started, now)
+        self._dispatcher.wake()
+
+    def update_dispatcher(self) -> None:
+        roster = self._shared.roster
+        halted = roster[PAUSED].get("") or roster[STOPPED].get("") or self._termination.ended
+        self._dispatcher.open = self._lifecycle.may_fetch and not halted
+
+    def _cross_over(self, obstacle: str | None, now: float) -> None:
+        self._crossover.step(self._is_starved(obstacle, now), now)
+        hosts_of = self._crossover.leases.owners(now)
+        if hosts_of != self._crawldb.hosts_of:
+            self._crawldb.hosts_of = hosts_of
+            self._reconciler.look()
+
+    def _is_starved(self, obstacle: str | None, now: float) -> bool:
+        """Whether we are free to fetch, and have nothing of our own under way or queued."""
+        if not self._dispatcher.open or obstacle is not None:
+            return False
+        if not all(is_guests(lease.rank) for lease in self._frontier.leases.values()):
+            return False
+        has_own_work, _ = self._dispatcher.obstacle(now, own_only=True)
+        return not has_own_work
