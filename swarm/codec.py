@@ -1,4 +1,9 @@
-"""msgpack for typed values. What a peer sends is checked against the type that we expect."""
+"""msgpack for typed values, on the wire and on disk.
+
+A dataclass or named tuple is packed as an array of its fields, so their order is part of the format
+and their names are not. Unpacking checks the data against the type's annotations, since it may come
+from a peer.
+"""
 
 import dataclasses
 import math
@@ -48,6 +53,7 @@ def _fields(value: Any) -> list[object]:
 
 @cache
 def _reader(kind: Any) -> _Reader:
+    """Builds the function that checks decoded data against the annotation `kind`."""
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is Any:
         return lambda value: value
@@ -62,6 +68,7 @@ def _reader(kind: Any) -> _Reader:
         return lambda value: None if value is None else inner(value)
     if origin is dict:
         key, item = map(_reader, arguments)
+        # Calling the method on the type raises TypeError for a value of any other type.
         return lambda value: {key(k): item(v) for k, v in dict.items(value)}
     if origin is tuple and arguments[-1] is ...:
         item = _reader(arguments[0])
@@ -74,6 +81,7 @@ def _reader(kind: Any) -> _Reader:
 
 
 def _row(build: Callable[..., Any], kinds: tuple[Any, ...]) -> _Reader:
+    """Builds a reader for an array of fixed length, whose items have these types."""
     readers = [_reader(kind) for kind in kinds]
     return lambda value: build(
         *[read(item) for read, item in zip(readers, tuple.__iter__(value), strict=True)]

@@ -1,8 +1,10 @@
-"""The sending half of the ZeroMQ link: a DEALER a lane for each peer, and the task that dials.
+"""The sending half of the ZeroMQ transport: for each peer, one DEALER socket for each lane.
 
-Only one task touches a socket, since any call on it may eat the edge that another waits for.
-A DEALER here is writable only once its handshake is through, so nothing piles up inside ZeroMQ
-for a peer that is away, and one that stays unwritable is thrown away and dialled anew.
+Only one task touches a socket. ZeroMQ's descriptor is edge-triggered, so any call on the socket may
+consume the event that another task waits for.
+
+A DEALER here is writable only once its handshake is through, so nothing piles up inside ZeroMQ for
+a peer that is away. One that stays unwritable is closed and dialled anew.
 """
 
 import secrets
@@ -26,8 +28,8 @@ DIAL_SECONDS = 5.0
 # The pause after a failed dial doubles between these.
 FIRST_PAUSE_SECONDS = 0.05
 LAST_PAUSE_SECONDS = 1.0
-# How long a lane may take nothing before it is dialled anew. Control is the sign of life; bulk
-# may need minutes for one message on a thin line.
+# How long a lane may accept nothing before it is dialled anew. The control lane shows whether the
+# peer is alive; the bulk lane may need minutes for one message on a slow network.
 PATIENCE_SECONDS = {Lane.CONTROL: 1.0, Lane.BULK: 300.0}
 # Data unacknowledged for so long ends a connection. TCP's own back-off would leave it silent for
 # up to two minutes after a split has healed.
@@ -59,7 +61,7 @@ async def until_ready(socket: Socket, event: int) -> None:
 
 
 class _Queue:
-    """What waits for one lane of one peer."""
+    """A bounded queue of the messages that wait for one lane of one peer."""
 
     def __init__(self) -> None:
         self.messages: deque[bytes] = deque()
@@ -104,12 +106,12 @@ class _Queue:
                 self._bytes -= len(self.messages.popleft())
 
 
-class Peer:
-    """All that we hold for one address. It dials only while something waits to be sent."""
+class Dialler:
+    """The queues and connections to one address. It dials only while a message waits."""
 
     def __init__(self, context: Context, keys: Keys, address: str) -> None:
         self.trouble: Trouble | None = None
-        # Shielded, so that the last messages can leave while the link's owner is being cancelled.
+        # Shielded, so that the last messages can leave while the agent is being cancelled.
         self.scope = trio.CancelScope(shield=True)
         self._context = context
         self._keys = keys
@@ -132,7 +134,7 @@ class Peer:
             while True:
                 await self._wanted.wait()
                 try:
-                    self.trouble = await self._visit()
+                    self.trouble = await self._dial()
                 except* zmq.ZMQError:  # Out of descriptors, or no such address family here.
                     self.trouble = "unreachable"
                 if self.trouble:
@@ -142,7 +144,7 @@ class Peer:
                 pause = min(2 * pause, LAST_PAUSE_SECONDS) if self.trouble else FIRST_PAUSE_SECONDS
                 await trio.sleep(pause)
 
-    async def _visit(self) -> Trouble | None:
+    async def _dial(self) -> Trouble | None:
         """Carries messages until the connection is lost, or says why there is none."""
         try:
             host, port = split_address(self._address)
@@ -199,8 +201,10 @@ class Peer:
 
 
 async def _handshake(dealer: Socket, endpoint: str) -> int:
-    """Connects, and returns the event that settled it. A monitor costs two descriptors, so it
-    lives no longer than this."""
+    """Connects, and returns the monitor event that tells how the handshake ended.
+
+    A monitor costs two descriptors, so it is closed as soon as that is known.
+    """
     events = f"inproc://events-{secrets.token_hex(8)}"
     with dealer.context.socket(zmq.PAIR) as monitor:
         dealer.monitor(events, _OUTCOMES)

@@ -1,6 +1,6 @@
-"""The seam between an agent and its peers: opaque messages, whole or not at all.
+"""The interface of the transport between agents: opaque messages, whole or not at all.
 
-A link may lose, repeat or reorder messages. Numbering, acknowledging and resending are the
+The transport may lose, repeat or reorder messages. Numbering, acknowledging and resending are the
 caller's job.
 """
 
@@ -15,17 +15,19 @@ MAX_QUEUED_BYTES = 2 * MAX_MESSAGE_BYTES
 # How long the last messages get to leave when a link closes.
 LINGER_SECONDS = 0.5
 
-Trouble = Literal["secret", "unreachable"]
+Trouble = Literal["secret", "unreachable"]  # Why a peer could not be reached.
 
 
 class Lane(IntEnum):
-    """Each lane is a connection of its own, so a heartbeat never queues behind a batch."""
+    """One of the two connections to a peer. With two, a heartbeat never waits behind a batch."""
 
     CONTROL = 0
     BULK = 1
 
 
 class Link(Protocol):
+    """An agent's connection to all its peers, over ZeroMQ or the simulator's network."""
+
     address: str
     """The `host:port` that peers dial."""
 

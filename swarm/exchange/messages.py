@@ -20,35 +20,45 @@ VERSION = 1
 class Report(NamedTuple):
     """What an agent says of itself. It spreads by gossip."""
 
-    ring: int = 0  # The ring for which it has stopped fetching what it does not own.
+    ring: int = 0  # The version of the ring under which it has begun its hand-over.
     owes: tuple[str, ...] = ()  # Whom it has yet to hand records to, under that ring.
     seeds: dict[str, int] = {}  # noqa: RUF012  By author, the seed chunks that it has.
     accounts: dict[str, Account] = {}  # noqa: RUF012  By unit of limit.
     ended: bool = False
     orders: int = 0  # A digest of the user's orders that it has heard.
-    # Nobody waits for the last two.
-    load: float | None = None
+    # A change in the last two is not urgent, since no peer waits for it.
+    load: float | None = None  # See `ring.balance`.
     figures: bytes = b""  # Packed, since only a status looks inside.
 
     def is_news(self, earlier: "Report") -> bool:
-        return self[:-2] != earlier[:-2]
+        """Whether it differs from `earlier` in something that a peer may be waiting for."""
+        return (
+            self.ring != earlier.ring
+            or self.owes != earlier.owes
+            or self.seeds != earlier.seeds
+            or self.accounts != earlier.accounts
+            or self.ended != earlier.ended
+            or self.orders != earlier.orders
+        )
 
 
 class Revision(NamedTuple):
+    """The version of an agent's report. A later one compares greater, across restarts too."""
+
     incarnation: int
     number: int
 
 
 @dataclass(frozen=True, slots=True)
 class Hello:
-    """From an agent that belongs to no crawl yet. The answer is a `Gossip` with the roster."""
+    """A request to join, from an agent with no crawl yet. A `Gossip` with the roster answers it."""
 
     address: str
 
 
 @dataclass(frozen=True, slots=True)
 class Gossip:
-    """One of three legs: an opening, its answer, and a roster if the two still differ."""
+    """One leg of a push-pull exchange: an opening, its answer, or a notice that needs none."""
 
     address: str
     leg: int
@@ -61,7 +71,7 @@ class Gossip:
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """Records for the recipient's partitions: links, a hand-over or a guest's done marks."""
+    """Records for the recipient's partitions: links, a hand-over or a guest's done records."""
 
     number: int
     seeds: dict[str, int]  # The recipient needs these chunks to scope what it will find.
@@ -71,7 +81,7 @@ class Batch:
 
 @dataclass(frozen=True, slots=True)
 class Receipt:
-    """A batch has arrived. Unless `taken`, the recipient cannot use it yet."""
+    """The answer that a batch has arrived. Unless `taken`, it must be sent again later."""
 
     number: int
     taken: bool
@@ -79,11 +89,12 @@ class Receipt:
 
 @dataclass(frozen=True, slots=True)
 class Safe:
-    """A batch is on the recipient's disk, and on those of the keepers that it names."""
+    """The answer that a batch is on its recipient's disk, and on those of the replicas named."""
 
     number: int
     replicas: Entry
-    pins: dict[bytes, int]  # By domain, where the batch's records went on to.
+    # Under `--key ip`: by domain, the partition that its records went on to.
+    pins: dict[bytes, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,18 +110,24 @@ class Piece:
 
 @dataclass(frozen=True, slots=True)
 class Replicated:
+    """A replica's acknowledgement of the pieces of one stream."""
+
     stream: int
     pieces: int | None  # How many are on the replica's disk. None: it takes no more.
 
 
 @dataclass(frozen=True, slots=True)
 class SeedsWanted:
+    """A request for one chunk of the seeds that the agent `author` added."""
+
     author: str
     number: int
 
 
 @dataclass(frozen=True, slots=True)
 class SeedChunk:
+    """The answer to `SeedsWanted`: a packed list of seeds."""
+
     author: str
     number: int
     data: bytes
@@ -118,30 +135,38 @@ class SeedChunk:
 
 @dataclass(frozen=True, slots=True)
 class Poll:
+    """A termination wave's question. The recipient answers with `Idle` once it is idle."""
+
     wave: int
 
 
 @dataclass(frozen=True, slots=True)
 class Idle:
+    """The answer to a `Poll`."""
+
     wave: int
     standing: IdleState
 
 
 @dataclass(frozen=True, slots=True)
 class LeaseWanted:
+    """A guest's request to fetch in the recipient's partitions."""
+
     asked_at: float  # On the guest's clock, from which the lease will run.
     sample: tuple[bytes, ...]  # Keys of some of the links that it would fetch.
 
 
 @dataclass(frozen=True, slots=True)
 class Lease:
+    """The owner's consent to a `LeaseWanted`. A refusal is silent."""
+
     asked_at: float
     guests: int  # The guests' half of each host's rate is shared among this many.
 
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """From a program that holds the secret, and need not be a member."""
+    """An admin request, from a program that holds the secret and need not be a member."""
 
     address: str
     number: int
@@ -151,7 +176,7 @@ class Command:
 
 @dataclass(frozen=True, slots=True)
 class FileRequest:
-    """From a collector, about the recipient's own files. Unlike a `Command`, it may be redone."""
+    """A request about the recipient's own files. Unlike a `Command`, it is safe to do twice."""
 
     address: str
     number: int
@@ -161,6 +186,8 @@ class FileRequest:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """The answer to the `Command` or `FileRequest` with this number."""
+
     number: int
     error: str
     result: Any
@@ -168,7 +195,7 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class Refusal:
-    """The recipient has reached an agent that it cannot work with."""
+    """The answer to an agent of another crawl or another release."""
 
     reason: str
 
@@ -198,6 +225,8 @@ _NUMBERS = {kind: number for number, kind in enumerate(TYPES)}
 
 
 class Envelope(NamedTuple):
+    """A message with the names of its crawl, its sender and its recipient."""
+
     crawl: str  # Empty from one that belongs to none.
     sender: str
     recipient: str  # Empty for whoever is at the address.
@@ -205,6 +234,8 @@ class Envelope(NamedTuple):
 
 
 class UnknownVersion(ProtocolError):
+    """A message from a release of Swarm that speaks another version of the protocol."""
+
     def __init__(self, version: int, address: str | None) -> None:
         super().__init__(
             f"a peer speaks version {version} of the protocol and this agent version {VERSION}: "
@@ -218,12 +249,14 @@ def lane_of(message: Message) -> Lane:
 
 
 def encode(envelope: Envelope) -> bytes:
-    return pack((VERSION, *envelope[:3], _NUMBERS[type(envelope.message)], envelope.message))
+    crawl, sender, recipient, message = envelope
+    return pack((VERSION, crawl, sender, recipient, _NUMBERS[type(message)], message))
 
 
 def type_of(data: bytes) -> type[Message]:
-    """Of a message that we encoded ourselves."""
-    return TYPES[int(unpack(tuple[Any, ...], data)[4])]
+    """The type of a message that we encoded ourselves, without the cost of checking its fields."""
+    _version, _crawl, _sender, _recipient, number, _fields = unpack(tuple[Any, ...], data)
+    return TYPES[int(number)]
 
 
 def decode(data: bytes) -> Envelope:
@@ -231,7 +264,8 @@ def decode(data: bytes) -> Envelope:
     version, crawl, sender, recipient, number, fields = convert(
         tuple[int, str, str, str, int, Any], parts
     )
-    # The envelope, `Hello` and `Refusal` keep their form in every version, to say just this.
+    # The envelope, `Hello` and `Refusal` keep their form in every version, so that agents of
+    # different releases can tell each other why they cannot work together.
     kind = TYPES[number] if 0 <= number < len(TYPES) else None
     if version != VERSION and kind is not Refusal:
         raise UnknownVersion(version, convert(Hello, fields).address if kind is Hello else None)

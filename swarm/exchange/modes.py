@@ -1,10 +1,13 @@
-"""What becomes of a link to a peer's partition, and when the adaptive mode crosses over."""
+"""What becomes of a URL in a peer's partition, and when the adaptive mode crosses over.
+
+The fixed modes are those of Cho and Garcia-Molina, "Parallel Crawlers" (2002).
+"""
 
 from collections import deque
 from enum import StrEnum
 from statistics import median
 
-# Cross over when a peer costs this many fetches, and come back when it costs this few.
+# Cross over when sending a URL takes as long as this many fetches, and return at this few.
 CROSS_FETCHES = 10
 RETURN_FETCHES = 2
 # However quick the web is, a peer this quick is worth waiting for. A loaded machine stays below.
@@ -17,10 +20,12 @@ TIMED_FETCHES = 101
 
 
 class Mode(StrEnum):
-    ADAPTIVE = "adaptive"
-    EXCHANGE = "exchange"
-    CROSSOVER = "crossover"
-    FIREWALL = "firewall"
+    """What an agent does with a URL that a peer owns."""
+
+    ADAPTIVE = "adaptive"  # Exchange, but cross over while that peer is slow to reach.
+    EXCHANGE = "exchange"  # Send it to the peer.
+    CROSSOVER = "crossover"  # Fetch it here.
+    FIREWALL = "firewall"  # Neither send it nor fetch it.
 
     @property
     def sends(self) -> bool:
@@ -28,7 +33,7 @@ class Mode(StrEnum):
 
 
 class RetrievalCost:
-    """Our own median time for a fetch."""
+    """The median time of this agent's latest fetches."""
 
     def __init__(self) -> None:
         self._seconds: deque[float] = deque(maxlen=TIMED_FETCHES)
@@ -39,14 +44,14 @@ class RetrievalCost:
 
 
 class Switch:
-    """Whether we cross over to one peer."""
+    """A switch with hysteresis, which says whether we cross over to one peer's partitions."""
 
     def __init__(self) -> None:
         self.crossing = False
-        self._since: float | None = None
+        self._since: float | None = None  # Since when the cost has been past its threshold.
 
     def weigh(self, exchange_seconds: float, retrieval_seconds: float, now: float) -> bool:
-        """Gives True when it switches."""
+        """Compares the time to send a URL with the time to fetch one. Gives True on a switch."""
         if self.crossing:
             past = exchange_seconds < max(RETURN_FETCHES * retrieval_seconds, RETURN_FLOOR_SECONDS)
         else:
@@ -56,6 +61,7 @@ class Switch:
         elif self._since is None:
             self._since = now
         elif now - self._since >= STEADY_SECONDS:
-            self.crossing, self._since = not self.crossing, None
+            self.crossing = not self.crossing
+            self._since = None
             return True
         return False

@@ -1,13 +1,16 @@
-"""Decides what to send one peer, and when.
+"""Decides which records to send one peer, and when: at-least-once delivery in batches.
 
-The outbox itself is on disk: it is every record in a partition that we do not own. This is only
-the bookkeeping, which a restart rebuilds. A record leaves the disk when the peer calls it safe.
-One batch at a time is on the wire, so a slow link holds a queue of one.
+The outbox itself is on disk: it is every record in a partition that we do not own. This is only the
+bookkeeping, which a restart rebuilds. A batch is answered twice: with a *receipt* when it arrives,
+and as *safe* when it is on the disks of the peer and its replicas. Only then may its records leave
+our disk. One batch at a time awaits its receipt, so a slow network holds a queue of one.
 
-A late batch may be lost or only slow, and copies of a slow one would fill the link for good. So an
-empty batch, a *probe*, goes after it. Only an answer to the probe shows that the batch was lost.
+A late batch may be lost or only slow, and copies of a slow one would fill the connection for good.
+So an empty batch, a *probe*, goes after it. Only an answer to the probe shows that the batch was
+lost.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -28,40 +31,47 @@ Row = tuple[bytes, bytes]
 
 
 class BatchKind(IntEnum):
-    """In order of sending: a link gives its owner work, and a mark only saves it some."""
+    """The two kinds of record, in order of sending. Links give their owner work, so go first."""
 
-    LINKS = 0
-    MARKS = 1
+    LINKS = 0  # URLs that are still to be fetched.
+    MARKS = 1  # Done records, host state and domain usage.
 
 
-# Gives the rows of one cargo in a partition, from a key on.
-Reader = Callable[[BatchKind, int, bytes], Iterator[Row]]
+# Gives the rows of one kind in a partition, from a key on.
+ReadRows = Callable[[BatchKind, int, bytes], Iterator[Row]]
 
 
 @dataclass(slots=True)
 class BatchInFlight:
+    """A batch that has been sent, and that the peer has not yet called safe."""
+
     number: int
-    rows: list[Row]
-    size: int
-    owed: bool  # Part of a hand-over.
     sent_at: float
     resend_at: float
-    patience: float = FIRST_RESEND_SECONDS
+    rows: list[Row] = field(default_factory=list)
+    size: int = 0  # Of the rows, in bytes.
+    owed: bool = False  # It is part of a hand-over.    timeout: float = FIRST_RESEND_SECONDS
     received: bool = False
-    probe: int | None = None  # The number of the first that went after it.
+    probe: int | None = None  # The number of the first probe that went after it.
     lost: bool = False
-    linked: list[int] = field(default_factory=list)  # The partitions that its links are from.
+    link_partitions: list[int] = field(
+        default_factory=list
+    )  # The partitions that its links are from.
 
     def lose(self, resend_at: float) -> None:
-        self.lost, self.resend_at, self.patience = True, resend_at, FIRST_RESEND_SECONDS
+        """Marks it as lost, to be sent again at `resend_at`."""
+        self.lost = True
+        self.resend_at = resend_at
+        self.timeout = FIRST_RESEND_SECONDS
 
     def overtaken_by(self, number: int) -> bool:
+        """Whether an answer to batch `number` shows that our own answer is not coming."""
         return self.probe is not None and self.probe <= number
 
 
 @dataclass(slots=True)
-class _Pass:
-    """A walk through one partition."""
+class _Scan:
+    """How far we have read one partition, in search of records of one kind."""
 
     start: bytes = b""
     again: bool = False  # Records came after it began, and may lie behind it.
@@ -69,39 +79,49 @@ class _Pass:
 
 
 class Outbox:
-    def __init__(self, read: Reader, numbers: Iterator[int]) -> None:
-        self._read, self._numbers = read, numbers
-        self._passes: tuple[dict[int, _Pass], ...] = ({}, {})
+    """The sender's bookkeeping for one peer.
+
+    `note` and `owe` say where records wait. `pack` and `resends` give the batches to send, and
+    `due` says when to call them again. `receipt` and `safe` take the peer's answers.
+    """
+
+    def __init__(self, read: ReadRows, numbers: Iterator[int]) -> None:
+        self._read = read
+        self._numbers = numbers
+        self._scans: tuple[dict[int, _Scan], ...] = ({}, {})  # For each `BatchKind`, by partition.
         self._batches: dict[int, BatchInFlight] = {}
-        self._flying: dict[bytes, bytes] = {}
-        self._on_wire: BatchInFlight | None = None
+        # The rows of all those batches, so that none is sent twice.
+        self._in_flight: dict[bytes, bytes] = {}
+        self._on_wire: BatchInFlight | None = None  # The one that awaits its receipt.
         self._batch_bytes = 8 * MIN_BATCH_BYTES
         self._next_at = 0.0
         self._backlog = 0  # Roughly, the links not yet sent.
         self._trip_seconds = 0.0
-        self._owed_passes = 0
+        self._owed_scans = 0
 
     @property
     def empty(self) -> bool:
-        return not (self._batches or any(self._passes))
+        return not (self._batches or any(self._scans))
 
     @property
     def owing(self) -> bool:
         """Whether some of what `owe` named is not yet safe with the peer."""
-        return bool(self._owed_passes) or any(batch.owed for batch in self._batches.values())
+        return bool(self._owed_scans) or any(batch.owed for batch in self._batches.values())
 
     def note(self, kind: BatchKind, partition: int, count: int) -> None:
         """Records have been committed to one of the peer's partitions."""
-        walk = self._passes[kind].setdefault(partition, _Pass())
-        walk.again |= bool(walk.start)
+        scan = self._scans[kind].setdefault(partition, _Scan())
+        if scan.start:
+            scan.again = True
         if kind is BatchKind.LINKS:
             self._backlog += count
 
     def owe(self, partition: int) -> None:
         """The peer must have all that is in this partition now, before it fetches there."""
-        for passes in self._passes:
-            self._owed_passes += not (partition in passes and passes[partition].owed)
-            passes[partition] = _Pass(owed=True)
+        for scans in self._scans:
+            if partition not in scans or not scans[partition].owed:
+                self._owed_scans += 1
+            scans[partition] = _Scan(owed=True)
         for batch in self._batches.values():
             batch.owed = True
 
@@ -116,22 +136,22 @@ class Outbox:
         """The batches that are known to be lost, and a probe for those that are late."""
         late = [batch for batch in self._batches.values() if batch.resend_at <= now]
         lost = [batch for batch in late if batch.lost]
-        probes = (
-            [BatchInFlight(next(self._numbers), [], 0, False, now, now)]
-            if len(late) > len(lost)
-            else []
-        )
+        probes = []
+        if len(late) > len(lost):
+            number = next(self._numbers)
+            probes.append(BatchInFlight(number, sent_at=now, resend_at=now))
         for batch in late:
             if batch.lost:
-                batch.lost, batch.probe = False, None
+                batch.lost = False
+                batch.probe = None
             else:
                 batch.probe = batch.probe or probes[0].number
-                batch.patience = min(2 * batch.patience, MAX_RESEND_SECONDS)
-            batch.resend_at = now + batch.patience
+                batch.timeout = min(2 * batch.timeout, MAX_RESEND_SECONDS)
+            batch.resend_at = now + batch.timeout
         return lost + probes
 
     def hurry(self, now: float) -> None:
-        """The peer is back: what it missed says nothing of the link."""
+        """Sends everything again at once, since the peer is back. Its absence is not timed."""
         for batch in self._batches.values():
             batch.sent_at = now
             batch.lose(now)
@@ -140,19 +160,27 @@ class Outbox:
         """The next batch, if it is time. After one that is not full, links gather for `pause`."""
         if now < self._next_at or not self._can_pack():
             return None
-        patience = max(FIRST_RESEND_SECONDS, min(3 * self._trip_seconds, MAX_RESEND_SECONDS))
-        batch = BatchInFlight(next(self._numbers), [], 0, False, now, now + patience, patience)
-        for kind, passes in zip(BatchKind, self._passes, strict=True):
-            while passes and batch.size < self._batch_bytes:
-                self._fill(batch, kind, next(iter(passes)))
-        self._backlog = max(0, self._backlog - len(batch.rows)) if self._passes[0] else 0
+        timeout = max(FIRST_RESEND_SECONDS, min(3 * self._trip_seconds, MAX_RESEND_SECONDS))
+        batch = BatchInFlight(
+            next(self._numbers), sent_at=now, resend_at=now + timeout, timeout=timeout
+        )
+        for kind, scans in zip(BatchKind, self._scans, strict=True):
+            while scans and batch.size < self._batch_bytes:
+                self._fill(batch, kind, next(iter(scans)))
+        if self._scans[BatchKind.LINKS]:
+            self._backlog = max(0, self._backlog - len(batch.rows))
+        else:
+            self._backlog = 0
         if not batch.rows:
             return None
-        self._next_at = now if any(self._passes) else now + pause
-        self._batches[batch.number] = self._on_wire = batch
+        self._next_at = now if any(self._scans) else now + pause
+        assert batch.number not in self._batches, "a batch's number is used once"
+        self._batches[batch.number] = batch
+        self._on_wire = batch
         return batch
 
     def receipt(self, number: int, taken: bool, now: float) -> None:
+        """Takes the peer's receipt for a batch or a probe, and adapts the size of batches."""
         if self._on_wire and self._on_wire.overtaken_by(number):
             self._on_wire.lose(now)
         batch = self._batches.get(number)
@@ -163,23 +191,25 @@ class Outbox:
             batch.sent_at = now + REFUSED_SECONDS
             batch.lose(batch.sent_at)
             return
-        batch.received, batch.lost, self._on_wire = True, False, None
-        batch.resend_at = now + max(batch.patience, 2 * FIRST_RESEND_SECONDS)
+        batch.received = True
+        batch.lost = False
+        self._on_wire = None
+        batch.resend_at = now + max(batch.timeout, 2 * FIRST_RESEND_SECONDS)
         if self._trip_seconds > QUICK_SECONDS:
             self._batch_bytes = max(MIN_BATCH_BYTES, self._batch_bytes // 2)
         elif batch.size >= self._batch_bytes:
             self._batch_bytes = min(MAX_BATCH_BYTES, self._batch_bytes * 2)
 
     def safe(self, number: int, now: float) -> list[Row]:
-        """Gives the rows that may now leave our disk."""
+        """Takes the peer's word that a batch is safe. Gives the rows that may leave our disk."""
         self.receipt(number, True, now)
         batch = self._batches.pop(number, None)
         for earlier in self._batches.values():
             if earlier.overtaken_by(number):
                 earlier.lose(now)
         for key, value in batch.rows if batch else ():
-            if self._flying.get(key) == value:
-                del self._flying[key]
+            if self._in_flight.get(key) == value:
+                del self._in_flight[key]
         return batch.rows if batch else []
 
     def cost(self, now: float) -> float:
@@ -196,10 +226,10 @@ class Outbox:
 
     def sample(self, most: int) -> tuple[bytes, ...]:
         """Keys of links that have yet to reach the peer, spread over its partitions."""
-        on_wire = self._on_wire.linked if self._on_wire else []
-        partitions = list(dict.fromkeys([*on_wire, *self._passes[BatchKind.LINKS]]))
-        share = -(-most // max(1, len(partitions)))
-        # The latest first. Any may turn out to hold only what we have fetched since.
+        on_wire = self._on_wire.link_partitions if self._on_wire else []
+        partitions = list(dict.fromkeys([*on_wire, *self._scans[BatchKind.LINKS]]))
+        share = math.ceil(most / max(1, len(partitions)))
+        # The latest partitions go first. Any of them may hold only what we have since fetched.
         rows = (
             islice(self._read(BatchKind.LINKS, each, b""), share) for each in reversed(partitions)
         )
@@ -208,25 +238,28 @@ class Outbox:
     def _can_pack(self) -> bool:
         return (
             self._on_wire is None
-            and any(self._passes)
+            and any(self._scans)
             and sum(batch.size for batch in self._batches.values()) < MAX_UNSAFE_BYTES
         )
 
     def _fill(self, batch: BatchInFlight, kind: BatchKind, partition: int) -> None:
-        passes = self._passes[kind]
-        walk = passes.pop(partition)
+        """Adds a partition's rows to the batch, until one is exhausted or the other is full."""
+        scans = self._scans[kind]
+        scan = scans.pop(partition)
         if kind is BatchKind.LINKS:
-            batch.linked.append(partition)
-        for key, value in self._read(kind, partition, walk.start):
+            batch.link_partitions.append(partition)
+        for key, value in self._read(kind, partition, scan.start):
             if batch.size >= self._batch_bytes:
-                walk.start = key
-                passes[partition] = walk  # At the back, so that one big site starves no other.
+                scan.start = key
+                scans[partition] = scan  # At the back, so that one big site starves no other.
                 return
-            if self._flying.get(key) != value:
-                self._flying[key] = value
+            if self._in_flight.get(key) != value:
+                self._in_flight[key] = value
                 batch.rows.append((key, value))
                 batch.size += len(key) + len(value)
-                batch.owed |= walk.owed
-        self._owed_passes -= walk.owed
-        if walk.again:
-            passes[partition] = _Pass()
+                batch.owed |= scan.owed
+        if scan.owed:
+            assert self._owed_scans > 0, "`owe` counts each scan that it starts"
+            self._owed_scans -= 1
+        if scan.again:
+            scans[partition] = _Scan()

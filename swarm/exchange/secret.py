@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import secrets
 import tempfile
 import unicodedata
@@ -26,12 +25,12 @@ MAX_SECRET_FILE_BYTES = 4096
 _SCRYPT_COST = 2**14
 # Fixed, since agents share nothing but the secret before they meet.
 _SALT = b"swarm link keys 1"
-# The line of an environment file, as systemd, Docker and shells read it.
-_ASSIGNMENT = re.compile(rf"""(?:export\s+)?{VARIABLE}\s*=\s*(["']?)(.*)\1""")
 
 
 @dataclass(frozen=True)
 class Secret:
+    """The swarm's secret, as it was found or made."""
+
     text: str = field(repr=False)
     made: bool = False
     """True if it is new, so that the user has yet to be told where it is."""
@@ -39,7 +38,10 @@ class Secret:
 
 @dataclass(frozen=True, repr=False)
 class Keys:
-    """Every member holds both pairs, so each end of a connection proves the secret to the other."""
+    """The two CURVE key pairs that are derived from the secret.
+
+    Every member holds both, so each end of a connection proves the secret to the other.
+    """
 
     server_public: bytes
     server_secret: bytes
@@ -97,8 +99,10 @@ def _read(path: Path) -> str:
     if len(lines) > 1 or "\ufffd" in text or "\0" in text:
         raise UsageError(f"{path} is no secret: {remedy}")
     line = lines[0] if lines else ""
-    assignment = _ASSIGNMENT.fullmatch(line)
-    return _checked(assignment[2] if assignment else line, f"the secret in {path}")
+    # Taking such a line as it stands would make a secret that no peer has, and not say why.
+    if VARIABLE in line:
+        raise UsageError(f"{path} is no secret: it should hold the value of {VARIABLE} alone")
+    return _checked(line, f"the secret in {path}")
 
 
 def _save(text: str, folder: Path) -> None:

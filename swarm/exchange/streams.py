@@ -1,8 +1,8 @@
-"""The owner's side of replication: which replicas get its commits, and what is safe.
+"""The sending side of replication: which peers get an agent's commits, and flow control.
 
-A stream is a numbered run of pieces to one replica. It opens with a copy of the whole state,
-woven in between the commits, and is *whole* once the replica has that. Streams count only when
-the roster names them as the agent's keepers, which happens when all the wanted ones are whole.
+A *stream* is a numbered run of pieces to one replica. It opens with a copy of the whole state,
+interleaved with the commits, and is *whole* once the replica has that copy. A stream counts only
+when the roster names it, which happens when all the wanted streams are whole.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from swarm.ring.membership import Member
 
-# Pieces on their way to one replica. The link's own queue is no shorter.
+# Pieces on their way to one replica. The transport's own queue is no shorter.
 WINDOW = 8
 FIRST_RESEND_SECONDS = 1.0
 MAX_RESEND_SECONDS = 8.0
@@ -30,48 +30,54 @@ def choose_replicas(
 
 @dataclass(slots=True)
 class Stream:
+    """The progress of one replica. It is stored with each commit, so it survives a restart."""
+
     number: int
     replica: str
     written: int = 0  # Pieces in our log, or on their way there.
-    mirrored: int = 0  # Pieces on the replica's disk.
+    acknowledged: int = 0  # Pieces on the replica's disk.
     copy_from: bytes | None = b""  # Where the opening copy goes on. None when it is all written.
-    whole_at: int = 0
+    whole_at: int = 0  # The number of pieces at which the opening copy ends.
 
     @property
     def whole(self) -> bool:
-        return self.copy_from is None and self.mirrored >= self.whole_at
+        return self.copy_from is None and self.acknowledged >= self.whole_at
 
     @property
     def wants_copy(self) -> bool:
-        return self.copy_from is not None and self.written - self.mirrored < WINDOW
+        return self.copy_from is not None and self.written - self.acknowledged < WINDOW
 
 
 class Flow:
-    """Sends one stream's pieces in order, and goes back when the replica falls silent."""
+    """A go-back-N sliding window: sends a stream's pieces in order, and again after a silence."""
 
     def __init__(self, stream: Stream) -> None:
         self.stream = stream
         self.logged = stream.written  # Only what is on our own disk may be sent.
-        self._sent = stream.mirrored
-        self._patience = FIRST_RESEND_SECONDS
+        self._sent = stream.acknowledged
+        self._timeout = FIRST_RESEND_SECONDS
         self._resend_at = 0.0
 
     def to_send(self, now: float) -> Sequence[int]:
-        mirrored = self.stream.mirrored
-        if self._sent <= mirrored:
-            self._sent, self._resend_at = mirrored, now + self._patience
+        """Gives the numbers of the pieces to send now."""
+        acknowledged = self.stream.acknowledged
+        assert acknowledged <= self.logged <= self.stream.written
+        if self._sent <= acknowledged:
+            self._sent = acknowledged
+            self._resend_at = now + self._timeout
         elif now >= self._resend_at:
-            self._patience = min(2 * self._patience, MAX_RESEND_SECONDS)
-            self._sent, self._resend_at = mirrored, now + self._patience
-        pieces = range(self._sent, min(self.logged, mirrored + WINDOW))
+            self._timeout = min(2 * self._timeout, MAX_RESEND_SECONDS)
+            self._sent = acknowledged
+            self._resend_at = now + self._timeout
+        pieces = range(self._sent, min(self.logged, acknowledged + WINDOW))
         self._sent += len(pieces)
         return pieces
 
     def acknowledge(self, pieces: int, now: float) -> range:
         """Gives the pieces that may now leave our log."""
-        done = range(self.stream.mirrored, min(pieces, self.logged))
+        done = range(self.stream.acknowledged, min(pieces, self.logged))
         if done:
-            self.stream.mirrored = done.stop
-            self._patience = FIRST_RESEND_SECONDS
-            self._resend_at = now + self._patience
+            self.stream.acknowledged = done.stop
+            self._timeout = FIRST_RESEND_SECONDS
+            self._resend_at = now + self._timeout
         return done

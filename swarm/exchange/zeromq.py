@@ -1,4 +1,4 @@
-"""The real link: one ROUTER that listens, and DEALERs that dial, behind CURVE.
+"""The real transport: one ROUTER that listens, and DEALERs that dial, behind CURVE.
 
 Nothing is read from a client that has not proved the secret, and nothing is sent to a listener
 that has not. The ROUTER never sends: an answer is a message of its own, to the sender's address.
@@ -13,8 +13,8 @@ import trio
 import zmq
 from zmq.utils import z85
 
-from swarm.errors import SwarmError, UsageError
-from swarm.exchange.dialling import DIAL_SECONDS, Context, Peer, Socket, is_ready, until_ready
+from swarm.errors import SwarmError, UsageError, ungroup
+from swarm.exchange.dialling import DIAL_SECONDS, Context, Dialler, Socket, is_ready, until_ready
 from swarm.exchange.endpoints import (
     is_wildcard,
     join_address,
@@ -27,10 +27,10 @@ from swarm.exchange.secret import Keys, derive_keys
 
 # Unread messages held for each connection; past that, TCP makes the sender wait.
 MAX_UNREAD_MESSAGES = 4
-# What has arrived is read for this long before other tasks run. At one message each time round a
-# busy event loop, heartbeats would fall ever further behind.
+# What has arrived is read for this long before other tasks run. If a busy event loop read only one
+# message in each pass, heartbeats would fall ever further behind.
 READ_SECONDS = 0.02
-# Three a peer while it is dialled. ZeroMQ's default would stop a swarm at about 340 agents.
+# Each peer takes three while it is dialled, so ZeroMQ's default would stop a swarm at 340 agents.
 MAX_SOCKETS = 8192
 # A connection whose other end vanished is found after a minute or two, and its descriptor freed.
 KEEPALIVE_SECONDS = 30
@@ -54,13 +54,13 @@ async def open_link(
     context.set(zmq.MAX_SOCKETS, MAX_SOCKETS)
     context.setsockopt(zmq.LINGER, 0)
     try:
-        with context.socket(zmq.REP) as gate, _router(context, keys) as router:
+        with context.socket(zmq.REP) as zap_handler, _router(context, keys) as router:
             # Bound first, so that no client arrives while there is nobody to ask.
-            gate.bind("inproc://zeromq.zap.01")
+            zap_handler.bind("inproc://zeromq.zap.01")
             port = await _bind(router, host, port)
             address = join_address(public_host, public_port or port)
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(_admit_members, gate, z85.decode(keys.client_public))
+                nursery.start_soon(_admit_members, zap_handler, z85.decode(keys.client_public))
                 link = _ZeroMQLink(address, router, keys, nursery)
                 try:
                     yield link
@@ -68,9 +68,7 @@ async def open_link(
                     await link.close()
                     nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
-            raise
-        error = group.exceptions[0]
+        error = ungroup(group)
     else:
         return
     finally:
@@ -81,12 +79,14 @@ async def open_link(
 
 
 class _ZeroMQLink:
+    """A `Link` that reads from one ROUTER socket, and sends through a `Dialler` an address."""
+
     def __init__(self, address: str, router: Socket, keys: Keys, nursery: trio.Nursery) -> None:
         self.address = address
         self._router = router
         self._keys = keys
         self._nursery = nursery
-        self._peers: dict[str, Peer] = {}
+        self._diallers: dict[str, Dialler] = {}
         self._read_until = 0.0
         self._closed = False
 
@@ -94,11 +94,11 @@ class _ZeroMQLink:
         check_size(payload)
         if self._closed:
             return
-        peer = self._peers.get(address)
-        if peer is None:
-            peer = self._peers[address] = Peer(self._router.context, self._keys, address)
-            self._nursery.start_soon(peer.run)
-        peer.send(lane, payload)
+        dialler = self._diallers.get(address)
+        if dialler is None:
+            dialler = self._diallers[address] = Dialler(self._router.context, self._keys, address)
+            self._nursery.start_soon(dialler.run)
+        dialler.send(lane, payload)
 
     async def receive(self) -> bytes:
         router = self._router
@@ -115,21 +115,21 @@ class _ZeroMQLink:
                 router.recv()
 
     def trouble(self, address: str) -> Trouble | None:
-        peer = self._peers.get(address)
-        return peer.trouble if peer else None
+        dialler = self._diallers.get(address)
+        return dialler.trouble if dialler else None
 
     def drop(self, address: str) -> None:
-        if peer := self._peers.pop(address, None):
-            peer.scope.cancel()
+        if dialler := self._diallers.pop(address, None):
+            dialler.scope.cancel()
 
     async def close(self) -> None:
         self._closed = True
         try:
             with trio.move_on_after(LINGER_SECONDS, shield=True):
-                while any(peer.is_sending for peer in self._peers.values()):
+                while any(dialler.is_sending for dialler in self._diallers.values()):
                     await trio.sleep(_DRAIN_POLL_SECONDS)
         finally:
-            for address in list(self._peers):
+            for address in list(self._diallers):
                 self.drop(address)
 
 
@@ -183,10 +183,10 @@ async def _bind(router: Socket, host: str, port: int) -> int:
     )
 
 
-async def _admit_members(gate: Socket, member_key: bytes) -> None:
+async def _admit_members(zap_handler: Socket, member_key: bytes) -> None:
     """Answers ZeroMQ's question about each new client (ZAP, RFC 27)."""
     while True:
-        await until_ready(gate, zmq.POLLIN)
-        version, request, _, _, _, mechanism, *credentials = gate.recv_multipart()
+        await until_ready(zap_handler, zmq.POLLIN)
+        version, request, _, _, _, mechanism, *credentials = zap_handler.recv_multipart()
         member = mechanism == b"CURVE" and hmac.compare_digest(credentials[0], member_key)
-        gate.send_multipart([version, request, b"200" if member else b"400", b"", b"", b""])
+        zap_handler.send_multipart([version, request, b"200" if member else b"400", b"", b"", b""])

@@ -1,9 +1,12 @@
 """Who is on the ring: a function of the roster alone, never of who answers just now.
 
 An agent is *accountable* while it may hold state that nobody else has, and the crawl cannot end
-without it. It becomes so when it first names its keepers, the replicas of its state. It ceases
-when a keeper has adopted that state, when it has handed everything over and left, or when it is
-forgotten with no keeper to turn to. An agent that is merely absent keeps its partitions.
+without it. It becomes so when it first names its replicas, the peers that hold copies of its state.
+It ceases to be when a replica has taken that state over, when it has handed everything over and
+left, or when the user forgets it and no replica remains. An agent that is merely absent keeps its
+partitions.
+
+The titles of the sections are stored on disk, and so must not change.
 """
 
 import re
@@ -16,12 +19,17 @@ NAME = re.compile(r"[0-9a-f]{8}")
 
 
 class Member(NamedTuple):
+    """Where an agent is: the address that peers dial, and the name of its machine."""
+
     address: str
     machine: str
 
 
 class Replicas(NamedTuple):
-    """Whatever the agent has called safe is in each of these streams' mirrors."""
+    """The replicas that an agent names. Each of them has all that the agent has called safe.
+
+    A *stream* is the numbered feed of the agent's commits to one replica.
+    """
 
     streams: dict[str, int] | None  # By replica. None: the agent has left, and holds nothing.
     issued: int  # The agent's streams up to this number are dead, unless named here.
@@ -35,8 +43,9 @@ def _named(name: str, value: object) -> bool:
 MEMBERS = Section("member", Member, _named)
 WEIGHTS = Section("weight", float, lambda name, weight: 0 < weight <= MAX_WEIGHT)
 REPLICAS = Section("keepers", Replicas, _named)
-COUNTED = Section("counted", bool)  # Every member has heard of it: see `View.share`.
-UPLOADED = Section("uploaded", int, _named)  # Its files below this serial outlast its disk.
+COUNTED = Section("counted", bool)  # Every member has heard of it. See `View.share`.
+# Its WARC files with a lower serial number have been uploaded.
+UPLOADED = Section("uploaded", int, _named)
 # Written by anyone.
 TAKEN_OVER = Section("adopted", bool)  # Named by `stream_name`.
 LEAVING = Section("leaving", bool)
@@ -62,6 +71,7 @@ SECTIONS = (
 
 
 def stream_name(agent: str, stream: int) -> str:
+    """The name of a replication stream in the `TAKEN_OVER` section."""
     return f"{agent}/{stream}"
 
 
@@ -69,7 +79,8 @@ class View:
     """The membership that one roster describes. Every collection is in order of name."""
 
     def __init__(self, roster: Roster) -> None:
-        replicas, adopted = roster[REPLICAS], roster[TAKEN_OVER]
+        replicas = roster[REPLICAS]
+        taken_over = roster[TAKEN_OVER]
         self.members = dict(sorted(roster[MEMBERS].items()))
         self.forgotten = frozenset(roster[FORGOTTEN])
         self.uploaded = dict(roster[UPLOADED])
@@ -78,13 +89,14 @@ class View:
             name for name in self.leaving if name in replicas and replicas[name].streams is None
         )
         gone = self.forgotten | self.left
+        # The members that should be running, whether or not they answer.
         self.expected = tuple(name for name in self.members if name not in gone)
 
-        self.accountable: dict[str, dict[str, int]] = {}  # Of the accountable agents.
+        self.accountable: dict[str, dict[str, int]] = {}  # Each one's streams, by replica.
         self.lost: list[str] = []  # Forgotten, and their state went with them.
         for name in self.members:
             streams = replicas[name].streams if name in replicas else None
-            if streams is None or any(stream_name(name, s) in adopted for s in streams.values()):
+            if streams is None or any(stream_name(name, s) in taken_over for s in streams.values()):
                 continue
             if name in self.forgotten and gone.issuperset(streams):
                 self.lost.append(name)
@@ -98,13 +110,14 @@ class View:
         self.started = bool(roster[STARTED])
         self._counted = frozenset(roster[COUNTED])
         self._settled = roster[SETTLED].get("", self.weights)
-        # The counters keep a ring that comes about again from passing for the earlier one.
+        # Agents with the same version have the same ring. The entries' own versions are included so
+        # that a ring that comes about a second time is not mistaken for the first.
         self.version = 1 + digest_of(
             [
                 self.started,
                 [(name, roster.version(WEIGHTS, name)) for name in self.weights],
                 [*self.accountable],
-                sorted(adopted),
+                sorted(taken_over),
                 sorted((name, roster.version(LEAVING, name)) for name in roster[LEAVING]),
             ]
         )
@@ -114,7 +127,8 @@ class View:
 
         That is all that they would own with every change of weight counted in their favour.
         """
-        old, new = self._settled, self.weights
+        old = self._settled
+        new = self.weights
         weights = {name: min(old[name], new[name]) for name in old.keys() & new.keys()}
         weights |= {name: max(old.get(name, 0), new.get(name, 0)) or 1.0 for name in missing}
         return frozenset[int]().union(*map(Ring(weights).owned_by, missing))

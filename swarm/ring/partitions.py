@@ -1,7 +1,9 @@
-"""The weighted hash ring.
+"""Consistent hashing with weights: which agent owns each partition of the web.
 
-Partitions sit evenly on the ring, and each belongs to the agent with the next point. So an agent
-that joins, or gains weight, takes partitions from all the others, and no other partition moves.
+A domain hashes to one of a fixed number of partitions, which sit evenly on a ring. Each agent has
+points (virtual nodes) on that ring in proportion to its weight, and a partition belongs to the
+agent with the next point. So an agent that joins, or gains weight, takes partitions from all the
+others, and no other partition moves.
 """
 
 from bisect import bisect_left
@@ -14,7 +16,7 @@ from xxhash import xxh3_64_intdigest
 PARTITIONS = 2**14
 # With this many, the fullest of 64 agents holds about 1.12 of the mean.
 POINTS_PER_WEIGHT = 1024
-# Each point costs time whenever the ring changes, and no machine is worth more of its peers.
+# Each point costs time whenever the ring changes, and no machine is 64 times as able as another.
 MAX_WEIGHT = 64.0
 
 _SHIFT = 64 - 14
@@ -25,7 +27,7 @@ def partition_of(key: str) -> int:
 
 
 class Ring:
-    """Who owns each partition. On a ring with no agents the owner is the empty name."""
+    """The owner of each partition. On a ring with no agents the owner is the empty name."""
 
     def __init__(self, weights: Mapping[str, float]) -> None:
         self.agents = tuple(sorted(weights))
@@ -39,7 +41,7 @@ class Ring:
 
 
 class Loss(NamedTuple):
-    """At this weight or less, an agent loses the partition to the heir."""
+    """A partition that an agent loses to the peer `heir` once its weight is `weight` or less."""
 
     weight: float
     partition: int
@@ -50,13 +52,19 @@ def losses(weights: Mapping[str, float], agent: str, partitions: Iterable[int]) 
     """What `agent` would lose of these partitions, in order, as its weight went down."""
     own = {point: index for index, point in enumerate(_points(agent, weights[agent]))}
     heirs = {p: name for name in weights if name != agent for p in _points(name, weights[name])}
-    points, found = sorted([*own, *heirs]), list[Loss]()
-    for partition in partitions if heirs else ():
-        at, holding = bisect_left(points, partition << _SHIFT), list[int]()
+    if not heirs:
+        return []
+    points = sorted([*own, *heirs])
+    found: list[Loss] = []
+    for partition in partitions:
+        # The agent keeps the partition while it has any of its points before the next peer's.
+        at = bisect_left(points, partition << _SHIFT)
+        holding: list[int] = []
         while (point := points[(at + len(holding)) % len(points)]) not in heirs:
             holding.append(own[point])
-        if first := min(holding, default=0):  # The first point is never given up.
-            found.append(Loss(first / POINTS_PER_WEIGHT, partition, heirs[point]))
+        # Points go from the highest index down, and the one with index 0 is never given up.
+        if last_to_go := min(holding, default=0):
+            found.append(Loss(last_to_go / POINTS_PER_WEIGHT, partition, heirs[point]))
     return sorted(found, reverse=True)
 
 
@@ -64,6 +72,7 @@ def losses(weights: Mapping[str, float], agent: str, partitions: Iterable[int]) 
 def _assign(
     weights: tuple[tuple[str, float], ...],
 ) -> tuple[tuple[str, ...], dict[str, frozenset[int]]]:
+    """Gives the owner of each partition, and the partitions of each owner."""
     if len(weights) < 2:
         only = weights[0][0] if weights else ""
         return (only,) * PARTITIONS, {only: frozenset(range(PARTITIONS))}

@@ -1,7 +1,8 @@
 """What the whole swarm agrees on, sooner or later: its members, settings and decisions.
 
-The roster is a map whose entries carry a version, and the higher version wins. So rosters merge
-in any order, any number of times, and every agent may write.
+The roster is a state-based CRDT: a map of last-writer-wins registers. Each entry carries a version,
+and merging keeps the higher one. That merge is a CRDT join, so rosters merge in any order and any
+number of times with the same result, and every agent may write.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -16,6 +17,8 @@ T = TypeVar("T")
 
 
 class Entry(NamedTuple):
+    """One value of the roster, as it is stored and gossiped. Of two entries, the greater wins."""
+
     section: str
     name: str
     version: int
@@ -37,6 +40,8 @@ def digest_of(value: object) -> int:
 
 
 class Roster:
+    """One agent's copy of the roster. `roster[SECTION]` gives that section's values by name."""
+
     def __init__(self, sections: Iterable[Section[Any]]) -> None:
         self.digest = 0  # Equal rosters have equal digests.
         self.unsaved: list[Entry] = []  # Changes since the owner last emptied this list.
@@ -59,14 +64,17 @@ class Roster:
 
     def set(self, section: Section[T], name: str, value: T, version: int | None = None) -> None:
         """Writes over what we know. With `version`, only if that is higher than what we know."""
-        entry, packed = self.entry(section, name), pack(value)
+        entry = self.entry(section, name)
+        packed = pack(value)
         if entry is None or entry.value != packed or version is not None:
             version = self.version(section, name) + 1 if version is None else version
             self.merge([Entry(section.title, name, version, packed)])
 
     def merge(self, entries: Iterable[Entry]) -> None:
+        """Keeps each entry that is greater than ours. An invalid one raises `ProtocolError`."""
         for entry in entries:
-            old = self._entries.get(entry[:2])
+            key = entry.section, entry.name
+            old = self._entries.get(key)
             if old is not None and entry <= old:
                 continue
             section = self._sections.get(entry.section)
@@ -75,7 +83,7 @@ class Roster:
             value = unpack(section.kind, entry.value)
             if not section.valid(entry.name, value):
                 raise ProtocolError(f"invalid {entry.section} {entry.name!r}")
-            self._entries[entry[:2]] = entry
+            self._entries[key] = entry
             self._values[entry.section][entry.name] = value
             self.digest ^= digest_of(entry) ^ (digest_of(old) if old else 0)
             self.unsaved.append(entry)

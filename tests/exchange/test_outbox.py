@@ -9,19 +9,19 @@ from swarm.ring.membership import Member
 
 
 class Disk:
-    """Keys are the partition, the cargo and a number."""
+    """Keys are the partition, the kind and a number."""
 
     def __init__(self):
         self.rows = {}
         self.outbox = Outbox(self.read, count())
 
-    def read(self, cargo, partition, start):
-        prefix = bytes([partition, cargo])
+    def read(self, kind, partition, start):
+        prefix = bytes([partition, kind])
         return ((k, v) for k, v in sorted(self.rows.items()) if k.startswith(prefix) and k >= start)
 
-    def add(self, partition, cargo, number):
-        self.rows[bytes([partition, cargo, number])] = b"x" * 20_000
-        self.outbox.note(cargo, partition, 1)
+    def add(self, partition, kind, number):
+        self.rows[bytes([partition, kind, number])] = b"x" * 20_000
+        self.outbox.note(kind, partition, 1)
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -39,11 +39,11 @@ def test_every_row_arrives_whatever_is_lost(additions, random):
             disk.add(*rest.pop())
         if now % 2 and rest:
             disk.add(*rest.pop())
-        for parcel in filter(None, [*disk.outbox.resends(now), disk.outbox.pack(now, 0.1)]):
-            assert parcel.size < MAX_BATCH_BYTES + 21_000
+        for batch in filter(None, [*disk.outbox.resends(now), disk.outbox.pack(now, 0.1)]):
+            assert batch.size < MAX_BATCH_BYTES + 21_000
             if now > 200 or random.random() < 0.6:
-                arrived.update(key for key, _ in parcel.rows)
-                for key, _ in disk.outbox.safe(parcel.number, now):
+                arrived.update(key for key, _ in batch.rows)
+                for key, _ in disk.outbox.safe(batch.number, now):
                     disk.rows.pop(key, None)
     assert not disk.rows
     assert arrived == set(map(bytes, additions))
@@ -52,16 +52,16 @@ def test_every_row_arrives_whatever_is_lost(additions, random):
 def test_a_batch_is_sent_again_only_once_a_probe_has_overtaken_it():
     disk = Disk()
     disk.add(0, BatchKind.LINKS, 1)
-    parcel = disk.outbox.pack(0, 0)
+    batch = disk.outbox.pack(0, 0)
     probes = [each for now in range(100) for each in disk.outbox.resends(now)]
     assert probes and not any(probe.rows for probe in probes)
     disk.outbox.receipt(probes[0].number, True, 100)
-    assert disk.outbox.resends(100) == [parcel]
+    assert disk.outbox.resends(100) == [batch]
     disk.outbox.receipt(probes[1].number, True, 100)  # It went before the copy.
     assert disk.outbox.resends(100) == []
 
 
-def test_links_go_before_marks():
+def test_links_go_before_done_records():
     disk = Disk()
     disk.add(0, BatchKind.MARKS, 1)
     disk.add(1, BatchKind.LINKS, 1)
@@ -72,10 +72,10 @@ def test_a_hand_over_is_owed_until_it_is_safe():
     disk = Disk()
     disk.add(0, BatchKind.LINKS, 1)
     disk.outbox.owe(0)
-    parcel = disk.outbox.pack(0, 0)
-    disk.outbox.receipt(parcel.number, True, 0)
+    batch = disk.outbox.pack(0, 0)
+    disk.outbox.receipt(batch.number, True, 0)
     assert disk.outbox.owing
-    disk.outbox.safe(parcel.number, 0)
+    disk.outbox.safe(batch.number, 0)
     assert not disk.outbox.owing
 
 

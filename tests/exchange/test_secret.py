@@ -50,7 +50,6 @@ def test_a_supplied_secret_wins_and_is_not_copied(tmp_path, monkeypatch):
         f"{TEXT}\r\n".encode("utf-8-sig"),
         f"\n  {TEXT} \n\n".encode("utf-16"),
         f"# our swarm\n{TEXT}".encode(),
-        f'export SWARM_SECRET="{TEXT}"\n'.encode(),
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):
@@ -66,6 +65,7 @@ def test_files_as_people_save_them(tmp_path, content):
         (bytes(range(128, 160)), "one line"),
         (f"{TEXT}\n{TEXT}".encode(), "one line"),
         (b"x" * 5000, "one line"),
+        (f'export SWARM_SECRET="{TEXT}"\n'.encode(), "the value of SWARM_SECRET alone"),
     ],
 )
 def test_bad_files(tmp_path, content, message):

@@ -59,7 +59,7 @@ class Replication:
             self.replicas is not None
             and not self._waiting
             and all(
-                flow.stream.whole and flow.stream.mirrored == flow.stream.written
+                flow.stream.whole and flow.stream.acknowledged == flow.stream.written
                 for flow in self._flows.values()
             )
         )
@@ -166,7 +166,7 @@ class Replication:
         streams = [self._flows[number].stream for number in replicas.values()]
         # A stream opened since then has the write in its opening copy.
         while self._waiting and all(
-            stream.mirrored >= self._waiting[0][0].get(stream.number, 0) for stream in streams
+            stream.acknowledged >= self._waiting[0][0].get(stream.number, 0) for stream in streams
         ):
             self._waiting.popleft()[1]()
 
@@ -185,7 +185,7 @@ class Replication:
 
     def _close(self, number: int) -> None:
         stream = self._flows.pop(number).stream
-        for index in range(stream.mirrored, stream.written):
+        for index in range(stream.acknowledged, stream.written):
             self._store.log.put(_key(number, index), None)
         self._commits.want()
 
