@@ -107,14 +107,28 @@ class Wiring:
         detector = FailureDetector(me, self.incarnation, now)
         self.seed_nodes = SeedNodes(launch.join, world.expand)
         self.gossiper = gossiper = Gossiper(
-            store, shared, router, detector, world.random, self.seed_nodes
+            store, shared, router, detector, world.random, self.seed_nodes, self.wake_tick
         )
         self.seed_set = seed_set = SeedSet(me, store, commits, crawldb, placement, router)
-        peers = (world, store, commits, shared, router, gossiper)
-        self.replication = Replication(*peers)
-        self.replicas = ReplicaStore(*peers, crawldb, seed_set, self.replication)
-        self.delivery = Delivery(*peers, placement, crawldb, seed_set, self.replication)
-        self.crossover = CrossOver(world, shared, router, gossiper, self.delivery)
+        self.replication = Replication(
+            world, store, commits, shared, router, gossiper, self.wake_tick
+        )
+        self.replicas = ReplicaStore(
+            world, store, commits, shared, router, gossiper, crawldb, seed_set, self.replication
+        )
+        self.delivery = Delivery(
+            world,
+            commits,
+            shared,
+            router,
+            gossiper,
+            placement,
+            crawldb,
+            seed_set,
+            self.replication,
+            self.wake_tick,
+        )
+        self.crossover = CrossOver(world, shared, router, gossiper, self.delivery, self.wake_tick)
         self.budget = CrawlBudget(store, shared, detector, now)
         self.termination = Termination(
             lifecycle=self.lifecycle,
@@ -282,15 +296,12 @@ class Wiring:
         self.commits.on_cut = self._cut
         self.shared.changed.subscribe(wake_tick)
         self.shared.changed.subscribe(self.commits.hurry)
-        self.gossiper.on_news = self.crossover.on_lease = wake_tick
-        self.delivery.on_change = self.replication.on_change = self.reconciler.on_change = wake_tick
+        self.reconciler.on_change = wake_tick
         self.dispatcher.on_lull = wake_tick
         self.requests.on_result = self.metrics.requested
         self.dispatcher.on_capture = self.metrics.captured
-        self.ownership.on_ring, self.ownership.on_hold = (
-            self.reconciler.look,
-            self.reconciler.rescan,
-        )
+        self.ownership.ring_changed.subscribe(self.reconciler.look)
+        self.ownership.partitions_held.subscribe(self.reconciler.rescan)
         self.requests.on_start = self.feed.on_room = self.dispatcher.wake
 
     def _admit(self, host: Host, key: bytes) -> None:

@@ -50,13 +50,12 @@ class BatchInFlight:
     resend_at: float
     rows: list[Row] = field(default_factory=list)
     size: int = 0  # Of the rows, in bytes.
-    owed: bool = False  # It is part of a hand-over.    timeout: float = FIRST_RESEND_SECONDS
+    owed: bool = False  # It is part of a hand-over.
+    timeout: float = FIRST_RESEND_SECONDS
     received: bool = False
     probe: int | None = None  # The number of the first probe that went after it.
     lost: bool = False
-    link_partitions: list[int] = field(
-        default_factory=list
-    )  # The partitions that its links are from.
+    link_partitions: list[int] = field(default_factory=list)  # Where its links are from.
 
     def lose(self, resend_at: float) -> None:
         """Marks it as lost, to be sent again at `resend_at`."""

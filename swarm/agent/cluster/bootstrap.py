@@ -1,9 +1,11 @@
-"""How a run comes by its crawl: it founds one, joins one, or resumes its own.
+"""Bootstrap: how a starting agent gets its crawl. It founds one, joins one, or resumes its own.
 
-Nothing here is committed. If any of it is refused, the folder stays as it was.
+It then writes this run's options and its own address into the roster. Nothing here is committed, so
+if any of it is refused, the folder stays as it was.
 """
 
 from swarm.agent.cluster.join import join
+from swarm.agent.launch import Launch
 from swarm.agent.settings import OPTIONS as DECLARED
 from swarm.agent.settings import SHARED, Reach, Settings, check, check_schedule, flag
 from swarm.agent.state.shared import (
@@ -17,7 +19,7 @@ from swarm.agent.state.shared import (
     TERMINATION,
     SharedState,
 )
-from swarm.agent.world import Launch, World
+from swarm.agent.world import World
 from swarm.errors import SwarmError, UsageError
 from swarm.exchange.link import Link
 from swarm.ring.membership import LEAVING, MEMBERS, WEIGHTS, Member
@@ -29,19 +31,18 @@ from swarm.web.urls import split
 async def bootstrap(
     shared: SharedState, link: Link, launch: Launch, world: World, seeded: bool
 ) -> bool:
-    """Gives True if the crawl begins with this agent alone. `seeded`: it has seeds to give."""
+    """Fills `shared` with the crawl. Gives True if the crawl begins with this agent alone.
+
+    `seeded` says that this run has seed URLs to give.
+    """
     given = {name: check(name, value) for name, value in launch.options.items()}
     swarm_wide = {name: value for name, value in given.items() if name in SHARED}
     alone = not shared.crawl and not launch.join
-    # Should two agents with this command both found a crawl, it is the same, and they merge.
-    common = f"{digest_of(sorted(launch.join)):016x}"
+    # If two agents with the same command both found a crawl, it has one id, and they merge later.
+    common_crawl = f"{digest_of(sorted(launch.join)):016x}"
     if shared.crawl:
-        _agree(
-            shared,
-            swarm_wide,
-            [n for n in swarm_wide if DECLARED[n].reach is Reach.FIXED],
-            "resume",
-        )
+        fixed = [name for name in swarm_wide if DECLARED[name].reach is Reach.FIXED]
+        _check_agreement(shared, swarm_wide, fixed, "resume")
         if shared.roster[STOPPED].get("") and not launch.revived:
             shared.set(STOPPED, "", False)
     elif alone:
@@ -50,11 +51,22 @@ async def bootstrap(
                 "there is nothing to crawl: give a URL, or a file of them with --seeds"
             )
         _found(shared, launch, f"{world.random.getrandbits(64):016x}")
-    elif await join(shared, link, launch, world, common if seeded else ""):
-        _agree(shared, swarm_wide, list(swarm_wide), "join")
+    elif await join(shared, link, launch, world, common_crawl if seeded else ""):
+        _check_agreement(shared, swarm_wide, list(swarm_wide), "join")
     else:
-        _found(shared, launch, common)
-    _check_fit(shared, given)
+        _found(shared, launch, common_crawl)
+    _check_requirements(shared, given)
+    _set_options(shared, given, swarm_wide)
+    _name_origins(shared, launch)
+    _register(shared, launch, given, Member(link.address, world.machine))
+    _start_round(shared, launch)
+    return alone
+
+
+def _set_options(
+    shared: SharedState, given: dict[str, object], swarm_wide: dict[str, object]
+) -> None:
+    """Writes the options that this run changes, and checks the settings that result."""
     for name, value in swarm_wide.items():
         if value != getattr(shared.settings, name):
             shared.set(OPTIONS, name, value)
@@ -64,27 +76,42 @@ async def bootstrap(
         )
     if given.get("continuous", True):  # --no-continuous may come on top of a file with a schedule.
         check_schedule(shared.settings, given)
+
+
+def _name_origins(shared: SharedState, launch: Launch) -> None:
+    """Records the origins of the seeds that the user gave as arguments."""
     for seed in launch.named:
         shared.set(NAMED, split(seed.url)[0], True)
         if seed.bare:
             shared.set(NAMED, split(seed.url)[0].replace("https", "http", 1), False)
-    shared.set(MEMBERS, shared.me, Member(link.address, world.machine))
+
+
+def _register(
+    shared: SharedState, launch: Launch, given: dict[str, object], member: Member
+) -> None:
+    """Writes this agent's own entries: where it is, its weight, and whether it is leaving."""
+    shared.set(MEMBERS, shared.me, member)
     if "weight" in given:
         shared.set(WEIGHTS, shared.me, given["weight"])
     if launch.leave or shared.me in shared.view.left:
         shared.set(LEAVING, shared.me, launch.leave)
-    verdict = shared.roster[TERMINATION].get("")
-    if launch.recrawl and verdict and verdict.recrawl == shared.counter(RECRAWL):
-        shared.raise_counter(RECRAWL)  # To the same value, on every host that does so.
+
+
+def _start_round(shared: SharedState, launch: Launch) -> None:
+    """Starts a recrawl if one is asked for and the last has ended, or else a retry of failures."""
+    last_end = shared.roster[TERMINATION].get("")
+    if launch.recrawl and last_end and last_end.recrawl == shared.counter(RECRAWL):
+        # Agents that all do this at once raise it to the same value, and so start one round.
+        shared.raise_counter(RECRAWL)
     elif launch.retry_failed:
         shared.raise_counter(RETRY)
-    return alone
 
 
 def _found(shared: SharedState, launch: Launch, crawl: str) -> None:
+    """Begins a new crawl with this id."""
     shared.set(FACTS, "crawl", crawl)
     shared.set(FACTS, "suffixes", suffix_list_digest())
-    # All of them, so that a crawl does not change when a later release changes a default.
+    # Defaults are stored too, so that a crawl does not change when a later release changes one.
     settings = Settings.of(launch.defaults, launch.options)
     for name in sorted(SHARED):
         shared.set(OPTIONS, name, getattr(settings, name))
@@ -93,7 +120,10 @@ def _found(shared: SharedState, launch: Launch, crawl: str) -> None:
             shared.set(NEEDS, name, True)
 
 
-def _agree(shared: SharedState, given: dict[str, object], names: list[str], verb: str) -> None:
+def _check_agreement(
+    shared: SharedState, given: dict[str, object], names: list[str], verb: str
+) -> None:
+    """Refuses a run that gives any of these options another value than the crawl has."""
     for name in names:
         if given[name] != (theirs := getattr(shared.settings, name)):
             shown = ", ".join(theirs) if isinstance(theirs, tuple) else theirs
@@ -101,12 +131,13 @@ def _agree(shared: SharedState, given: dict[str, object], names: list[str], verb
             raise UsageError(f"this crawl has {has}: leave {flag(name)} out to {verb} it")
 
 
-def _check_fit(shared: SharedState, given: dict[str, object]) -> None:
+def _check_requirements(shared: SharedState, given: dict[str, object]) -> None:
+    """Refuses a run that lacks the crawl's credentials, or would place domains differently."""
     for name in shared.roster[NEEDS]:
         if not given.get(name):
             raise UsageError(f"this crawl needs {flag(name)}, which is never stored: give it again")
-    if shared.me not in shared.view.members:  # noqa: SIM102
-        if shared.roster[FACTS].get("suffixes") != suffix_list_digest():
-            raise SwarmError(
-                "the swarm has another Public Suffix List: install its version of publicsuffixlist"
-            )
+    joining = shared.me not in shared.view.members
+    if joining and shared.roster[FACTS].get("suffixes") != suffix_list_digest():
+        raise SwarmError(
+            "the swarm has another Public Suffix List: install its version of publicsuffixlist"
+        )

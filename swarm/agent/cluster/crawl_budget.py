@@ -1,4 +1,9 @@
-"""The limits of the whole crawl, as one agent keeps them: tokens, levels and time."""
+"""The crawl budget: the limits on pages, bytes, depth and time that hold for the whole swarm.
+
+Pages and bytes are tokens in escrow (see `ring.escrow`), so an agent can spend them without asking
+anyone. Under a depth limit the swarm opens one depth at a time, so that each page is first reached
+by its shortest path. Each agent keeps the time by itself.
+"""
 
 from collections.abc import Mapping
 
@@ -11,23 +16,36 @@ from swarm.ring.escrow import Account, EscrowBalance, divide, holder
 from swarm.ring.failure_detector import MAX_STEP_SECONDS, FailureDetector
 from swarm.ring.roster import digest_of
 
-PAGES, BYTES, LEVEL, DEPTH = "pages", "bytes", "level", "depth"
+# What may hold work back. The first two are also the units of tokens.
+PAGES = "pages"
+BYTES = "bytes"
+LEVEL = "level"  # The work is at a depth that the swarm has not opened yet.
+DEPTH = "depth"  # The work is beyond the depth limit.
 
 
 class CrawlBudget:
+    """One agent's part of the crawl budget.
+
+    The dispatcher asks `obstacle` before a fetch, and calls `reserve` and `spend` around it. Each
+    tick calls `trade` and `accounts` to move tokens between agents. At quiescence, the agent that
+    runs the termination waves calls `room` and `allot` to make new ones.
+    """
+
     def __init__(
         self, store: Store, shared: SharedState, detector: FailureDetector, now: float
     ) -> None:
         self.balances: dict[str, EscrowBalance] = {}  # By unit, for the limits that are set.
-        # Spent crawling, over all runs since that recrawl began.
+        # The time spent crawling, over all runs since the recrawl numbered `_recrawl` began.
         self.seconds = store.local.load(b"seconds", float, 0.0)
         self._recrawl = store.local.load(b"timed recrawl", int, 0)
-        self._store, self._shared, self._detector = store, shared, detector
+        self._store = store
+        self._shared = shared
+        self._detector = detector
         self._me = self._holder(shared.me)
         self._now = now
         self._wants: str | None = None  # As our peers were last told.
         self._follow_shared_state()
-        shared.on_change.append(self._follow_shared_state)
+        shared.changed.subscribe(self._follow_shared_state)
 
     @property
     def out_of_time(self) -> bool:
@@ -36,7 +54,7 @@ class CrawlBudget:
 
     def obstacle(self, rank: int) -> str | None:
         """What holds back work of this rank: a unit of tokens, `LEVEL` for now, or `DEPTH`."""
-        if self._max_depth is not None and level_in(rank) > min(self._level, self._max_depth):
+        if self._max_depth is not None and level_in(rank) > min(self._open_depth, self._max_depth):
             return DEPTH if level_in(rank) > self._max_depth else LEVEL
         for unit, balance in self.balances.items():
             if balance.tokens <= 0 and (unit == BYTES or needs_token(rank)):
@@ -51,13 +69,16 @@ class CrawlBudget:
         return balance
 
     def spend(self, reserved: EscrowBalance | None, capture: Record | None) -> None:
+        """Returns the reserved token unless the fetch gave a page, and pays for its bytes."""
         if reserved and not (capture and capture.page):
             reserved.tokens += 1
         if capture and BYTES in self.balances:
             self.balances[BYTES].tokens -= capture.size
 
     def tick(self, crawling: bool, now: float) -> None:
-        self.seconds += min(now - self._now, 10 * MAX_STEP_SECONDS) if crawling else 0.0
+        if crawling:
+            # A longer gap means that the process was suspended, which is not time spent crawling.
+            self.seconds += min(now - self._now, 10 * MAX_STEP_SECONDS)
         self._now = now
 
     def save(self) -> None:
@@ -65,30 +86,35 @@ class CrawlBudget:
         self._store.local.save(b"timed recrawl", self._recrawl)
 
     def trade(self, reports: Mapping[str, Report], busy: bool) -> bool:
-        """Gives whether all our gifts have arrived."""
-        settled = True
+        """Takes and makes transfers of tokens. Gives whether all of ours have arrived."""
+        arrived = True
         for unit, balance in self.balances.items():
             accounts = {
                 self._holder(name): report.accounts[unit]
                 for name, report in reports.items()
                 if unit in report.accounts
             }
-            # Work that only waits for tokens keeps some, or they would go round and round.
+            # An agent whose work only waits for tokens keeps some, or they would circle for ever.
             balance.trade(accounts, busy or self._wants in (unit, PAGES))
-            settled &= balance.settled(accounts)
-        return settled
+            arrived = arrived and balance.settled(accounts)
+        return arrived
 
     def accounts(self, wants: str | None) -> dict[str, Account]:
+        """Gives the accounts for our report, and remembers the unit that it asks for."""
         self._wants = wants
         return {unit: balance.account(unit == wants) for unit, balance in self.balances.items()}
 
     def room(self, spent: Mapping[str, int], all_present: bool) -> dict[str, int]:
-        """How many tokens a standstill may make. An absent agent may yet spend its own."""
+        """How many tokens of each unit may be made, now that the swarm is quiescent.
+
+        None may while an agent is absent, since it may yet spend those that it holds.
+        """
         if self._allotment and not all_present:
             return {}
         return {unit: most - spent.get(unit, 0) for unit, most in self._limits.items()}
 
     def allot(self, room: Mapping[str, int], wanting: list[str]) -> None:
+        """Makes new tokens for the agents that want them, which voids all the old ones."""
         holders = [self._holder(name) for name in wanting]
         tokens = {unit: divide(count, holders) for unit, count in room.items()}
         number = self._shared.roster.version(ALLOTMENTS, "") + 1
@@ -101,17 +127,19 @@ class CrawlBudget:
     def _follow_shared_state(self) -> None:
         settings = self._shared.settings
         if self._recrawl < self._shared.counter(RECRAWL):
-            self._recrawl, self.seconds = self._shared.counter(RECRAWL), 0.0
-        self._max_depth, self._level = settings.max_depth, self._shared.level
-        # Bytes first: so whoever wants pages has bytes, and can spend a page that it is given.
+            self._recrawl = self._shared.counter(RECRAWL)
+            self.seconds = 0.0
+        self._max_depth = settings.max_depth
+        self._open_depth = self._shared.level
+        # Bytes come first, so an agent that asks for pages has bytes, and can spend what it is
+        # given.
         limits = {BYTES: settings.max_bytes, PAGES: settings.max_pages}
         self._limits = {unit: most for unit, most in limits.items() if most is not None}
         allotment = self._shared.roster[ALLOTMENTS].get("")
         self._allotment = allotment if allotment and allotment.limits == self._limits else None
         name = digest_of(self._allotment)
-        if [(u, p.allotment) for u, p in self.balances.items()] != [
-            (u, name) for u in self._limits
-        ]:
+        held = {unit: balance.allotment for unit, balance in self.balances.items()}
+        if held != dict.fromkeys(self._limits, name):
             tokens = self._allotment.tokens if self._allotment else {}
             self.balances = {
                 unit: EscrowBalance(self._me, name, tokens.get(unit, {}).get(self._me, 0))

@@ -1,8 +1,8 @@
-"""Finds the swarm at the addresses to join, or finds that it is ours to found.
+"""Finds the swarm at the seed nodes (the addresses of `--join`), or elects the agent to found it.
 
-An agent with seeds that finds itself among those addresses is a *candidate*. If no member answers,
-the candidate with the least name founds the crawl and the others join it. So identical commands
-make one swarm, started in any order or all at once.
+An agent that has seed URLs and finds itself among the seed nodes is a *candidate*. If no member
+answers, the candidate with the least name founds the crawl and the others join it. So identical
+commands make one swarm, whether they are started in any order or all at once.
 """
 
 import logging
@@ -11,8 +11,9 @@ import math
 import trio
 
 from swarm.agent.cluster.seed_nodes import SeedNodes
+from swarm.agent.launch import Launch
 from swarm.agent.state.shared import SharedState
-from swarm.agent.world import Launch, World
+from swarm.agent.world import World
 from swarm.codec import ProtocolError
 from swarm.errors import SwarmError
 from swarm.exchange import messages
@@ -31,31 +32,43 @@ FOUNDING_SECONDS = 2.0
 
 
 async def join(shared: SharedState, link: Link, launch: Launch, world: World, crawl: str) -> bool:
-    """Gets the roster from any member. False if we are to found `crawl`, unless that is empty."""
-    seed_nodes, names = SeedNodes(launch.join, world.expand), ", ".join(launch.join)
-    now, seconds, candidate = trio.current_time(), launch.join_seconds, False
-    look_up_at, until = now, now + seconds
-    tell_at = now + QUIET_SECONDS / 10 if seconds > QUIET_SECONDS else math.inf
-    while (now := trio.current_time()) < until:
-        if now >= tell_at and not candidate:
-            tell_at = math.inf
+    """Gets the roster from any member, and gives True. Gives False if we are to found the crawl.
+
+    `crawl` is the id that it would then have. It is empty if we have no seeds, and so cannot found
+    one.
+    """
+    seed_nodes = SeedNodes(launch.join, world.expand)
+    names = ", ".join(launch.join)
+    now = trio.current_time()
+    seconds = launch.join_seconds
+    candidate = False
+    look_up_at = now
+    deadline = now + seconds
+    announce_at = now + QUIET_SECONDS / 10 if seconds > QUIET_SECONDS else math.inf
+    while (now := trio.current_time()) < deadline:
+        if now >= announce_at and not candidate:
+            announce_at = math.inf
             log.info("Waiting up to %.0f s for an agent at %s.", seconds, names)
         if now >= look_up_at:
             await seed_nodes.look_up()
             look_up_at = trio.current_time() + LOOK_UP_SECONDS
         # Only a candidate names a crawl.
-        hello = messages.encode(Envelope(crawl * candidate, shared.me, "", Hello(link.address)))
+        our_crawl = crawl if candidate else ""
+        hello = messages.encode(Envelope(our_crawl, shared.me, "", Hello(link.address)))
         for address in seed_nodes.addresses:
             link.send(address, Lane.CONTROL, hello)
         with trio.move_on_after(HELLO_SECONDS):
             while True:
-                theirs, sender = await _hear(shared, link)
+                their_crawl, sender = await _hear(shared, link)
                 if shared.crawl:
                     return True
                 if crawl and sender == shared.me and not candidate:
-                    candidate, until = True, trio.current_time() + FOUNDING_SECONDS
-                elif candidate and theirs and sender < shared.me:
-                    until = trio.current_time() + FOUNDING_SECONDS
+                    # We have heard our own hello, so we are one of the seed nodes.
+                    candidate = True
+                    deadline = trio.current_time() + FOUNDING_SECONDS
+                elif candidate and their_crawl and sender < shared.me:
+                    # That candidate goes before us, so we wait for it to found the crawl.
+                    deadline = trio.current_time() + FOUNDING_SECONDS
         if seed_nodes.addresses and _refusing(link, seed_nodes) == seed_nodes.addresses:
             break
     # Beside a swarm that we cannot talk to, a crawl of our own would ask each host twice.
@@ -88,4 +101,5 @@ async def _hear(shared: SharedState, link: Link) -> tuple[str, str]:
 
 
 def _refusing(link: Link, seed_nodes: SeedNodes) -> list[str]:
+    """The seed nodes that have another secret."""
     return [address for address in seed_nodes.addresses if link.trouble(address) == "secret"]

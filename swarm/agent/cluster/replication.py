@@ -1,11 +1,13 @@
-"""Streams this agent's commits to its replicas, and says when a write is safe.
+"""Log shipping: streams this agent's commits to its replicas, and says when a write is safe.
 
-Each commit adds its own changes to a log, in the same transaction, so a restart loses no stream. A
-replica applies whole commits in order, so its mirror is always a state that we once had.
+A write is *safe* when it is on our disk and on those of all our replicas. Each commit adds its own
+changes to a log, in the same transaction, so a restart loses no stream. A replica applies whole
+commits in order, so its copy is always a state that we once had. The receiving side is `replica`.
 """
 
 from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 import trio
 
@@ -14,16 +16,32 @@ from swarm.agent.cluster.router import Router
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
+from swarm.agent.state.tables import Change, ReplicationLog
 from swarm.agent.world import World
 from swarm.codec import pack
 from swarm.exchange.messages import Piece, Replicated
 from swarm.exchange.streams import Flow, Stream, choose_replicas
 from swarm.ring.membership import REPLICAS, TAKEN_OVER, Replicas, stream_name
+from swarm.signals import Signal
 
+# A commit is split into pieces of this size, so that a full window fits in the transport's queue.
 PIECE_BYTES = 2**19
 
 
+class _Waiter(NamedTuple):
+    """A callback that waits for a committed write to be safe."""
+
+    pieces: dict[int, int]  # By stream, how many pieces its replica needs to have the write.
+    callback: Callable[[], None]
+
+
 class Replication:
+    """This agent's streams to its replicas.
+
+    The commit calls `log` before it is written and `committed` afterwards. Anyone may call `after`
+    to wait for safety.
+    """
+
     def __init__(
         self,
         world: World,
@@ -32,29 +50,36 @@ class Replication:
         shared: SharedState,
         router: Router,
         gossiper: Gossiper,
+        wake_tick: Signal,
     ) -> None:
+        # `_issued` is the highest number that a stream of ours has ever had.
         self._issued, streams = store.local.load(
             b"streams", tuple[int, tuple[Stream, ...]], (0, ())
         )
-        self.on_change: Callable[[], None] = lambda: None
+        self._wake_tick = wake_tick
+        self._log = ReplicationLog(store)
         self._flows = {stream.number: Flow(stream) for stream in streams}
-        self._world, self._store, self._commits = world, store, commits
-        self._shared, self._router, self._gossiper = shared, router, gossiper
-        # For each write that waits to be safe, how far each stream had got when it was committed.
-        self._waiting: deque[tuple[dict[int, int], Callable[[], None]]] = deque()
-        self._cut: dict[int, int] = {}
-        router.on(Replicated, self._mirrored)
+        self._world = world
+        self._store = store
+        self._commits = commits
+        self._shared = shared
+        self._router = router
+        self._gossiper = gossiper
+        self._waiting: deque[_Waiter] = deque()
+        self._written_at_commit: dict[int, int] = {}  # Each stream's length at the latest commit.
+        router.on(Replicated, self._acknowledged)
 
     @property
     def replicas(self) -> dict[str, int] | None:
         """Our replicas and their streams, or None while those that the roster names are broken."""
         streams = self._shared.view.accountable.get(self._shared.me)
-        return (
-            streams if streams is None or all(s in self._flows for s in streams.values()) else None
-        )
+        if streams and not all(number in self._flows for number in streams.values()):
+            return None
+        return streams
 
     @property
     def caught_up(self) -> bool:
+        """Whether our replicas have everything that we have written."""
         return (
             self.replicas is not None
             and not self._waiting
@@ -65,26 +90,23 @@ class Replication:
         )
 
     def after(self, callback: Callable[[], None]) -> None:
-        """Calls back once all that has been written so far is on our disk and on our keepers'."""
-        self._commits.after(lambda: self._waiting.append((self._cut, callback)))
+        """Calls back once all that has been written so far is on our disk and on our replicas'."""
+        self._commits.after(
+            lambda: self._waiting.append(_Waiter(self._written_at_commit, callback))
+        )
 
     def step(self, now: float) -> None:
-        """Opens and closes streams as peers come and go. Names new keepers once they are whole."""
-        shared, view = self._shared, self._shared.view
-        wanted: list[str] = []
-        if shared.settings.replicas and shared.me not in view.left:
-            candidates = {
-                n: view.members[n] for n in self._gossiper.present if n not in view.leaving
-            }
-            machine = view.members[shared.me].machine
-            wanted = choose_replicas(shared.me, machine, candidates, shared.settings.replicas)
+        """Opens and closes streams as peers come and go. Names new replicas once they are whole."""
+        shared = self._shared
+        view = self._shared.view
+        wanted = self._wanted_replicas()
         named = view.accountable.get(shared.me)
         for number, flow in list(self._flows.items()):
             replica = flow.stream.replica
-            # A keeper that we no longer want still serves until its successor is whole.
+            # A replica that we no longer want still serves until its successor is whole.
             serving = named and named.get(replica) == number and replica in self._gossiper.present
-            adopted = stream_name(shared.me, number) in shared.roster[TAKEN_OVER]
-            if adopted or not (replica in wanted or serving):
+            taken_over = stream_name(shared.me, number) in shared.roster[TAKEN_OVER]
+            if taken_over or not (replica in wanted or serving):
                 self._close(number)
         streams = {flow.stream.replica: flow.stream for flow in self._flows.values()}
         for replica in wanted:
@@ -94,83 +116,85 @@ class Replication:
                 self._flows[self._issued] = Flow(streams[replica])
                 self._commits.want()
         chosen = {replica: streams[replica].number for replica in wanted}
-        if chosen != named and shared.me not in view.left:  # noqa: SIM102
-            if all(streams[replica].whole for replica in wanted):
-                shared.set(REPLICAS, shared.me, Replicas(chosen, self._issued))
+        whole = all(streams[replica].whole for replica in wanted)
+        if whole and chosen != named and shared.me not in view.left:
+            shared.set(REPLICAS, shared.me, Replicas(chosen, self._issued))
         self._send(now)
 
     def leave(self) -> None:
+        """Tells the swarm that we hold nothing any more, and so need no replica."""
         self._shared.set(REPLICAS, self._shared.me, Replicas(None, self._issued))
 
     def log(self) -> None:
-        """Adds the commit that is being cut to each stream. It must be the last thing to write."""
-        changes = [
-            (bytes([index]) + key, value)
-            for index, table in enumerate(self._store.replicated if self._flows else ())
-            for key, value in table.pending.items()
-        ]
+        """Adds the coming commit to each stream. Nothing may be written after it in that commit."""
+        changes = self._log.changes() if self._flows else []
         for flow in self._flows.values():
             stream = flow.stream
             copying = stream.wants_copy
-            rows = [*self._copy(stream), *changes] if copying else changes
+            rows: list[Change] = changes
+            if copying:
+                # The copy has the rows as they stood before this commit, so it goes first.
+                copied, stream.copy_from = self._log.copy(stream.copy_from, PIECE_BYTES)
+                rows = [*copied, *changes]
             data = pack(rows) if rows or copying else b""
             for start in range(0, len(data), PIECE_BYTES):
-                last = start + PIECE_BYTES >= len(data)
-                piece = bytes([last]) + data[start : start + PIECE_BYTES]
-                self._store.log.put(_key(stream.number, stream.written), piece)
+                end = start + PIECE_BYTES
+                self._log.put(stream.number, stream.written, end >= len(data), data[start:end])
                 stream.written += 1
             if copying:
                 stream.whole_at = stream.written
-        self._cut = {number: flow.stream.written for number, flow in self._flows.items()}
+        self._written_at_commit = {
+            number: flow.stream.written for number, flow in self._flows.items()
+        }
         streams = [flow.stream for flow in self._flows.values()]
         self._store.local.save(b"streams", (self._issued, streams))
 
     def committed(self) -> None:
-        for number, written in self._cut.items():
+        """Sends the pieces that the commit has put on our disk."""
+        for number, written in self._written_at_commit.items():
             if flow := self._flows.get(number):
                 flow.logged = written
         self._send(trio.current_time())
 
-    def _copy(self, stream: Stream) -> list[tuple[bytes, bytes]]:
-        """The next rows of the opening copy, as they stood before this commit."""
-        rows: list[tuple[bytes, bytes]] = []
-        size, start = 0, stream.copy_from or b"\0"
-        for index in range(start[0], len(self._store.replicated)):
-            for key, value in self._store.replicated[index].scan(start=start[1:]):
-                if size > PIECE_BYTES:
-                    stream.copy_from = bytes([index]) + key
-                    return rows
-                rows.append((bytes([index]) + key, value))
-                size += len(key) + len(value)
-            start = b""
-        stream.copy_from = None
-        return rows
+    def _wanted_replicas(self) -> list[str]:
+        me = self._shared.me
+        view = self._shared.view
+        count = self._shared.settings.replicas
+        if not count or me in view.left:
+            return []
+        staying = [name for name in self._gossiper.present if name not in view.leaving]
+        candidates = {name: view.members[name] for name in staying}
+        return choose_replicas(me, view.members[me].machine, candidates, count)
 
     def _send(self, now: float) -> None:
         for number, flow in self._flows.items():
             for index in flow.to_send(now):
-                if data := self._store.log.get(_key(number, index)):
-                    piece = Piece(number, index, self._world.clock(), bool(data[0]), data[1:])
+                if logged := self._log.get(number, index):
+                    last, data = logged
+                    piece = Piece(number, index, self._world.clock(), last, data)
                     self._router.send(flow.stream.replica, piece)
             if flow.stream.wants_copy:
                 self._commits.want()
         self._release()
 
     def _release(self) -> None:
-        replicas, shared = self.replicas, self._shared
+        """Calls back the waiters whose writes are now safe."""
+        replicas = self.replicas
+        shared = self._shared
         if not self._waiting or replicas is None:
             return
-        # A promise names our keepers, so they must be on our own disk first.
+        # An acknowledgement names our replicas, so their names must be on our own disk first.
         if not (shared.saved or shared.roster.entry(REPLICAS, shared.me) in shared.published):
             return
         streams = [self._flows[number].stream for number in replicas.values()]
         # A stream opened since then has the write in its opening copy.
         while self._waiting and all(
-            stream.acknowledged >= self._waiting[0][0].get(stream.number, 0) for stream in streams
+            stream.acknowledged >= self._waiting[0].pieces.get(stream.number, 0)
+            for stream in streams
         ):
-            self._waiting.popleft()[1]()
+            self._waiting.popleft().callback()
 
-    def _mirrored(self, sender: str, message: Replicated) -> None:
+    def _acknowledged(self, sender: str, message: Replicated) -> None:
         flow = self._flows.get(message.stream)
         if flow is None or flow.stream.replica != sender:
             return
@@ -178,17 +202,11 @@ class Replication:
         if message.pieces is None:
             self._close(message.stream)
         else:
-            for index in flow.acknowledge(message.pieces, now):
-                self._store.log.put(_key(message.stream, index), None)
+            self._log.remove(message.stream, flow.acknowledge(message.pieces, now))
         self._send(now)
-        self.on_change()
+        self._wake_tick.set()
 
     def _close(self, number: int) -> None:
         stream = self._flows.pop(number).stream
-        for index in range(stream.acknowledged, stream.written):
-            self._store.log.put(_key(number, index), None)
+        self._log.remove(number, range(stream.acknowledged, stream.written))
         self._commits.want()
-
-
-def _key(stream: int, index: int) -> bytes:
-    return stream.to_bytes(4, "big") + index.to_bytes(8, "big")

@@ -1,10 +1,10 @@
 """Sends messages to agents by name, and hands each that arrives to the part that reads it."""
 
 import logging
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from swarm.agent.state.counters import Work
 from swarm.agent.state.shared import SharedState
 from swarm.codec import ProtocolError
 from swarm.exchange import messages
@@ -34,6 +34,7 @@ M = TypeVar("M", bound=Message)
 TO_PEER = "peer:"
 BYTES_TO, LINKS_TO = TO_PEER + "bytes:", TO_PEER + "links:"
 
+# The kind of traffic that each type of message counts as. All the rest count as gossip.
 _TRAFFIC: dict[type, str] = {
     **dict.fromkeys([Batch, Receipt, Safe], "links"),
     **dict.fromkeys([Piece, Replicated], "replication"),
@@ -42,19 +43,29 @@ _FromAnyone = Hello | Command | FileRequest | Refusal
 
 
 class Router:
-    def __init__(self, link: Link, shared: SharedState, counts: Counter[str]) -> None:
+    """The agent's message router. A part registers with `on` for each type that it reads.
+
+    A message that is malformed is dropped and counted. One from an agent that is no member, or that
+    belongs to another crawl, is dropped unless its type is one that anyone may send.
+    """
+
+    def __init__(self, link: Link, shared: SharedState, work: Work) -> None:
         self.link = link
-        self.counts = counts
+        self._work = work
         self._shared = shared
         self._handlers: dict[type, Callable[[str, Any], None]] = {}
-        self._dialled: dict[str, bool] = {}
-        self._complained: set[type] = set()
+        self._dialled: dict[str, bool] = {}  # Whether each was used since the last `hang_up`.
+        self._complained: set[type] = set()  # The kinds of error that have been logged once.
 
     def on(self, kind: type[M], handler: Callable[[str, M], None]) -> None:
-        """`handler` gets the sender's name and the message, and may raise `ProtocolError`."""
+        """Has `handler` called with each such message and its sender's name.
+
+        It may raise `ProtocolError`, to have the message counted as malformed.
+        """
         self._handlers[kind] = handler
 
     def send(self, name: str, message: Message) -> None:
+        """Sends to a member by name. A message to ourselves is handled at once."""
         if name == self._shared.me:
             self._handlers[type(message)](name, message)
         elif member := self._shared.view.members.get(name):
@@ -63,15 +74,15 @@ class Router:
     def send_at(self, address: str, message: Message, name: str = "") -> None:
         data = messages.encode(Envelope(self._shared.crawl, self._shared.me, name, message))
         if not isinstance(message, Reply):  # Watching and collecting are no cost of the crawl.
-            self.counts["traffic:" + _TRAFFIC.get(type(message), "gossip")] += len(data)
-            self.counts["messages"] += 1
+            self._work.traffic[_TRAFFIC.get(type(message), "gossip")] += len(data)
+            self._work.messages += 1
         if name in self._shared.view.members:
-            self.counts[BYTES_TO + name] += len(data)
+            self._work.bytes_to[name] += len(data)
         self._dialled[address] = True
         self.link.send(address, messages.lane_of(message), data)
 
     def hang_up(self) -> None:
-        """Closes the way to addresses that are no member's, and unused since the last call."""
+        """Closes the connections that lead to no member and were unused since the last call."""
         view = self._shared.view
         members = {view.members[name].address for name in view.expected}
         for address, used in list(self._dialled.items()):
@@ -98,7 +109,7 @@ class Router:
             elif isinstance(message, Gossip):
                 self.send_at(message.address, Refusal("it belongs to another crawl"), sender)
         except ProtocolError as error:
-            self.counts["malformed"] += 1
+            self._work.malformed += 1
             if isinstance(error, UnknownVersion) and error.address:
                 self.send_at(error.address, Refusal(str(error)))
             if type(error) not in self._complained:

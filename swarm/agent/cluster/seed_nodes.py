@@ -1,4 +1,4 @@
-"""The addresses behind `--join`. A name may stand for many, and they may change."""
+"""Seed nodes: the agents that `--join` names, through which a swarm is found."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -8,6 +8,8 @@ LOOK_UP_SECONDS = 30.0
 
 
 class SeedNodes:
+    """The addresses behind those names. A name may stand for many, and they may change."""
+
     def __init__(
         self, names: Sequence[str], expand: Callable[[str], Awaitable[Sequence[str]]]
     ) -> None:
@@ -19,7 +21,7 @@ class SeedNodes:
         return list(dict.fromkeys(each for found in self._found.values() for each in found))
 
     async def look_up(self) -> None:
-        """A name with no answer keeps its last."""
+        """Looks up every name. One that gets no answer keeps its last addresses."""
         for name, last in self._found.items():
             self._found[name] = await self._expand(name) or last
 

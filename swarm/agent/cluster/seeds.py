@@ -1,7 +1,8 @@
-"""The seed set, which every agent holds whole so that all agree on the scope.
+"""The seed URLs, which every agent holds in full so that all agree on the scope.
 
-Seeds come in numbered chunks by author. An agent that hears of a chunk that it lacks asks for it,
-and until then takes no partition and no link from anyone who has it.
+Seeds come in chunks, numbered by their *author*, the agent that read them. An agent that hears of a
+chunk that it lacks asks for it. Until it has that chunk, it takes no partition and no link from any
+peer that has it.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from swarm.agent.model.records import BARE, Record
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.store import Store
+from swarm.agent.state.tables import ScopeIndex, SeedChunks
 from swarm.codec import ProtocolError, pack, unpack
 from swarm.exchange.messages import Report, SeedChunk, SeedsWanted
 from swarm.ring.membership import NAME
@@ -34,10 +36,12 @@ def chunks_of(seeds: Iterable[Seed]) -> Iterator[list[Seed]]:
 
 
 def is_new(store: Store, seed: Seed) -> bool:
-    return store.scope.get(seed_key(seed.url)) is None
+    return seed_key(seed.url) not in ScopeIndex(store)
 
 
 class SeedSet:
+    """This agent's copy of all the seeds, and its end of the exchange of their chunks."""
+
     def __init__(
         self,
         me: str,
@@ -47,10 +51,18 @@ class SeedSet:
         placement: Placement,
         router: Router,
     ) -> None:
-        self.have = store.local.load(b"seeds", dict[str, int], {})  # On disk, by author.
+        # By author, how many chunks are on our disk. `_written` also counts those not yet
+        # committed.
+        self.have = store.local.load(b"seeds", dict[str, int], {})
         self._written = dict(self.have)
-        self._me, self._store, self._commits = me, store, commits
-        self._crawldb, self._placement, self._router = crawldb, placement, router
+        self._me = me
+        self._store = store
+        self._commits = commits
+        self._crawldb = crawldb
+        self._placement = placement
+        self._router = router
+        self._chunks = SeedChunks(store)
+        self._scope = ScopeIndex(store)
         self._asked: dict[str, tuple[int, float]] = {}  # By author: up to which chunk, and when.
         router.on(SeedsWanted, self._send)
         router.on(
@@ -75,14 +87,14 @@ class SeedSet:
             self._crawldb.add(self._placement.key(seed.url), record)
 
     def chunks(self) -> Iterator[tuple[Seed, ...]]:
-        for rows in self._store.seeds.pages():
-            for _, data in rows:
-                yield unpack(tuple[Seed, ...], data)
+        return (unpack(tuple[Seed, ...], data) for data in self._chunks)
 
     def covers(self, counts: Mapping[str, int]) -> bool:
+        """Whether we have on disk at least these numbers of chunks, by author."""
         return all(self.have.get(author, 0) >= count for author, count in counts.items())
 
     def pull(self, reports: Mapping[str, Report], now: float) -> None:
+        """Asks peers for the chunks that they report and we lack."""
         for peer, report in reports.items():
             if report.seeds == self.have:
                 continue
@@ -103,22 +115,17 @@ class SeedSet:
         if not NAME.fullmatch(author) or any(urls.normalise(s.url) != s.url for s in seeds):
             raise ProtocolError("an invalid seed")
         for seed in seeds:
-            self._store.scope.put(seed_key(seed.url), b"")
-        self._store.seeds.put(_key(author, number), data)
+            self._scope.add(seed_key(seed.url))
+        self._chunks.put(author, number, data)
         self._written[author] = number + 1
         written = dict(sorted(self._written.items()))
         self._store.local.save(b"seeds", written)
-        self._commits.after(lambda: setattr(self, "have", written))
+        self._commits.after(lambda: self._committed(written))
 
-    def restore(self, key: bytes, data: bytes) -> None:
-        """Takes a row of another agent's table of seeds."""
-        self.take(key[:-4].decode("latin-1"), int.from_bytes(key[-4:], "big"), data)
+    def _committed(self, written: dict[str, int]) -> None:
+        self.have = written
 
     def _send(self, sender: str, wanted: SeedsWanted) -> None:
         if 0 <= wanted.number < self.have.get(wanted.author, 0):
-            data = self._store.seeds.get(_key(wanted.author, wanted.number))
+            data = self._chunks.get(wanted.author, wanted.number)
             self._router.send(sender, SeedChunk(wanted.author, wanted.number, data or b""))
-
-
-def _key(author: str, number: int) -> bytes:
-    return author.encode() + number.to_bytes(4, "big")
