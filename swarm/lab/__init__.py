@@ -1,4 +1,11 @@
-"""Experiments: real agents in virtual time, on a made-up web. See docs/lab.md."""
+"""Experiments: real agents in virtual time, on a synthetic web. See docs/lab.md.
+
+Each package may import those below it, and the agent, but not `api` or `cli`:
+
+    bench      sweeps of trials, with their tables and plots
+    sim        the deterministic simulator
+    synthetic  the generated web
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -8,6 +8,8 @@ DEFAULT_WEB = "powerlaw,pages=300,hosts=100,starts=12,size=500,latency=0.2"
 
 
 class Axis(NamedTuple):
+    """One thing that a sweep can vary, with its command-line flag and its default values."""
+
     flag: str
     default: tuple[Any, ...]
     help: str

@@ -13,6 +13,8 @@ SYMBOLS = (
 
 
 class Measure(NamedTuple):
+    """One figure that is computed from a trial's result, and how to show it."""
+
     name: str  # In JSON and CSV.
     title: str
     decimals: int
@@ -26,8 +28,10 @@ def _bytes_a_url(result: Result, web: SyntheticWeb) -> float | None:
 
 
 def _farm_share(result: Result, web: SyntheticWeb) -> float | None:
-    urls = web.spec.farm_pages and result.first(0.1)
-    return sum(map(web.in_farm, urls)) / len(urls) if urls else None
+    urls = result.first(0.1) if web.spec.farm_pages else None
+    if not urls:
+        return None
+    return len([url for url in urls if web.in_farm(url)]) / len(urls)
 
 
 MEASURES = (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from swarm.archive.report import HtmlReport
 from swarm.lab.bench.axes import spelt
-from swarm.lab.bench.scenarios import Weather
+from swarm.lab.bench.scenarios import NetworkScenario
 from swarm.lab.bench.sweeps import Sweep
 from swarm.lab.bench.trials import Outcome, Row
 
@@ -59,8 +59,8 @@ def measures(page: HtmlReport, sweep: Sweep) -> None:
                     marker=_MARKERS[number % len(_MARKERS)],
                     **_MODES[mode],
                 )
-            crowded = sum(len(tick) + 1 for tick in ticks) > 30
-            slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if crowded else {}
+            too_wide = sum(len(tick) + 1 for tick in ticks) > 30
+            slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if too_wide else {}
             axes.set_xticks(range(len(values)), ticks, **slant)
             axes.set(title=measure.title, xlabel=name, xlim=(-0.3, len(values) - 0.7))
             _scale(axes, [row[measure.name] for rows in lines.values() for row in rows])
@@ -78,7 +78,7 @@ def coverage(page: HtmlReport, sweep: Sweep) -> None:
             for row, curve, _ in outcomes:
                 axes.plot(*zip(*curve, strict=True), label=row["mode"], **_MODES[row["mode"]])
             axes.set(title=label, xlabel="seconds", ylim=(0, 1.04), xlim=(0, None))
-    _say_cut(page, len(shown), len(cases), "cases")
+    _note_omitted(page, len(shown), len(cases), "cases")
 
 
 def pairs(page: HtmlReport, sweep: Sweep) -> None:
@@ -90,15 +90,16 @@ def pairs(page: HtmlReport, sweep: Sweep) -> None:
         page.paragraph("In adaptive mode no pair switched: all exchanged links from start to end.")
     for outcome in cases[:MAX_PAIR_PLOTS]:
         _pairs(page, sweep, outcome)
-    _say_cut(page, MAX_PAIR_PLOTS, len(cases), "cases with a switch")
+    _note_omitted(page, MAX_PAIR_PLOTS, len(cases), "cases with a switch")
 
 
 def _pairs(page: HtmlReport, sweep: Sweep, outcome: Outcome) -> None:
-    row, _, crossings = outcome
+    row = outcome.row
+    crossings = outcome.crossings
     every = list(permutations(range(row["agents"]), 2))
     shown = every if len(every) <= MAX_PAIRS else list(crossings)[:MAX_PAIRS]
-    shown.sort(key=lambda pair: pair[::-1])
-    varied = [name for name in sweep.values if name != "mode" and sweep.values[name][1:]]
+    shown.sort(key=lambda pair: pair[::-1])  # By peer, so that the paths into one stay together.
+    varied = [name for name, values in sweep.values.items() if name != "mode" and len(values) > 1]
     title = ": ".join(filter(None, ["Each pair's mode over time", _label(sweep, row, varied)]))
     with page.panels(title, 1, height=1.3 + 0.15 * len(shown)) as (axes,):
         for place, pair in enumerate(shown):
@@ -106,8 +107,8 @@ def _pairs(page: HtmlReport, sweep: Sweep, outcome: Outcome) -> None:
             for mode, bars in (("exchange", [(0, row["seconds"])]), ("crossover", spans)):
                 colour = _MODES[mode]["color"]
                 axes.broken_barh(bars, (place - 0.4, 0.8), color=colour, label=mode, linewidth=0)
-        weather = Weather.parse(row["network"])
-        for moment in (weather.start, weather.until):
+        scenario = NetworkScenario.parse(row["network"])
+        for moment in (scenario.start, scenario.until):
             if 0 < moment < row["seconds"]:
                 axes.axvline(moment, color="black", linestyle=":", label="the network changes")
         axes.set_yticks(range(len(shown)), [f"{a} → {b}" for a, b in shown], fontsize=8)
@@ -115,7 +116,7 @@ def _pairs(page: HtmlReport, sweep: Sweep, outcome: Outcome) -> None:
         axes.set_ylim(len(shown) - 0.4, -0.6)
     if len(shown) < len(every):
         page.paragraph(f"Of {len(every):,} pairs, {len(crossings):,} switched.")
-        _say_cut(page, len(shown), len(crossings), "that switched")
+        _note_omitted(page, len(shown), len(crossings), "that switched")
 
 
 def _label(sweep: Sweep, row: Row, names: Sequence[str]) -> str:
@@ -126,14 +127,14 @@ def _label(sweep: Sweep, row: Row, names: Sequence[str]) -> str:
 
 
 def _network(sweep: Sweep, network: str) -> str:
-    """Less what all the sweep's troubled networks have in common."""
-    troubled = [each.split(",") for each in sweep.values["network"] if "=" in each]
-    own = [item for item in network.split(",") if not all(item in each for each in troubled)]
+    """A scenario's label, without what all the sweep's faulty networks have in common."""
+    faulty = [each.split(",") for each in sweep.values["network"] if "=" in each]
+    own = [item for item in network.split(",") if not all(item in each for each in faulty)]
     return ",".join(own) or network
 
 
 def _ticks(sweep: Sweep, along: str, values: Sequence[Any]) -> tuple[list[str], str]:
-    """Their labels and their axis's. Networks that differ in one number are told by that."""
+    """The ticks' labels, and the axis's. Scenarios that differ in one number show only that."""
     if along != "network":
         return [spelt(value) for value in values], along
     labels = [_network(sweep, value) for value in values]
@@ -153,6 +154,6 @@ def _scale(axes: "Axes", values: Sequence[float | None]) -> None:
         axes.set_ylim(-0.04 * top, 1.08 * top)
 
 
-def _say_cut(page: HtmlReport, shown: int, count: int, what: str) -> None:
+def _note_omitted(page: HtmlReport, shown: int, count: int, what: str) -> None:
     if shown < count:
         page.paragraph(f"These are the first {shown} of {count:,} {what}.")

@@ -18,25 +18,26 @@ import trio
 
 from swarm.agent.admin.statistics import Statistics
 from swarm.agent.agent import open_agent
+from swarm.agent.launch import Launch
 from swarm.agent.settings import SHARED
-from swarm.agent.world import Crossed, Launch, Web, World
+from swarm.agent.world import Crossed, Web, World
 from swarm.exchange.zeromq import open_link
 from swarm.lab.bench.workers import open_workers
 from swarm.lab.sim.result import Fetch, ModeSwitch, Result
-from swarm.lab.synthetic.responder import Visit
+from swarm.lab.synthetic.responder import LoggedRequest
 from swarm.lab.synthetic.spec import WebSpec
 from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.web.seeds.lists import Seed
 
 # For all the processes to start, on a machine with far fewer cores than agents.
 JOIN_SECONDS = 600.0
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 
 
-class _Account(NamedTuple):
-    """Times are `time.monotonic()`, which all the processes share."""
+class _AgentLog(NamedTuple):
+    """What one agent's process reports. Times are `time.monotonic()`, which all share."""
 
-    visits: list[Visit]
+    requests: list[LoggedRequest]
     switches: list[tuple[float, Crossed]]
     statistics: Statistics
     ended_at: float
@@ -50,8 +51,12 @@ def run_processes(
     world: Mapping[str, Any],
     options: Mapping[str, Any],
 ) -> Result:
-    """Time runs from the first request, since starting Python is no part of a crawl."""
-    random, secret = Random(seed), secrets.token_hex()
+    """Crawls `web` with one process for each agent.
+
+    Time runs from the first request, since starting Python is no part of a crawl.
+    """
+    random = Random(seed)
+    secret = secrets.token_hex()
     names = [f"{random.getrandbits(32):08x}" for _ in range(agents)]
     own = {name: value for name, value in options.items() if name not in SHARED}
     launches = [
@@ -60,37 +65,49 @@ def run_processes(
     ]
     seeds = [Seed(url, None, False) for url in web.seeds]
     launches[0] = replace(launches[0], options=options, listed=seeds)
-    life = partial(_agent, web.spec, world, secret, folder / "address")
+    run_agent = partial(_agent, web.spec, world, secret, folder / "address")
     with open_workers(agents) as workers:
-        futures = [workers.submit(trio.run, partial(life, launch)) for launch in launches]
+        futures = [workers.submit(trio.run, partial(run_agent, launch)) for launch in launches]
         for future in as_completed(futures):
             future.result()  # The others would wait for ever for one that has failed.
-    accounts: list[_Account] = [future.result() for future in futures]
+    logs: list[_AgentLog] = [future.result() for future in futures]
 
-    last = max(accounts, key=lambda account: account.ended_at)
-    start = min((v.start for account in accounts for v in account.visits), default=last.ended_at)
+    last = max(logs, key=lambda log: log.ended_at)
+    start = min((request.start for log in logs for request in log.requests), default=last.ended_at)
     fetches = [
-        Fetch(visit.end - start, agent, visit.url)
-        for agent, account in enumerate(accounts)
-        for visit in account.visits
-        if visit.status in (200, 304) and not visit.url.endswith("/robots.txt")
+        Fetch(request.end - start, agent, request.url)
+        for agent, log in enumerate(logs)
+        for request in log.requests
+        if request.status in (200, 304) and not request.url.endswith("/robots.txt")
     ]
     switches = [
-        ModeSwitch(at - start, agent, names.index(crossed.peer), *crossed[1:])
-        for agent, account in enumerate(accounts)
-        for at, crossed in account.switches
+        ModeSwitch(
+            time=at - start,
+            agent=agent,
+            peer=names.index(crossed.peer),
+            mode=crossed.mode,
+            exchange_seconds=crossed.exchange_seconds,
+            retrieval_seconds=crossed.retrieval_seconds,
+        )
+        for agent, log in enumerate(logs)
+        for at, crossed in log.switches
     ]
     return Result(
-        *(agents, web.reachable, tuple(sorted(fetches)), tuple(sorted(switches))),
-        *(last.statistics, last.ended_at - start),
+        agents=agents,
+        reachable=web.reachable,
+        fetches=tuple(sorted(fetches)),
+        switches=tuple(sorted(switches)),
+        statistics=last.statistics,
+        seconds=last.ended_at - start,
     )
 
 
 async def _agent(
     spec: WebSpec, world: Mapping[str, Any], secret: str, address: Path, launch: Launch
-) -> _Account:
-    """The agent with the seeds writes its address to that file, for the others to join."""
-    web, switches = SyntheticWeb(spec, log=True), []
+) -> _AgentLog:
+    """Runs one agent. That with the seeds writes the file `address`, for the others to join."""
+    web = SyntheticWeb(spec, log=True)
+    switches = []
     seams = World(
         open_link=partial(open_link, "127.0.0.1:0", None, secret),
         web=lambda settings: Web(web.transport(), web.resolver),
@@ -99,14 +116,18 @@ async def _agent(
     )
     if not launch.listed:
         while not address.exists():
-            await trio.sleep(_LOOK_SECONDS)
+            await trio.sleep(_POLL_SECONDS)
         launch = replace(launch, join=[address.read_text()])
     async with open_agent(launch, seams) as agent:
         if launch.listed:
             address.with_suffix(".part").write_text(agent.address)
             address.with_suffix(".part").rename(address)
         await agent.finished.wait()
-        statistics, ended_at = agent.statistics(), time.monotonic()
-    shift = time.monotonic() - trio.current_time()
-    visits = [replace(v, start=v.start + shift, end=v.end + shift) for v in web.log]
-    return _Account(visits, switches, statistics, ended_at)
+        statistics = agent.statistics()
+        ended_at = time.monotonic()
+    shift = time.monotonic() - trio.current_time()  # Each trio run offsets its clock at random.
+    requests = [
+        replace(request, start=request.start + shift, end=request.end + shift)
+        for request in web.log
+    ]
+    return _AgentLog(requests, switches, statistics, ended_at)

@@ -15,14 +15,17 @@ from swarm.lab.sim.simulation import Simulation
 STARVED = "starved"
 _CONDITIONS = ("latency", "jitter", "bandwidth", "loss", "duplication", "reordering")
 _KEYS = (*_CONDITIONS, "pairs", "from", "until")
-_MAX_KINDS = 1000
+_MAX_SCENARIOS = 1000
 # Far past any real network. Agents that hear nothing of each other would idle for a simulated day.
 MAX_LATENCY_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Weather:
-    """From `start` to `until`, `changes` hold on some of the paths between agents."""
+class NetworkScenario:
+    """A fault of the network: from `start` to `until`, `changes` hold on some paths.
+
+    A path leads from one agent to another. With no changes, the network is healthy.
+    """
 
     changes: tuple[tuple[str, float], ...] = ()
     starved: bool = False  # The paths are those into the agent with the fewest start pages.
@@ -39,33 +42,39 @@ class Weather:
             if item not in (HEALTHY, STARVED):
                 key, number = _read(item)
                 if values.setdefault(key, number) != number:
-                    raise _wrong(f"{key} is given twice; give --network once for each")
+                    raise _usage_error(f"{key} is given twice; give --network once for each")
         changes = {key: values[key] for key in _CONDITIONS if key in values}
         Conditions(**changes)  # type: ignore[arg-type]  # Refuses what is out of range.
-        pairs, until = values.get("pairs", 1.0), values.get("until", math.inf)
+        pairs = values.get("pairs", 1.0)
         start = values.get("from", 0.0)
+        until = values.get("until", math.inf)
         if not changes and (values or STARVED in items):
-            raise _wrong("say what goes wrong too, as in starved,bandwidth=10,until=60")
+            raise _usage_error("say what goes wrong too, as in starved,bandwidth=10,until=60")
         if changes.get("latency", 0) + changes.get("jitter", 0) > MAX_LATENCY_SECONDS:
-            raise _wrong(f"latency and jitter are seconds, {MAX_LATENCY_SECONDS} at most in all")
+            raise _usage_error(
+                f"latency and jitter are seconds, {MAX_LATENCY_SECONDS} at most in all"
+            )
         if pairs > 1 or start >= until:
-            raise _wrong("pairs is a share from 0 to 1, and `from` comes before `until`")
+            raise _usage_error("pairs is a share from 0 to 1, and `from` comes before `until`")
         if until == math.inf and (changes.get("bandwidth") == 0 or changes.get("loss") == 1):
-            raise _wrong("no link would ever arrive; add until=SECONDS")
+            raise _usage_error("no link would ever arrive; add until=SECONDS")
         return cls(tuple(changes.items()), STARVED in items, pairs, start, until)
 
     def paths(self, simulation: Simulation) -> list[tuple[int, int]]:
-        """The sources and targets that it strikes."""
+        """The source and target of each path that it changes."""
         paths = list(permutations(range(len(simulation.machines)), 2))
         if self.starved:
             starts = start_pages(simulation)
-            paths = [path for path in paths if path[1] == starts.index(min(starts))]
+            starved = starts.index(min(starts))
+            paths = [(source, target) for source, target in paths if target == starved]
         return sorted(Random(simulation.seed).sample(paths, round(self.pairs * len(paths))))
 
     def script(self, simulation: Simulation) -> None:
+        """Schedules the changes in `simulation`, and their undoing."""
         if not self.changes:
             return
-        paths, usual = self.paths(simulation), asdict(Conditions())
+        paths = self.paths(simulation)
+        usual = asdict(Conditions())
 
         def change(changes: dict[str, float]) -> None:
             for source, target in paths:
@@ -77,18 +86,20 @@ class Weather:
 
 
 def expand(text: str) -> list[str]:
-    """`loss=0.1/0.2` is two kinds of weather. Each comes back in its plain spelling."""
+    """The scenarios that `text` stands for: `loss=0.1/0.2` gives `loss=0.1` and `loss=0.2`."""
     choices = []
     for item in filter(None, "".join(text.lower().split()).split(",")):
         key, equals, values = item.partition("=")
         choices.append([key + equals + value for value in values.split("/")])
-    if math.prod(map(len, choices)) > _MAX_KINDS:
-        raise _wrong(f"that is more than {_MAX_KINDS} kinds of network; give fewer values")
+    if math.prod(map(len, choices)) > _MAX_SCENARIOS:
+        raise _usage_error(
+            f"that is more than {_MAX_SCENARIOS} kinds of network; give fewer values"
+        )
     return [",".join(items) or HEALTHY for items in product(*choices)]
 
 
 def start_pages(simulation: Simulation) -> list[int]:
-    """How many each agent owns."""
+    """How many start pages each agent owns."""
     counts = Counter(map(simulation.owner, simulation.web.seeds))
     return [counts[agent] for agent in range(len(simulation.machines))]
 
@@ -98,15 +109,15 @@ def _read(item: str) -> tuple[str, float]:
     if key not in _KEYS:
         guess = nearest(key, [*_KEYS, HEALTHY, STARVED])
         remedy = f"did you mean {guess}?" if guess else f"use {', '.join(_KEYS)}"
-        raise _wrong(f"there is no key {key!r}; {remedy}")
+        raise _usage_error(f"there is no key {key!r}; {remedy}")
     try:
         number = float(value)
     except ValueError:
         number = math.nan
     if not 0 <= number < math.inf:
-        raise _wrong(f"{key} must be a plain number such as 0.1 or 2e3, not {value!r}")
+        raise _usage_error(f"{key} must be a plain number such as 0.1 or 2e3, not {value!r}")
     return key, number
 
 
-def _wrong(problem: str) -> UsageError:
+def _usage_error(problem: str) -> UsageError:
     return UsageError(f"--network: {problem}")

@@ -21,11 +21,13 @@ from swarm.lab.synthetic.spec import WebSpec
 # At a second or more each, this is hours.
 MAX_TRIALS = 10_000
 
-_OWN = {each.name for each in fields(Trial)}
+_TRIAL_FIELDS = {each.name for each in fields(Trial)}
 
 
 @dataclass
 class Sweep:
+    """A grid of trials on one web, with the outcomes of those that have run."""
+
     web: WebSpec
     chosen: Mapping[str, Sequence[Any]]  # By axis. One that is left out has its default.
     real: bool = False
@@ -45,7 +47,7 @@ class Sweep:
     @property
     def swept(self) -> list[str]:
         """The axes that tell the lines of its table apart."""
-        return [name for name, values in self.values.items() if values[1:] and name != "seed"]
+        return [name for name, values in self.values.items() if len(values) > 1 and name != "seed"]
 
     @property
     def outcomes(self) -> list[Outcome]:
@@ -53,12 +55,12 @@ class Sweep:
 
     @property
     def measures(self) -> list[Measure]:
-        """Those that apply to some trial."""
+        """The measures that apply to some trial."""
         rows = [outcome.row for outcome in self.outcomes]
         return [each for each in MEASURES if any(row[each.name] is not None for row in rows)]
 
     def groups(self) -> list[list[Outcome]]:
-        """The outcomes that differ only in their seed."""
+        """The outcomes, in groups that differ only in their seed."""
         groups: dict[tuple[Any, ...], list[Outcome]] = {}
         for outcome in self.outcomes:
             groups.setdefault(tuple(outcome.row[name] for name in self.swept), []).append(outcome)
@@ -71,8 +73,8 @@ class Sweep:
         ]
 
     def _trial(self, place: Row) -> Trial:
-        own = {name: value for name, value in place.items() if name in _OWN}
-        options = {name: value for name, value in place.items() if name not in _OWN}
+        own = {name: value for name, value in place.items() if name in _TRIAL_FIELDS}
+        options = {name: value for name, value in place.items() if name not in _TRIAL_FIELDS}
         return Trial(self.web, options, real=self.real, **own)
 
 
@@ -91,9 +93,10 @@ def tour(web: WebSpec) -> list[Sweep]:
 
 
 def run(sweeps: Sequence[Sweep], jobs: int) -> Generator[str | None, None, None]:
-    """Fills in each sweep's `done`. Close it to stop the rest.
+    """Runs the trials, and fills in each sweep's `done`. Close the generator to stop early.
 
-    As each trial ends it yields None, or the invariant that the trial broke. That one has no row.
+    As each trial ends it yields None, or else the invariant that the trial broke. Such a trial has
+    no outcome.
     """
     work = [(sweep, number) for sweep in sweeps for number in range(len(sweep.trials))]
     with tempfile.TemporaryDirectory(prefix="swarm-bench-") as root:
@@ -104,7 +107,8 @@ def run(sweeps: Sequence[Sweep], jobs: int) -> Generator[str | None, None, None]
         with open_workers(min(jobs, len(work))) as workers:
             futures = {workers.submit(_run, s.trials[n], root): (s, n) for s, n in work}
             for future in as_completed(futures):
-                yield _keep(*futures[future], future.result())
+                sweep, number = futures[future]
+                yield _keep(sweep, number, future.result())
 
 
 def _run(trial: Trial, root: str) -> Outcome | str:
@@ -124,7 +128,7 @@ def _keep(sweep: Sweep, number: int, outcome: Outcome | str) -> str | None:
 
 
 def _median(values: list[Any]) -> Any:
-    """A missing value is the greatest, as is the time to a coverage that never came."""
+    """The median. None counts as infinite, as the time to a coverage that never came is."""
     if isinstance(values[0], str | bool) or len(set(values)) == 1:
         return values[0]
     middle = median(math.inf if value is None else value for value in values)

@@ -13,13 +13,16 @@ _COUNTS = {"I": "reachable", "U": "distinct", "N": "fetches", "E": "sent"}
 
 
 class Table(NamedTuple):
+    """A sweep's results as rows of text."""
+
     columns: list[str]
     rows: list[list[str]]
-    numbers: list[int]  # The columns to set to the right.
+    numbers: list[int]  # The columns that hold numbers, which are aligned right.
 
 
 def table(sweep: Sweep) -> Table:
-    axes, measures = _shown(sweep), sweep.measures
+    axes = _shown(sweep)
+    measures = sweep.measures
     columns = [*axes, *(measure.title for measure in measures), *_COUNTS]
     rows = [
         [
@@ -38,7 +41,7 @@ def caption(sweep: Sweep) -> str:
     fixed = [
         f"{name} {spelt(values[0])}"
         for name, values in sweep.values.items()
-        if name not in _shown(sweep) and not values[1:] and tuple(values) != AXES[name].default
+        if name not in _shown(sweep) and len(values) == 1 and tuple(values) != AXES[name].default
     ]
     if (seeds := len(sweep.values["seed"])) > 1:
         fixed.append(f"medians of {seeds} seeds")

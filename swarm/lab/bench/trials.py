@@ -11,7 +11,7 @@ from swarm.errors import UsageError
 from swarm.lab.bench.axes import AXES, HEALTHY
 from swarm.lab.bench.measures import MEASURES, raw_counts
 from swarm.lab.bench.processes import run_processes
-from swarm.lab.bench.scenarios import Weather, start_pages
+from swarm.lab.bench.scenarios import NetworkScenario, start_pages
 from swarm.lab.sim.result import Result
 from swarm.lab.sim.simulation import DEFAULTS, PATIENCE_SECONDS, Simulation
 from swarm.lab.synthetic.spec import WebSpec
@@ -27,37 +27,42 @@ Row = dict[str, Any]
 
 
 class Outcome(NamedTuple):
+    """What is kept of a trial, for the tables and plots."""
+
     row: Row  # The trial's place on each axis, its measures and its raw counts.
     curve: list[tuple[float, float]]  # Seconds, and the coverage by then.
+    # For each agent and peer, the start and end of each span that was spent in cross-over mode.
     crossings: dict[tuple[int, int], list[tuple[float, float]]]
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A mistake in it is refused as it is made, before any trial of the sweep has run."""
+    """One crawl of a sweep. Bad values are refused when it is made, before any trial has run."""
 
     web: WebSpec
     options: Mapping[str, Any]  # Of the crawl, such as `mode`.
     agents: int
     network: str = HEALTHY
-    cache: bool = True  # Of links that have been sent.
-    seed: int = 0  # Draws the ring and all the luck, and is added to the web's own seed.
+    cache: bool = True  # Whether the agents have a seen cache.
+    seed: int = 0  # Seeds the ring and the simulation, and is added to the web's own seed.
     real: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.agents <= MAX_AGENTS:
             raise UsageError(f"--agents must be from 1 to {MAX_AGENTS}, not {self.agents}")
-        settings, weather = Settings.of(self._settings), Weather.parse(self.network)
-        if weather.starved and settings.key == "ip":
+        settings = Settings.of(self._settings)
+        scenario = NetworkScenario.parse(self.network)
+        if scenario.starved and settings.key == "ip":
             raise UsageError("under the ip key owners are not known beforehand: drop `starved`")
         check_schedule(settings, self._settings)
         if settings.continuous and settings.max_time is None and settings.max_pages is None:
             raise UsageError("a continuous crawl never ends: give --max-time or --max-pages")
-        if weather.changes and self.real:
+        if scenario.changes and self.real:
             raise UsageError("only the simulator can change the network: drop --real or --network")
 
     @property
     def place(self) -> Row:
+        """Its value on each axis."""
         values = {**vars(self), **self.options}
         return {name: values[name] for name in AXES if name in values}
 
@@ -79,19 +84,21 @@ class Trial:
         world = {"recent_links": RECENT_LINKS if self.cache else 0}
         if self.real:
             return run_processes(web, self.agents, folder, self.seed, world, self._settings)
-        weather = Weather.parse(self.network)
+        scenario = NetworkScenario.parse(self.network)
         draws = (
             Simulation(web, self.agents, seed=self.seed + (n << 32), world=world, **self._settings)
             for n in range(_STARVED_DRAWS)
         )
-        simulation = first = next(draws)
-        if weather.starved and all(start_pages(first)):
-            simulation = next((each for each in draws if not all(start_pages(each))), first)
-        weather.script(simulation)
+        simulation = next(draws)
+        if scenario.starved and all(start_pages(simulation)):
+            # Look for a ring on which some agent owns no start page.
+            simulation = next((each for each in draws if 0 in start_pages(each)), simulation)
+        scenario.script(simulation)
         return simulation.run(PATIENCE_SECONDS + (self.options.get("max_time") or 0), folder)
 
 
 def _curve(result: Result) -> list[tuple[float, float]]:
+    """Coverage over time, thinned to about `_CURVE_POINTS` points."""
     times = result.first_times
     counts = sorted({round(len(times) * n / _CURVE_POINTS) for n in range(_CURVE_POINTS + 1)} - {0})
     return [(0.0, 0.0), *((times[count - 1], count / len(result.reachable)) for count in counts)]

@@ -16,10 +16,13 @@ from swarm.errors import SwarmError
 
 @contextmanager
 def open_workers(count: int) -> Iterator[ProcessPoolExecutor]:
-    """Work that is still under way when the block ends is cut off."""
+    """A pool of processes. If the block raises, work that is still under way is cut off.
+
+    Each worker watches a pipe whose other end only this process holds, and exits when it closes.
+    """
     context = multiprocessing.get_context("spawn")
     lifeline, held = context.Pipe(duplex=False)
-    with lifeline, ProcessPoolExecutor(count, context, _begin, (lifeline,)) as pool, held:
+    with lifeline, ProcessPoolExecutor(count, context, _start_worker, (lifeline,)) as pool, held:
         try:
             yield pool
         except BrokenProcessPool:
@@ -29,7 +32,7 @@ def open_workers(count: int) -> Iterator[ProcessPoolExecutor]:
         pool.shutdown()
 
 
-def _begin(lifeline: Connection) -> None:
+def _start_worker(lifeline: Connection) -> None:
     def watch() -> None:
         lifeline.poll(None)
         os._exit(1)

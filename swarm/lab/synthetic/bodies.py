@@ -30,7 +30,8 @@ def word(rank: int) -> str:
 
 @lru_cache(maxsize=4)
 def _long_text(vocabulary: int, exponent: float) -> str:
-    draw, spell = Random(0).random, lru_cache(maxsize=None)(word)
+    draw = Random(0).random
+    spell = lru_cache(maxsize=None)(word)
     words = [spell(zipf_rank(draw(), vocabulary, exponent)) for _ in range(_TEXT_WORDS)]
     return " ".join(words) + " "
 
@@ -38,18 +39,18 @@ def _long_text(vocabulary: int, exponent: float) -> str:
 def paragraphs(random: Random, size: int, vocabulary: int, exponent: float) -> list[str]:
     """About `size` bytes of words, and at least one."""
     text = _long_text(vocabulary, exponent)
-    find, draw, room = text.index, random.random, len(text) - 2 * _RUN_BYTES
+    room = len(text) - 2 * _RUN_BYTES  # A run that starts before here ends within the text.
     runs: list[str] = []
     while size > 0 or not runs:
-        start = find(" ", int(draw() * room)) + 1
-        end = find(" ", start + (_RUN_BYTES if size > _RUN_BYTES else max(size, 0)))
+        start = text.index(" ", int(random.random() * room)) + 1
+        end = text.index(" ", start + (_RUN_BYTES if size > _RUN_BYTES else max(size, 0)))
         runs.append(text[start:end])
         size -= end - start + len("</p>\n<p>")
     return runs
 
 
 def anchors(references: Iterable[str]) -> str:
-    """They show no words, so a page's words are the same wherever its links lead."""
+    """A link to each reference. Links show no words, so they add none to the page's text."""
     # A normalised URL holds no newline, so all can be escaped in one call.
     lines = escape("\n".join(references)).replace("\n", '">&gt;</a>\n<a href="')
     return f'<a href="{lines}">&gt;</a>\n' if lines else ""
@@ -75,7 +76,8 @@ def pdf(title: str, runs: list[str]) -> bytes:
         "<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>",
         f"<</Length {len(drawing)}>>\nstream\n{drawing}\nendstream",
     ]
-    body, table = "%PDF-1.4\n", f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
+    body = "%PDF-1.4\n"
+    table = f"xref\n0 {len(objects) + 1}\n0000000000 65535 f \n"
     for number, content in enumerate(objects, 1):
         table += f"{len(body):010} 00000 n \n"
         body += f"{number} 0 obj\n{content}\nendobj\n"

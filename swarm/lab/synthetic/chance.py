@@ -7,6 +7,8 @@ from xxhash import xxh3_64_intdigest
 
 
 class Chance:
+    """A source of random values, each a hash of the seed and a label such as "robots 7"."""
+
     def __init__(self, seed: int) -> None:
         self._seed = xxh3_64_intdigest(str(seed).encode())
 
@@ -22,6 +24,7 @@ class Chance:
 
 
 def around(mean: float, spread: float, share: float) -> float:
+    """A value within `spread` of `mean`, as a fraction of it, for a uniform `share`."""
     return mean * (1 + spread * (2 * share - 1))
 
 

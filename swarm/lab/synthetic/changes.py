@@ -10,6 +10,8 @@ FIRST_PUBLISHED = 946_684_800
 
 
 class Changes:
+    """The schedule on which pages change. A page is named by its label."""
+
     def __init__(self, spec: WebSpec, chance: Chance) -> None:
         self._spec = spec
         self._chance = chance
@@ -27,15 +29,19 @@ class Changes:
         rate = self.rate(label)
         if not rate:
             return FIRST_PUBLISHED
-        # The process has no memory, so each slot of one mean interval can have draws of its own.
+        # Time is cut into slots of one mean interval. The process is memoryless, so each slot can
+        # have draws of its own, and we go back slot by slot until one has a change before `now`.
         slot = math.floor(now * rate)
         while True:
-            latest, place, count = None, float(slot), 0
+            latest = None
+            place = float(slot)  # The time, in mean intervals.
+            count = 0
             while True:
                 place -= math.log1p(-self._chance.share(f"change {slot} {count} {label}"))
                 if place >= slot + 1 or math.ceil(place / rate) > now:
                     break
-                latest, count = math.ceil(place / rate), count + 1
+                latest = math.ceil(place / rate)
+                count += 1
             if latest is not None:
                 return latest
             slot -= 1

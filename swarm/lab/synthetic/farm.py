@@ -9,7 +9,10 @@ _ENTRANCE_DEPTH = 3
 
 
 class WithFarm:
-    """The farm's hosts are numbered after the honest ones, and its pages dealt to them in turn."""
+    """A `Graph` that adds a link farm to an honest one.
+
+    The farm's hosts are numbered after the honest ones, and its pages are dealt to them in turn.
+    """
 
     def __init__(self, honest: Graph, spec: WebSpec, chance: Chance) -> None:
         self.pages = honest.pages + spec.farm_pages
@@ -19,10 +22,10 @@ class WithFarm:
         self._names = NumberedHosts(spec.farm_hosts, "farm")
         self._spec = spec
         self._chance = chance
-        self._entrances: dict[Page, list[Page]] = {}
+        self._entrances: dict[Page, list[Page]] = {}  # Honest pages, and their links into the farm.
         for number in range(spec.farm_links):
             inside = self._page(number % spec.farm_pages)
-            self._entrances.setdefault(self._wander(number), []).append(inside)
+            self._entrances.setdefault(self._random_walk(number), []).append(inside)
 
     def origin(self, host: int) -> str:
         if host < self._honest.hosts:
@@ -46,7 +49,8 @@ class WithFarm:
     def links(self, page: Page) -> list[Page]:
         if page[0] < self._honest.hosts:
             return self._honest.links(page) + self._entrances.get(page, [])
-        number, count = self._number(page), self._spec.farm_pages
+        number = self._number(page)
+        count = self._spec.farm_pages
         draw = self._chance.stream(f"farm {number}").random
         # The page that the farm promotes, two children that keep every page reachable, and others.
         targets = [0, *range(2 * number + 1, min(2 * number + 3, count))]
@@ -61,7 +65,8 @@ class WithFarm:
         host, target = page
         return (number_in(target) or 0) * self._spec.farm_hosts + host - self._honest.hosts
 
-    def _wander(self, walk: int) -> Page:
+    def _random_walk(self, walk: int) -> Page:
+        """An honest page that lies a few random links from a start page."""
         draw = self._chance.stream(f"entrance {walk}").random
         page = self.starts[int(draw() * len(self.starts))]
         for _ in range(_ENTRANCE_DEPTH):

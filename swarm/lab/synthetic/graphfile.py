@@ -40,8 +40,11 @@ _TARGET = re.compile(
 
 
 class FileGraph:
-    """URLs stay as they are. Integers are dealt to numbered hosts in runs, since published graphs
-    number a site's pages together."""
+    """A `Graph` read from a file, and held in memory.
+
+    URLs stay as they are. Integers are dealt to numbered hosts in runs, since published graphs
+    number a site's pages together.
+    """
 
     def __init__(self, path: Path, spec: WebSpec) -> None:
         links: dict[Node, list[Node]] = {}
@@ -62,6 +65,7 @@ class FileGraph:
         self.starts = [pages[node] for node in dict.fromkeys(starts)]
 
     def _place(self, nodes: list[Node], spec: WebSpec) -> dict[Node, Page]:
+        """Gives each node a host and a target, and numbers the hosts in `_origins`."""
         places: dict[Node, tuple[str, str]] = {}
         if isinstance(nodes[0], int):
             names = NumberedHosts(spec.host_count(len(nodes)))
@@ -96,8 +100,11 @@ class FileGraph:
 def _pairs(path: Path) -> Iterator[tuple[Node, Node]]:
     rows = _rows(path)
     first, delimiter, columns = _layout(path, rows)
-    cells = _cells(first[1], delimiter)
-    width, kind = len(cells), type(_node(cells[columns[0]]))
+    # Every row must be like the first link's: no wider, and with the same kind of node.
+    _, first_row = first
+    cells = _cells(first_row, delimiter)
+    width = len(cells)
+    kind = type(_node(cells[columns[0]]))
     for number, row in chain([first], rows):
         cells = _cells(row, delimiter)
         pair = _pair(cells, columns)
@@ -164,6 +171,7 @@ def _pair(cells: list[str], columns: tuple[int, int]) -> tuple[Node, Node] | Non
 
 
 def _node(cell: str) -> Node | None:
+    """The integer or the normalised URL in a cell, or None if it holds neither."""
     if integer := _INTEGER.fullmatch(cell):
         return int(integer[1])
     if number := _EXPONENT.fullmatch(cell):

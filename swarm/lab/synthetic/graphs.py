@@ -32,13 +32,16 @@ _PAGE_NUMBER = re.compile(r"(?:/[a-z]+)?/([0-9]{1,13})\.[a-z]+")
 
 
 class Graph(Protocol):
+    """A web's hosts, pages and links. `pages` and `hosts` are counts, and a host is a number."""
+
     pages: int
     hosts: int
     starts: list[Page]
 
     def origin(self, host: int) -> str: ...
 
-    def find(self, origin: str) -> int | None: ...
+    def find(self, origin: str) -> int | None:
+        """The host with this origin."""
 
     def find_name(self, name: str) -> int | None:
         """A host whose origin has this name."""
@@ -47,7 +50,7 @@ class Graph(Protocol):
         """None if there is no such page."""
 
     def links(self, page: Page) -> list[Page]:
-        """Those of an HTML page."""
+        """The links on an HTML page."""
 
 
 def has_robots(spec: WebSpec, chance: Chance, host: int) -> bool:
@@ -63,7 +66,7 @@ def number_in(target: str) -> int | None:
 
 
 class NumberedHosts:
-    """`site0.test`, `site1.test` and so on: each a registrable domain of its own."""
+    """The names `site0.test`, `site1.test` and so on, each a registrable domain of its own."""
 
     def __init__(self, hosts: int, label: str = "site") -> None:
         self.hosts = hosts
@@ -82,7 +85,11 @@ class NumberedHosts:
 
 
 class HostSizes:
-    """Cuts the page numbers into one run a host, the largest first, none empty."""
+    """A division of the page numbers into one run a host, with sizes that follow a Zipf law.
+
+    The largest host comes first, and none is empty. `first` gives the number of a host's first
+    page.
+    """
 
     def __init__(self, pages: int, hosts: int, skew: float) -> None:
         @lru_cache(maxsize=_CACHED_HOSTS)
@@ -102,6 +109,11 @@ class HostSizes:
 
 
 class _Generated(NumberedHosts, ABC):
+    """The base of the generated graphs, which names their pages and draws each one's kind.
+
+    A subclass says which pages are leaves, and what each page links to.
+    """
+
     def __init__(self, spec: WebSpec, chance: Chance) -> None:
         super().__init__(spec.host_count(spec.pages))
         self.pages = spec.pages
@@ -129,7 +141,8 @@ class _Generated(NumberedHosts, ABC):
         if number == 0:
             return host, "/"
         spec = self._spec
-        # Scaled, since the leaves alone must make up each kind's share of all pages.
+        # Only leaves may be of a special kind, so the draw is scaled for them to make up that
+        # kind's share of all pages.
         leaves = self._leaf_share(host, number)
         draw = self._chance.share(f"kind {host} {number}") * leaves if leaves else 1.0
         if draw < self._special_share:
@@ -152,7 +165,7 @@ class _Generated(NumberedHosts, ABC):
 
 
 class Tree(_Generated):
-    """One tree over all pages, and no other link. With one child a page it is a chain."""
+    """A graph that is one tree over all pages. With one child a page it is a chain."""
 
     def __init__(self, spec: WebSpec, chance: Chance, children: int) -> None:
         super().__init__(spec, chance)
@@ -163,13 +176,13 @@ class Tree(_Generated):
         return 0 if self._sizes.first(host) + number < self._inner else 1 - self._inner / self.pages
 
     def _links(self, host: int, number: int) -> list[tuple[int, int]]:
-        eldest = (self._sizes.first(host) + number) * self._children + 1
-        children = range(eldest, min(eldest + self._children, self.pages))
+        first_child = (self._sizes.first(host) + number) * self._children + 1
+        children = range(first_child, min(first_child + self._children, self.pages))
         return [self._sizes.locate(child) for child in children]
 
 
 class _Site:
-    """What a page of a random graph needs to know of a host."""
+    """One host of a random graph: its size, its inner pages, and the hosts below it."""
 
     __slots__ = ("children", "inner", "size", "stride")
 
@@ -189,18 +202,18 @@ class _Site:
 
 
 class RandomGraph(_Generated):
-    """A spanning tree in each host and one over the hosts, and random links for the rest."""
+    """A graph of random links, over a spanning tree in each host and one across the hosts."""
 
     def __init__(self, spec: WebSpec, chance: Chance, *, power_law: bool) -> None:
         super().__init__(spec, chance)
         self._power_law = power_law
-        # Wider when most pages must be leaves.
+        # The tree is wider when most pages must be leaves, to hold the special kinds.
         self._fanout = max(min(_FANOUT, spec.links), math.ceil(1 / (1 - self._special_share)))
         self._site = lru_cache(maxsize=_CACHED_HOSTS)(self._make_site)
 
     def _make_site(self, host: int) -> _Site:
-        eldest = host * _FANOUT + 1
-        children = range(eldest, min(eldest + _FANOUT, self.hosts))
+        first_child = host * _FANOUT + 1
+        children = range(first_child, min(first_child + _FANOUT, self.hosts))
         return _Site(self._sizes.size(host), self._fanout, children, self._chance)
 
     def _leaf_share(self, host: int, number: int) -> float:
@@ -208,22 +221,27 @@ class RandomGraph(_Generated):
         return 0 if number < site.inner else 1 - site.inner / site.size
 
     def _links(self, host: int, number: int) -> list[tuple[int, int]]:
-        spec, site = self._spec, self._site(host)
+        spec = self._spec
+        site = self._site(host)
         draw = self._chance.stream(f"links {host} {number}").random
+        # Adding a draw before cutting the fraction off rounds at random, which keeps the mean.
         count = int(around(spec.links, spec.spread, draw()) + draw())
         foreign_count = int(count * spec.foreign + draw()) if self.hosts > 1 else 0
 
-        eldest = number * self._fanout + 1
-        local = [(host, child) for child in range(eldest, min(eldest + self._fanout, site.size))]
+        first_child = number * self._fanout + 1
+        local = [
+            (host, child)
+            for child in range(first_child, min(first_child + self._fanout, site.size))
+        ]
         local += [
             (host, self._pick(site, draw())) for _ in range(count - foreign_count - len(local))
         ]
-        foreign = [(child, 0) for child, door in site.children if door == number]
+        foreign = [(child, 0) for child, linking_page in site.children if linking_page == number]
         foreign += [self._pick_foreign(host, draw) for _ in range(foreign_count - len(foreign))]
-        # Turned, so that a crawler that takes links in order is not led along the spanning tree.
+        # Rotated, so that a crawler that takes links in order is not led along the spanning tree.
         links = local + foreign
-        turn = int(draw() * len(links))
-        return links[turn:] + links[:turn]
+        rotation = int(draw() * len(links))
+        return links[rotation:] + links[:rotation]
 
     def _pick(self, site: _Site, share: float) -> int:
         if self._power_law:
@@ -233,7 +251,8 @@ class RandomGraph(_Generated):
     def _pick_foreign(self, host: int, draw: Callable[[], float]) -> tuple[int, int]:
         if self._power_law:
             other = zipf_rank(draw(), self.hosts - 1, _POPULARITY)
-            other += other >= host
+            if other >= host:  # Skip the page's own host.
+                other += 1
             return other, self._pick(self._site(other), draw())
         size = self._sizes.size(host)
         number = int(draw() * (self.pages - size))

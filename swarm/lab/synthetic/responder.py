@@ -27,8 +27,8 @@ _FIRST_TITLE = 2**32
 
 
 @dataclass(frozen=True, slots=True)
-class Visit:
-    """One request, as the web saw it."""
+class LoggedRequest:
+    """One request, as the web's log records it."""
 
     start: float
     end: float
@@ -40,7 +40,9 @@ class Visit:
 
 
 @dataclass(slots=True)
-class Answer:
+class SyntheticResponse:
+    """A response to send. `modified` is the Unix time of the version that it is about."""
+
     status: int
     headers: list[tuple[bytes, bytes]]
     body: bytes = b""
@@ -48,6 +50,11 @@ class Answer:
 
 
 class Responder:
+    """The logic of the web's servers, which the transport and the HTTP server share.
+
+    It answers with pages, robots.txt, 304s and 404s, and injects the errors that the spec asks for.
+    """
+
     def __init__(self, spec: WebSpec, graph: Graph, clock: Callable[[], float]) -> None:
         self._spec = spec
         self._graph = graph
@@ -61,7 +68,9 @@ class Responder:
         return around(spec.latency, spec.spread, self._chance.share(f"latency {_label(page)}"))
 
     def allows(self, page: Page) -> bool:
-        return not (page[1].startswith(PRIVATE) and has_robots(self._spec, self._chance, page[0]))
+        """Whether the host's robots.txt lets a crawler fetch the page."""
+        host, target = page
+        return not (target.startswith(PRIVATE) and has_robots(self._spec, self._chance, host))
 
     def change_rate(self, page: Page) -> float:
         return self._changes.rate(_label(page))
@@ -69,11 +78,14 @@ class Responder:
     def changed_at(self, page: Page, now: float) -> int:
         return self._changes.latest(_label(page), now)
 
-    def answer(self, page: Page, headers: Mapping[bytes, bytes], origins: Origins) -> Answer:
+    def answer(
+        self, page: Page, headers: Mapping[bytes, bytes], origins: Origins
+    ) -> SyntheticResponse:
         """`headers` are the request's, with lower-case names."""
         if fault := self._fault(page):
             return fault
-        if page[1] == "/robots.txt" and has_robots(self._spec, self._chance, page[0]):
+        host, target = page
+        if target == "/robots.txt" and has_robots(self._spec, self._chance, host):
             delay = f"Crawl-delay: {self._spec.crawl_delay:g}\n" if self._spec.crawl_delay else ""
             return plain(200, f"User-agent: *\nDisallow: {PRIVATE}\n{delay}")
         media_type = self._graph.media_type(page)
@@ -84,11 +96,11 @@ class Responder:
         tag = b'"%016x"' % version
         fields = [(b"ETag", tag), (b"Last-Modified", _http_date(modified))]
         if _is_unchanged(headers, tag, modified):
-            return Answer(304, fields, b"", modified)
+            return SyntheticResponse(304, fields, b"", modified)
         body = self._body(page, media_type, version, origins)
         declared = b"text/html; charset=utf-8" if media_type == HTML else media_type.encode()
         fields += [(b"Content-Type", declared), (b"Content-Length", b"%d" % len(body))]
-        return Answer(200, fields, body, modified)
+        return SyntheticResponse(200, fields, body, modified)
 
     def words(self, page: Page, media_type: str) -> list[str]:
         if media_type == PNG:
@@ -98,7 +110,7 @@ class Responder:
         runs = self._runs(media_type, version, link_count)
         return [self._title(page), *" ".join(runs).split()]
 
-    def _fault(self, page: Page) -> Answer | None:
+    def _fault(self, page: Page) -> SyntheticResponse | None:
         """A page that fails does so the first time that anyone asks, and never again."""
         errors = self._spec.errors
         if not errors or page in self._failed:
@@ -123,6 +135,7 @@ class Responder:
         return bodies.html(self._title(page), self._runs(HTML, version, len(links)), anchors)
 
     def _runs(self, media_type: str, version: int, link_count: int) -> list[str]:
+        """The paragraphs that fill what the markup and the links leave of a page's size."""
         size = self._size(media_type, version) - _FRAME_BYTES[media_type] - link_count * _LINK_BYTES
         return bodies.paragraphs(Random(version), size, self._spec.vocabulary, self._spec.zipf)
 
@@ -135,17 +148,20 @@ class Responder:
         return bodies.word(_FIRST_TITLE + self._chance.number(f"title {_label(page)}"))
 
     def _version(self, page: Page, modified: int) -> int:
+        """A number for one version of a page, which is its ETag and seeds its size and words."""
         return self._chance.number(f"version {modified} {_label(page)}")
 
 
-def plain(status: int, text: str) -> Answer:
+def plain(status: int, text: str) -> SyntheticResponse:
     body = text.encode()
     fields = [(b"Content-Type", b"text/plain"), (b"Content-Length", b"%d" % len(body))]
-    return Answer(status, fields, body)
+    return SyntheticResponse(status, fields, body)
 
 
 def _label(page: Page) -> str:
-    return f"{page[0]}{page[1]}"
+    """The page's name in the labels of `Chance`."""
+    host, target = page
+    return f"{host}{target}"
 
 
 @lru_cache(maxsize=16)

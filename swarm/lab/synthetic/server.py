@@ -15,7 +15,13 @@ import trio
 
 from swarm.errors import SwarmError
 from swarm.lab.synthetic.graphs import Graph, NumberedHosts, Page
-from swarm.lab.synthetic.responder import NO_ANSWER, Answer, Responder, Visit, plain
+from swarm.lab.synthetic.responder import (
+    NO_ANSWER,
+    LoggedRequest,
+    Responder,
+    SyntheticResponse,
+    plain,
+)
 
 # Each literal host needs a listening socket, since a wildcard would open the port to the network.
 MAX_LITERAL_HOSTS = 2**16
@@ -23,7 +29,8 @@ MAX_LITERAL_HOSTS = 2**16
 MAX_REQUEST_BYTES = 2**14
 # Named hosts share addresses: enough for each agent to be told another, and for the IP key to
 # have something to spread.
-MIN_NAMED_ADDRESSES, MAX_NAMED_ADDRESSES = 8, 256
+MIN_NAMED_ADDRESSES = 8
+MAX_NAMED_ADDRESSES = 256
 
 _FIRST_ADDRESS = IPv4Address("127.1.0.1")
 _PORT_TRIES = 10
@@ -31,7 +38,10 @@ _PORT_TRIES = 10
 
 @dataclass(frozen=True)
 class LoopbackResolver:
-    """One view of the served names. It can be pickled, for an agent in another process."""
+    """A resolver for the served names. It can be pickled, for an agent in another process.
+
+    Each `view` gives another address for a name, as DNS servers in different places do.
+    """
 
     hosts: int
     addresses: tuple[str, ...]
@@ -48,7 +58,7 @@ class LoopbackResolver:
 
 
 class Served:
-    """A web being served. Its URLs carry the port, so they differ from the `SyntheticWeb`'s."""
+    """A web that is being served. Its URLs carry the port, unlike the `SyntheticWeb`'s."""
 
     def __init__(
         self,
@@ -59,7 +69,7 @@ class Served:
         names: bool,
     ) -> None:
         self.port = port
-        self.log: list[Visit] = []
+        self.log: list[LoggedRequest] = []
         """Times are `time.monotonic()`, and the client is the User-Agent. A request is here before
         its answer leaves."""
         self._hosts = graph.hosts
@@ -117,7 +127,7 @@ def serve(
 
 @contextmanager
 def _listen(addresses: list[str]) -> Iterator[list[socket.socket]]:
-    """One port on every address. It may be free on the first and taken on another."""
+    """Listens on one port at every address. If it is taken at any of them, tries another port."""
     for tries_left in reversed(range(_PORT_TRIES)):
         with ExitStack() as sockets:
             listeners: list[socket.socket] = []
@@ -141,6 +151,8 @@ def _listen(addresses: list[str]) -> Iterator[list[socket.socket]]:
 
 
 class _Server:
+    """A minimal HTTP/1.1 server with keep-alive, which runs until the `stopped` socket closes."""
+
     def __init__(self, served: Served, responder: Responder) -> None:
         self._served = served
         self._responder = responder
@@ -148,11 +160,11 @@ class _Server:
     async def run(self, sockets: list[socket.socket], stopped: socket.socket) -> None:
         listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(s)) for s in sockets]
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(trio.serve_listeners, self._converse, listeners)
+            nursery.start_soon(trio.serve_listeners, self._serve_connection, listeners)
             await trio.lowlevel.wait_readable(stopped)
             nursery.cancel_scope.cancel()
 
-    async def _converse(self, stream: trio.SocketStream) -> None:
+    async def _serve_connection(self, stream: trio.SocketStream) -> None:
         unread = b""
         with suppress(trio.BrokenResourceError):
             while True:
@@ -172,28 +184,35 @@ class _Server:
             name.lower(): value.strip()
             for name, _, value in (field.partition(b":") for field in fields)
         }
-        method, target, version = [*line.decode("latin-1").split(" "), "", ""][:3]
+        method, _, rest = line.decode("latin-1").partition(" ")
+        target, _, rest = rest.partition(" ")
+        version = rest.partition(" ")[0]
         host = self._served.find(headers.get(b"host", b"").decode("latin-1"))
-        stays = version == "HTTP/1.1" and headers.get(b"connection", b"").lower() != b"close"
+        keep_alive = version == "HTTP/1.1" and headers.get(b"connection", b"").lower() != b"close"
         if host is None or method not in ("GET", "HEAD"):
-            answer, stays = plain(400, "Only GET and HEAD, for a host of this web.\n"), False
+            answer = plain(400, "Only GET and HEAD, for a host of this web.\n")
+            keep_alive = False
         else:
-            answer = await self._visit((host, target), headers)
+            answer = await self._respond((host, target), headers)
         if answer.status == NO_ANSWER:
             return False
         lines = [b"HTTP/1.1 %d %s" % (answer.status, HTTPStatus(answer.status).phrase.encode())]
         lines += [b"%s: %s" % field for field in answer.headers]
-        lines += [] if stays else [b"Connection: close"]
-        await stream.send_all(b"\r\n".join([*lines, b"", b"" if method == "HEAD" else answer.body]))
-        return stays
+        if not keep_alive:
+            lines.append(b"Connection: close")
+        body = b"" if method == "HEAD" else answer.body
+        await stream.send_all(b"\r\n".join([*lines, b"", body]))
+        return keep_alive
 
-    async def _visit(self, page: Page, headers: dict[bytes, bytes]) -> Answer:
-        served, start = self._served, time.monotonic()
+    async def _respond(self, page: Page, headers: dict[bytes, bytes]) -> SyntheticResponse:
+        served = self._served
+        start = time.monotonic()
         await trio.sleep(self._responder.latency(page))
         answer = self._responder.answer(page, headers, served.origin)
         client = headers.get(b"user-agent", b"").decode("latin-1")
-        url = served.origin(page[0]) + page[1]
+        host, target = page
+        url = served.origin(host) + target
         served.log.append(
-            Visit(start, time.monotonic(), client, url, answer.status, answer.modified)
+            LoggedRequest(start, time.monotonic(), client, url, answer.status, answer.modified)
         )
         return answer

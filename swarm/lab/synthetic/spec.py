@@ -47,7 +47,10 @@ _START_PAGES = 10
 
 @dataclass(frozen=True)
 class WebSpec:
-    """See docs/synthetic-web.md. Times are seconds, sizes bytes, and shares run from 0 to 1."""
+    """The parameters of a synthetic web. docs/synthetic-web.md explains each.
+
+    Times are seconds, sizes are bytes, and shares run from 0 to 1.
+    """
 
     graph: str = "powerlaw"
     seed: int = 0
@@ -92,28 +95,30 @@ class WebSpec:
             value = getattr(self, field.name)
             if isinstance(value, float) and field.type is not float:  # Such as pages=1e5.
                 if not value.is_integer():
-                    raise _wrong(f"{field.name} must be a whole number, not {value}")
+                    raise _usage_error(f"{field.name} must be a whole number, not {value}")
                 object.__setattr__(self, field.name, int(value))
         for key, (least, most) in _RANGES.items():
             value = getattr(self, key)
             if value is not None and not least <= value <= most:
-                raise _wrong(f"{key} is {value:g}, but must be from {least:g} to {most:g}")
+                raise _usage_error(f"{key} is {value:g}, but must be from {least:g} to {most:g}")
         if self.path and self.graph != "file":
-            raise _wrong(f"it is either {self.graph} or the graph in {self.path}; drop one")
+            raise _usage_error(f"it is either {self.graph} or the graph in {self.path}; drop one")
         if not self.path and (self.graph == "file" or self.start):
-            raise _wrong("name your graph, with --graph FILE or as file,path=FILE,start=PAGE")
+            raise _usage_error("name your graph, with --graph FILE or as file,path=FILE,start=PAGE")
         if self.pdf + self.images + self.broken + self.disallowed >= 1:
-            raise _wrong("pdf, images, broken and disallowed must add up to less than 1")
+            raise _usage_error("pdf, images, broken and disallowed must add up to less than 1")
         if self.fastest > self.slowest:
-            raise _wrong("fastest is a shorter time between changes than slowest; swap them")
+            raise _usage_error("fastest is a shorter time between changes than slowest; swap them")
         if 0 < self.farm_pages < self.farm_hosts:
-            raise _wrong("farm_hosts is more than farm_pages, and a host needs a page")
+            raise _usage_error("farm_hosts is more than farm_pages, and a host needs a page")
         if not self.path and (self.starts or 1) > self.host_count(self.pages):
-            raise _wrong("starts is more than hosts, and each start page is a host's home page")
+            raise _usage_error(
+                "starts is more than hosts, and each start page is a host's home page"
+            )
 
     def host_count(self, pages: int) -> int:
         if self.hosts is not None and self.hosts > pages:
-            raise _wrong(f"{self.hosts} hosts cannot share {pages} pages; lower hosts")
+            raise _usage_error(f"{self.hosts} hosts cannot share {pages} pages; lower hosts")
         return self.hosts or min(max(1, pages // _PAGES_A_HOST), MAX_HOSTS)
 
     @property
@@ -128,16 +133,21 @@ class WebSpec:
         try:
             items = next(csv.reader([text.strip()], skipinitialspace=True), [])
         except csv.Error:
-            raise _wrong("write it on one line, as in powerlaw,pages=1e5,hosts=1000") from None
+            raise _usage_error(
+                "write it on one line, as in powerlaw,pages=1e5,hosts=1000"
+            ) from None
         values: dict[str, Any] = {}
         starts = list(start)
         for item in filter(str.strip, items):
             key, equals, value = (part.strip() for part in item.partition("="))
-            key, value = (key.lower().replace("-", "_"), value) if equals else ("graph", key)
+            if equals:
+                key = key.lower().replace("-", "_")
+            else:  # A bare word names the graph.
+                key, value = "graph", key
             if key == "start":
                 starts.append(value)
             elif (read := _read(key, value)) != values.setdefault(key, read):
-                raise _wrong(f"{key} is given twice; keep one")
+                raise _usage_error(f"{key} is given twice; keep one")
         if graph is not None:
             values["path"] = graph
         if "path" in values:
@@ -150,9 +160,8 @@ class WebSpec:
         for field in fields(self):
             value = getattr(self, field.name)
             if field.name != "graph" and value != field.default:
-                items += (
-                    f"{field.name}={v}" for v in (self.start if field.name == "start" else [value])
-                )
+                values = self.start if field.name == "start" else [value]
+                items += [f"{field.name}={each}" for each in values]
         line = io.StringIO()
         csv.writer(line, lineterminator="").writerow(items)
         return line.getvalue()
@@ -166,7 +175,9 @@ def _read(key: str, value: str) -> str | float:
         return value
     if key == "graph":
         if value[:1].isdigit():
-            raise _wrong(f"{value!r} has no key; write numbers as 10000 or 1e4, with no comma")
+            raise _usage_error(
+                f"{value!r} has no key; write numbers as 10000 or 1e4, with no comma"
+            )
         if value.lower() not in GRAPHS:
             raise _unknown("graph", value, GRAPHS)
         return value.lower()
@@ -175,15 +186,15 @@ def _read(key: str, value: str) -> str | float:
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise _wrong(f"{key} must be a plain number such as 25000, 1e5 or 0.1, not {value!r}")
+        raise _usage_error(f"{key} must be a plain number such as 25000, 1e5 or 0.1, not {value!r}")
     return int(value) if value.isdecimal() else number
 
 
-def _wrong(problem: str) -> UsageError:
+def _usage_error(problem: str) -> UsageError:
     return UsageError(f"synthetic web: {problem}")
 
 
 def _unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
     near = difflib.get_close_matches(name, list(known), n=1)
     remedy = f"did you mean {near[0]}?" if near else f"use one of {', '.join(known)}"
-    return _wrong(f"there is no {what} {name!r}; {remedy}")
+    return _usage_error(f"there is no {what} {name!r}; {remedy}")

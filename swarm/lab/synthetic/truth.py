@@ -9,7 +9,7 @@ from swarm.lab.synthetic.graphs import HTML, Graph, Page
 # Listing so many takes minutes and some gigabytes.
 MAX_LISTED_PAGES = 5_000_000
 DAMPING = 0.85
-# The sum of all changes in one round, at which the ranks count as settled.
+# The sum of all changes in one iteration, at which the ranks count as converged.
 _TOLERANCE = 1e-8
 
 
@@ -37,8 +37,11 @@ def depths(graph: Graph, allows: Callable[[Page], bool]) -> dict[Page, int]:
 
 
 def pagerank(graph: Graph, pages: list[Page]) -> list[float]:
-    """Over the distinct links among `pages`, less those of a page to itself. The ranks add up to
-    1, and a page with no links spreads its rank over all."""
+    """The PageRank of each of `pages`, by power iteration. The ranks add up to 1.
+
+    Only distinct links among `pages` count, and not those of a page to itself. A page with no links
+    spreads its rank over all.
+    """
     numbers = {page: number for number, page in enumerate(pages)}
     sources: list[list[int]] = [[] for _ in pages]
     weights = []
@@ -51,10 +54,11 @@ def pagerank(graph: Graph, pages: list[Page]) -> list[float]:
 
     ranks = [1 / len(pages) for _ in pages]
     while ranks:
-        given = [rank * weight for rank, weight in zip(ranks, weights, strict=True)].__getitem__
-        received = [sum(map(given, linking)) for linking in sources]
+        per_link = [rank * weight for rank, weight in zip(ranks, weights, strict=True)]
+        received = [sum(map(per_link.__getitem__, linking)) for linking in sources]
         spread = (1 - sum(received)) / len(pages)
-        before, ranks = ranks, [amount + spread for amount in received]
+        before = ranks
+        ranks = [amount + spread for amount in received]
         if sum(abs(new - old) for new, old in zip(ranks, before, strict=True)) < _TOLERANCE:
             break
     return ranks

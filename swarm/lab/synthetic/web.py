@@ -23,7 +23,7 @@ from swarm.lab.synthetic.chance import Chance
 from swarm.lab.synthetic.farm import WithFarm
 from swarm.lab.synthetic.graphfile import FileGraph
 from swarm.lab.synthetic.graphs import HTML, Graph, Page, RandomGraph, Tree
-from swarm.lab.synthetic.responder import NO_ANSWER, Responder, Visit
+from swarm.lab.synthetic.responder import NO_ANSWER, LoggedRequest, Responder
 from swarm.lab.synthetic.server import Served, serve
 from swarm.lab.synthetic.spec import WebSpec
 from swarm.web.urls import split
@@ -33,9 +33,11 @@ _FIRST_ADDRESS = IPv4Address("11.0.0.1")
 
 
 class SyntheticWeb:
+    """A generated web: a `resolver` and a `transport` to crawl it with, and the truth about it."""
+
     def __init__(self, spec: WebSpec, *, log: bool = False) -> None:
         self.spec = spec
-        self.log: list[Visit] = []
+        self.log: list[LoggedRequest] = []
         """With `log=True`, each request to a `transport`, in the order of their ends."""
         self.clock: Callable[[], float] = time.time
         """The Unix time by which pages change. A simulation puts its own here."""
@@ -78,8 +80,10 @@ class SyntheticWeb:
         return _Transport(self._graph, self._responder, client, log)
 
     def serve(self, *, names: bool = False) -> AbstractContextManager[Served]:
-        """Serves HTTP on loopback from a thread. Hosts are 127.x.y.z literals, or with `names`
-        they are names that only `Served.resolver` knows."""
+        """Serves HTTP on loopback from a thread.
+
+        Hosts are 127.x.y.z literals, or with `names`, names that only `Served.resolver` knows.
+        """
         return serve(self._graph, self._responder, lambda: self._depths, self._address_count, names)
 
     @cached_property
@@ -95,7 +99,7 @@ class SyntheticWeb:
     @cached_property
     def pagerank(self) -> dict[str, float]:
         """The true PageRank of each reachable page, as if there were no farm. It adds up to 1."""
-        pages = [page for page in self._depths if page[0] < self._honest.hosts]
+        pages = [(host, target) for host, target in self._depths if host < self._honest.hosts]
         return dict(zip(map(self._url, pages), truth.pagerank(self._honest, pages), strict=True))
 
     def links(self, url: str) -> list[str]:
@@ -108,14 +112,15 @@ class SyntheticWeb:
         return self._responder.words(*self._find(url))
 
     def in_farm(self, url: str) -> bool:
-        return (self._graph.find(split(url)[0]) or 0) >= self._honest.hosts
+        host = self._graph.find(split(url)[0])
+        return host is not None and host >= self._honest.hosts
 
     def change_rate(self, url: str) -> float:
         """Changes a second."""
         return self._responder.change_rate(self._find(url)[0])
 
     def changed_at(self, url: str, now: float | None = None) -> int:
-        """The Unix time of the last change: a copy is fresh if its `Visit.modified` is this."""
+        """The Unix time of the last change: a copy is fresh if its logged `modified` is this."""
         return self._responder.changed_at(self._find(url)[0], self.clock() if now is None else now)
 
     @cached_property
@@ -127,7 +132,8 @@ class SyntheticWeb:
         return math.ceil(self.hosts / self.spec.hosts_per_ip)
 
     def _url(self, page: Page) -> str:
-        return self._graph.origin(page[0]) + page[1]
+        host, target = page
+        return self._graph.origin(host) + target
 
     def _find(self, url: str) -> tuple[Page, str]:
         origin, _, target = split(url)
@@ -146,8 +152,10 @@ def _make_graph(spec: WebSpec, chance: Chance) -> Graph:
 
 
 class _Transport(httpx.AsyncBaseTransport):
+    """An httpx transport that answers from the `Responder`, after the page's latency."""
+
     def __init__(
-        self, graph: Graph, responder: Responder, client: str, log: list[Visit] | None
+        self, graph: Graph, responder: Responder, client: str, log: list[LoggedRequest] | None
     ) -> None:
         self._graph = graph
         self._responder = responder
@@ -156,22 +164,28 @@ class _Transport(httpx.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url = request.url
-        origin, target = f"{url.scheme}://{url.netloc.decode()}", url.raw_path.decode()
+        origin = f"{url.scheme}://{url.netloc.decode()}"
+        target = url.raw_path.decode()
         host = self._graph.find(origin)
         if host is None:
             await trio.lowlevel.checkpoint()
             raise httpx.ConnectError(f"{origin} is not on the synthetic web", request=request)
-        page, start = (host, target), trio.current_time()
-        status, modified = NO_ANSWER, None
+        page = (host, target)
+        start = trio.current_time()
+        status = NO_ANSWER  # What the log says if the client gives up first.
+        modified = None
         try:
             await trio.sleep(self._responder.latency(page))
             headers = {name.lower(): value for name, value in request.headers.raw}
             answer = self._responder.answer(page, headers, self._graph.origin)
-            status, modified = answer.status, answer.modified
+            status = answer.status
+            modified = answer.modified
         finally:
             if self._log is not None:
                 end = trio.current_time()
-                self._log.append(Visit(start, end, self._client, origin + target, status, modified))
+                self._log.append(
+                    LoggedRequest(start, end, self._client, origin + target, status, modified)
+                )
         if status == NO_ANSWER:
             raise httpx.ReadError("the connection was reset", request=request)
         body = httpx.ByteStream(b"" if request.method == "HEAD" else answer.body)
