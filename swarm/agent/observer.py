@@ -79,7 +79,7 @@ class Observer:
             handing_over=not self._ownership.settled,
             uncommitted=not (records_saved and shared.saved and self._seed_set.saved),
             undelivered=not self._delivery.empty,
-            taking_over=bool(self._replicas.adopting),
+            taking_over=bool(self._replicas.taking_over),
             reconciling=self._reconciler.busy,
             unsure=self._reconciler.offering and work.wants_tokens,
             fetching=work.fetching,

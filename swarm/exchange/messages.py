@@ -145,7 +145,7 @@ class Idle:
     """The answer to a `Poll`."""
 
     wave: int
-    standing: IdleState
+    state: IdleState
 
 
 @dataclass(frozen=True, slots=True)

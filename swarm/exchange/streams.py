@@ -29,7 +29,7 @@ def choose_replicas(
 
 
 @dataclass(slots=True)
-class Stream:
+class ReplicaStream:
     """The progress of one replica. It is stored with each commit, so it survives a restart."""
 
     number: int
@@ -51,7 +51,7 @@ class Stream:
 class Flow:
     """A go-back-N sliding window: sends a stream's pieces in order, and again after a silence."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: ReplicaStream) -> None:
         self.stream = stream
         self.logged = stream.written  # Only what is on our own disk may be sent.
         self._sent = stream.acknowledged

@@ -24,11 +24,11 @@ class IdleState(NamedTuple):
     tokens: dict[str, int]  # By unit, what it could still spend.
     wants: tuple[str, ...]  # The units that hold back its work.
     deeper: bool  # It has work at a depth that the swarm has not opened yet.
-    cut: bool  # It has work that a limit holds back for good.
+    held_back: bool  # It has work that a limit holds back for good.
     unsure: bool = False  # It is still finding out what work it has, which tokens need not await.
 
 
-class Outcome(StrEnum):
+class NextStep(StrEnum):
     """What the swarm does next, once it is quiescent."""
 
     WAIT = "wait"  # Tokens are on their way to whoever wants them, or an agent is unsure.
@@ -38,21 +38,21 @@ class Outcome(StrEnum):
     COMPLETE = "complete"
 
 
-def conclude(states: Sequence[IdleState], room: Mapping[str, int]) -> Outcome:
+def conclude(states: Sequence[IdleState], room: Mapping[str, int]) -> NextStep:
     """What follows from quiescence. `room` is, by unit, how many tokens may be made."""
     wanted = {unit for state in states for unit in state.wants}
     exhausted = [unit for unit in wanted if all(s.tokens.get(unit, 0) <= 0 for s in states)]
     if exhausted and all(room.get(unit, 0) > 0 for unit in exhausted):
-        return Outcome.ALLOT
+        return NextStep.ALLOT
     if any(state.unsure for state in states):
-        return Outcome.WAIT
+        return NextStep.WAIT
     if exhausted:
-        return Outcome.LIMIT
+        return NextStep.LIMIT
     if wanted:
-        return Outcome.WAIT
+        return NextStep.WAIT
     if any(state.deeper for state in states):
-        return Outcome.DEEPEN
-    return Outcome.LIMIT if any(state.cut for state in states) else Outcome.COMPLETE
+        return NextStep.DEEPEN
+    return NextStep.LIMIT if any(state.held_back for state in states) else NextStep.COMPLETE
 
 
 class Waves:

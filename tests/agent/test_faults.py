@@ -101,13 +101,13 @@ def test_a_takeover_ends_no_crawl_whose_seeds_are_read_in_part(monkeypatch):
 
 
 def test_a_token_that_passes_through_an_idle_agent_spoils_the_standstill():
-    simulation, standings = simulate(1, max_pages=1, stay=True), []
+    simulation, states = simulate(1, max_pages=1, stay=True), []
 
     def pass_a_token_on():
         agent = simulation.machines[0].agent
         parts = agent._parts
         balance = parts.budget.balances["pages"]
-        parts.router.on(messages.Idle, lambda sender, idle: standings.append(idle.standing))
+        parts.router.on(messages.Idle, lambda sender, idle: states.append(idle.state))
         parts.shared.set(TERMINATION, "", CrawlEnd(0, "limit", 0))
         for gift in (0, 1):
             giver = Account(balance.allotment, False, {balance._me: gift}, {})
@@ -120,8 +120,8 @@ def test_a_token_that_passes_through_an_idle_agent_spoils_the_standstill():
 
     simulation.at(10, pass_a_token_on)
     simulation.run()
-    assert standings[0].tokens == standings[1].tokens == {"pages": 0}
-    assert standings[0] != standings[1]
+    assert states[0].tokens == states[1].tokens == {"pages": 0}
+    assert states[0] != states[1]
 
 
 def test_replication_is_restored_after_a_loss():

@@ -25,9 +25,9 @@ A, B, C = "aaaaaaaa", "bbbbbbbb", "cccccccc"
 
 def three():
     roster = Roster(SECTIONS)
-    for name, keeper in [(A, B), (B, C), (C, A)]:
+    for name, replica in [(A, B), (B, C), (C, A)]:
         roster.set(MEMBERS, name, Member(f"{name}:1", name))
-        roster.set(REPLICAS, name, Replicas({keeper: 1}, 1))
+        roster.set(REPLICAS, name, Replicas({replica: 1}, 1))
         roster.set(COUNTED, name, True)
     return roster
 
@@ -56,7 +56,7 @@ def test_an_invalid_entry_is_refused(entry):
         Roster(SECTIONS).merge([entry])
 
 
-def test_an_agent_is_off_the_ring_from_its_adoption_until_it_has_new_keepers():
+def test_an_agent_is_off_the_ring_from_its_takeover_until_it_has_new_replicas():
     roster = three()
     first = View(roster).version
     roster.set(TAKEN_OVER, stream_name(A, 1), True)
@@ -66,14 +66,14 @@ def test_an_agent_is_off_the_ring_from_its_adoption_until_it_has_new_keepers():
     assert View(roster).version != first
 
 
-def test_adopting_an_outdated_mirror_covers_nothing():
+def test_taking_over_an_outdated_replica_covers_nothing():
     roster = three()
     roster.set(REPLICAS, A, Replicas({C: 2}, 2))
     roster.set(TAKEN_OVER, stream_name(A, 1), True)
     assert A in View(roster).accountable
 
 
-def test_a_forgotten_agent_is_lost_only_with_its_keepers():
+def test_a_forgotten_agent_is_lost_only_with_its_replicas():
     roster = three()
     roster.set(FORGOTTEN, A, True)
     assert (A in View(roster).accountable, View(roster).lost) == (True, [])

@@ -1,15 +1,15 @@
 import pytest
 
 from swarm.ring.escrow import EscrowBalance
-from swarm.ring.waves import IdleState, Outcome, Waves, conclude
+from swarm.ring.waves import IdleState, NextStep, Waves, conclude
 
 IDLE = IdleState(7, 1, 0, {}, {}, (), False, False)
 
 
-def wave(waves, **standings):
+def wave(waves, **states):
     assert waves.ask(("a", "b"), 7, 0.0) == ["a", "b"]
     number = waves.number
-    return [waves.answer(name, number, standing) for name, standing in standings.items()][-1]
+    return [waves.answer(name, number, state) for name, state in states.items()][-1]
 
 
 def test_it_takes_two_waves_that_agree():
@@ -28,24 +28,24 @@ def test_an_answer_to_an_earlier_wave_or_about_another_roster_is_no_answer():
 
 
 @pytest.mark.parametrize(
-    ("one", "other", "room", "outcome"),
+    ("one", "other", "room", "step"),
     [
-        ({}, {}, 0, Outcome.COMPLETE),
-        ({"cut": True}, {}, 0, Outcome.LIMIT),
-        ({"cut": True}, {"deeper": True}, 0, Outcome.DEEPEN),
-        ({"wants": ("pages",)}, {"deeper": True}, 0, Outcome.LIMIT),
-        ({"wants": ("pages",)}, {}, 3, Outcome.ALLOT),
-        ({"wants": ("pages",), "unsure": True}, {}, 3, Outcome.ALLOT),
-        ({"wants": ("pages",), "unsure": True}, {}, 0, Outcome.WAIT),
-        ({"unsure": True}, {}, 0, Outcome.WAIT),
-        ({"wants": ("pages",)}, {"tokens": {"pages": 1}}, 1, Outcome.WAIT),
+        ({}, {}, 0, NextStep.COMPLETE),
+        ({"held_back": True}, {}, 0, NextStep.LIMIT),
+        ({"held_back": True}, {"deeper": True}, 0, NextStep.DEEPEN),
+        ({"wants": ("pages",)}, {"deeper": True}, 0, NextStep.LIMIT),
+        ({"wants": ("pages",)}, {}, 3, NextStep.ALLOT),
+        ({"wants": ("pages",), "unsure": True}, {}, 3, NextStep.ALLOT),
+        ({"wants": ("pages",), "unsure": True}, {}, 0, NextStep.WAIT),
+        ({"unsure": True}, {}, 0, NextStep.WAIT),
+        ({"wants": ("pages",)}, {"tokens": {"pages": 1}}, 1, NextStep.WAIT),
     ],
 )
-def test_what_follows_from_a_standstill(one, other, room, outcome):
-    assert conclude([IDLE._replace(**one), IDLE._replace(**other)], {"pages": room}) is outcome
+def test_what_follows_from_quiescence(one, other, room, step):
+    assert conclude([IDLE._replace(**one), IDLE._replace(**other)], {"pages": room}) is step
 
 
-def test_a_gift_that_is_heard_twice_counts_once():
+def test_a_transfer_that_is_heard_twice_counts_once():
     giver, taker = EscrowBalance("a/1", 5, 10), EscrowBalance("b/1", 5, 0)
     for _ in range(2):
         giver.trade({"b/1": taker.account(wanting=True)}, busy=True)

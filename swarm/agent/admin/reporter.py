@@ -76,7 +76,7 @@ class Reporter:
         # We report the end only once a crash could not make us forget it.
         durable = old.ended or self._shared.saved
         report = Report(
-            ring=self._ownership.handing,
+            ring=self._ownership.drained_under,
             owes=self._delivery.owed,
             seeds=self._seed_set.have,
             accounts=self._budget.accounts(obstacle),

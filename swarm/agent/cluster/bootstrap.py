@@ -25,6 +25,7 @@ from swarm.exchange.link import Link
 from swarm.ring.membership import LEAVING, MEMBERS, WEIGHTS, Member
 from swarm.ring.roster import digest_of
 from swarm.web.domains import suffix_list_digest
+from swarm.web.seeds.bare import http_twin
 from swarm.web.urls import split
 
 
@@ -83,7 +84,7 @@ def _name_origins(shared: SharedState, launch: Launch) -> None:
     for seed in launch.named:
         shared.set(NAMED, split(seed.url)[0], True)
         if seed.bare:
-            shared.set(NAMED, split(seed.url)[0].replace("https", "http", 1), False)
+            shared.set(NAMED, split(http_twin(seed.url))[0], False)
 
 
 def _register(

@@ -28,7 +28,7 @@ class Ownership:
 
     When the ring changes it drops the partitions that it has lost, waits for its requests in them
     to end (*draining*), sends their records to the new owners, and holds its new partitions once
-    its peers have done the same. `leases` is a live view of the keys of the URLs being fetched.
+    its peers have done the same. `fetching` is a live view of the keys of the URLs being fetched.
     """
 
     def __init__(
@@ -38,12 +38,12 @@ class Ownership:
         placement: Placement,
         delivery: Delivery,
         seed_set: SeedSet,
-        leases: Collection[bytes],
+        fetching: Collection[bytes],
     ) -> None:
         self.held: dict[int, float] = {}  # For each partition, since when we have held it.
         self.first_held_at: float | None = None
         # The version of the ring under which we have drained and begun to send, or 0 until then.
-        self.handing = 0
+        self.drained_under = 0
         self.ring_changed = Event[()]()
         self.partitions_held = Event[()]()
         self._shared = shared
@@ -51,7 +51,7 @@ class Ownership:
         self._placement = placement
         self._delivery = delivery
         self._seed_set = seed_set
-        self._leases = leases
+        self._fetching = fetching
         # The version of the ring in use, and whether the mode sends records to their owners.
         self._installed: tuple[int, bool] | None = None
         self._takeovers = 0  # How often peers have taken over from us.
@@ -77,7 +77,9 @@ class Ownership:
             return
         if not loading:
             self._drain()
-        if self.handing != view.version or any(r.ring != view.version for r in reports.values()):
+        if self.drained_under != view.version or any(
+            r.ring != view.version for r in reports.values()
+        ):
             return
 
         # From here on, every present agent has drained under the same ring.
@@ -95,7 +97,7 @@ class Ownership:
         """Starts the hand-over once our requests in lost partitions have ended and are on disk."""
         if self._draining is None:
             return
-        self._draining = [key for key in self._draining if key in self._leases]
+        self._draining = [key for key in self._draining if key in self._fetching]
         if not self._draining:
             self._draining = None
             installed = self._installed
@@ -135,10 +137,10 @@ class Ownership:
         kept = self.held if takeovers == self._takeovers else {}
         self.held = {partition: since for partition, since in kept.items() if partition in owned}
         self._takeovers = takeovers
-        self.handing = 0
+        self.drained_under = 0
         self._settled = False
         self._missing = None
-        self._draining = [key for key in self._leases if partition_in(key) not in self.held]
+        self._draining = [key for key in self._fetching if partition_in(key) not in self.held]
         self._delivery.reset()
         self.ring_changed.emit()
 
@@ -146,4 +148,4 @@ class Ownership:
         """Sends our peers their records, unless the ring has changed again meanwhile."""
         if installed is not None and installed == self._installed:
             self._delivery.owe()
-            self.handing = installed[0]
+            self.drained_under = installed[0]

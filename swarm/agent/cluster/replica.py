@@ -78,7 +78,7 @@ class ReplicaStore:
         router.on(Piece, self._take)
 
     @property
-    def adopting(self) -> bool:
+    def taking_over(self) -> bool:
         return any(each.closed and not self._is_dead(each) for each in self._replicas.values())
 
     def step(self) -> None:

@@ -20,7 +20,7 @@ from swarm.agent.state.tables import Change, ReplicationLog
 from swarm.agent.world import World
 from swarm.codec import pack
 from swarm.exchange.messages import Piece, Replicated
-from swarm.exchange.streams import Flow, Stream, choose_replicas
+from swarm.exchange.streams import Flow, ReplicaStream, choose_replicas
 from swarm.ring.membership import REPLICAS, TAKEN_OVER, Replicas, stream_name
 from swarm.signals import Signal
 
@@ -54,7 +54,7 @@ class Replication:
     ) -> None:
         # `_issued` is the highest number that a stream of ours has ever had.
         self._issued, streams = store.local.load(
-            b"streams", tuple[int, tuple[Stream, ...]], (0, ())
+            b"streams", tuple[int, tuple[ReplicaStream, ...]], (0, ())
         )
         self._wake_tick = wake_tick
         self._log = ReplicationLog(store)
@@ -112,7 +112,7 @@ class Replication:
         for replica in wanted:
             if replica not in streams:
                 self._issued += 1
-                streams[replica] = Stream(self._issued, replica)
+                streams[replica] = ReplicaStream(self._issued, replica)
                 self._flows[self._issued] = Flow(streams[replica])
                 self._commits.want()
         chosen = {replica: streams[replica].number for replica in wanted}

@@ -30,7 +30,7 @@ from swarm.agent.state.shared import (
 )
 from swarm.exchange.messages import Idle, Poll
 from swarm.ring.roster import digest_of
-from swarm.ring.waves import IdleState, Outcome, Waves, conclude
+from swarm.ring.waves import IdleState, NextStep, Waves, conclude
 from swarm.signals import Signal
 
 
@@ -80,7 +80,7 @@ class Termination:
         if self._lifecycle.is_loading or self.recorded_end:
             return
         if self._budget.out_of_time:
-            self._end(Outcome.LIMIT)
+            self._end(NextStep.LIMIT)
         if not idle:
             return
         stamp = self._knowledge_digest()
@@ -109,7 +109,7 @@ class Termination:
             tokens={unit: balance.tokens for unit, balance in balances.items()},
             wants=(obstacle,) if obstacle in balances else (),
             deeper=obstacle == LEVEL,
-            cut=held_back and not self._shared.settings.continuous,
+            held_back=held_back and not self._shared.settings.continuous,
             unsure=unsure,
         )
 
@@ -119,9 +119,9 @@ class Termination:
 
     def _receive_answer(self, sender: str, answer: Idle) -> None:
         self._wake_tick.set()
-        states = self._waves.answer(sender, answer.wave, answer.standing)
+        states = self._waves.answer(sender, answer.wave, answer.state)
         # If we have learnt something since the wave began, its answers are out of date.
-        if states is not None and answer.standing.stamp == self._knowledge_digest():
+        if states is not None and answer.state.stamp == self._knowledge_digest():
             self._act_on_quiescence(states)
 
     def _act_on_quiescence(self, states: Mapping[str, IdleState]) -> None:
@@ -130,17 +130,17 @@ class Termination:
             spent.update(state.spent)
         room = self._budget.room(spent, all_present=not self._gossiper.absent)
         match conclude(list(states.values()), room):
-            case Outcome.ALLOT:
+            case NextStep.ALLOT:
                 self._budget.allot(room, sorted(name for name in states if states[name].wants))
-            case Outcome.DEEPEN:
+            case NextStep.DEEPEN:
                 self._shared.deepen()
-            case Outcome.LIMIT:
-                self._end(Outcome.LIMIT)
-            case Outcome.COMPLETE if not self._shared.settings.continuous:
-                self._end(Outcome.COMPLETE)
+            case NextStep.LIMIT:
+                self._end(NextStep.LIMIT)
+            case NextStep.COMPLETE if not self._shared.settings.continuous:
+                self._end(NextStep.COMPLETE)
 
-    def _end(self, outcome: Outcome) -> None:
-        end = CrawlEnd(self._job_digest(), outcome.value, self._shared.counter(RECRAWL))
+    def _end(self, ending: NextStep) -> None:
+        end = CrawlEnd(self._job_digest(), ending.value, self._shared.counter(RECRAWL))
         self._shared.set(TERMINATION, "", end)
 
     def _knowledge_digest(self) -> int:
