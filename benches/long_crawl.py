@@ -19,9 +19,9 @@ from typing import NamedTuple
 import trio
 from usage import memory, parser_for, swarm_crawl, verdict
 
-from swarm.api.job import plan
+from swarm.api.job import make_job
 from swarm.api.runner.engine import Engine
-from swarm.api.runner.garbage_collector import calm_collector
+from swarm.api.runner.worker import tune_garbage_collector
 
 MAX_SLOWDOWN, MAX_MEGABYTES, MAX_RESTART_SECONDS = 1.15, 300, 5.0
 STEPS = 50
@@ -39,8 +39,8 @@ class Sample(NamedTuple):
 async def crawl(out: Path, pages: int) -> list[Sample]:
     spec = f"uniform,pages={50 * pages},hosts={pages // 10},skew=0.5,links=6,foreign=0.3,latency=0"
     options = {"out": out, "synthetic": f"{spec},starts={pages // 1000}", "max_pages": pages}
-    calm_collector()  # As the command does.
-    engine = Engine(plan((), (), options))
+    tune_garbage_collector()  # As the command does.
+    engine = Engine(make_job((), (), options))
     async with trio.open_nursery() as nursery:
         nursery.start_soon(engine.run)
         await engine.start()

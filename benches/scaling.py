@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from usage import parser_for, run, swarm_crawl, verdict
 
-from swarm.api.runner.garbage_collector import calm_collector
+from swarm.api.runner.worker import tune_garbage_collector
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
 
@@ -75,7 +75,7 @@ def simulate(agents: int, hosts_each: int, delay: float) -> Costs:
 
 
 def simulated(sizes: list[int], hosts_each: int, delay: float) -> bool:
-    calm_collector()  # As in an agent's own process.
+    tune_garbage_collector()  # As in an agent's own process.
     print("agents   pages  pages/s each  and a page: µs, messages, link bytes, gossip bytes")
     few, some, many = (simulate(agents, hosts_each, delay) for agents in sizes)
     rate, growth = many.rate / few.rate, many.cpu / some.cpu

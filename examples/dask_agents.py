@@ -25,7 +25,7 @@ def free_address(dask_worker):
 
 
 def run_agent(words, secret):
-    """In a process of its own, so that it neither slows the worker nor counts as its memory."""
+    """Runs an agent in its own process, where it neither slows the worker nor uses its memory."""
     command = [sys.executable, "-m", "swarm", "crawl", "--json", *words]
     environment = os.environ | {"SWARM_SECRET": secret}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
@@ -39,9 +39,11 @@ def main(scheduler, folder, *words):
             sys.exit("The cluster has no workers.")
         addresses = {worker: f"{host}:{port}" for worker, (host, port) in places.items()}
         shared = [*words, f"--expect={len(places)}", *(f"--join={a}" for a in addresses.values())]
-        secret, neighbours, agents = os.environ["SWARM_SECRET"], Counter(), {}
+        secret = os.environ["SWARM_SECRET"]
+        neighbours = Counter()
+        agents = {}
         for worker, (host, _) in places.items():
-            # Named for the machine, since a worker's own name changes when it restarts.
+            # The folder is named for the machine, since a worker's name changes when it restarts.
             neighbours[host] += 1
             own = [f"--listen={addresses[worker]}", f"--out={folder}/{host}-{neighbours[host]}"]
             agent = client.submit(run_agent, shared + own, secret, workers=[worker], pure=False)

@@ -19,20 +19,23 @@ WORD_OR_STOP = re.compile(r"\w+(?:['-]\w+)*|[^\w ]")
 
 
 def capitalised(text):
-    """A sentence's first word is capitalised whatever it is, so it counts only in a longer run."""
-    run, opens_sentence = [], True
+    """Yields runs of capitalised words. A sentence's first word counts only in a longer run."""
+    run = []
+    opens_sentence = True
     for token in [*WORD_OR_STOP.findall(text), "\n"]:
         if token[0].isupper() and len(token) > 1:
             run.append(token)
             continue
         if opens_sentence and run and run[0] in ("The", "An", "In", "On", "If", "This"):
-            run, opens_sentence = run[1:], False
-        if len(run) > opens_sentence:
+            run = run[1:]
+            opens_sentence = False
+        if len(run) >= (2 if opens_sentence else 1):
             yield "NAME", " ".join(run)
-        run, opens_sentence = [], token in ".!?:\n"
+        run = []
+        opens_sentence = token in ".!?:\n"
 
 
-@cache  # Once in each worker.
+@cache  # Each worker loads the model once.
 def load(model):
     from transformers import pipeline
 
@@ -61,7 +64,8 @@ def main():
     parser.add_argument("--top", type=int, default=20)
     args = parser.parse_args()
 
-    job, total = partial(entities, model=args.model), Counter()
+    job = partial(entities, model=args.model)
+    total = Counter()
     # A worker's first page also waits for the model to download.
     for counts in swarm.archive.map(job, args.paths, scheduler=args.scheduler, timeout=1800):
         total.update(counts)

@@ -8,8 +8,7 @@ from swarm.errors import SwarmError, UsageError
 
 if TYPE_CHECKING:
     from swarm import archive
-    from swarm.agent.admin.commands import Outcome
-    from swarm.agent.admin.statistics import Statistics
+    from swarm.agent import Outcome, Statistics
     from swarm.api.client.collect import Collected
     from swarm.api.crawl import AsyncPages, Pages, crawl
     from swarm.api.page import Link, Page
@@ -35,10 +34,10 @@ _HOMES = {
     "AsyncPages": "swarm.api.crawl",
     "Collected": "swarm.api.client.collect",
     "Link": "swarm.api.page",
-    "Outcome": "swarm.agent.admin.commands",
+    "Outcome": "swarm.agent",
     "Page": "swarm.api.page",
     "Pages": "swarm.api.crawl",
-    "Statistics": "swarm.agent.admin.statistics",
+    "Statistics": "swarm.agent",
     "Swarm": "swarm.api.swarm",
     "crawl": "swarm.api.crawl",
 }

@@ -1,4 +1,8 @@
-"""`swarm.crawl`."""
+"""`swarm.crawl()`: checks its arguments, and runs an engine for as long as a `with` block lasts.
+
+Under trio the engine runs in the caller's loop. For a plain script or asyncio, it runs in a thread
+of its own, behind a `Portal`.
+"""
 
 import asyncio
 import contextvars
@@ -13,7 +17,7 @@ import trio
 
 from swarm.agent.settings import Settings, Setup
 from swarm.agent.world import Web
-from swarm.api.job import Job, Seeds, plan
+from swarm.api.job import Job, Seeds, make_job
 from swarm.api.page import Link
 from swarm.api.pages import AsyncPages, Pages
 from swarm.api.portal import Portal
@@ -43,6 +47,8 @@ class _Keywords(Settings, Setup):
 def _signed_as(
     model: Callable[P, object],
 ) -> Callable[[Callable[..., "Crawl"]], Callable[P, "Crawl"]]:
+    """Gives a function the parameters of `model`, for type checkers, editors and `help()`."""
+
     def sign(function: Any) -> Any:
         function.__signature__ = inspect.signature(model).replace(return_annotation="Crawl")
         return function
@@ -84,13 +90,21 @@ def crawl(
         raise UsageError("transport= takes an httpx.AsyncBaseTransport")
     if not isinstance(secret, str | None) or secret == "":
         raise UsageError("secret= takes the swarm's secret as text")
-    web = Web(transport, resolver)
-    rest = {"follow": follow, "priority": priority, "feed": responses, "secret": secret}
-    return Crawl(plan(seeds, (), options, web=web, **rest))
+    job = make_job(
+        seeds,
+        (),
+        options,
+        web=Web(transport, resolver),
+        follow=follow,
+        priority=priority,
+        feed=responses,
+        secret=secret,
+    )
+    return Crawl(job)
 
 
 class Crawl:
-    """A crawl that a block is yet to run. However the block is left, all is saved and sealed."""
+    """The context manager that runs a crawl. However its block is left, all is saved and sealed."""
 
     def __init__(self, job: Job) -> None:
         self._engine = Engine(job)
@@ -103,7 +117,7 @@ class Crawl:
     __aiter__ = __iter__
 
     def __enter__(self) -> Pages:
-        self._begin(native=False)
+        self._begin(under_trio=False)
         assert self._portal
         try:
             self._portal.submit(self._engine.start).result()
@@ -114,11 +128,12 @@ class Crawl:
 
     def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
         assert self._portal
-        self._portal.submit(self._engine.close, kind is not None).result()
+        hurry = kind is not None
+        self._portal.submit(self._engine.close, hurry).result()
         self._end(kind)
 
     async def __aenter__(self) -> AsyncPages:
-        self._begin(native=trio.lowlevel.in_trio_task())
+        self._begin(under_trio=trio.lowlevel.in_trio_task())
         try:
             if self._portal:
                 await asyncio.wrap_future(self._portal.submit(self._engine.start))
@@ -141,12 +156,13 @@ class Crawl:
             raise
         self._end(kind)
 
-    def _begin(self, native: bool) -> None:
+    def _begin(self, under_trio: bool) -> None:
         if self._entered:
             raise UsageError("a crawl runs once: call swarm.crawl again to resume it")
         self._entered = True
-        if native:
-            # With no nursery around the block, its errors and cancellation are its own.
+        if under_trio:
+            # A nursery around the block would wrap the caller's own errors in an exception group,
+            # and cancel the engine before it has saved. A system task does neither.
             trio.lowlevel.spawn_system_task(self._engine.run, context=contextvars.copy_context())
         else:
             self._portal = Portal()
@@ -156,13 +172,16 @@ class Crawl:
         if self._portal:
             self._portal.close()
         if kind is None:
-            self._engine.check()
-            if left := self._engine.uploads()[1]:
+            self._engine.raise_if_failed()
+            _, left = self._engine.upload_counts()
+            if left:
                 raise SwarmError(f"WARC files not uploaded: {left}. Resume the crawl to send them")
 
 
 async def _despite_cancellation(future: Future[None]) -> None:
-    waiting, cancelled = asyncio.wrap_future(future), None
+    """Waits for the future under asyncio, and puts off any cancellation until it is done."""
+    waiting = asyncio.wrap_future(future)
+    cancelled = None
     while not waiting.done():
         try:
             await asyncio.shield(waiting)

@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from swarm.agent.settings import SETUP, Reach
 from swarm.api.options import read_options
@@ -23,12 +23,12 @@ from swarm.web.seeds.lists import Seed
 
 FORMAT = 1
 MARKER = "swarm.json"
-# The agents of a crawl that was killed, or a `swarm status`, let go well within this.
+# How long to wait for the lock. A killed crawl's agents, or a `swarm status`, release it sooner.
 LOCK_SECONDS = 2.0
-_LOOK_SECONDS = 0.05
+_POLL_SECONDS = 0.05
 
 _AGENT = re.compile(r"agent-([1-9][0-9]{0,3})")
-# What a start that was killed leaves, and what systems put in any folder.
+# A folder with only these counts as empty: a killed start leaves them, or the system adds them.
 _HARMLESS = re.compile(r"lock|secret|\.secret.*|swarm\.json\.new|lost\+found|\.DS_Store")
 
 
@@ -36,25 +36,35 @@ class InUse(SwarmError):
     """Another process holds the folder."""
 
 
-class Folder:
-    """Holds the lock until it is closed."""
+class Marker(NamedTuple):
+    """The contents of `swarm.json`."""
 
-    def __init__(self, path: Path, *, create: bool, patience: float = LOCK_SECONDS) -> None:
+    setup: dict[str, Any]  # The options of `Setup` that the folder remembers.
+    secret_supplied: bool  # The secret came from outside the folder.
+
+
+class Folder:
+    """An open crawl folder. It takes the lock when it is made, and frees it when its block ends."""
+
+    def __init__(self, path: Path, *, create: bool, wait_seconds: float = LOCK_SECONDS) -> None:
         self.path = path.absolute()
-        self._name = path
+        self._name = path  # As the user wrote it, for messages.
         try:
             found = {entry.name for entry in path.iterdir()} if os.path.lexists(path) else set()
             self._check(found, create)
+            # `undo` needs to know which folders we create, and which files were there before.
             self._made = [each for each in (self.path, *self.path.parents) if not each.exists()]
             path.mkdir(parents=True, exist_ok=True)
             self.lock = os.open(path / "lock", os.O_RDWR | os.O_CREAT, 0o666)
         except OSError as error:
             raise UsageError(f"cannot use {path} as a crawl folder: {error.strerror}") from None
         try:
-            self._take_lock(patience)
+            self._take_lock(wait_seconds)
             self._found = {entry.name for entry in path.iterdir()} - {"lock"} | found
-            self.remembered, self.secret_supplied = read_marker(path)
-            self.announce([])
+            marker = read_marker(path)
+            self.remembered = marker.setup
+            self.secret_supplied = marker.secret_supplied
+            self.publish_addresses([])
         except BaseException:
             os.close(self.lock)
             raise
@@ -69,27 +79,31 @@ class Folder:
         return self.path / f"agent-{number}"
 
     def agents(self) -> dict[int, Path]:
-        """The sub-folders that are there, by number."""
-        names = (_AGENT.fullmatch(entry.name) for entry in self.path.iterdir())
-        return {n: self.agent(n) for n in sorted(int(name[1]) for name in names if name)}
+        """Returns the agents' sub-folders that exist, in the order of their numbers."""
+        matches = (_AGENT.fullmatch(entry.name) for entry in self.path.iterdir())
+        numbers = sorted(int(match[1]) for match in matches if match)
+        return {number: self.agent(number) for number in numbers}
 
     def remember(self, setup: Mapping[str, Any], secret_supplied: bool) -> None:
+        """Replaces the marker atomically, with those options that outlast a run."""
         kept = {name: value for name, value in setup.items() if SETUP[name].reach is Reach.FOLDER}
         marker = {"format": FORMAT, "setup": kept, "secret_supplied": secret_supplied}
-        disk, new = Disk(), self.path / f"{MARKER}.new"
+        disk = Disk()
+        new = self.path / f"{MARKER}.new"
         with new.open("wb") as file:
             file.write(json.dumps(marker, indent=2).encode() + b"\n")
             disk.sync(file)
         disk.rename(new, self.path / MARKER)
         disk.sync_folder(self.path)
 
-    def announce(self, addresses: list[str]) -> None:
+    def publish_addresses(self, addresses: list[str]) -> None:
+        """Writes into the lock file where the agents listen. `running_at` reads it."""
         data = json.dumps(addresses).encode()
         os.pwrite(self.lock, data, 0)
         os.ftruncate(self.lock, len(data))
 
     def keep_seeds(self, seeds: Iterable[Seed]) -> None:
-        """For the next start, when they come too late for this one."""
+        """Saves seeds for the next start, when no agent is running to take them."""
         with (self.path / "added-seeds").open("ab") as file:
             file.writelines(b"\n" + json.dumps(seed).encode() for seed in seeds)
             Disk().sync(file)
@@ -98,7 +112,7 @@ class Folder:
         seeds = []
         with suppress(FileNotFoundError), (self.path / "added-seeds").open("rb") as lines:
             for line in lines:
-                with suppress(ValueError):  # Torn by a crash, before the caller was answered.
+                with suppress(ValueError):  # A crash tore the line before its caller was answered.
                     seeds.append(Seed(*json.loads(line)))
         return seeds
 
@@ -121,6 +135,7 @@ class Folder:
                 path.rmdir()
 
     def _check(self, found: set[str], create: bool) -> None:
+        """Refuses a folder that holds no crawl, unless it is empty and we may `create` one."""
         if MARKER in found:
             read_marker(self._name)
             return
@@ -134,18 +149,18 @@ class Folder:
         if "lock" in found and (self.path / "lock").read_bytes() not in (b"", b"[]"):
             raise UsageError(f"{self._name} is another program's: give --out a new or empty folder")
 
-    def _take_lock(self, patience: float) -> None:
-        give_up_at = time.monotonic() + patience
+    def _take_lock(self, wait_seconds: float) -> None:
+        give_up_at = time.monotonic() + wait_seconds
         while True:
             with suppress(BlockingIOError):
                 return fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if time.monotonic() >= give_up_at:
                 raise InUse(f"{self._name} is in use: stop that crawl, or give --out another")
-            time.sleep(_LOOK_SECONDS)
+            time.sleep(_POLL_SECONDS)
 
 
-def read_marker(folder: Path) -> tuple[dict[str, Any], bool]:
-    """The remembered options, and whether the secret came from outside the folder."""
+def read_marker(folder: Path) -> Marker:
+    """Reads a folder's marker, which needs no lock. A missing one reads as empty."""
     try:
         marker = json.loads((folder / MARKER).read_bytes())
         if marker["format"] != FORMAT:
@@ -154,9 +169,9 @@ def read_marker(folder: Path) -> tuple[dict[str, Any], bool]:
                 f"release reads format {FORMAT}: upgrade Swarm"
             )
         setup = {name: marker["setup"][name] for name in SETUP if name in marker["setup"]}
-        return read_options(setup), bool(marker["secret_supplied"])
+        return Marker(read_options(setup), bool(marker["secret_supplied"]))
     except FileNotFoundError:
-        return {}, False
+        return Marker({}, secret_supplied=False)
     except (ValueError, LookupError, TypeError):
         raise UsageError(
             f"{folder / MARKER} is damaged or another program's: restore it, or use another folder"
@@ -164,7 +179,7 @@ def read_marker(folder: Path) -> tuple[dict[str, Any], bool]:
 
 
 def running_at(path: Path) -> list[str]:
-    """Where the agents of a folder that is in use listen. None yet, if it is only starting."""
+    """Returns the addresses of the agents in a locked folder. There are none while it starts."""
     try:
         return [str(address) for address in json.loads((path / "lock").read_bytes())]
     except (FileNotFoundError, ValueError):

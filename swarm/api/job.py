@@ -1,4 +1,4 @@
-"""What a caller has asked for, checked, whether by command or in Python."""
+"""Turns the seeds and options from a command line or a Python call into a checked `Job`."""
 
 import logging
 import os
@@ -8,8 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from swarm.agent.launch import Hyperlink
 from swarm.agent.settings import EVERY_OPTION, SETUP, Settings
-from swarm.agent.world import Hyperlink, Web
+from swarm.agent.world import Web
 from swarm.api.options import absolute, read_options
 from swarm.errors import UsageError
 from swarm.web.seeds.lists import Seed, parse_seed, read_seeds
@@ -21,35 +22,39 @@ log = logging.getLogger(__name__)
 
 Seeds = str | os.PathLike[str] | Iterable[str]
 
-# Every agent is told the origin of each seed that is an argument. More than these are a list.
+# Every agent is told the origin of each seed that is given as an argument, so their number is
+# limited. Any more are treated as a seed list.
 MAX_NAMED_SEEDS = 1000
-# The rest are counted.
+# Only so many bad lines of a seed list are shown, so as not to flood the log. The rest are counted.
 MAX_REPORTED_LINES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    options: Mapping[str, Any]  # Those of `Settings` that were given,
-    setup: Mapping[str, Any]  # and those of `Setup`.
-    named: Sequence[Seed] = ()
-    lists: Sequence[Iterable[Seed]] = ()
-    may_seed: bool = True
+    """What the caller has asked for. Options that were not given are absent, not defaults."""
+
+    options: Mapping[str, Any]  # Fields of `Settings`, which say how to crawl.
+    setup: Mapping[str, Any]  # Fields of `Setup`, which say how to run this folder's agents.
+    named: Sequence[Seed] = ()  # The seeds that were given as arguments.
+    lists: Sequence[Iterable[Seed]] = ()  # Seed lists, which may be too long to hold in memory.
+    may_seed: bool = True  # Whether new seeds may be added to a folder that holds a crawl.
     secret: str | None = field(default=None, repr=False)
     follow: Callable[[Hyperlink], bool] | None = None
     priority: Callable[[Hyperlink], float] | None = None
     web: Web = field(default_factory=Web)
-    feed: Literal["pages", "all"] | None = None
+    feed: Literal["pages", "all"] | None = None  # Which responses a program wants, if any.
 
 
 @dataclass(frozen=True)
 class SeedFile:
-    """Can be read again, and in another process."""
+    """A seed list on disk, which can be read more than once, and in another process."""
 
     path: Path
-    name: str  # As the user knows it.
+    name: str  # What messages call it.
 
     def __iter__(self) -> Iterator[Seed]:
-        good = bad = 0
+        good = 0
+        bad = 0
 
         def report(line: int, fault: str) -> None:
             nonlocal bad
@@ -73,15 +78,17 @@ class SeedFile:
 
 
 @dataclass(frozen=True)
-class _StartPages:
+class _SyntheticSeeds:
+    """The start pages of a synthetic web, as a seed list."""
+
     synthetic: str
 
     def __iter__(self) -> Iterator[Seed]:
-        return (Seed(url, None, False) for url in _made_up(self.synthetic).seeds)
+        return (Seed(url, None, bare=False) for url in _synthetic_web(self.synthetic).seeds)
 
 
-def plan(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], **rest: Any) -> Job:
-    """`given` holds options of any kind, and `rest` the other fields of the job."""
+def make_job(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], **rest: Any) -> Job:
+    """Checks the seeds and the options in `given`. `rest` holds the job's other fields."""
     values = read_options(given)
     for name, value in values.items():
         if value and EVERY_OPTION[name].metavar == "FILE":
@@ -90,15 +97,16 @@ def plan(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], **re
     setup = {name: value for name, value in values.items() if name in SETUP}
     if options.get("upload") and not setup.get("out"):
         raise UsageError("upload= needs out=, where files wait while the storage is away")
-    named, lists = _sort_seeds(seeds)
+    named, lists = _split_seeds(seeds)
     lists += files
     if options.get("synthetic") or setup.get("graph"):
         from swarm.lab.synthetic.spec import WebSpec
 
         spec = WebSpec.parse(options.get("synthetic") or "", setup.get("graph"))
+        # The spec is stored with the crawl, so the path of its graph must be absolute.
         options["synthetic"] = str(WebSpec.parse(str(spec), spec.path and absolute(spec.path)))
         if not (named or lists):
-            lists.append(_StartPages(options["synthetic"]))
+            lists.append(_SyntheticSeeds(options["synthetic"]))
     return Job(options=options, setup=setup, named=named, lists=lists, **rest)
 
 
@@ -112,23 +120,27 @@ def seeds_of(urls: str | Iterable[str]) -> Iterator[Seed]:
 
 
 def web_for(given: Web, settings: Settings) -> Web:
+    """Returns the transport and resolver to crawl with: a synthetic web's, or the caller's."""
     if not settings.synthetic:
         return given
     if given != Web():
         raise UsageError("a synthetic web brings its own transport and resolver: leave them out")
-    web = _made_up(settings.synthetic)
+    web = _synthetic_web(settings.synthetic)
     return Web(web.transport(), web.resolver)
 
 
-def _made_up(spec: str) -> "SyntheticWeb":
+def _synthetic_web(spec: str) -> "SyntheticWeb":
     from swarm.lab.synthetic.web import SyntheticWeb
 
     return SyntheticWeb.parse(spec)
 
 
-def _sort_seeds(seeds: Seeds) -> tuple[list[Seed], list[Iterable[Seed]]]:
+def _split_seeds(seeds: Seeds) -> tuple[list[Seed], list[Iterable[Seed]]]:
+    """Returns the seeds that count as named, and the lists that hold the rest."""
     if isinstance(seeds, os.PathLike):
         return [], [SeedFile(Path(seeds).expanduser().absolute(), os.fspath(seeds))]
     parsed = seeds_of(seeds)
     named = list(islice(parsed, MAX_NAMED_SEEDS))
-    return named, [parsed] if len(named) == MAX_NAMED_SEEDS else []
+    if len(named) < MAX_NAMED_SEEDS:
+        return named, []
+    return named, [parsed]

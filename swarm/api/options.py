@@ -10,6 +10,7 @@ from swarm.agent.units import UNITS, quantity
 from swarm.errors import UsageError, nearest
 
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+# These options may be given as a mapping, whose keys and values are then joined by this text.
 _PAIRED_BY = {"warcinfo": "=", "header": ": ", "every": "="}
 
 
@@ -18,7 +19,7 @@ def is_repeatable(name: str) -> bool:
 
 
 def read_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Each option's value in the form that agents take. Raises `UsageError`."""
+    """Returns each option's value in the form that agents take, or raises `UsageError`."""
     for name in given.keys() - EVERY_OPTION.keys():
         guess = nearest(name, EVERY_OPTION)
         raise UsageError(f"there is no option {name!r}" + (f": try {guess!r}" if guess else ""))
@@ -26,10 +27,12 @@ def read_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _read(name: str, value: Any) -> Any:
-    option, kind = EVERY_OPTION[name], TYPES[name]
+    """Converts one value. What cannot be converted is returned as it is, for `check` to refuse."""
+    option = EVERY_OPTION[name]
+    kind = TYPES[name]
     kinds = get_args(kind) or (kind,)
     if is_repeatable(name):
-        return _several(name, value)
+        return _read_repeatable(name, value)
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, float) and int in kinds and value.is_integer():
@@ -53,18 +56,19 @@ def _read(name: str, value: Any) -> Any:
     return word if option.choices else value
 
 
-def _several(name: str, value: Any) -> Any:
+def _read_repeatable(name: str, value: Any) -> Any:
+    """Converts the value of a repeatable option to a tuple."""
     if value is None or isinstance(value, str):
         value = [value or ""]
     elif isinstance(value, Mapping) and name in _PAIRED_BY:
         value = [f"{key}{_PAIRED_BY[name]}{text}" for key, text in value.items()]
     if not isinstance(value, list | tuple | set | frozenset):
         return value
-    # An empty one is how a resumed crawl is rid of a filter.
+    # Empty strings are left out, so that `--exclude ""` clears the filter of a resumed crawl.
     items = [item for item in value if item != ""]
     return tuple(sorted(items, key=str) if isinstance(value, set | frozenset) else items)
 
 
 def absolute(path: str) -> str:
-    """For a path that outlasts the working folder."""
+    """Makes a path absolute, since it may be stored and used again from another working folder."""
     return str(Path(path).absolute())

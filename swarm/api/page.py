@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from swarm.agent.world import Hyperlink as Link
+from swarm.agent.launch import Hyperlink as Link
 from swarm.errors import SwarmError
 from swarm.web.extract.links import Kind, extract
 from swarm.web.extract.robots import product_token
@@ -22,7 +22,10 @@ MAX_CONTENT_BYTES = 2**30
 
 
 class Page:
-    """It stays usable after the crawl. What is costly is worked out when first asked for."""
+    """One fetched response, with its content, text and links.
+
+    It stays usable after the crawl. What is costly is worked out when it is first asked for.
+    """
 
     def __init__(self, response: Response, depth: int, change: str, user_agent: str) -> None:
         self.url = response.url
@@ -33,7 +36,8 @@ class Page:
         """Since the last visit: "new", "changed", "unchanged" or "gone"."""
         self.truncated = response.truncated
         """Why the body is not whole: "length", "time" or "disconnect". Otherwise None."""
-        self._response, self._user_agent = response, user_agent
+        self._response = response
+        self._user_agent = user_agent
 
     def __repr__(self) -> str:
         return f"<Page {self.status} {self.url}>"
@@ -51,12 +55,13 @@ class Page:
     def links(self) -> list[Link]:
         """Each URL that it leads to, once, in scope or not."""
         found = extract(self._response, product_token(self._user_agent))
-        return [
-            Link(url, self.url, "page", self.depth + (kind is Kind.PAGE))
-            if kind in (Kind.PAGE, Kind.EMBEDDED_PAGE)
-            else Link(url, self.url, kind.value, self.depth)
-            for url, kind in found.items()
-        ]
+        links = []
+        for url, kind in found.items():
+            # Only a link to a page leads deeper. What is embedded, even a frame, keeps our depth.
+            depth = self.depth + 1 if kind is Kind.PAGE else self.depth
+            name = "page" if kind in (Kind.PAGE, Kind.EMBEDDED_PAGE) else kind.value
+            links.append(Link(url, self.url, name, depth))
+        return links
 
     @cached_property
     def content(self) -> bytes:

@@ -1,7 +1,7 @@
-"""A running crawl, as a `with` or an `async with` block holds it.
+"""The iterators over a running crawl's pages, which a `with` or an `async with` block is given.
 
-The cursor moves past a page only when the next is asked for, so a page whose handling was cut
-short is delivered again by the next run.
+Delivery is at least once. A page is acknowledged to its agent only when the next one is asked for,
+so a page whose handling was cut short is delivered again by the next run.
 """
 
 import asyncio
@@ -10,31 +10,31 @@ from typing import Any, Self, TypeVar
 
 import trio
 
-from swarm.agent.admin.commands import Outcome
-from swarm.agent.admin.statistics import Statistics
-from swarm.agent.cluster.seeds import chunks_of
-from swarm.agent.output.feed import folder_with
-from swarm.agent.visit.capture import MAX_INLINE_BYTES
+from swarm.agent import MAX_INLINE_BYTES, Outcome, Statistics, chunks_of, folder_with
 from swarm.api.job import seeds_of
 from swarm.api.page import Page
 from swarm.api.portal import Portal
 from swarm.api.runner.engine import Engine
-from swarm.api.runner.inbox import Entry
+from swarm.api.runner.inbox import InboxEntry
 from swarm.archive.warc.writer import read_capture
 from swarm.errors import UsageError
 
 T = TypeVar("T")
 
 
-class _Handle:
-    """With no `portal`, the engine runs in the caller's own trio loop."""
+class _BasePages:
+    """The part that `Pages` and `AsyncPages` share.
+
+    The engine runs in the `portal`'s thread or, if there is no portal, in the caller's trio loop.
+    """
 
     def __init__(self, engine: Engine, portal: Portal | None) -> None:
-        self._engine, self._portal = engine, portal
-        self._given: list[Entry] = []
+        self._engine = engine
+        self._portal = portal
+        self._delivered: list[InboxEntry] = []  # The caller has these, and may still be at work.
 
     def statistics(self) -> Statistics:
-        """Of the whole swarm. It is final after the block."""
+        """Returns the statistics of the whole swarm, which are final after the block."""
         if self._portal is None or self._portal.is_current or self._engine.closed:
             return self._engine.statistics()
 
@@ -48,29 +48,30 @@ class _Handle:
         self._soon(self._engine.stop)
 
     def _soon(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Calls a function on the engine's loop, without waiting for it."""
         if self._portal is None:
             function(*arguments)
         elif not self._engine.closed:
             self._portal.soon(function, *arguments)
 
     def _require_open(self) -> None:
-        self._engine.check()
+        self._engine.raise_if_failed()
         if self._engine.closed:
             raise UsageError("the crawl is closed: use it inside its `with` block")
 
-    def _advance(self, count: int) -> list[Entry] | None:
-        """Moves the cursor, and gives the next entries if they are ready."""
+    def _advance(self, count: int) -> list[InboxEntry] | None:
+        """Acknowledges the last pages, and returns the next entries if they are ready."""
         if not isinstance(count, int) or count < 1:
             raise UsageError(f"a batch holds at least one page, not {count!r}")
         self._require_open()
-        if self._given:
-            self._soon(self._engine.inbox.done, self._given)
-            self._given = []
-        return self._engine.inbox.pop(count, short=False)
+        if self._delivered:
+            self._soon(self._engine.inbox.acknowledge, self._delivered)
+            self._delivered = []
+        return self._engine.inbox.pop(count, allow_fewer=False)
 
 
-class Pages(_Handle):
-    """Iterates over the pages, as they are committed."""
+class Pages(_BasePages):
+    """An iterator over a crawl's pages, in the order in which they are committed."""
 
     _portal: Portal
 
@@ -83,17 +84,17 @@ class Pages(_Handle):
         return pages[0]
 
     def batches(self, size: int) -> Iterator[list[Page]]:
-        """Lists of `size` pages. Only one that ends the crawl's work so far is shorter."""
+        """Yields lists of `size` pages. A list is shorter only if the crawl has run out of work."""
         return iter(lambda: self._take(size), [])
 
     def add(self, urls: str | Iterable[str]) -> None:
-        """Makes seeds of them, durably."""
+        """Adds the URLs as seeds, and returns once they are on disk."""
         for chunk in chunks_of(seeds_of(urls)):
             self._require_open()
             self._portal.submit(self._engine.add, chunk).result()
 
     def failures(self) -> list[Outcome]:
-        """The URLs that have failed so far, with why."""
+        """Returns the URLs that have failed so far, each with its reason."""
         if self._engine.closed:
             return self._engine.failures_when_closed()
         return self._portal.submit(self._engine.failures).result()
@@ -101,15 +102,18 @@ class Pages(_Handle):
     def _take(self, count: int) -> list[Page]:
         entries = self._advance(count)
         while entries is None:
-            over = self._portal.submit(self._engine.wait, count).result()
-            entries = self._engine.inbox.pop(count, short=over)
+            no_more = self._portal.submit(self._engine.wait_for_pages, count).result()
+            entries = self._engine.inbox.pop(count, allow_fewer=no_more)
         pages = _read(entries)
-        self._given = entries
+        self._delivered = entries
         return pages
 
 
-class AsyncPages(_Handle):
-    """As `Pages`, under trio or asyncio. One task iterates, and cancelling it loses no page."""
+class AsyncPages(_BasePages):
+    """The asynchronous form of `Pages`, for trio or asyncio.
+
+    One task at a time may iterate, and cancelling it loses no page.
+    """
 
     def __aiter__(self) -> Self:
         return self
@@ -133,18 +137,22 @@ class AsyncPages(_Handle):
         return await self._call(self._engine.failures)
 
     async def _take(self, count: int) -> list[Page]:
-        await (asyncio.sleep(0) if self._portal else trio.lowlevel.checkpoint())
+        # Other tasks get to run even if pages are always ready. Only asyncio needs a portal.
+        if self._portal:
+            await asyncio.sleep(0)
+        else:
+            await trio.lowlevel.checkpoint()
         entries = self._advance(count)
         while entries is None:
-            over = await self._call(self._engine.wait, count)
-            entries = self._engine.inbox.pop(count, short=over)
+            no_more = await self._call(self._engine.wait_for_pages, count)
+            entries = self._engine.inbox.pop(count, allow_fewer=no_more)
         try:
             large = sum(entry.item.size for entry in entries) > MAX_INLINE_BYTES
             pages = await self._in_thread(_read, entries) if large else _read(entries)
         except BaseException:
             self._engine.inbox.put_back(entries)
             raise
-        self._given = entries
+        self._delivered = entries
         return pages
 
     async def _call(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
@@ -159,7 +167,10 @@ class AsyncPages(_Handle):
 
 
 class _Batches:
-    """Not a generator, which `break` would leave for the garbage collector to close."""
+    """An asynchronous iterator over batches of pages.
+
+    It is no generator, because `break` would leave one for the garbage collector to close.
+    """
 
     def __init__(self, take: Callable[[], Awaitable[list[Page]]]) -> None:
         self._take = take
@@ -173,10 +184,12 @@ class _Batches:
         return pages
 
 
-def _read(entries: list[Entry]) -> list[Page]:
+def _read(entries: list[InboxEntry]) -> list[Page]:
+    """Reads each entry's response back from the WARC file that holds it."""
     pages = []
-    for member, item in entries:
-        agent = member.started
-        response = read_capture(folder_with(item.body, agent.folder) or agent.folder, *item.body)
-        pages.append(Page(response, item.depth, item.change, agent.settings.user_agent))
+    for agent, item in entries:
+        # The body of an unchanged page may be in an earlier capture, by another agent.
+        folder = folder_with(item.body, agent.info.folder) or agent.info.folder
+        response = read_capture(folder, *item.body)
+        pages.append(Page(response, item.depth, item.change, agent.info.settings.user_agent))
     return pages

@@ -12,6 +12,11 @@ T = TypeVar("T")
 
 
 class Portal:
+    """A thread that runs trio, with the means to start work in it from other threads.
+
+    It is like AnyIO's `BlockingPortal`. The thread runs until `close` is called.
+    """
+
     def __init__(self) -> None:
         opened: Future[trio.lowlevel.TrioToken] = Future()
         self._closing = trio.Event()
@@ -24,14 +29,15 @@ class Portal:
 
     @property
     def is_current(self) -> bool:
+        """Whether the caller is in the portal's thread, where waiting on it would deadlock."""
         return threading.current_thread() is self._thread
 
     def soon(self, function: Callable[..., object], *arguments: Any) -> None:
-        """Calls it in the loop, after all that was asked for before."""
+        """Calls a plain function in the loop, after all that was asked for before."""
         self._token.run_sync_soon(function, *arguments)
 
     def submit(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> Future[T]:
-        """The task runs to its end, whatever becomes of whoever waits for it."""
+        """Starts a task in the loop. It runs to its end: the future cannot be cancelled."""
         future: Future[T] = Future()
         future.set_running_or_notify_cancel()
 
@@ -48,7 +54,7 @@ class Portal:
         return future
 
     async def enter(self, manager: AbstractAsyncContextManager[T]) -> T:
-        """From a submitted task. The block stays open until the portal closes."""
+        """Enters a context manager until the portal closes. Call it from a submitted task."""
 
         async def hold(task_status: trio.TaskStatus[T]) -> None:
             async with manager as value:

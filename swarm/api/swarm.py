@@ -1,4 +1,4 @@
-"""Sees and steers a swarm from outside: through a running agent, or in a stopped crawl's folder."""
+"""`swarm.Swarm`: inspects and steers a swarm from outside, whether it is running or stopped."""
 
 import os
 import re
@@ -9,18 +9,16 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from swarm.agent.admin.client import Silence
-from swarm.agent.admin.commands import OUTCOMES, Outcome
-from swarm.agent.admin.statistics import Statistics
-from swarm.agent.cluster.seeds import chunks_of
+from swarm.agent import OUTCOMES, Outcome, Statistics, chunks_of
 from swarm.agent.units import seconds_in
 from swarm.api.client.collect import Collected, collect
-from swarm.api.client.file_client import find_lenders
-from swarm.api.client.orders import Order, heard
-from swarm.api.client.session import Door
+from swarm.api.client.file_client import file_clients
+from swarm.api.client.orders import OrderStatus, await_order_status
+from swarm.api.client.rpc import NoAnswer
+from swarm.api.client.session import AdminClient
 from swarm.api.client.stop import stop
 from swarm.api.client.why import Explanation, explain
-from swarm.api.job import SeedFile, Seeds, plan
+from swarm.api.job import SeedFile, Seeds, make_job
 from swarm.api.options import read_options
 from swarm.api.portal import Portal
 from swarm.api.urls import outcomes
@@ -32,7 +30,7 @@ from swarm.web.urls import normalise
 
 
 class Swarm:
-    """The swarm whose crawl folder is `out`, or that has an agent `at` an address.
+    """A handle on the swarm whose crawl folder is `out`, or that has an agent `at` an address.
 
     Its methods block, and raise `SwarmError` if no agent answers.
     """
@@ -50,11 +48,12 @@ class Swarm:
         if at:
             split_address(at)
         self.folder = Path(out).expanduser() if out else None
-        self._at, self._door = at, Door(self.folder, at, secret, secret_file)
+        self._at = at
+        self._client = AdminClient(self.folder, at, secret, secret_file)
 
     def status(self) -> Statistics:
-        with self._door.open() as access:
-            return access.status()
+        with self._client.connect() as session:
+            return session.status()
 
     def urls(
         self, outcome: str | None = None, reason: str | None = None, pattern: str | None = None
@@ -74,81 +73,86 @@ class Swarm:
         )
 
     def watch(self, seconds: float = 1.0) -> Generator[Statistics, None, None]:
-        """The status again and again. When the agent that it asks dies, it turns to another."""
+        """Yields the status at intervals. If the agent that it asks dies, it turns to another."""
         others: list[str] = []
         while True:
-            with self._door.open(others) as access, suppress(Silence):
-                now = access.status()
-                while access.stopped is None:
-                    others = [agent.address for agent in now.agents if agent.state == "running"]
-                    yield now
+            with self._client.connect(others) as session, suppress(NoAnswer):
+                status = session.status()
+                while session.is_running:
+                    others = [agent.address for agent in status.agents if agent.state == "running"]
+                    yield status
                     time.sleep(seconds)
-                    now = access.status()
-            if access.stopped is not None:  # Out here, the folder is free for a crawl to resume in.
-                yield now
+                    status = session.status()
+            # A stopped crawl's folder is unlocked while we wait, so that the crawl can be resumed.
+            if not session.is_running:
+                yield status
                 time.sleep(seconds)
 
     def why(self, url: str) -> Explanation:
-        """Who owns a URL, what became of it, and by which rule or from which page."""
+        """Says who owns a URL, what became of it, and by which rule or from which page."""
         seed = parse_seed(url)
-        spellings = [seed.url, seed.url.replace("https", "http", 1)][: 1 + seed.bare]
-        with self._door.open() as access:
-            now, agents = access.status(), access.everyone()
-            told = [explain(normalise(each) or each, agents, now) for each in spellings]
-            added = seed.url in access.added()
-        best = next((each for each in reversed(told) if each.role), told[0])
-        if not best.role and added:
+        spellings = [seed.url]
+        if seed.bare:  # A seed with no scheme is tried over HTTPS first, and then over HTTP.
+            spellings.append(seed.url.replace("https", "http", 1))
+        with self._client.connect() as session:
+            status = session.status()
+            agents = session.all_agents()
+            explanations = [explain(normalise(each) or each, agents, status) for each in spellings]
+            is_pending = seed.url in session.pending_seeds()
+        best = next((each for each in reversed(explanations) if each.role), explanations[0])
+        if not best.role and is_pending:
             return best._replace(outcome="queued", reason="", role="seed")
         return best
 
-    def add(self, seeds: Seeds, *files: SeedFile) -> Order:
+    def add(self, seeds: Seeds, *files: SeedFile) -> OrderStatus:
         """Makes seeds of URLs, or of those in the list at a path."""
-        job, count = plan(seeds, files, {}), 0
-        with self._door.open() as access:
+        job = make_job(seeds, files, {})
+        count = 0
+        with self._client.connect() as session:
+            # Seeds given by name are trusted as on a command line, unlike those in a list.
             for chunk in chunks_of(job.named):
-                access.one("vouch", {"seeds": tuple(map(tuple, chunk))})
+                session.perform("vouch", {"seeds": tuple(map(tuple, chunk))})
             for chunk in chunks_of(chain(job.named, *job.lists)):
-                if access.stopped:
-                    access.stopped.keep_seeds(chunk)
+                if session.stopped_folder:
+                    session.stopped_folder.keep_seeds(chunk)
                 else:
-                    access.one("add", {"seeds": chunk})
+                    session.perform("add", {"seeds": chunk})
                 count += len(chunk)
-            return heard(access, lambda agent: agent.informed and agent.seeded)._replace(
-                seeds=count
-            )
+            order = await_order_status(session, lambda agent: agent.informed and agent.seeded)
+            return order._replace(seeds=count)
 
-    def pause(self, *, off: bool = False) -> Order:
+    def pause(self, *, off: bool = False) -> OrderStatus:
         """No request starts until this is called with `off`."""
-        with self._door.open() as access:
-            access.one("pause", {"on": not off})
-            return heard(access)
+        with self._client.connect() as session:
+            session.perform("pause", {"on": not off})
+            return await_order_status(session)
 
-    def block(self, host: str, *, off: bool = False) -> Order:
+    def block(self, host: str, *, off: bool = False) -> OrderStatus:
         """No request goes to the host or those below it. Their URLs wait for `off`."""
-        with self._door.open() as access:
-            name = access.one("block", {"host": host, "on": not off})
-            return heard(access)._replace(host=name)
+        with self._client.connect() as session:
+            name = session.perform("block", {"host": host, "on": not off})
+            return await_order_status(session)._replace(host=name)
 
-    def delay(self, host: str, seconds: float | str | None) -> Order:
+    def delay(self, host: str, seconds: float | str | None) -> OrderStatus:
         """Sets the gap for the host and each one below it. None is the crawl's own."""
         gap = None if seconds is None else read_options({"delay": seconds})["delay"]
-        with self._door.open() as access:
-            name = access.one("delay", {"host": host, "seconds": gap})
-            return heard(access)._replace(host=name, seconds=gap)
+        with self._client.connect() as session:
+            name = session.perform("delay", {"host": host, "seconds": gap})
+            return await_order_status(session)._replace(host=name, seconds=gap)
 
-    def stop(self, *, wait: bool = False, keep_trying: float | str = 0) -> Order:
+    def stop(self, *, wait: bool = False, keep_trying: float | str = 0) -> OrderStatus:
         """Every agent saves and exits. With `wait`, those in our folder have done so on return.
 
-        Agents that are down or cut off are dialled for `keep_trying` seconds, and at least once.
+        Agents that are down or cut off are tried for `keep_trying` seconds, and at least once.
         """
-        return stop(self._door, wait and not self._at, seconds_in(keep_trying, "--keep-trying"))
+        return stop(self._client, wait and not self._at, seconds_in(keep_trying, "--keep-trying"))
 
     def retry(self) -> None:
         """Queues the URLs that failed again."""
         self.perform("retry")
 
     def leave(self, agent: str) -> str:
-        """Has the agent with this name or address hand its work over and go. Gives its name."""
+        """Has the agent with this name or address hand its work over and go. Returns its name."""
         return str(self.perform("leave", agent=agent))
 
     def forget(self, agent: str) -> str:
@@ -163,19 +167,22 @@ class Swarm:
         target = Path(into).expanduser()
         if self.folder and target.resolve().is_relative_to(self.folder.resolve()):
             raise UsageError(f"{into} is inside the crawl's folder: collect into another")
-        lenders = find_lenders(self.status(), self.folder, self._at, self._door.secret)
+        clients = file_clients(self.status(), self.folder, self._at, self._client.secret)
         with closing(Portal()) as portal:
-            return portal.submit(collect, target, lenders).result()
+            return portal.submit(collect, target, clients).result()
 
     def perform(self, action: str, **arguments: Any) -> Any:
-        """Has any one agent do one of its controls. The result is as it would cross the link."""
-        with self._door.open() as access:
-            return unpack(Any, pack(access.one(action, arguments)))
+        """Has any one agent perform an admin command, and returns the result as plain data."""
+        with self._client.connect() as session:
+            return unpack(Any, pack(session.perform(action, arguments)))
 
     def _outcomes(self) -> Iterator[Outcome]:
-        with self._door.open() as access:
-            added = dict.fromkeys(access.added())
-            for each in outcomes(access.everyone()):
-                added.pop(each.url, None)
+        with self._client.connect() as session:
+            pending = dict.fromkeys(session.pending_seeds())
+            for each in outcomes(session.all_agents()):
+                pending.pop(each.url, None)
                 yield each
-            yield from (Outcome(url, "queued", "", "", 0, 0, "", "") for url in added)
+            for url in pending:
+                yield Outcome(
+                    url, "queued", reason="", detail="", status=0, depth=0, source="", agent=""
+                )

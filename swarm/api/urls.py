@@ -1,28 +1,32 @@
-"""What became of each URL, gathered from several agents in bounded memory."""
+"""Lists what became of each URL, across several agents and in bounded memory.
+
+Each agent lists its URLs in the same order, so this is a k-way merge of sorted streams. The keys
+and records in them are opaque here: they are only compared, and handed to `merged_outcome`.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
 from heapq import merge
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from swarm.agent.admin.commands import Outcome, outcome_of
-from swarm.agent.model import records
-from swarm.agent.state.store import Row
+from swarm.agent import Outcome, merged_outcome
 
-# Has one agent perform one of its controls.
+# Has one agent perform an admin command, given by its name and arguments, and returns the result.
 Perform = Callable[[str, dict[str, Any]], Any]
 
 
 def outcomes(agents: Iterable[Perform]) -> Iterator[Outcome]:
-    """Each URL once, though one on its way to a peer is on two disks."""
-    for _, rows in groupby(merge(*map(_rows, agents)), key=itemgetter(0)):
-        yield outcome_of(reduce(records.merge, (records.load(value) for _, value in rows)))
+    """Yields each URL once, although one that is on its way to a peer is on two disks."""
+    listings = [_listing(perform) for perform in agents]
+    for _, copies in groupby(merge(*listings), key=itemgetter(0)):
+        outcome, _role = merged_outcome(record for _, record in copies)
+        yield outcome
 
 
-def _rows(perform: Perform) -> Iterator[Row]:
-    start: bytes | None = b""
-    while start is not None:
-        rows, start = perform("records", {"start": start})
-        yield from rows
+def _listing(perform: Perform) -> Iterator[tuple[bytes, bytes]]:
+    """Yields one agent's URLs as pairs of sort key and record, asking for a batch at a time."""
+    cursor: bytes | None = b""
+    while cursor is not None:
+        batch, cursor = perform("records", {"start": cursor})
+        yield from batch

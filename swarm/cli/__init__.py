@@ -2,6 +2,16 @@
 
 Each command is a module here with `configure(parser)` and `run(args)`, which gives the exit code.
 Only the module that is asked for is imported, and it imports what is slow inside `run`.
+
+The other modules serve several commands:
+
+    arguments, config, seeds      read the command line, a TOML file and seed lists
+    reading, ordering             what archive commands share, and what steering commands share
+    running, progress, watching   run a crawl, and show one live
+    summary, overview             put statistics into words
+    output                        does all the printing
+
+It may import any other package, and none imports it. It sees an agent as `swarm.api` does.
 """
 
 import os
@@ -35,7 +45,11 @@ COMMANDS = {
     "verify": "Check archive files: records, digests and indexes.",
 }
 
-DONE, FAILED, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
+# Exit codes.
+DONE = 0
+FAILED = 1
+WRONG_USAGE = 2
+INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,12 +13,14 @@ DEFAULT_FOLDER = "crawl"
 
 
 class Parser(argparse.ArgumentParser):
+    """An argument parser that raises `UsageError` instead of printing its usage and exiting."""
+
     def __init__(self, **keywords: Any) -> None:
         # An abbreviation that works today would break a script when an option is added.
         super().__init__(allow_abbrev=False, **keywords)
 
     def read(self, words: Sequence[str]) -> argparse.Namespace:
-        """Options and arguments may come in any order."""
+        """Parses a command line, whose options and arguments may come in any order."""
         args, unknown = self.parse_known_intermixed_args(words)
         if not unknown:
             return args
@@ -39,7 +41,7 @@ def add_json(parser: Parser) -> None:
 
 
 def add_paths(parser: Parser) -> None:
-    """For a command that reads archives: `args.paths`."""
+    """Adds `args.paths`, for a command that reads archives."""
     parser.add_argument(
         "paths",
         nargs="*",
@@ -50,7 +52,7 @@ def add_paths(parser: Parser) -> None:
 
 
 def add_swarm(parser: Parser) -> None:
-    """For a command that acts on a swarm, which `swarm_of` then gives."""
+    """Adds the options that name a swarm, from which `swarm_of` makes the handle."""
     parser.add_argument(
         "--out", metavar="DIR", help=f"The crawl's folder. Default: {DEFAULT_FOLDER}."
     )

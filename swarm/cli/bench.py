@@ -58,7 +58,7 @@ def run(args: Namespace) -> int:
     if len(set(files)) < len(files):
         raise UsageError("the graph, --csv and --html must be different files")
     with ExitStack() as stack:
-        # First of all, so that a bad name or a missing library does not cost the results.
+        # These come before the trials, so that a bad name or a missing library costs no results.
         csv, html = (path and stack.enter_context(new_file(path)) for path in (args.csv, args.html))
         if args.html or args.plots:
             with needs("report"):
@@ -101,12 +101,14 @@ def _sweeps(args: Namespace) -> list["Sweep"]:
 
 
 def _read(name: str, text: str) -> list[Any]:
+    """Returns the values that one use of an axis's option lists."""
     from swarm.lab.bench.scenarios import expand
     from swarm.lab.bench.sweeps import MAX_TRIALS
 
     if name == "network":
         return expand(text)
-    flag, words = AXES[name].flag, text.lower().replace(",", " ").split()
+    flag = AXES[name].flag
+    words = text.lower().replace(",", " ").split()
     if not words:
         raise UsageError(f"{flag} takes one value or more, with commas between them")
     if name == "cache":
@@ -129,17 +131,19 @@ def _read(name: str, text: str) -> list[Any]:
 
 
 def _run_trials(sweeps: Sequence["Sweep"], jobs: int) -> int:
-    """Gives the exit code. However it ends, it raises only if no trial has a result to lose."""
+    """Runs the trials and returns the exit code. It raises only if there is no result to lose."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
     from swarm.lab.bench.sweeps import run
 
     allow_many_descriptors()
-    console, total = Console(stderr=True), sum(len(sweep.trials) for sweep in sweeps)
+    console = Console(stderr=True)
+    total = sum(len(sweep.trials) for sweep in sweeps)
     columns = BarColumn(), MofNCompleteColumn(), "trials", TimeElapsedColumn()
     bar = Progress(*columns, console=console, transient=True, refresh_per_second=2)
-    task, code = bar.add_task("", total=total), DONE
+    task = bar.add_task("", total=total)
+    code = DONE
     try:
         with ExitStack() as stack:
             if console.is_terminal:
@@ -170,7 +174,7 @@ def _show(sweeps: Sequence["Sweep"], hint: bool) -> None:
 
     for sweep in sweeps:
         columns, rows, numbers = tables.table(sweep)
-        title = [sweep.title] if sweeps[1:] else []
+        title = [sweep.title] if len(sweeps) > 1 else []
         output.show(*title, tables.caption(sweep), *output.table([columns, *rows], numbers), "")
     output.show("Coverage is U/I, overlap N/U and overhead E/N.", SYMBOLS)
     if hint:
@@ -178,8 +182,10 @@ def _show(sweeps: Sequence["Sweep"], hint: bool) -> None:
 
 
 def _command(args: Namespace) -> str:
-    """What gives the same results again."""
+    """Returns the command line that gives the same results again."""
     given = [(axis.flag, getattr(args, name)) for name, axis in AXES.items()]
     given += [("--synthetic", [args.synthetic]), ("--graph", [args.graph]), ("--start", args.start)]
     words = [word for flag, texts in given for text in texts or () if text for word in (flag, text)]
-    return shlex.join(["swarm", "bench", *words, *["--real"] * args.real])
+    if args.real:
+        words.append("--real")
+    return shlex.join(["swarm", "bench", *words])

@@ -19,28 +19,27 @@ MAX_CONFIG_BYTES = 2**20
 
 _SECTIONS = ("crawl", "swarm", "tool")
 _SEED_KEYS = ("seeds", "seed")
-_HINTS = {
-    "Unescaped": "put a pattern or a path in 'single quotes'",
-    "Invalid value": 'put text in straight quotes, as in scope = "all" or max-time = "2h"',
-    "Cannot overwrite": 'give a key once, with a list if need be: exclude = ["a", "b"]',
-    "Expected '='": "write key = value",
-    "Expected newline": 'put a value with a unit or a comma in quotes, as in max-bytes = "10GB"',
-}
+_SYNTAX = (
+    'write each key = value once, with text in straight quotes, as in max-time = "2h", '
+    "and a pattern or a path in 'single quotes'"
+)
 
 
 class Config(NamedTuple):
+    """The contents of a configuration file."""
+
     options: dict[str, Any]
     seeds: list[str]
     seed_files: list[str]
 
 
 def read_config(path: Path) -> Config:
-    """Paths in it start from its own folder."""
+    """Reads and checks the file. Relative paths in it start from its own folder."""
     config = Config({}, [], [])
     table = _load(path)
     try:
         for key, value in _entries(table):
-            _take(config, key, value, path.parent)
+            _add_entry(config, key, value, path.parent)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
     return config
@@ -50,19 +49,19 @@ def _load(path: Path) -> dict[str, Any]:
     remedy = "keep a long list of seeds in a file of its own"
     data = read_small(path, "the configuration", MAX_CONFIG_BYTES, remedy)
     text = re.sub(r"\r\n?", "\n", webencodings.decode(data, "utf-8")[0]).rstrip("\x1a")
+    # Bytes that are not UTF-8 have become U+FFFD. In a comment they do no harm.
     if "\ufffd" in re.sub(r"(?m)^\s*#.*", "", text) or "\0" in text:
         raise UsageError(f"{path} is not UTF-8: save it so")
     try:
-        # As text, so that 1e5 and 1.000 are read as they are on the command line.
+        # Floats are kept as text, so that 1e5 and 1.000 are read as they are on the command line.
         return tomllib.loads(text, parse_float=str)
     except (ValueError, RecursionError) as error:
         # The line itself is not shown, since it may hold a password.
-        hint = next((f": {hint}" for start, hint in _HINTS.items() if start in str(error)), "")
-        raise UsageError(f"{path} is not TOML ({error}){hint}") from None
+        raise UsageError(f"{path} is not TOML ({error}): {_SYNTAX}") from None
 
 
 def _entries(table: dict[str, Any], levels: int = 3) -> Iterator[tuple[str, Any]]:
-    """A heading such as [crawl] or [tool.swarm] changes nothing."""
+    """Yields the keys and values, including those under a heading like [crawl] or [tool.swarm]."""
     for key, value in table.items():
         if levels and key.lower() in _SECTIONS and isinstance(value, dict):
             yield from _entries(value, levels - 1)
@@ -70,14 +69,16 @@ def _entries(table: dict[str, Any], levels: int = 3) -> Iterator[tuple[str, Any]
             yield key, value
 
 
-def _take(config: Config, key: str, value: Any, folder: Path) -> None:
+def _add_entry(config: Config, key: str, value: Any, folder: Path) -> None:
     name = re.sub(r"[- ]", "_", key.strip(" -").lower())
     if name in _SEED_KEYS:
-        return _take_seeds(config, value, folder)
+        return _add_seeds(config, value, folder)
     if name == "secret":
         raise UsageError("keep the secret in a file of its own, and name it with secret-file")
+    # As on the command line, `no-requisites = true` means `requisites = false`.
     if TYPES.get(name.removeprefix("no_")) is bool and name not in TYPES and type(value) is bool:
-        name, value = name.removeprefix("no_"), not value
+        name = name.removeprefix("no_")
+        value = not value
     if name not in EVERY_OPTION:
         guess = nearest(name, [*EVERY_OPTION, "seeds"])
         remedy = f"did you mean {guess.replace('_', '-')}?" if guess else "see `swarm crawl --help`"
@@ -90,7 +91,7 @@ def _take(config: Config, key: str, value: Any, folder: Path) -> None:
     config.options[name] = value
 
 
-def _take_seeds(config: Config, value: Any, folder: Path) -> None:
+def _add_seeds(config: Config, value: Any, folder: Path) -> None:
     for text in value if isinstance(value, list) else [value]:
         if not isinstance(text, str) or "\0" in text:
             raise UsageError("seeds is a list of URLs, or the name of a file of them")

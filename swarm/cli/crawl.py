@@ -1,4 +1,4 @@
-"""`swarm crawl`: from its command line to a job."""
+"""`swarm crawl`: turns its command line into a job, which `running.py` runs."""
 
 import argparse
 import resource
@@ -25,7 +25,8 @@ _HEADINGS = {
     "expect": "the swarm",
     "weight": "this run",
 }
-# Several sockets for each request under way. macOS refuses much more than the second.
+# The limits on open files to try, in order. Each request under way needs several sockets, and
+# macOS refuses much more than the second number.
 _DESCRIPTOR_LIMITS = (2**16, 10_240)
 
 
@@ -47,22 +48,25 @@ def configure(parser: Parser) -> None:
     for name, option in EVERY_OPTION.items():
         if name in _HEADINGS:
             group = parser.add_argument_group(_HEADINGS[name])
-        default, text = defaults[name], option.help
+        default = defaults[name]
+        text = option.help
         keywords: dict[str, Any] = {"metavar": "|".join(option.choices) or option.metavar}
         if TYPES[name] is bool:
             keywords = {"action": argparse.BooleanOptionalAction}
-            default = default and "on"
+            default = "on" if default else None
         elif is_repeatable(name):
             keywords["action"] = "append"
             text += " Repeatable."
-        default = f"{default:g}" if isinstance(default, float) else default
-        text += f" Default: {default}." if default else ""
+        if isinstance(default, float):
+            default = f"{default:g}"
+        if default:
+            text += f" Default: {default}."
         group.add_argument(flag(name), default=argparse.SUPPRESS, help=text, **keywords)
 
 
 def run(args: Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    from swarm.api.job import plan
+    from swarm.api.job import make_job
     from swarm.cli.config import Config, read_config
     from swarm.cli.running import run_job
 
@@ -73,7 +77,7 @@ def run(args: Namespace) -> int:
     allow_many_descriptors()
     with ExitStack() as stack:
         files = seed_files(args, config.seed_files, stack)
-        job = plan(seeds, files, {"out": DEFAULT_FOLDER} | given, may_seed="out" in given)
+        job = make_job(seeds, files, {"out": DEFAULT_FOLDER} | given, may_seed="out" in given)
         return run_job(job, args.json)
 
 

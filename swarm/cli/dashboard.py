@@ -39,14 +39,16 @@ def run(args: Namespace) -> int:
         from swarm.api.dashboard.server import listen, serve
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    token, swarm = _token(), swarm_of(args)
+    token = _token()
+    swarm = swarm_of(args)
     first = swarm.status()  # A wrong folder, address or secret is told here, and not on a page.
     with listen(args.listen) as listener:
         host, port = listener.getsockname()[:2]
         if not is_loopback(host):
             output.say("This is plain HTTP: whoever can read the traffic can read the token.")
         origin = "http://" + join_address(os.uname().nodename if is_wildcard(host) else host, port)
-        link, metrics = f"{origin}/?token={token}", f"{origin}/metrics"
+        link = f"{origin}/?token={token}"
+        metrics = f"{origin}/metrics"
         output.say(f"Prometheus reads {metrics} with the same token as bearer. Ctrl-C stops.")
         if args.json:
             output.show_json({"url": link, "metrics": metrics, "token": token})
@@ -58,7 +60,7 @@ def run(args: Namespace) -> int:
 
 
 async def _until_signalled(work: Callable[[], Awaitable[None]]) -> None:
-    """A handler that raises would do so inside trio's own loop, and break it."""
+    """Runs `work` until a signal comes. A handler that raised would break trio's own loop."""
     import trio
 
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:

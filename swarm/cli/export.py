@@ -28,7 +28,8 @@ def run(args: Namespace) -> int:
     out = args.out or kind.default_name or "-"
     if out == "-" and kind.default_name and sys.stdout.isatty():
         raise UsageError(f"{args.format} is not text: redirect it, or name a place with --out")
-    archive, faults = archive_of(args), 0
+    archive = archive_of(args)
+    faults = 0
 
     def on_fault(fault: object) -> None:
         nonlocal faults

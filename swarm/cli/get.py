@@ -38,7 +38,7 @@ def run(args: Namespace) -> int:
 
 
 def _write(chunks: Iterable[bytes]) -> None:
-    """A pipe or a file gets the very bytes. A terminal would obey them, so it gets text."""
+    """Writes the exact bytes, except to a terminal, which would obey their control codes."""
     if not sys.stdout.isatty():
         sys.stdout.buffer.writelines(chunks)
         return

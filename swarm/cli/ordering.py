@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 from swarm.cli import DONE, output
 
 if TYPE_CHECKING:
-    from swarm.api.client.orders import Order
+    from swarm.api.client.orders import OrderStatus
 
 
-def report(args: Namespace, order: "Order", done: str) -> int:
+def report(args: Namespace, order: "OrderStatus", done: str) -> int:
+    """Prints `done`, and names any agents that have yet to hear the order."""
     if args.json:
         output.show_json(order._asdict())
     else:

@@ -16,7 +16,7 @@ REPEAT_SECONDS = 5.0
 
 
 def clean(text: object) -> str:
-    """One line of plain text, with anything unprintable spelt out as in Python."""
+    """Returns one line of plain text, with anything unprintable spelt out as in Python."""
     line = str(text)
     if line.isprintable():
         return line
@@ -39,15 +39,16 @@ def show_json(value: object) -> None:
 
 
 def say(*lines: str) -> None:
-    """Prints progress or a message. Nobody need be listening."""
+    """Prints progress or a message. It is no error if standard error is closed."""
     with suppress(OSError):
         _write(sys.stderr, map(clean, lines))
         sys.stderr.flush()
 
 
 def table(rows: Iterable[Sequence[object]], right: Iterable[int] = ()) -> list[str]:
-    """Lines in columns, of which those numbered in `right` are aligned right."""
-    cells, numbers = [[clean(cell) for cell in row] for row in rows], set(right)
+    """Lays rows out in columns. The columns whose numbers are in `right` are aligned right."""
+    cells = [[clean(cell) for cell in row] for row in rows]
+    numbers = set(right)
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
         "  ".join(
@@ -85,14 +86,19 @@ def print_logs() -> None:
 
 
 class _LogLines(logging.Handler):
+    """A log handler that prints each message, unless it has just printed the same one."""
+
     def __init__(self) -> None:
         super().__init__()
-        self._last = "", 0.0
+        self._last_message = ""
+        self._printed_at = 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
-        message, now = record.getMessage(), time.monotonic()
-        if message != self._last[0] or now > self._last[1] + REPEAT_SECONDS:
-            self._last = message, now
+        message = record.getMessage()
+        now = time.monotonic()
+        if message != self._last_message or now > self._printed_at + REPEAT_SECONDS:
+            self._last_message = message
+            self._printed_at = now
             say(message)
 
 

@@ -1,7 +1,6 @@
 """The whole of a status, in lines that fit 80 columns."""
 
-from swarm.agent.admin.report import Rates
-from swarm.agent.admin.statistics import Statistics
+from swarm.agent import Rates, Statistics
 from swarm.cli import output, summary
 
 # `--json` has the rest.
@@ -10,28 +9,35 @@ MAX_HOST_ROWS = 5
 MAX_ORDERS_NAMED = 10
 
 
-def overview(now: Statistics, folder: str) -> list[str]:
-    return [line for part in parts_of(now, folder) for line in ("", *part)][1:]
+def overview(status: Statistics, folder: str) -> list[str]:
+    """Returns the parts of the status, with a blank line between them."""
+    lines: list[str] = []
+    for part in parts_of(status, folder):
+        if lines:
+            lines.append("")
+        lines += part
+    return lines
 
 
-def parts_of(now: Statistics, folder: str) -> list[list[str]]:
-    """In each but the first, the lines that matter least come last."""
+def parts_of(status: Statistics, folder: str) -> list[list[str]]:
+    """Returns groups of lines. All but the first may be cut short from the end to fit a screen."""
     parts = [
-        [summary.headline(now), _rates(now), *summary.conditions(now)],
-        [*summary.details(now, folder), *_orders(now)],
-        summary.agent_table(now),
-        _stalled(now),
-        _busiest(now),
-        _pairs(now),
+        [summary.headline(status), _rates(status), *summary.conditions(status)],
+        [*summary.details(status, folder), *_orders(status)],
+        summary.agent_table(status),
+        _stalled(status),
+        _busiest(status),
+        _pairs(status),
     ]
     return [part for part in parts if part]
 
 
-def _rates(now: Statistics) -> str:
-    if now.ended:
-        pages, size = (n / now.seconds if now.seconds else 0.0 for n in (now.pages, now.bytes))
+def _rates(status: Statistics) -> str:
+    if status.ended:
+        pages = status.pages / status.seconds if status.seconds else 0.0
+        size = status.bytes / status.seconds if status.seconds else 0.0
         return f"On average: {pages:,.1f} pages/s, {output.size(size)}/s."
-    return f"Now: {_per_second(now.rates)}; {output.count(now.hosts, 'host')}."
+    return f"Now: {_per_second(status.rates)}; {output.count(status.hosts, 'host')}."
 
 
 def _per_second(rates: Rates) -> str:
@@ -41,10 +47,10 @@ def _per_second(rates: Rates) -> str:
     )
 
 
-def _orders(now: Statistics) -> list[str]:
-    delays = [f"{host} {seconds:g} s" for host, seconds in now.delays.items()]
+def _orders(status: Statistics) -> list[str]:
+    delays = [f"{host} {seconds:g} s" for host, seconds in status.delays.items()]
     lines = []
-    for title, names in (("Blocked", now.blocked), ("Delays", delays)):
+    for title, names in (("Blocked", status.blocked), ("Delays", delays)):
         more = len(names) - MAX_ORDERS_NAMED
         if names:
             shown = ", ".join(names[:MAX_ORDERS_NAMED])
@@ -52,28 +58,33 @@ def _orders(now: Statistics) -> list[str]:
     return lines
 
 
-def _stalled(now: Statistics) -> list[str]:
+def _stalled(status: Statistics) -> list[str]:
     rows = [
         (h.host, h.reason, output.duration(h.retry_seconds) if h.retry_seconds else "now")
-        for h in now.stalled[:MAX_HOST_ROWS]
+        for h in status.stalled[:MAX_HOST_ROWS]
     ]
-    heading = (f"stalled hosts ({now.stalled_hosts:,})", "reason", "next try")
+    heading = (f"stalled hosts ({status.stalled_hosts:,})", "reason", "next try")
     return output.table([heading, *rows], right=(2,)) if rows else []
 
 
-def _busiest(now: Statistics) -> list[str]:
-    rows = [(h.host, f"{h.requests:,}", f"{h.rate:,.1f}") for h in now.busiest[:MAX_HOST_ROWS]]
+def _busiest(status: Statistics) -> list[str]:
+    rows = [(h.host, f"{h.requests:,}", f"{h.rate:,.1f}") for h in status.busiest[:MAX_HOST_ROWS]]
     heading = ("busiest hosts", "requests", "a second")
     return output.table([heading, *rows], right=(1, 2)) if rows else []
 
 
-def _pairs(now: Statistics) -> list[str]:
-    # By whole seconds, or the rows of a healthy swarm would keep changing places.
-    pairs = sorted(now.pairs, key=lambda p: (p.mode == "exchange", -int(p.exchange_seconds)))
+def _pairs(status: Statistics) -> list[str]:
+    # Whole seconds are compared, or the rows of a healthy swarm would keep changing places.
+    pairs = sorted(status.pairs, key=lambda p: (p.mode == "exchange", -int(p.exchange_seconds)))
     rows = [
         (
-            *(p.agent, p.peer, p.mode, _cost(p.exchange_seconds), _cost(p.retrieval_seconds)),
-            *(f"{p.links:,}", output.size(p.bytes)),
+            p.agent,
+            p.peer,
+            p.mode,
+            _cost(p.exchange_seconds),
+            _cost(p.retrieval_seconds),
+            f"{p.links:,}",
+            output.size(p.bytes),
         )
         for p in pairs[:MAX_PAIR_ROWS]
     ]

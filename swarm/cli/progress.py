@@ -3,52 +3,69 @@
 import sys
 from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 
 import trio
 
-from swarm.agent.admin.statistics import Statistics
+from swarm.agent import Statistics
 from swarm.cli import output, summary
 from swarm.cli.output import count
 
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 LINE_SECONDS = 10.0
-# Rates are means over this long. Peers' figures come in steps of a second or two.
+# Rates are means over this long. Peers' reports come in steps of a second or two.
 RATE_SECONDS = 10.0
-# A wait that is shorter is the swarm's ordinary life.
+# Shorter waits than this are normal, and are not mentioned.
 WAIT_SECONDS = 1.0
 MAX_AGENT_ROWS = 12
 
 
-class _Meter:
-    def __init__(self) -> None:
-        self._samples: deque[tuple[float, int, int]] = deque(
-            maxlen=int(RATE_SECONDS / LOOK_SECONDS)
-        )
+class _Sample(NamedTuple):
+    """The crawl's totals at one moment."""
 
-    def line(self, now: Statistics) -> str:
-        self._samples.append((trio.current_time(), now.pages, now.bytes))
-        seconds, pages, size = (
-            b - a for a, b in zip(self._samples[0], self._samples[-1], strict=True)
-        )
-        pages, size = (max(0, amount) / seconds if seconds else 0 for amount in (pages, size))
+    time: float
+    pages: int
+    bytes: int
+
+
+class _RateMeter:
+    """The maker of the progress line, whose rates come from a sliding window of samples."""
+
+    def __init__(self) -> None:
+        self._samples: deque[_Sample] = deque(maxlen=int(RATE_SECONDS / POLL_SECONDS))
+
+    def line(self, status: Statistics) -> str:
+        """Takes a sample, and returns the line."""
+        last = _Sample(trio.current_time(), status.pages, status.bytes)
+        self._samples.append(last)
+        first = self._samples[0]
+        seconds = last.time - first.time
+        page_rate = max(0, last.pages - first.pages) / seconds if seconds else 0
+        byte_rate = max(0, last.bytes - first.bytes) / seconds if seconds else 0
         return (
-            f"{count(now.pages, 'page')} ({pages:,.1f}/s), {output.size(now.bytes)} "
-            f"({output.size(size)}/s), {now.queued:,} queued, {now.failed:,} failed, "
-            f"{output.duration(now.seconds)}"
+            f"{count(status.pages, 'page')} ({page_rate:,.1f}/s), {output.size(status.bytes)} "
+            f"({output.size(byte_rate)}/s), {status.queued:,} queued, {status.failed:,} failed, "
+            f"{output.duration(status.seconds)}"
         )
 
 
 async def show_progress(statistics: Callable[[], Statistics]) -> None:
-    await (_live if sys.stderr.isatty() else _lines)(statistics)
+    if sys.stderr.isatty():
+        await _live(statistics)
+    else:
+        await _lines(statistics)
 
 
 async def _lines(statistics: Callable[[], Statistics]) -> None:
-    meter, line_at = _Meter(), trio.current_time() + LINE_SECONDS
-    since: dict[str, float] = {}
+    """Prints a progress line at intervals, and each lasting condition once."""
+    meter = _RateMeter()
+    line_at = trio.current_time() + LINE_SECONDS
+    since: dict[str, float] = {}  # When each of the present conditions began.
     said: set[str] = set()
     while True:
-        await trio.sleep(LOOK_SECONDS)
-        current, now = statistics(), trio.current_time()
+        await trio.sleep(POLL_SECONDS)
+        current = statistics()
+        now = trio.current_time()
         line = meter.line(current)
         since = {note: since.get(note, now) for note in summary.conditions(current)}
         lasting = [note for note, then in since.items() if now - then >= WAIT_SECONDS]
@@ -64,11 +81,11 @@ async def _live(statistics: Callable[[], Statistics]) -> None:
     from rich.live import Live
     from rich.text import Text
 
-    meter = _Meter()
+    meter = _RateMeter()
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         while True:
-            await trio.sleep(LOOK_SECONDS)
+            await trio.sleep(POLL_SECONDS)
             current = statistics()
             lines = [meter.line(current), *summary.conditions(current)]
             if 1 < len(current.agents) <= MAX_AGENT_ROWS:

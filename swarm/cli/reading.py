@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def add_archive(parser: Parser) -> None:
-    """The paths and the job's options, from which `archive_of` makes the archive."""
+    """Adds the paths and the job's options, from which `archive_of` makes the archive."""
     add_paths(parser)
     job = parser.add_argument_group("reading")
     job.add_argument("--workers", type=int, metavar="N", help="Processes. Default: one a core.")

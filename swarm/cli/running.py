@@ -7,16 +7,15 @@ from collections.abc import AsyncIterator
 
 import trio
 
-from swarm.agent.admin.statistics import Statistics
+from swarm.agent import Statistics
 from swarm.agent.settings import Settings
 from swarm.api.job import Job
 from swarm.api.runner.engine import Engine
-from swarm.api.runner.garbage_collector import calm_collector
-from swarm.cli import COMMANDS, DONE, FAILED, INTERRUPTED, output, summary
+from swarm.api.runner.worker import tune_garbage_collector
+from swarm.cli import DONE, FAILED, INTERRUPTED, output, summary
 from swarm.cli.output import count
 from swarm.cli.progress import show_progress
 
-_READERS = ("ls", "export", "verify")
 _SCOPES = {
     "prefix": "below the seeds' folders",
     "site": "the seeds' sites",
@@ -26,64 +25,81 @@ _SCOPES = {
 
 
 def run_job(job: Job, as_json: bool) -> int:
-    calm_collector()
+    """Runs the crawl until it ends or is interrupted, and returns the exit code."""
+    tune_garbage_collector()
     engine = Engine(job)
     signalled = trio.Event()
     trio.run(_run, engine, job, signalled)
-    engine.check()
-    final, crew = engine.final, engine.crew
-    if final is None or crew is None or crew.lead.started is None:
+    engine.raise_if_failed()
+    final = engine.final
+    lead = engine.supervisor.lead.info if engine.supervisor else None
+    if final is None or lead is None:  # It was interrupted before any agent had started.
         return INTERRUPTED
-    folder = shlex.quote(job.setup["out"])
-    lines = summary.report(final, folder, crew.lead.started.settings)
-    names = {seat.started.name for seat in crew.seats if seat.started}
-    if all(agent.state == "left" for agent in final.agents if agent.name in names):
-        lines.insert(0, "This agent has handed its work over and left. Its WARC files stay here.")
-    elif final.ended == "stopped":
-        lines.append(f"Resume with `swarm crawl --out {folder}`.")
-    elif crew.before and _same_end(crew.before, final) and not engine.setup.retry_failed:
-        remedies = "--recrawl to fetch it again, new seeds, or another --out"
-        lines.insert(0, f"{folder} is finished already: give {remedies}.")
-    if final.captures:
-        readers = (
-            f"`swarm {c}{' FORMAT' * (c == 'export')} {folder}`" for c in _READERS if c in COMMANDS
-        )
-        lines.append(f"Read it with {', '.join(readers)} or `swarm status --urls --out {folder}`.")
-    uploaded, left = engine.uploads()
-    if place := crew.lead.started.settings.upload:
-        rest = f"; {left:,} not yet: `swarm crawl --out {folder}` sends the rest" if left else ""
-        lines.append(f"Uploaded to {place}: {count(uploaded, 'file')}{rest}.")
+    lines = _closing_lines(engine, job)
     if as_json:
         output.say(*lines)
         output.show_json(final.as_dict())
     else:
         output.show(*lines)
-    if signalled.is_set() and (final.ended == "stopped" or crew.lead.started.stays or left):
+    _, not_uploaded = engine.upload_counts()
+    if signalled.is_set() and (final.ended == "stopped" or lead.stays or not_uploaded):
         return INTERRUPTED
     if final.ended == "complete" and not final.pages:
         output.say("swarm: no seed could be fetched")
         return FAILED
-    return FAILED if left else DONE
+    return FAILED if not_uploaded else DONE
 
 
-def _same_end(before: Statistics, after: Statistics) -> bool:
-    fetched, now = ((sum(a.captures for a in each.agents), each.failed) for each in (before, after))
-    return before.ended == after.ended == "complete" and fetched == now
+def _closing_lines(engine: Engine, job: Job) -> list[str]:
+    """Returns the summary of a run that has ended, with what the user can do next."""
+    final = engine.final
+    supervisor = engine.supervisor
+    assert final and supervisor and supervisor.lead.info
+    settings = supervisor.lead.info.settings
+    before = supervisor.before
+    folder = shlex.quote(job.setup["out"])
+    lines = summary.report(final, folder, settings)
+    if all(agent.state == "left" for agent in final.agents if agent.name in supervisor.agent_names):
+        lines.insert(0, "This agent has handed its work over and left. Its WARC files stay here.")
+    elif final.ended == "stopped":
+        lines.append(f"Resume with `swarm crawl --out {folder}`.")
+    elif before and _did_nothing(before, final) and not engine.setup.retry_failed:
+        remedies = "--recrawl to fetch it again, new seeds, or another --out"
+        lines.insert(0, f"{folder} is finished already: give {remedies}.")
+    if final.captures:
+        lines.append(
+            f"Read it with `swarm ls {folder}`, `swarm export FORMAT {folder}`, "
+            f"`swarm verify {folder}` or `swarm status --urls --out {folder}`."
+        )
+    if settings.upload:
+        uploaded, left = engine.upload_counts()
+        rest = f"; {left:,} not yet: `swarm crawl --out {folder}` sends the rest" if left else ""
+        lines.append(f"Uploaded to {settings.upload}: {count(uploaded, 'file')}{rest}.")
+    return lines
+
+
+def _did_nothing(before: Statistics, after: Statistics) -> bool:
+    """Whether the crawl was complete before this run, which then fetched nothing."""
+    return (
+        before.ended == after.ended == "complete"
+        and before.failed == after.failed
+        and sum(a.captures for a in before.agents) == sum(a.captures for a in after.agents)
+    )
 
 
 async def _run(engine: Engine, job: Job, signalled: trio.Event) -> None:
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(engine.run)
-            nursery.start_soon(_obey, signals, engine, signalled)
+            nursery.start_soon(_handle_signals, signals, engine, signalled)
             try:
                 await engine.start()
                 if not engine.stopping:
-                    output.say(*_opening(engine, job))
+                    output.say(*_opening_lines(engine, job))
                     nursery.start_soon(_show_until, signalled, engine)
                 await engine.finish()
             except Exception as error:
-                if error is not engine.error:
+                if error is not engine.error:  # `run_job` raises that one, after the close.
                     raise
             await engine.close()
             nursery.cancel_scope.cancel()
@@ -96,7 +112,10 @@ async def _show_until(signalled: trio.Event, engine: Engine) -> None:
         nursery.cancel_scope.cancel()
 
 
-async def _obey(signals: AsyncIterator[int], engine: Engine, signalled: trio.Event) -> None:
+async def _handle_signals(
+    signals: AsyncIterator[int], engine: Engine, signalled: trio.Event
+) -> None:
+    """Stops the crawl at the first signal, and exits at once if Ctrl-C follows."""
     await anext(signals)
     signalled.set()
     engine.stop(hurry=True)
@@ -106,20 +125,27 @@ async def _obey(signals: AsyncIterator[int], engine: Engine, signalled: trio.Eve
     os._exit(INTERRUPTED)
 
 
-def _opening(engine: Engine, job: Job) -> list[str]:
-    crew, setup, folder = engine.crew, engine.setup, job.setup["out"]
-    assert crew and crew.lead.started
-    lead = crew.lead.started
-    again = "Recrawling" if setup.recrawl else "Resuming"
-    verb = again if crew.before else "Joining the crawl" if setup.join else "Crawling"
+def _opening_lines(engine: Engine, job: Job) -> list[str]:
+    """Returns what the command says once the agents have started."""
+    supervisor = engine.supervisor
+    assert supervisor and supervisor.lead.info
+    lead = supervisor.lead.info
+    setup = engine.setup
+    folder = job.setup["out"]
+    if supervisor.before:
+        verb = "Recrawling" if setup.recrawl else "Resuming"
+    else:
+        verb = "Joining the crawl" if setup.join else "Crawling"
     lines = [
         f"{verb} into {folder} with {count(setup.agents, 'agent')}. Ctrl-C saves and stops.",
         f"Scope: {_scope(lead.settings)}. Rate: {_rate(lead.settings)}.",
     ]
-    if surplus := sum(seat.surplus for seat in crew.seats):
+    if surplus := len([slot for slot in supervisor.slots if slot.surplus]):
         lines.append(f"{count(surplus, 'agent')} more will hand their work over and leave.")
     if setup.listen or setup.join or lead.settings.expect > setup.agents:
-        secret = f"is a copy of {folder}/secret" if engine.secret_is_ours else "holds the secret"
+        secret = "holds the secret"
+        if engine.secret_is_in_folder:
+            secret = f"is a copy of {folder}/secret"
         lines.append(
             f"Agent {lead.name} is at {lead.address}. To join it, run `swarm crawl --join "
             f"{lead.address} --listen HOST:PORT --secret-file FILE`, where FILE {secret}."

@@ -29,7 +29,7 @@ def add_seeds(parser: Parser) -> None:
 
 
 def seed_files(args: Namespace, more: Sequence[str], stack: ExitStack) -> list["SeedFile"]:
-    """The lists that `args` and `more` name, which last as long as `stack`."""
+    """Returns the seed lists that `args` and `more` name. They can be read until `stack` closes."""
     from swarm.api.job import SeedFile
 
     names = dict.fromkeys([*more, *args.seeds, *(seed for seed in args.seed if seed == "-")])
@@ -37,7 +37,7 @@ def seed_files(args: Namespace, more: Sequence[str], stack: ExitStack) -> list["
 
 
 def _on_disk(name: str, stack: ExitStack) -> Path:
-    """A stream is copied, since another process may have to read it, and more than once."""
+    """Returns the list's path. A stream is copied to a file, for other processes to read."""
     path = Path(name).expanduser()
     if name != "-" and path.is_file() and not path.absolute().is_relative_to("/dev/fd"):
         return path.resolve()

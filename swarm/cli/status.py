@@ -47,10 +47,10 @@ def run(args: Namespace) -> int:
     elif args.json:
         output.show_json(swarm.status().as_dict())
     else:
-        now = swarm.status()
-        output.show(*overview(now, folder))
-        if now.ended == "stopped" and swarm.folder and not args.at:
-            stopped = sum(agent.state == "stopped" for agent in now.agents)
+        status = swarm.status()
+        output.show(*overview(status, folder))
+        if status.ended == "stopped" and swarm.folder and not args.at:
+            stopped = sum(agent.state == "stopped" for agent in status.agents)
             if stopped > len(list(swarm.folder.glob("agent-*"))):
                 output.say("Agents in other folders are as last heard of. If they run, use --at.")
     return DONE

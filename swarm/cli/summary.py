@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from swarm.agent.admin.statistics import PEERS_WORK, Statistics
+from swarm.agent import PEERS_WORK, Statistics
 from swarm.agent.settings import OPTIONS, Reach, Settings, flag
 from swarm.cli import output
 from swarm.cli.output import count
@@ -18,7 +18,7 @@ _LIMITS = [
     and OPTIONS[name].reach is Reach.SWARM
     and name not in ("max_size", "max_interval")
 ]
-# By the start of a reason.
+# What to do about a failed or skipped URL, by the start of its reason.
 _REMEDIES = {
     "robots.txt": "the site forbids it",
     "long Crawl-delay": "a --delay as long as the site asks for lifts it",
@@ -40,71 +40,79 @@ _REMEDIES = {
 }
 
 
-def report(now: Statistics, folder: str, settings: Settings | None = None) -> list[str]:
-    """`folder` is as a command would name it."""
-    return [headline(now), *details(now, folder, settings), *conditions(now)]
+def report(status: Statistics, folder: str, settings: Settings | None = None) -> list[str]:
+    """Returns the whole summary. `folder` is already quoted for the commands that it suggests."""
+    return [headline(status), *details(status, folder, settings), *conditions(status)]
 
 
-def headline(now: Statistics) -> str:
-    state = "Paused" if now.paused and not now.ended else _STATES[now.ended]
+def headline(status: Statistics) -> str:
+    state = "Paused" if status.paused and not status.ended else _STATES[status.ended]
     return (
-        f"{state}: {count(now.pages, 'page')} in {output.duration(now.seconds)}; "
-        f"{count(now.captures, 'URL')} archived, {output.size(now.bytes)}; "
-        f"{now.queued:,} queued."
+        f"{state}: {count(status.pages, 'page')} in {output.duration(status.seconds)}; "
+        f"{count(status.captures, 'URL')} archived, {output.size(status.bytes)}; "
+        f"{status.queued:,} queued."
     )
 
 
-def details(now: Statistics, folder: str, settings: Settings | None = None) -> list[str]:
+def details(status: Statistics, folder: str, settings: Settings | None = None) -> list[str]:
     lines = []
-    if now.changes:
-        lines.append(f"Pages: {', '.join(f'{n:,} {name}' for name, n in now.changes.items())}.")
-    if now.ended == "limit":
+    if status.changes:
+        lines.append(f"Pages: {', '.join(f'{n:,} {name}' for name, n in status.changes.items())}.")
+    if status.ended == "limit":
         lines.append(f"To go on, resume with a higher {_limits(settings)}.")
-    if len(now.agents) > 1:
-        overlap = "unknown" if now.overlap is None else f"{now.overlap:.3f}"
+    if len(status.agents) > 1:
+        overlap = "unknown" if status.overlap is None else f"{status.overlap:.3f}"
         lines.append(
-            f"Overlap {overlap} (fetches a URL); overhead {now.overhead:.2f} "
+            f"Overlap {overlap} (fetches a URL); overhead {status.overhead:.2f} "
             "(links sent to peers a fetch)."
         )
-    if now.repeats and now.ended in ("complete", "limit"):
-        lines.append(f"Archived by more than one agent: {count(now.repeats, 'repeat')}.")
-    if now.failed:
-        seeds = f", {now.seeds_failed:,} of them seeds" if now.seeds_failed else ""
+    if status.repeats and status.ended in ("complete", "limit"):
+        lines.append(f"Archived by more than one agent: {count(status.repeats, 'repeat')}.")
+    if status.failed:
+        seeds = f", {status.seeds_failed:,} of them seeds" if status.seeds_failed else ""
         resume = f"swarm crawl --out {folder} --retry-failed"
-        lines.append(f"Failed: {count(now.failed, 'URL')}{seeds}. `{resume}` tries them again.")
-        lines += _reasons(now.failures)
-    if now.skipped:
-        lines += [f"Skipped: {count(sum(now.skipped.values()), 'URL')}.", *_reasons(now.skipped)]
-    if now.dropped:
-        lines += [f"Not followed: {count(sum(now.dropped.values()), 'link')}."]
-        lines += _reasons(now.dropped)
-    if now.captures_on_absent_agents:
-        away = ", ".join(a.name for a in now.agents if a.state in ("absent", "taken over"))
+        lines.append(f"Failed: {count(status.failed, 'URL')}{seeds}. `{resume}` tries them again.")
+        lines += _reasons(status.failures)
+    if status.skipped:
+        lines += [
+            f"Skipped: {count(sum(status.skipped.values()), 'URL')}.",
+            *_reasons(status.skipped),
+        ]
+    if status.dropped:
+        lines += [f"Not followed: {count(sum(status.dropped.values()), 'link')}."]
+        lines += _reasons(status.dropped)
+    if status.captures_on_absent_agents:
+        away = ", ".join(a.name for a in status.agents if a.state in ("absent", "taken over"))
         lines.append(
-            f"On absent agents ({away}): {count(now.captures_on_absent_agents, 'capture')}. "
+            f"On absent agents ({away}): {count(status.captures_on_absent_agents, 'capture')}. "
             "If a disk is gone, `swarm forget AGENT` has its pages fetched again."
         )
     return lines
 
 
-def conditions(now: Statistics) -> list[str]:
-    """What holds the crawl up, or puts it at risk."""
-    others = (a.waiting for a in now.agents if a.state == "running" and not now.ended)
-    waits = [now.waiting, *(wait for wait in others if not now.waiting.startswith(wait))]
+def conditions(status: Statistics) -> list[str]:
+    """Says what holds the crawl up, or puts it at risk."""
+    others = (a.waiting for a in status.agents if a.state == "running" and not status.ended)
+    waits = [status.waiting, *(wait for wait in others if not status.waiting.startswith(wait))]
     lines = [f"Waiting for {wait}." for wait in dict.fromkeys(waits) if wait and wait != PEERS_WORK]
-    if now.one_disk:
+    if status.one_disk:
         lines.append("The crawl's state is on one disk only: there is no peer to hold a replica.")
     return lines
 
 
-def agent_table(now: Statistics) -> list[str]:
+def agent_table(status: Statistics) -> list[str]:
     rows = [
         (
-            *(a.name, a.address, a.state, f"{a.share:.0%}"),
-            *(f"{a.captures:,}", f"{a.queued:,}", f"{a.rates.pages:,.0f}"),
+            a.name,
+            a.address,
+            a.state,
+            f"{a.share:.0%}",
+            f"{a.captures:,}",
+            f"{a.queued:,}",
+            f"{a.rates.pages:,.0f}",
         )
-        # Those in trouble first, for a screen that has no room for all.
-        for a in sorted(now.agents, key=lambda a: a.state not in ("absent", "taken over"))
+        # Agents in trouble come first, in case the screen has no room for all.
+        for a in sorted(status.agents, key=lambda a: a.state not in ("absent", "taken over"))
     ]
     heading = ("agent", "address", "state", "share", "archived", "queued", "pages/s")
     return output.table([heading, *rows], right=(3, 4, 5, 6))

@@ -13,22 +13,22 @@ from swarm.api.swarm import Swarm
 from swarm.cli import output
 from swarm.cli.overview import overview, parts_of
 
-LOOK_SECONDS = 1.0
+POLL_SECONDS = 1.0
 PLAIN_SECONDS = 10.0
 
 
 def watch(swarm: Swarm, folder: str, as_json: bool) -> None:
-    """Until Ctrl-C, which is the way out and no failure."""
+    """Shows the status until Ctrl-C, which is the normal way out and no failure."""
     live = sys.stdout.isatty() and not as_json
-    seconds = LOOK_SECONDS if live or as_json else PLAIN_SECONDS
+    seconds = POLL_SECONDS if live or as_json else PLAIN_SECONDS
     with suppress(KeyboardInterrupt), closing(swarm.watch(seconds)) as statuses:
         if live:
-            _redraw(parts_of(now, folder) for now in statuses)
-        for now in statuses:
+            _redraw(parts_of(status, folder) for status in statuses)
+        for status in statuses:
             if as_json:
-                output.show_json(now.as_dict())
+                output.show_json(status.as_dict())
             else:
-                output.show(*overview(now, folder), "")
+                output.show(*overview(status, folder), "")
             sys.stdout.flush()
 
 
@@ -36,8 +36,11 @@ def fit(parts: list[list[str]], width: int, height: int) -> list[str]:
     """Wraps the first part, and shortens the longest of the others until all fit the screen."""
     head, *rest = ([output.clean(line) for line in part] for part in parts)
     head = [piece for line in head for piece in textwrap.wrap(line, width)]
-    room, wanted = height - len(head) - len(rest), sum(map(len, rest))
-    while sum(map(len, rest)) > max(room - (wanted > room), 0):
+    wanted = sum(map(len, rest))
+    room = height - len(head) - len(rest)  # A blank line goes before each part.
+    if wanted > room:
+        room -= 1  # The last line says how many are hidden.
+    while sum(map(len, rest)) > max(room, 0):
         max(reversed(rest), key=len).pop()
     hidden = wanted - sum(map(len, rest))
     note = [f"A taller window shows {output.count(hidden, 'line')} more."] if hidden else []

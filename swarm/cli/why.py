@@ -20,30 +20,39 @@ def configure(parser: Parser) -> None:
 
 def run(args: Namespace) -> int:
     output.print_logs()
-    told = swarm_of(args).why(args.url)
+    explanation = swarm_of(args).why(args.url)
     if args.json:
-        output.show_json(told._asdict())
+        output.show_json(explanation._asdict())
     else:
-        output.show(told.url, *output.table(("", *row) for row in _rows(told) if row[1]))
+        output.show(
+            explanation.url, *output.table(("", *row) for row in _rows(explanation) if row[1])
+        )
     return DONE
 
 
-def _rows(told: "Explanation") -> list[tuple[str, str]]:
+def _rows(explanation: "Explanation") -> list[tuple[str, str]]:
     from swarm.cli.summary import remedy
 
-    why, found = ": ".join(filter(None, [told.reason, told.detail])), ""
-    if told.outcome == "fetched":
-        why = f"HTTP {told.status}"
-    elif told.outcome == "unknown":
+    why = ": ".join(filter(None, [explanation.reason, explanation.detail]))
+    if explanation.outcome == "fetched":
+        why = f"HTTP {explanation.status}"
+    elif explanation.outcome == "unknown":
         why = why or "it is in scope, but no link that was followed so far leads to it"
-    if told.role == "seed":
-        found = f"by a seed's redirect, from {told.source}" if told.source else "as a seed"
-    elif told.role:
-        found = f"at depth {told.depth}, {_ROLES[told.role]} {told.source}"
+    found = ""
+    if explanation.role == "seed":
+        found = (
+            f"by a seed's redirect, from {explanation.source}"
+            if explanation.source
+            else "as a seed"
+        )
+    elif explanation.role:
+        found = f"at depth {explanation.depth}, {_ROLES[explanation.role]} {explanation.source}"
+    owner = f"agent {explanation.owner} at {explanation.owner_address}, {explanation.owner_state}"
+    archiver = f"by agent {explanation.agent}, {explanation.agent_state}"
     return [
-        ("outcome", ": ".join(filter(None, [told.outcome, why]))),
-        ("note", remedy(told.reason)),
+        ("outcome", ": ".join(filter(None, [explanation.outcome, why]))),
+        ("note", remedy(explanation.reason)),
         ("found", found),
-        ("owner", told.owner and f"agent {told.owner} at {told.owner_address}, {told.owner_state}"),
-        ("archived", told.agent and f"by agent {told.agent}, {told.agent_state}"),
+        ("owner", owner if explanation.owner else ""),
+        ("archived", archiver if explanation.agent else ""),
     ]

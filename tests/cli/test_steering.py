@@ -84,7 +84,7 @@ def test_orders_reach_a_running_swarm_and_outlast_it(tmp_path, command):
 
 
 def test_a_stop_is_carried_to_an_agent_that_was_down(tmp_path, monkeypatch):
-    monkeypatch.setattr("swarm.agent.admin.client.ANSWER_SECONDS", 2)
+    monkeypatch.setattr("swarm.api.client.rpc.FIRST_REPLY_SECONDS", 2)
     here, there = free_address(), free_address()
     crawl = swarm.Swarm(tmp_path / "a", secret=SECRET)
     web = ("--synthetic", "pages=1e5,hosts=16,starts=16", "--delay", 5, "--replicas", 0)

@@ -1,16 +1,13 @@
-"""Reaches an agent's controls from outside it: over the link, or in a stopped agent's folder."""
+"""Opens stopped agents' folders, so that the admin commands work with no agent running."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import starmap
 from pathlib import Path
-from random import getrandbits
-from typing import Any, NamedTuple
-
-import trio
+from typing import NamedTuple
 
 from swarm.agent.admin.commands import Commands
 from swarm.agent.admin.orders import Orders
@@ -22,53 +19,8 @@ from swarm.agent.model.placement import Placement
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
-from swarm.codec import ProtocolError, pack, unpack
-from swarm.errors import SwarmError, UsageError
-from swarm.exchange import messages
-from swarm.exchange.endpoints import is_wildcard, join_address, outbound_host, split_address
-from swarm.exchange.link import Lane, Link
-from swarm.exchange.messages import Command, Envelope, Reply
-from swarm.web.net.dns import fixed_addresses
-from swarm.web.net.guard import is_loopback
+from swarm.codec import pack, unpack
 from swarm.web.seeds.lists import Seed
-
-ANSWER_SECONDS = 5.0
-_ASK_AGAIN_SECONDS = 0.5
-
-
-class Silence(SwarmError):
-    """No agent answers."""
-
-
-async def answer_address(address: str) -> str:
-    """Where to listen, on any free port, for the answers of the agent at `address`."""
-    host, _ = split_address(address)
-    if is_wildcard(host) or any(map(is_loopback, fixed_addresses(host) or ())):
-        return "127.0.0.1:0"
-    return join_address(await outbound_host("::" if ":" in host else "0.0.0.0", address), 0)
-
-
-async def ask(link: Link, address: str, action: str, arguments: Mapping[str, Any]) -> Any:
-    """Has the agent at `address` perform one of its `Controls`. One call at a time on a link."""
-    command = Command(link.address, getrandbits(60), action, dict(arguments))
-    data = messages.encode(Envelope("", "", "", command))
-    with trio.move_on_after(ANSWER_SECONDS):
-        while link.trouble(address) != "secret":
-            link.send(address, Lane.CONTROL, data)
-            with trio.move_on_after(_ASK_AGAIN_SECONDS):
-                while True:
-                    try:
-                        reply = messages.decode(await link.receive()).message
-                    except ProtocolError as error:
-                        raise SwarmError(str(error)) from None
-                    if isinstance(reply, Reply) and reply.number == command.number:
-                        if reply.error:
-                            raise UsageError(reply.error)
-                        return reply.result
-        raise SwarmError(f"the agent at {address} has another secret: use the swarm's own")
-    raise Silence(
-        f"no agent answers at {address}: check that it is running, and can reach {link.address}"
-    )
 
 
 class Stopped(NamedTuple):
@@ -79,6 +31,25 @@ class Stopped(NamedTuple):
     commands: Commands
     unread: bool  # Its feed has pages that no program has taken.
     lacks: Callable[[Seed], bool]
+
+    @property
+    def name(self) -> str:
+        return self.shared.me
+
+    @property
+    def crawl_has_started(self) -> bool:
+        """False if the swarm was still waiting for the agents that `--expect` asks for."""
+        return self.shared.view.started
+
+    @property
+    def known_agents(self) -> Collection[str]:
+        """The names of all the agents that have ever joined, as far as this one has heard."""
+        return self.shared.view.members
+
+    @property
+    def accountable_agents(self) -> Collection[str]:
+        """The names of the agents that may hold some of the crawl's URLs."""
+        return self.shared.view.accountable
 
     @property
     def is_member(self) -> bool:

@@ -1,8 +1,9 @@
 """Copies every agent's sealed files into one folder.
 
-A file grows under a name that no reader takes for an archive, and gets its own only when all of it
-has been read back and found to match the agent's. Resuming and checking are one thing: send the
-digest of each block that we hold, and be sent the blocks that differ.
+A file is copied under a temporary name, which no reader takes for an archive. It is renamed only
+when all of it has been read back and found to match the agent's. Resuming and checking work the
+same way, much as in rsync: we send the digest of each block that we hold, and the agent sends the
+blocks that differ.
 """
 
 import fcntl
@@ -17,32 +18,31 @@ from typing import BinaryIO
 import trio
 from xxhash import xxh3_128_digest
 
-from swarm.agent.admin.client import Silence
-from swarm.agent.output.file_server import BLOCK_BYTES, LISTED_AT_ONCE, Block, Listed
-from swarm.api.client.file_client import Lender, Opener
-from swarm.api.news import only
+from swarm.agent import BLOCK_BYTES, LISTED_AT_ONCE, Block, Listed
+from swarm.api.client.file_client import FileClient, OpenFileClient
+from swarm.api.client.rpc import NoAnswer, WrongSecret
 from swarm.archive.storage.disk import Disk
-from swarm.archive.storage.layout import Names
+from swarm.archive.storage.layout import WarcPaths
 from swarm.codec import ProtocolError
-from swarm.errors import SwarmError, UsageError
+from swarm.errors import SwarmError, UsageError, ungroup
 
 log = logging.getLogger(__name__)
 
 AGENTS_AT_ONCE = 8
 PARTIAL = ".part"
-# One to copy, one to check, and one more each if the check finds a fault.
+# One pass copies a file and one checks it. Each may be repeated once if the check finds a fault.
 MAX_PASSES = 4
 
 
 @dataclass
 class Collected:
-    """What a collection did. Files are WARC files, each of which comes with its index."""
+    """The result of a collection. The counts are of WARC files, each with its index."""
 
     copied: int = 0
-    present: int = 0  # There before.
-    uploaded: int = 0  # In object storage only, and left there.
-    bytes: int = 0  # Transferred.
-    absent: list[str] = field(default_factory=list)  # Agents that did not answer, or stopped to.
+    present: int = 0  # They had been copied before.
+    uploaded: int = 0  # They are only in object storage, and were left there.
+    bytes: int = 0  # How much was transferred.
+    absent: list[str] = field(default_factory=list)  # Agents that did not answer to the end.
     problems: list[str] = field(default_factory=list)
 
     @property
@@ -50,32 +50,34 @@ class Collected:
         return not (self.absent or self.problems)
 
 
-async def collect(into: Path, lenders: Mapping[str, Opener]) -> Collected:
-    """`lenders` is by agent."""
-    result, limit = Collected(), trio.Semaphore(AGENTS_AT_ONCE)
+async def collect(into: Path, clients: Mapping[str, OpenFileClient]) -> Collected:
+    """Copies the files of each agent that `clients` names into the folder."""
+    result = Collected()
+    limit = trio.Semaphore(AGENTS_AT_ONCE)
 
-    async def visit(agent: str, open_lender: Opener) -> None:
+    async def collect_from(agent: str, open_client: OpenFileClient) -> None:
         try:
-            async with limit, open_lender() as lender:
-                await Copier(into, agent, lender, result).run()
-        except Silence:
+            async with limit, open_client() as client:
+                await _Copier(into, agent, client, result).run()
+        except (NoAnswer, WrongSecret):  # With another secret, it is some other swarm's agent.
             result.absent.append(agent)
         except (SwarmError, ProtocolError) as error:
             result.problems.append(f"Agent {agent}: {error}")
 
     try:
-        with _alone_in(into):
+        with _locked(into):
             async with trio.open_nursery() as nursery:
-                for agent, open_lender in lenders.items():
-                    nursery.start_soon(visit, agent, open_lender)
+                for agent, open_client in clients.items():
+                    nursery.start_soon(collect_from, agent, open_client)
     except BaseExceptionGroup as group:
-        raise only(group) from None
+        raise ungroup(group) from None
     result.absent.sort()
     return result
 
 
 @contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> Iterator[None]:
+    """Creates the folder, and keeps other collections out of it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(folder, os.O_RDONLY)
@@ -91,19 +93,22 @@ def _alone_in(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-class Copier:
-    """Of one agent's files."""
+class _Copier:
+    """The job of copying one agent's files. It adds what it does to `result`."""
 
-    def __init__(self, into: Path, agent: str, lender: Lender, result: Collected) -> None:
-        self._into, self._agent, self._lender, self._result = into, agent, lender, result
+    def __init__(self, into: Path, agent: str, client: FileClient, result: Collected) -> None:
+        self._into = into
+        self._agent = agent
+        self._client = client
+        self._result = result
         self._disk = Disk()
 
     async def run(self) -> None:
-        await self._lender.seal()
+        await self._client.seal()
         async for listed in self._listing():
             try:
-                await self._bring(listed)
-            except Silence:
+                await self._collect_file(listed)
+            except NoAnswer:
                 raise
             except SwarmError as error:
                 self._result.problems.append(f"Agent {self._agent}: {error}")
@@ -111,7 +116,7 @@ class Copier:
     async def _listing(self) -> AsyncIterator[Listed]:
         start = 0
         while True:
-            page = await self._lender.files(start)
+            page = await self._client.files(start)
             for listed in page:
                 if listed.serial < start or min(listed.size, listed.index_size) < 0:
                     raise ProtocolError("its list of files makes no sense")
@@ -120,26 +125,30 @@ class Copier:
             if len(page) < LISTED_AT_ONCE:
                 return
 
-    async def _bring(self, listed: Listed) -> None:
-        # The name is ours, made of a number and of an agent's name that `Names` checks.
-        names, result = Names(self._into, self._agent, listed.serial), self._result
+    async def _collect_file(self, listed: Listed) -> None:
+        # A peer cannot choose the path: it is made of a number and a name that `WarcPaths` checks.
+        paths = WarcPaths(self._into, self._agent, listed.serial)
+        result = self._result
         if listed.state == "open":
-            if not self._lender.running:  # Otherwise it was begun just now.
-                raise SwarmError(f"{names.open.name} is not sealed: resume its crawl to seal it")
+            # A running agent has begun this file since it sealed the last one for us.
+            if not self._client.agent_is_running:
+                raise SwarmError(f"{paths.open.name} is not sealed: resume its crawl to seal it")
         elif listed.state == "uploaded":
-            result.present += names.sealed.exists()
-            result.uploaded += not names.sealed.exists()
+            if paths.sealed.exists():
+                result.present += 1
+            else:
+                result.uploaded += 1
         else:
             if listed.index_size:
-                await self._copy(names.index, listed.serial, True, listed.index_size)
-            if await self._copy(names.sealed, listed.serial, False, listed.size):
-                log.info("Copied %s.", names.sealed.name)
+                await self._copy(paths.index, listed.serial, listed.index_size, of_index=True)
+            if await self._copy(paths.sealed, listed.serial, listed.size, of_index=False):
+                log.info("Copied %s.", paths.sealed.name)
                 result.copied += 1
             else:
                 result.present += 1
 
-    async def _copy(self, path: Path, serial: int, of_index: bool, size: int) -> bool:
-        """False if it was there."""
+    async def _copy(self, path: Path, serial: int, size: int, of_index: bool) -> bool:
+        """Copies a WARC file or its index. Returns False if it was already there."""
         if path.exists():
             if path.stat().st_size != size:
                 raise SwarmError(f"{path} differs from the agent's file: move it away")
@@ -149,7 +158,7 @@ class Copier:
         with os.fdopen(descriptor, "r+b") as file:
             file.truncate(min(size, partial.stat().st_size))
             for _ in range(MAX_PASSES):
-                if not await self._mend(file, serial, of_index, size):
+                if not await self._copy_differing_blocks(file, serial, of_index, size):
                     break
             else:
                 raise SwarmError(f"{path.name} keeps arriving damaged: check both disks")
@@ -158,8 +167,10 @@ class Copier:
         await self._disk.run(self._disk.sync_folder, self._into)
         return True
 
-    async def _mend(self, file: BinaryIO, serial: int, of_index: bool, size: int) -> bool:
-        """Gives whether any block differed."""
+    async def _copy_differing_blocks(
+        self, file: BinaryIO, serial: int, of_index: bool, size: int
+    ) -> bool:
+        """Makes one pass over the file, and returns whether any block had to be written."""
         differed = False
 
         def blocks() -> Iterator[Block]:
@@ -167,7 +178,7 @@ class Copier:
                 held = os.pread(file.fileno(), BLOCK_BYTES, offset)
                 yield Block(serial, of_index, offset, xxh3_128_digest(held) if held else b"")
 
-        async def keep(block: Block, data: bytes | None) -> None:
+        async def write_block(block: Block, data: bytes | None) -> None:
             nonlocal differed
             if data is None and block.held:
                 await trio.lowlevel.checkpoint()
@@ -180,5 +191,5 @@ class Copier:
             differed = True
             self._result.bytes += len(data)
 
-        await self._lender.read(blocks(), keep)
+        await self._client.read(blocks(), write_block)
         return differed

@@ -1,145 +1,120 @@
-"""A collector's way to one agent's files: over the link, or in a folder on this machine."""
+"""Reads one agent's archive files: from its file server, or from its folder on this machine."""
 
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
-from random import getrandbits
 from typing import Any, Protocol
 
-import trio
-
-from swarm.agent.admin.client import ANSWER_SECONDS, Silence, answer_address
-from swarm.agent.admin.statistics import AgentStatistics, Statistics
-from swarm.agent.output.file_server import Block, Listed, SealedFiles
+from swarm.agent import AgentStatistics, Block, Listed, SealedFiles, Statistics
+from swarm.api.client.rpc import RpcClient, reply_address
 from swarm.archive.storage.layout import serials
 from swarm.codec import convert
-from swarm.errors import SwarmError
-from swarm.exchange import messages
-from swarm.exchange.link import Lane, Link
-from swarm.exchange.messages import Envelope, FileRequest, Reply
+from swarm.exchange.link import Link
+from swarm.exchange.messages import FileRequest
 from swarm.exchange.zeromq import open_link
 
 # Blocks under way from one agent: 4 MiB, which is 40 MB/s over a round trip of 100 ms.
 WINDOW = 8
-ASK_AGAIN_SECONDS = 1.0
-# For an agent that has answered before. Sealing a full file sorts its index, which takes a while.
-SILENCE_SECONDS = 60.0
+_BEYOND_ANY_SERIAL = 2**60
 
-Keep = Callable[[Block, bytes | None], Awaitable[None]]
-
-
-class Lender(Protocol):
-    running: bool
-
-    async def seal(self) -> None: ...
-
-    async def files(self, start: int) -> tuple[Listed, ...]: ...
-
-    async def read(self, blocks: Iterator[Block], keep: Keep) -> None:
-        """Hands each block's answer to `keep`, in order."""
+# It is given each block with its bytes, or with None if the digest in the request was right.
+OnBlock = Callable[[Block, bytes | None], Awaitable[None]]
 
 
-Opener = Callable[[], AbstractAsyncContextManager[Lender]]
+class FileClient(Protocol):
+    """Access to one agent's files, each of which is named by its serial number."""
+
+    agent_is_running: bool
+
+    async def seal(self) -> None:
+        """Has a running agent seal the file that it is writing, so that it can be read."""
+
+    async def files(self, start: int) -> tuple[Listed, ...]:
+        """Lists the next `LISTED_AT_ONCE` files at most, from the serial number `start`."""
+
+    async def read(self, blocks: Iterator[Block], on_block: OnBlock) -> None:
+        """Reads the blocks, and hands them to `on_block` in order."""
 
 
-def find_lenders(
-    now: Statistics, crawl: Path | None, at: str | None, find_secret: Callable[[], str]
-) -> dict[str, Opener]:
-    """By agent. `crawl` and `at` are the folder and the address that the swarm was named by."""
-    agents = [agent for agent in now.agents if agent.state != "forgotten"]
-    folders = list(crawl.glob("agent-*/")) if crawl else []
+OpenFileClient = Callable[[], AbstractAsyncContextManager[FileClient]]
+
+
+def file_clients(
+    status: Statistics, crawl_folder: Path | None, at: str | None, find_secret: Callable[[], str]
+) -> dict[str, OpenFileClient]:
+    """Returns a way to reach each agent's files, by the agent's name.
+
+    `crawl_folder` and `at` are the folder and the address by which the user named the swarm.
+    """
+    agents = [agent for agent in status.agents if agent.state != "forgotten"]
+    folders = list(crawl_folder.glob("agent-*/")) if crawl_folder else []
 
     @asynccontextmanager
-    async def open_lender(agent: AgentStatistics) -> AsyncIterator[Lender]:
+    async def open_client(agent: AgentStatistics) -> AsyncIterator[FileClient]:
         folder = next((each for each in folders if serials(each, agent.name)), None)
         if folder and agent.state not in ("running", "joining", "leaving"):
-            yield Nearby(SealedFiles(folder, agent.name))
+            yield LocalFileClient(SealedFiles(folder, agent.name))
             return
+        # A lone agent has just answered at `at`, whatever address it advertises.
         address = at if at and len(agents) == 1 else agent.address
-        async with open_link(await answer_address(address), None, find_secret()) as link:
-            yield Remote(link, agent.name, address)
+        async with open_link(await reply_address(address), None, find_secret()) as link:
+            yield RemoteFileClient(link, agent.name, address)
 
-    return {agent.name: partial(open_lender, agent) for agent in agents}
+    return {agent.name: partial(open_client, agent) for agent in agents}
 
 
-class Nearby:
-    """An agent that is not running."""
+class LocalFileClient:
+    """The `FileClient` for an agent that is not running, and whose folder is on this machine."""
 
-    running = False
+    agent_is_running = False
 
-    def __init__(self, shelf: SealedFiles) -> None:
-        self._shelf = shelf
+    def __init__(self, files: SealedFiles) -> None:
+        self._files = files
 
     async def seal(self) -> None:
-        """Only the agent knows how much of an open file is committed."""
+        """Does nothing, since only the agent knows how much of an open file is committed."""
 
     async def files(self, start: int) -> tuple[Listed, ...]:
-        return tuple(self._shelf.files(start))
+        return tuple(self._files.files(start))
 
-    async def read(self, blocks: Iterator[Block], keep: Keep) -> None:
+    async def read(self, blocks: Iterator[Block], on_block: OnBlock) -> None:
         for block in blocks:
-            await keep(block, self._shelf.read(block))
+            await on_block(block, self._files.read(block))
 
 
-class Remote:
-    """It has the link to itself."""
+class RemoteFileClient:
+    """The `FileClient` for a running agent's file server. It needs a link of its own."""
 
-    running = True
+    agent_is_running = True
 
     def __init__(self, link: Link, agent: str, address: str) -> None:
-        self._link, self._agent, self._address = link, agent, address
-        self._numbers = count(getrandbits(60))
-        self._asked: dict[int, bytes] = {}
-        self._replies: dict[int, Reply] = {}
-        self._patience = ANSWER_SECONDS
+        self._rpc = RpcClient(link, address, recipient=agent)
 
     async def seal(self) -> None:
-        await self.files(2**60)  # Answered at once, which shows that it is there.
-        await self._answer(self._ask("seal", None))
+        # Sealing can take longer than we wait for a first reply, so a quick request goes ahead.
+        await self.files(_BEYOND_ANY_SERIAL)
+        await self._request("seal", None)
 
     async def files(self, start: int) -> tuple[Listed, ...]:
-        return convert(tuple[Listed, ...], await self._answer(self._ask("files", start)))
+        return convert(tuple[Listed, ...], await self._request("files", start))
 
-    async def read(self, blocks: Iterator[Block], keep: Keep) -> None:
+    async def read(self, blocks: Iterator[Block], on_block: OnBlock) -> None:
+        """Keeps a sliding window of requests under way, to hide the round trip."""
         window: deque[tuple[Block, int]] = deque()
         try:
             while True:
-                window += ((b, self._ask("read", b)) for b in islice(blocks, WINDOW - len(window)))
+                for block in islice(blocks, WINDOW - len(window)):
+                    window.append((block, self._rpc.send(FileRequest, "read", block)))
                 if not window:
                     return
                 block, number = window.popleft()
-                data = await self._answer(number)
-                await keep(block, None if data is None else convert(bytes, data))
+                data = await self._rpc.result(number)
+                await on_block(block, None if data is None else convert(bytes, data))
         finally:
-            self._asked.clear()
-            self._replies.clear()
+            self._rpc.abandon_requests()
 
-    def _ask(self, action: str, argument: object) -> int:
-        errand = FileRequest(self._link.address, next(self._numbers), action, argument)
-        self._asked[errand.number] = data = messages.encode(Envelope("", "", self._agent, errand))
-        self._link.send(self._address, Lane.CONTROL, data)
-        return errand.number
-
-    async def _answer(self, number: int) -> Any:
-        # Only silence makes us ask again, so a slow line is not filled with repeats.
-        silent, pause = 0.0, ASK_AGAIN_SECONDS
-        while number not in self._replies:
-            with trio.move_on_after(min(pause, self._patience - silent)):
-                reply = messages.decode(await self._link.receive()).message
-                if isinstance(reply, Reply) and reply.number in self._asked:
-                    del self._asked[reply.number]
-                    self._replies[reply.number], self._patience = reply, SILENCE_SECONDS
-                    silent, pause = 0.0, ASK_AGAIN_SECONDS
-                continue
-            silent, pause = silent + pause, 2 * pause
-            if silent >= self._patience:
-                raise Silence(f"no answer at {self._address}")
-            for data in self._asked.values():
-                self._link.send(self._address, Lane.CONTROL, data)
-        reply = self._replies.pop(number)
-        if reply.error:
-            raise SwarmError(reply.error)
-        return reply.result
+    async def _request(self, action: str, argument: object) -> Any:
+        return await self._rpc.result(self._rpc.send(FileRequest, action, argument))

@@ -1,53 +1,62 @@
-"""How far an order has spread."""
+"""Finds out which agents have yet to hear an order.
+
+An order, such as a pause or a block, is given to one agent, which writes it to disk. It then
+spreads by gossip, so an agent that is away hears it when it is next in touch with a peer.
+"""
 
 import time
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from swarm.agent.admin.statistics import AgentStatistics, Statistics
-from swarm.api.client.session import Access
+from swarm.agent import AgentStatistics, Statistics
+from swarm.api.client.session import Session
 
 # An order reaches the agents that are present in a round trip or two.
 SPREAD_SECONDS = 5.0
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
+# The states of an agent that still belongs to the swarm, but is not heard from.
 AWAY = ("absent", "taken over")
 
-Has = Callable[[AgentStatistics], bool]
+HasHeard = Callable[[AgentStatistics], bool]
 
 
-class Order(NamedTuple):
-    """An order is on disk, and spreads to each agent as soon as it is in touch."""
+class OrderStatus(NamedTuple):
+    """How far an order has spread, and what it was about."""
 
-    running: bool  # If not, it was left in a stopped crawl's folder.
+    running: bool  # If not, the order was left in a stopped crawl's folder.
     unheard: tuple[str, ...]  # The agents that do not have it yet.
-    host: str = ""
-    seconds: float | None = None
-    seeds: int = 0
+    host: str = ""  # For a block or a delay.
+    seconds: float | None = None  # For a delay.
+    seeds: int = 0  # How many seeds were added.
 
 
 def _is_informed(agent: AgentStatistics) -> bool:
     return agent.informed
 
 
-def heard(access: Access, has: Has = _is_informed) -> Order:
-    return Order(access.stopped is None, named(lacking(access, has)))
+def await_order_status(session: Session, has_heard: HasHeard = _is_informed) -> OrderStatus:
+    """Gives the order that was just made a moment to spread, and says how far it got."""
+    return OrderStatus(session.is_running, labels(await_spread(session, has_heard)))
 
 
-def lacking(access: Access, has: Has = _is_informed) -> list[AgentStatistics]:
-    """Gives the agents that are present a moment to hear an order."""
-    if access.stopped:
-        return [agent for agent in members(access.status()) if agent.name not in access.here]
+def await_spread(session: Session, has_heard: HasHeard = _is_informed) -> list[AgentStatistics]:
+    """Waits until the agents that are present have heard, and returns those that have not."""
+    if not session.is_running:
+        agents = members(session.status())
+        return [agent for agent in agents if agent.name not in session.stopped_agents]
     give_up_at = time.monotonic() + SPREAD_SECONDS
     while True:
-        rest = [agent for agent in members(access.status()) if not has(agent)]
-        if all(agent.state in AWAY for agent in rest) or time.monotonic() >= give_up_at:
-            return rest
-        time.sleep(_LOOK_SECONDS)
+        unheard = [agent for agent in members(session.status()) if not has_heard(agent)]
+        if all(agent.state in AWAY for agent in unheard) or time.monotonic() >= give_up_at:
+            return unheard
+        time.sleep(_POLL_SECONDS)
 
 
-def members(now: Statistics) -> list[AgentStatistics]:
-    return [agent for agent in now.agents if agent.state not in ("left", "forgotten")]
+def members(status: Statistics) -> list[AgentStatistics]:
+    """Returns the agents that still belong to the swarm."""
+    return [agent for agent in status.agents if agent.state not in ("left", "forgotten")]
 
 
-def named(agents: Iterable[AgentStatistics]) -> tuple[str, ...]:
+def labels(agents: Iterable[AgentStatistics]) -> tuple[str, ...]:
+    """Names the agents for a message to the user."""
     return tuple(f"{agent.name} at {agent.address}" for agent in agents)

@@ -1,19 +1,21 @@
-"""Stops a swarm. Stopped agents tell nobody, so we take the order to those that were away.
+"""Stops a swarm.
 
-We carry the very order that the others have, so a resume that came after it still overrules it.
+A stop spreads by gossip like any order, but agents exit once they have it, and then tell nobody. So
+the client itself delivers the order to the agents that were away. It delivers the very order that
+the others have, not a new one, so a resume that came after the stop still overrules it.
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import closing, suppress
+from pathlib import Path
 
 import trio
 
-from swarm.agent.admin.client import ANSWER_SECONDS, Silence, answer_address, ask, open_stopped
-from swarm.agent.admin.orders import Stop
-from swarm.agent.admin.statistics import AgentStatistics
-from swarm.api.client.orders import AWAY, Order, lacking, members, named
-from swarm.api.client.session import Door
+from swarm.agent import AgentStatistics, Stop, open_stopped
+from swarm.api.client.orders import AWAY, OrderStatus, await_spread, labels, members
+from swarm.api.client.rpc import FIRST_REPLY_SECONDS, NoAnswer, reply_address, send_command
+from swarm.api.client.session import AdminClient
 from swarm.api.folder import Folder, InUse
 from swarm.api.portal import Portal
 from swarm.errors import SwarmError
@@ -21,66 +23,84 @@ from swarm.exchange.zeromq import open_link
 
 log = logging.getLogger(__name__)
 
-# Sealing a full WARC file sorts its index.
+# How long to wait for the agents to exit. Sealing a full WARC file sorts its index.
 SEALING_SECONDS = 120.0
-_REDIAL_SECONDS = 0.5
+_RECONNECT_SECONDS = 0.5
 
 
-def stop(door: Door, wait: bool, keep_trying: float) -> Order:
-    """With `wait`, until the door's folder is free."""
-    with door.open() as access:
-        running, before = access.stopped is None, access.status()
-        if not running and (before.ended != "stopped" or not lacking(access)):
-            return Order(False, ())
-        order = Stop(*access.one("stop", {}))
+def stop(client: AdminClient, wait: bool, keep_trying: float) -> OrderStatus:
+    """Orders a stop, and with `wait`, returns only when the agents in the folder have exited.
+
+    Agents that are away are tried for `keep_trying` seconds, and at least once.
+    """
+    with client.connect() as session:
+        was_running = session.is_running
+        before = session.status()
+        # A stopped folder needs the order only if agents in other folders may still be crawling.
+        if not was_running and (before.ended != "stopped" or not await_spread(session)):
+            return OrderStatus(running=False, unheard=())
+        order = Stop(*session.perform("stop", {}))
         try:
-            rest = lacking(access)
-        except Silence:  # It exits only once all that are present have heard.
-            rest = [agent for agent in members(before) if agent.state in AWAY]
-    sealing = False
-    if wait and running and door.folder:
+            missed = await_spread(session)
+        except (
+            NoAnswer
+        ):  # The agent has exited, which it does once all that are present have heard.
+            missed = [agent for agent in members(before) if agent.state in AWAY]
+
+    still_sealing = False
+    if wait and was_running and client.folder:
         try:
-            with (
-                Folder(door.folder, create=False, patience=SEALING_SECONDS) as folder,
-                open_stopped(folder.agents().values()) as found,
-            ):
-                rest = [each for each in rest if all(each.name != a.shared.me for a in found)]
+            exited = _await_exit(client.folder)
+            missed = [agent for agent in missed if agent.name not in exited]
         except InUse:
-            sealing = True
-    unheard = rest
-    if rest:
-        # Those that a stopped folder last saw at work have most likely stopped with it.
-        awaited = [each for each in rest if running or each.state in AWAY] if keep_trying else []
-        if awaited:
-            log.info("Trying for %g s to reach %s.", keep_trying, ", ".join(named(awaited)))
-        errands = [(each, keep_trying * (each in awaited)) for each in rest]
+            still_sealing = True
+
+    unheard: list[AgentStatistics] = []
+    if missed:
+        # Agents that a stopped folder last saw at work have most likely stopped with it.
+        awaited = [agent for agent in missed if was_running or agent.state in AWAY]
+        if awaited and keep_trying:
+            log.info("Trying for %g s to reach %s.", keep_trying, ", ".join(labels(awaited)))
+        attempts = [(agent, keep_trying if agent in awaited else 0.0) for agent in missed]
         with closing(Portal()) as portal:
-            unheard = portal.submit(_carry, order, errands, door.secret()).result()
-    if sealing:
-        raise SwarmError(
-            f"the agents in {door.folder} are still sealing or uploading, and exit after that"
-            + (f". No answer from: {', '.join(named(unheard))}" if unheard else "")
-        )
-    return Order(running or unheard != rest, named(unheard))
+            unheard = portal.submit(_deliver, order, attempts, client.secret()).result()
+
+    if still_sealing:
+        message = f"the agents in {client.folder} are still sealing or uploading"
+        message += ", and exit after that"
+        if unheard:
+            message += f". No answer from: {', '.join(labels(unheard))}"
+        raise SwarmError(message)
+    reached_any = len(unheard) < len(missed)
+    return OrderStatus(running=was_running or reached_any, unheard=labels(unheard))
 
 
-async def _carry(
-    order: Stop, errands: Sequence[tuple[AgentStatistics, float]], secret: str
+def _await_exit(path: Path) -> set[str]:
+    """Waits until the folder's lock is free, and returns the names of the agents in it."""
+    with (
+        Folder(path, create=False, wait_seconds=SEALING_SECONDS) as folder,
+        open_stopped(folder.agents().values()) as stopped,
+    ):
+        return {agent.name for agent in stopped}
+
+
+async def _deliver(
+    order: Stop, attempts: Collection[tuple[AgentStatistics, float]], secret: str
 ) -> list[AgentStatistics]:
-    """Tries each agent for its seconds, and at least once. Gives those that never took it."""
+    """Tries each agent for its number of seconds, and returns those that never took the order."""
     reached: set[str] = set()
 
-    async def visit(agent: AgentStatistics, seconds: float) -> None:
-        with trio.move_on_after(max(seconds, ANSWER_SECONDS)):
+    async def deliver_to(agent: AgentStatistics, seconds: float) -> None:
+        with trio.move_on_after(max(seconds, FIRST_REPLY_SECONDS)):
             while True:
                 with suppress(SwarmError):
-                    async with open_link(await answer_address(agent.address), None, secret) as link:
-                        await ask(link, agent.address, "heed", order._asdict())
+                    async with open_link(await reply_address(agent.address), None, secret) as link:
+                        await send_command(link, agent.address, "heed", order._asdict())
                     reached.add(agent.name)
                     return
-                await trio.sleep(_REDIAL_SECONDS)
+                await trio.sleep(_RECONNECT_SECONDS)
 
     async with trio.open_nursery() as nursery:
-        for errand in errands:
-            nursery.start_soon(visit, *errand)
-    return [agent for agent, _ in errands if agent.name not in reached]
+        for agent, seconds in attempts:
+            nursery.start_soon(deliver_to, agent, seconds)
+    return [agent for agent, _ in attempts if agent.name not in reached]

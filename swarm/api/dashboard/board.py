@@ -4,7 +4,7 @@ from dataclasses import astuple
 from statistics import fmean
 from typing import Any
 
-from swarm.agent.admin.statistics import Statistics
+from swarm.agent import Statistics
 
 # More than a chart has room for. When it is full, points merge in pairs.
 MAX_POINTS = 600
@@ -12,25 +12,31 @@ STALE_SECONDS = 10.0
 
 
 class Board:
+    """The latest status, and a history of its rates that stays small by growing coarser."""
+
     def __init__(self, status: Statistics, now: float) -> None:
         self._points: list[tuple[float, ...]] = []  # The time, and then each of `Rates`.
-        self._gathering: list[tuple[float, ...]] = []
-        self._samples_a_point = 1
-        self.note(status, now)
+        self._samples: list[tuple[float, ...]] = []  # Their mean will be the next point.
+        self._samples_per_point = 1
+        self.update(status, now)
 
-    def note(self, status: Statistics, now: float) -> None:
-        self.status, self.error, self._seen_at = status, "", now
-        self._gathering.append((now, *astuple(status.rates)))
-        if len(self._gathering) == self._samples_a_point:
-            self._points.append(_mean(self._gathering))
-            self._gathering = []
+    def update(self, status: Statistics, now: float) -> None:
+        self.status = status
+        self.error = ""
+        self._seen_at = now
+        self._samples.append((now, *astuple(status.rates)))
+        if len(self._samples) == self._samples_per_point:
+            self._points.append(_mean(self._samples))
+            self._samples = []
         if len(self._points) == MAX_POINTS:
             self._points = [_mean(self._points[i : i + 2]) for i in range(0, MAX_POINTS, 2)]
-            self._samples_a_point *= 2
+            self._samples_per_point *= 2
 
     def trouble(self, now: float) -> str:
-        """Why the last status is out of date, if it is."""
-        return self.error or ("no agent answers" if now > self._seen_at + STALE_SECONDS else "")
+        """Returns why the last status is out of date, or "" if it is not."""
+        if self.error:
+            return self.error
+        return "no agent answers" if now > self._seen_at + STALE_SECONDS else ""
 
     def as_dict(self, now: float) -> dict[str, Any]:
         return {

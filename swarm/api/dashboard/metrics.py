@@ -1,6 +1,6 @@
 """A status as Prometheus metrics. Labels are agents, states and reasons, and never hosts.
 
-What is counted from the records is a gauge, since a retry or a forgotten agent lowers it.
+A count of URLs is a gauge and no counter, since a retry or a forgotten agent lowers it.
 """
 
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from swarm.agent.admin.statistics import Statistics
+from swarm.agent import Statistics
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -18,11 +18,13 @@ _STATES = ("running", "paused", "complete", "limit", "stopped")
 
 
 def render(status: Statistics | None) -> bytes:
-    """With no status there is only `swarm_up`, so that old figures never pass for new."""
+    """Returns the metrics. With no status there is only `swarm_up`, so none is ever stale."""
     return generate_latest(_Metrics(status))
 
 
 class _Metrics(Collector):
+    """A Prometheus collector that reports one status."""
+
     def __init__(self, status: Statistics | None) -> None:
         self._status = status
 
@@ -83,11 +85,13 @@ def _of_agents(now: Statistics) -> Iterator[Metric]:
 def _metric(
     name: str,
     text: str,
-    values: float | Mapping[Any, float],  # By a label, or by a tuple of them.
+    values: float | Mapping[Any, float],
     *labels: str,
 ) -> Metric:
+    """Makes one metric, of a number or of a mapping from the values of its labels to numbers."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     metric = kind(f"swarm_{name}", text, labels=labels)
-    for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
+    samples = values if isinstance(values, Mapping) else {(): values}
+    for key, value in samples.items():
         metric.add_metric([key] if isinstance(key, str) else key, value)
     return metric

@@ -8,15 +8,15 @@ import trio
 from hypercorn.config import Config
 from hypercorn.trio import serve as serve_site
 
-from swarm.agent.admin.statistics import Statistics
+from swarm.agent import Statistics
 from swarm.api.dashboard.board import Board
 from swarm.api.dashboard.site import Site
 from swarm.api.swarm import Swarm
 from swarm.errors import SwarmError
 from swarm.exchange.endpoints import split_address
 
-# The swarm is asked this often, however many are looking.
-LOOK_SECONDS = 1.0
+# The swarm is asked this often, however many browsers are open.
+POLL_SECONDS = 1.0
 
 _SERVER_LOG = logging.getLogger("hypercorn.error")
 
@@ -32,20 +32,23 @@ def listen(address: str) -> socket.socket:
 
 
 async def serve(listener: socket.socket, token: str, swarm: Swarm, first: Statistics) -> None:
-    """Runs until it is cancelled."""
-    board, config = Board(first, time.time()), Config()
+    """Serves the dashboard and polls the swarm, until it is cancelled."""
+    board = Board(first, time.time())
+    config = Config()
     config.bind = [f"fd://{listener.detach()}"]
-    config.errorlog, config.include_server_header, config.graceful_timeout = _SERVER_LOG, False, 0
+    config.errorlog = _SERVER_LOG
+    config.include_server_header = False
+    config.graceful_timeout = 0
     async with trio.open_nursery() as nursery:
         nursery.start_soon(serve_site, Site(board, token), config)
         while True:
-            statuses = swarm.watch(LOOK_SECONDS)
+            statuses = swarm.watch(POLL_SECONDS)
             try:
                 while True:
                     status = await trio.to_thread.run_sync(
                         statuses.__next__, abandon_on_cancel=True
                     )
-                    board.note(status, time.time())
+                    board.update(status, time.time())
             except (SwarmError, OSError) as error:
                 board.error = str(error)
-            await trio.sleep(LOOK_SECONDS)
+            await trio.sleep(POLL_SECONDS)

@@ -19,11 +19,13 @@ _TEXT = "text/plain; charset=utf-8"
 
 
 class Site:
-    """An ASGI application."""
+    """The ASGI application that serves the page, its data at /state, and /metrics."""
 
     def __init__(self, board: Board, token: str) -> None:
-        self._board, self._token = board, token.encode()
-        style, script = _asset("page.css"), _asset("drawing.js") + _asset("page.js")
+        self._board = board
+        self._token = token.encode()
+        style = _asset("page.css")
+        script = _asset("drawing.js") + _asset("page.js")
         page = _asset("page.html").replace("<style>", f"<style>{style}")
         self._page = page.replace("<script>", f"<script>{script}").encode()
         self._headers = {
@@ -53,11 +55,13 @@ class Site:
             await send({"type": "http.response.body", "body": body})
 
     def _answer(self, scope: Any) -> tuple[int, str, bytes]:
+        """Returns the response's status, content type and body."""
         if not self._has_token(scope):
             return 401, _TEXT, b"Open the link that `swarm dashboard` printed, with its token.\n"
         if scope["method"] not in ("GET", "HEAD"):
             return 405, _TEXT, b"The dashboard is read-only.\n"
-        board, now = self._board, time.time()
+        board = self._board
+        now = time.time()
         match scope["path"]:
             case "/":
                 return 200, "text/html; charset=utf-8", self._page

@@ -1,233 +1,269 @@
-"""One run of a crawl folder, under trio. The command and the Python handles are views of it."""
+"""One run of a crawl folder, under trio. Both `swarm crawl` and `swarm.crawl()` drive an `Engine`.
+
+It locks the folder, settles the options and the secret, has a supervisor run the agents, and works
+out the final statistics. If seeds are added after the crawl has ended, it runs the agents again.
+"""
 
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import trio
 
-from swarm.agent.admin.client import open_stopped
-from swarm.agent.admin.commands import Outcome
-from swarm.agent.admin.statistics import Statistics
+from swarm.agent import Outcome, Statistics, open_stopped
 from swarm.agent.settings import Setup
 from swarm.api.folder import Folder
 from swarm.api.job import Job
-from swarm.api.news import News, only
 from swarm.api.runner.inbox import Inbox
-from swarm.api.runner.plan import Seating
-from swarm.api.runner.process import Died
-from swarm.api.runner.supervisor import RESTART_SECONDS, Crew
+from swarm.api.runner.plan import LaunchPlan
+from swarm.api.runner.process import AgentDied
+from swarm.api.runner.supervisor import RESTART_SECONDS, Supervisor
 from swarm.api.urls import Perform, outcomes
-from swarm.errors import SwarmError
+from swarm.errors import SwarmError, ungroup
 from swarm.exchange.secret import VARIABLE, load_secret
+from swarm.signals import Signal
 from swarm.web.seeds.lists import Seed
 
 
 class Engine:
-    """`run` is one task. What goes wrong in it is raised by the calls that wait on it."""
+    """A crawl that runs in one task and is controlled from others.
 
-    setup: Setup
-    secret_is_ours: bool  # It is the folder's own.
+    Start `run` as a task, and then call `start`, `finish` and `close` in that order. `run` does not
+    raise: it keeps its error in `error`, and the calls that wait on it raise that.
+    """
+
+    setup: Setup  # How the agents are run: what the caller gave, over what the folder remembers.
+    secret_is_in_folder: bool  # The caller gave no secret, so the folder's own is in use.
 
     def __init__(self, job: Job) -> None:
-        self.crew: Crew | None = None
+        self._job = job
+        self._changed = Signal()
+        self.inbox = Inbox(self._changed, pages_only=job.feed == "pages")
+        self.supervisor: Supervisor | None = None
         self.error: BaseException | None = None
         self.final: Statistics | None = None
-        self.stopping = self.closed = self._hurried = False
-        self._news = News()
-        self.inbox = Inbox(self._news, pages_only=job.feed == "pages")
-        self._job = job
+        self.stopping = False
+        self.closed = False
+        self._hurried = False
         self._closing = False
-        self._more = False  # Seeds came after the end, so the agents are to run again.
-        self._last_failures: list[Outcome] | None = None
+        self._has_late_seeds = False  # Seeds came after the end, so the agents are to run again.
+        self._saved_failures: list[Outcome] | None = None
 
     async def run(self) -> None:
         try:
             with ExitStack() as stack:
-                out = self._job.setup.get("out") or stack.enter_context(
-                    tempfile.TemporaryDirectory(prefix="swarm-")
-                )
-                self._folder = stack.enter_context(
-                    await trio.to_thread.run_sync(partial(Folder, Path(out), create=True))
-                )
-                await self._run_crews()
+                out = self._job.setup.get("out")
+                if not out:
+                    out = stack.enter_context(tempfile.TemporaryDirectory(prefix="swarm-"))
+                folder = await trio.to_thread.run_sync(partial(Folder, Path(out), create=True))
+                self._folder = stack.enter_context(folder)
+                await self._run_in_folder()
         except BaseException as error:
-            self.error = only(error)
+            self.error = ungroup(error)
             if isinstance(self.error, trio.Cancelled):
                 raise
         finally:
             self.closed = True
-            self._news.set()
+            self._changed.set()
 
     async def start(self) -> None:
-        await self._until(lambda crew: crew.started)
+        """Waits until the agents have started."""
+        await self._until(lambda supervisor: supervisor.started)
 
     async def finish(self) -> None:
-        await self._until(lambda crew: crew.finished)
+        """Waits until the crawl has ended or been stopped, and the agents have saved."""
+        await self._until(lambda supervisor: supervisor.finished)
 
-    async def wait(self, count: int) -> bool:
-        """Waits for so many in the inbox. True if there will be no more before those are done."""
+    async def wait_for_pages(self, count: int) -> bool:
+        """Waits until the inbox holds `count` entries, or no more are coming.
+
+        Returns True if no more are coming, so that the consumer should accept a shorter batch.
+        """
         self.inbox.want(count)
         while True:
-            await self._until(lambda crew: len(self.inbox) >= count or crew.drained)
-            if len(self.inbox) or not self._more or self.stopping:
-                return bool(self.crew and self.crew.drained) or self.closed
-            await self._run_again()
+            await self._until(lambda supervisor: len(self.inbox) >= count or supervisor.drained)
+            if len(self.inbox) or not self._has_late_seeds or self.stopping:
+                return bool(self.supervisor and self.supervisor.drained) or self.closed
+            await self._restart_agents()
 
     async def add(self, seeds: list[Seed]) -> None:
-        """Returns once they are on disk."""
+        """Adds seeds, and returns once they are on disk."""
         while True:
-            crew = await self._until(lambda crew: next(crew.members(), None))
+            supervisor = await self._until(lambda each: next(each.running_agents(), None))
             if self.stopping:
                 raise SwarmError("the crawl has been stopped: add seeds inside its `with` block")
-            with suppress(Died):
-                if await next(crew.members()).call("add", seeds):
-                    return
-                break
-            await trio.sleep(RESTART_SECONDS)
-        here = {seat.started.name for seat in crew.seats if seat.started}
-        away = (a for a in self.statistics().agents if a.state not in ("left", "forgotten"))
-        if any(agent.name not in here for agent in away):
-            raise SwarmError(
-                "the swarm has ended: start it with stay=True to add seeds at any time"
-            )
-        if crew.verdict and not self._more:
-            self._folder.drop_seeds()
-        self._more = True
-        await trio.to_thread.run_sync(self._folder.keep_seeds, seeds)
+            try:
+                accepted = await next(supervisor.running_agents()).call("add", seeds)
+            except AgentDied:
+                await trio.sleep(RESTART_SECONDS)
+            else:
+                if not accepted:
+                    await self._keep_late_seeds(supervisor, seeds)
+                return
 
     def statistics(self) -> Statistics:
-        statistics = self.final or (self.crew and self.crew.statistics())
+        statistics = self.final or (self.supervisor and self.supervisor.statistics())
         if not statistics:
             raise SwarmError("the crawl has not started")
         return statistics
 
-    def uploads(self) -> tuple[int, int]:
-        """How many of this folder's sealed files are uploaded, and how many wait for it."""
-        seats = self.crew.seats if self.crew else ()
-        here = {seat.started.name for seat in seats if seat.started}
-        ours = [agent for agent in self.final.agents if agent.name in here] if self.final else []
+    def upload_counts(self) -> tuple[int, int]:
+        """Returns how many of this folder's sealed files are uploaded, and how many are not."""
+        if not (self.supervisor and self.final):
+            return 0, 0
+        names = self.supervisor.agent_names
+        ours = [agent for agent in self.final.agents if agent.name in names]
         return sum(agent.uploaded for agent in ours), sum(agent.unuploaded for agent in ours)
 
     async def failures(self) -> list[Outcome]:
         if self.closed:
             return await trio.to_thread.run_sync(self.failures_when_closed)
-        crew = await self._until(lambda crew: all(s.member or s.withdrawn for s in crew.seats))
+        supervisor = await self._until(lambda supervisor: supervisor.all_running)
+        # The listing runs in a thread, and calls back into this loop for each batch of URLs.
         agents: list[Perform] = [
-            partial(trio.from_thread.run, m.call, "perform") for m in crew.members()
+            partial(trio.from_thread.run, agent.call, "perform")
+            for agent in supervisor.running_agents()
         ]
         try:
             return await trio.to_thread.run_sync(_failures_of, agents)
-        except Died:
+        except AgentDied:
             raise SwarmError("an agent died as it listed its failures: ask again") from None
 
     def failures_when_closed(self) -> list[Outcome]:
-        if self._last_failures is not None:
-            return self._last_failures
+        if self._saved_failures is not None:
+            return self._saved_failures
         with Folder(self._folder.path, create=False) as folder:
             return _failures_in(folder)
 
     def stop(self, hurry: bool = False) -> None:
-        """The agents save and upload, and then `finish` returns: with `hurry`, in a few seconds."""
+        """Has the agents save and upload. With `hurry`, `finish` returns within a few seconds."""
         self.stopping = True
-        self._hurried |= hurry
-        if self.crew:
-            self.crew.stop(hurry)
+        if hurry:
+            self._hurried = True
+        if self.supervisor:
+            self.supervisor.stop(hurry)
 
     async def close(self, hurry: bool = False) -> None:
-        """Stops, and waits until all is sealed, even if it is cancelled."""
+        """Stops the crawl and waits until `run` has returned, even if the caller is cancelled."""
         self._closing = True
         self.stop(hurry)
-        if self.crew:
-            self.crew.close()
+        if self.supervisor:
+            self.supervisor.close()
         with trio.CancelScope(shield=True):
-            await self._news.until(lambda: self.closed)
+            await self._changed.until(lambda: self.closed)
 
-    def check(self) -> None:
+    def raise_if_failed(self) -> None:
         if self.error:
             raise self.error
 
-    async def _until(self, condition: Callable[[Crew], object]) -> Crew:
-        await self._news.until(lambda: self.closed or (self.crew and condition(self.crew)))
-        self.check()
-        assert self.crew
-        return self.crew
+    async def _until(self, condition: Callable[[Supervisor], object]) -> Supervisor:
+        """Waits until the condition holds or the run is over, and raises the run's error."""
+        await self._changed.until(
+            lambda: self.closed or (self.supervisor and condition(self.supervisor))
+        )
+        self.raise_if_failed()
+        assert self.supervisor
+        return self.supervisor
 
-    async def _run_again(self) -> None:
-        old = self.crew
-        assert old
-        old.close()
-        await self._until(lambda crew: crew is not old and crew.started)
+    async def _keep_late_seeds(self, supervisor: Supervisor, seeds: list[Seed]) -> None:
+        """Saves seeds that came after the end of the crawl, for the agents' next start."""
+        names = supervisor.agent_names
+        for agent in self.statistics().agents:
+            # An agent in another folder has exited, and we cannot start it again.
+            if agent.state not in ("left", "forgotten") and agent.name not in names:
+                raise SwarmError(
+                    "the swarm has ended: start it with stay=True to add seeds at any time"
+                )
+        self._drop_crawled_seeds(supervisor)
+        self._has_late_seeds = True
+        await trio.to_thread.run_sync(self._folder.keep_seeds, seeds)
 
-    async def _run_crews(self) -> None:
-        job, folder = self._job, self._folder
-        try:
-            self._settle_in()
-            await self._run_crew(job, self.setup)
-        except Exception:
-            if not (self.crew and self.crew.started):
-                folder.undo(keep_agents=self._holds_work())
-            raise
-        while self._more and not self._closing:
-            again = replace(job, named=(), lists=())
-            await self._run_crew(again, replace(self.setup, retry_failed=False, recrawl=False))
-        await trio.to_thread.run_sync(self._wind_up)
-
-    async def _run_crew(self, job: Job, setup: Setup) -> None:
-        seating = await trio.to_thread.run_sync(Seating, job, setup, self._folder, self._secret)
-        self.crew = Crew(seating, self._folder, self.inbox if job.feed else None, self._news)
-        self._more = False
-        if self.stopping:
-            self.crew.stop(self._hurried)
-        if self._closing:
-            self.crew.close()
-        await self.crew.run()
-        if self.crew.verdict and not self._more:
+    def _drop_crawled_seeds(self, supervisor: Supervisor) -> None:
+        """Deletes the folder's kept seeds once a run that was given them all has ended."""
+        if supervisor.termination and not self._has_late_seeds:
             self._folder.drop_seeds()
 
-    def _settle_in(self) -> None:
-        job, folder = self._job, self._folder
+    async def _restart_agents(self) -> None:
+        """Closes the agents, so that `_run_in_folder` starts them again with the late seeds."""
+        old = self.supervisor
+        assert old
+        old.close()
+        await self._until(lambda supervisor: supervisor is not old and supervisor.started)
+
+    async def _run_in_folder(self) -> None:
+        try:
+            self._settle_setup()
+            await self._run_agents(self._job, self.setup)
+        except Exception:
+            if not (self.supervisor and self.supervisor.started):
+                self._folder.undo(keep_agents=self._failed_start_holds_work())
+            raise
+        while self._has_late_seeds and not self._closing:
+            job = replace(self._job, named=(), lists=())
+            await self._run_agents(job, replace(self.setup, retry_failed=False, recrawl=False))
+        await trio.to_thread.run_sync(self._read_final_state)
+
+    async def _run_agents(self, job: Job, setup: Setup) -> None:
+        plan = await trio.to_thread.run_sync(LaunchPlan, job, setup, self._folder, self._secret)
+        inbox = self.inbox if job.feed else None
+        self.supervisor = Supervisor(plan, self._folder, inbox, self._changed)
+        self._has_late_seeds = False
+        if self.stopping:
+            self.supervisor.stop(self._hurried)
+        if self._closing:
+            self.supervisor.close()
+        await self.supervisor.run()
+        self._drop_crawled_seeds(self.supervisor)
+
+    def _settle_setup(self) -> None:
+        """Merges the job's setup with the folder's, finds the secret, and saves the result."""
+        job = self._job
+        folder = self._folder
         remembered = dict(folder.remembered)
-        if os.environ.get(VARIABLE) or job.secret:
+        secret_given = bool(job.secret or os.environ.get(VARIABLE))
+        if secret_given:
             remembered.pop("secret_file", None)
         if "listen" in job.setup and job.setup["listen"] != remembered.get("listen"):
             remembered.pop("advertise", None)
-        given = remembered | dict(job.setup)
-        self.setup = setup = Setup(**given)
-        supplied = bool(job.secret or setup.secret_file or os.environ.get(VARIABLE))
-        # Peers elsewhere still have the old secret, so a new one would shut us out.
-        shared = bool(setup.join or (setup.listen and folder.secret_supplied))
+        merged = remembered | dict(job.setup)
+        setup = Setup(**merged)
+        self.setup = setup
+
+        # Peers on other machines already have a secret, so making a new one would shut us out.
+        must_exist = bool(setup.join or (setup.listen and folder.secret_supplied))
         file = Path(setup.secret_file) if setup.secret_file else None
-        self._secret = job.secret or load_secret(file, folder.path, shared).text
-        self.secret_is_ours = not supplied
-        folder.remember(given, supplied)
+        self._secret = job.secret or load_secret(file, folder.path, must_exist).text
+        supplied = secret_given or file is not None
+        self.secret_is_in_folder = not supplied
+        folder.remember(merged, supplied)
 
-    def _holds_work(self) -> bool:
-        """Whether any agent's state matters, now that the start has failed."""
-        crew = self.crew
-        return bool(crew and crew.lead.started and (crew.before or self.setup.join))
+    def _failed_start_holds_work(self) -> bool:
+        """Whether a new agent may have taken work from an older crawl before the start failed."""
+        supervisor = self.supervisor
+        return bool(supervisor and supervisor.lead.info and (supervisor.before or self.setup.join))
 
-    def _wind_up(self) -> None:
-        assert self.crew
-        live = self.crew.statistics()
-        with open_stopped(self._folder.agents().values()) as found:
-            if found and live:
-                ended = (self.crew.verdict or live).ended
-                self.final = replace(found[0].commands.status(), ended=ended, stages=live.stages)
-        if not found:
+    def _read_final_state(self) -> None:
+        """Reads the final statistics from disk, where every agent's last commit is counted."""
+        assert self.supervisor
+        live = self.supervisor.statistics()
+        with open_stopped(self._folder.agents().values()) as stopped:
+            if stopped and live:
+                ended = (self.supervisor.termination or live).ended
+                self.final = replace(stopped[0].commands.status(), ended=ended, stages=live.stages)
+        if not stopped:  # The run was stopped before it had made a crawl.
             self._folder.undo(keep_agents=False)
-        elif self.setup.out is None:
-            failed = self.final and self.final.failed
-            self._last_failures = _failures_in(self._folder) if failed else []
+        elif self.setup.out is None:  # The temporary folder is about to be deleted.
+            any_failed = self.final and self.final.failed
+            self._saved_failures = _failures_in(self._folder) if any_failed else []
 
 
 def _failures_in(folder: Folder) -> list[Outcome]:
-    with open_stopped(folder.agents().values()) as found:
-        return _failures_of([agent.commands.perform for agent in found])
+    with open_stopped(folder.agents().values()) as stopped:
+        return _failures_of([agent.commands.perform for agent in stopped])
 
 
 def _failures_of(agents: list[Perform]) -> list[Outcome]:

@@ -1,69 +1,80 @@
-"""The feeds of a folder's agents, as one queue that a consumer in any thread takes from.
+"""The feeds of a folder's agents, merged into one queue for the caller's program.
 
-It is only a window on them: an item leaves an agent's disk when the consumer is `done` with it.
+An agent's feed is its list, on disk, of the captures that the program has yet to process. The inbox
+only reads ahead in the feeds. An item stays on disk until the program has acknowledged it, so a
+crash at any point loses no page.
 """
 
 import threading
 from collections import deque
 from typing import NamedTuple
 
-from swarm.agent.output.feed import Item
-from swarm.api.news import News
-from swarm.api.runner.local import Member
+from swarm.agent import Item
+from swarm.api.runner.local import AgentHandle
+from swarm.signals import Signal
 
 # Enough that a consumer seldom waits for another thread or process.
 READ_AHEAD = 256
 
 
-class Entry(NamedTuple):
-    member: Member
+class InboxEntry(NamedTuple):
+    """An item of a feed, with the agent that it must be acknowledged to."""
+
+    agent: AgentHandle
     item: Item
 
 
 class Inbox:
-    def __init__(self, news: News, pages_only: bool) -> None:
-        self._news, self._pages_only = news, pages_only
-        self._ready: deque[Entry] = deque()
+    """A queue of feed items that tasks on the engine's loop fill and one consumer empties.
+
+    The consumer may call `pop` and `put_back` from any thread. All else runs on the engine's loop.
+    """
+
+    def __init__(self, changed: Signal, pages_only: bool) -> None:
+        self._changed = changed
+        self._pages_only = pages_only
+        self._ready: deque[InboxEntry] = deque()
         self._lock = threading.Lock()
         self._wanted = 1
 
     def __len__(self) -> int:
         return len(self._ready)
 
-    def pop(self, count: int, short: bool) -> list[Entry] | None:
-        """None if there are fewer than `count`, unless a `short` batch will do."""
+    def pop(self, count: int, allow_fewer: bool) -> list[InboxEntry] | None:
+        """Takes `count` entries, or returns None if there are too few and that is not allowed."""
         with self._lock:
-            if len(self._ready) < count and not short:
+            if len(self._ready) < count and not allow_fewer:
                 return None
             return [self._ready.popleft() for _ in range(min(count, len(self._ready)))]
 
-    def put_back(self, entries: list[Entry]) -> None:
+    def put_back(self, entries: list[InboxEntry]) -> None:
         with self._lock:
             self._ready.extendleft(reversed(entries))
 
     def want(self, count: int) -> None:
+        """Has the feeds read until the inbox holds at least this many entries."""
         self._wanted = count
-        self._news.set()
+        self._changed.set()
 
-    def done(self, entries: list[Entry]) -> None:
-        for member in {entry.member for entry in entries}:
-            member.done([entry.item for entry in entries if entry.member is member])
+    def acknowledge(self, entries: list[InboxEntry]) -> None:
+        for agent in {entry.agent for entry in entries}:
+            agent.acknowledge([entry.item for entry in entries if entry.agent is agent])
 
-    async def fill(self, member: Member) -> None:
-        """Returns when the member has finished and all its items are here."""
+    async def fill_from(self, agent: AgentHandle) -> None:
+        """Reads one agent's feed, until the agent has finished and all its items have been read."""
         while True:
-            await self._news.until(lambda: len(self._ready) < self._wanted)
-            items = await member.call("take", max(self._wanted, READ_AHEAD))
+            await self._changed.until(lambda: len(self._ready) < self._wanted)
+            items = await agent.call("take", max(self._wanted, READ_AHEAD))
             if not items:
                 return
             if self._pages_only:  # An earlier run may have asked for every response.
-                member.done([item for item in items if not item.page])
+                agent.acknowledge([item for item in items if not item.page])
                 items = [item for item in items if item.page]
             with self._lock:
-                self._ready += (Entry(member, item) for item in items)
-            self._news.set()
+                self._ready.extend(InboxEntry(agent, item) for item in items)
+            self._changed.set()
 
-    def forget(self, member: Member) -> None:
-        """Its next run will deliver these again."""
+    def discard(self, agent: AgentHandle) -> None:
+        """Drops the entries of an agent that has gone. It delivers them again when it restarts."""
         with self._lock:
-            self._ready = deque(entry for entry in self._ready if entry.member is not member)
+            self._ready = deque(entry for entry in self._ready if entry.agent is not agent)

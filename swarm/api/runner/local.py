@@ -1,4 +1,8 @@
-"""One agent over real sockets, behind calls whose arguments and results can cross processes."""
+"""An agent in this process, and the interface through which the supervisor drives any agent.
+
+Every argument and result can be pickled, so `process.ChildAgent` offers the same interface for an
+agent in a child process.
+"""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -8,11 +12,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from swarm.agent.admin.statistics import Statistics
-from swarm.agent.agent import Agent, open_agent
-from swarm.agent.output.feed import Item
+from swarm.agent import Agent, Item, Statistics, open_agent
+from swarm.agent.launch import Launch
 from swarm.agent.settings import SHARED, Settings
-from swarm.agent.world import Launch, Web, World
+from swarm.agent.world import Web, World
 from swarm.api.job import web_for
 from swarm.archive.storage.disk import Disk
 from swarm.exchange.endpoints import expand
@@ -21,96 +24,105 @@ from swarm.web.seeds.lists import Seed
 
 
 @dataclass(frozen=True)
-class Order:
-    """All that an agent is started with. The launch's `listed` is made of `lists`."""
+class AgentSpec:
+    """Everything that one agent is started with."""
 
     launch: Launch
-    lists: Sequence[Iterable[Seed]]
+    seed_lists: Sequence[Iterable[Seed]]  # They are chained to make `launch.listed`.
     listen: str
     advertise: str | None
-    toward: str | None  # A member on another machine, to find our own address by.
+    # A peer on another machine. The route to it shows which of our addresses to advertise.
+    toward: str | None
     secret: str = field(repr=False)
-    durable: bool
+    durable: bool  # Whether commits are synced to disk, which a temporary folder does not need.
     web: Web
 
 
-class Started(NamedTuple):
+# A spec is asked for as late as possible, since it names the peers that have started by then.
+GetSpec = Callable[[], Awaitable[AgentSpec]]
+
+
+class AgentInfo(NamedTuple):
+    """What is known of an agent once it has started."""
+
     name: str
     address: str
     folder: Path
-    settings: Settings  # The swarm's shared ones.
-    stays: bool
+    settings: Settings  # Only the settings that the whole swarm shares.
+    stays: bool  # It was given `--stay`, so it keeps running after the crawl has ended.
 
 
-class Member(Protocol):
-    started: Started
+class AgentHandle(Protocol):
+    """A running agent, in this process or in a child."""
 
-    def statistics(self) -> Statistics: ...
+    info: AgentInfo
 
-    def done(self, items: list[Item]) -> None:
-        """As `Feed.done`."""
+    def statistics(self) -> Statistics:
+        """Returns the latest statistics at hand, without waiting."""
+
+    def acknowledge(self, items: list[Item]) -> None:
+        """Tells the agent that the program has finished with these items of its feed."""
 
     async def call(self, method: str, *arguments: Any) -> Any:
-        """Calls one of the coroutines of `Local`."""
-
-
-# An order is asked for as late as can be, since it names the peers that have started by then.
-Briefing = Callable[[], Awaitable[Order]]
+        """Calls the coroutine of `LocalAgent` that has this name."""
 
 
 @asynccontextmanager
-async def open_local(briefing: Briefing) -> AsyncIterator["Local"]:
-    order = await briefing()
+async def open_local(get_spec: GetSpec) -> AsyncIterator["LocalAgent"]:
+    """Runs an agent on the real network and disk for as long as the block lasts."""
+    spec = await get_spec()
     world = World(
-        open_link=partial(
-            open_link, order.listen, order.advertise, order.secret, toward=order.toward
-        ),
-        web=partial(web_for, order.web),
+        open_link=partial(open_link, spec.listen, spec.advertise, spec.secret, toward=spec.toward),
+        web=partial(web_for, spec.web),
         expand=expand,
-        disk=Disk(order.durable),
+        disk=Disk(spec.durable),
     )
-    launch = replace(order.launch, listed=chain.from_iterable(order.lists))
+    launch = replace(spec.launch, listed=chain.from_iterable(spec.seed_lists))
     async with open_agent(launch, world) as agent:
-        yield Local(agent)
+        yield LocalAgent(agent)
 
 
-class Local:
-    """A member in this process."""
+class LocalAgent:
+    """The `AgentHandle` of an agent in this process."""
 
     def __init__(self, agent: Agent) -> None:
         shared = Settings(**{name: getattr(agent.settings, name) for name in SHARED})
-        self.started = Started(agent.name, agent.address, agent.folder, shared, agent.settings.stay)
+        self.info = AgentInfo(agent.name, agent.address, agent.folder, shared, agent.settings.stay)
         self._agent = agent
 
     def statistics(self) -> Statistics:
         return self._agent.statistics()
 
-    def done(self, items: list[Item]) -> None:
+    def acknowledge(self, items: list[Item]) -> None:
         self._agent.feed.done(items)
 
     async def call(self, method: str, *arguments: Any) -> Any:
         return await getattr(self, method)(*arguments)
 
     async def take(self, most: int) -> list[Item]:
+        """Waits for the next items of the feed. An empty list means that there are no more."""
         return await self._agent.feed.take(1, most)
 
     async def add(self, seeds: list[Seed]) -> bool:
-        """False if it is too late: peers that have heard of the end may be gone."""
+        """Adds seeds, or returns False if the crawl has ended, since peers may have exited."""
         ended = self.statistics().ended
-        if ended == "stopped" or (ended and not self.started.stays):
+        if ended == "stopped" or (ended and not self.info.stays):
             return False
         await self._agent.add(seeds)
         return True
 
     async def perform(self, action: str, arguments: dict[str, Any]) -> Any:
+        """Performs one of the agent's admin commands."""
         return self._agent.perform(action, arguments)
 
     async def stop(self) -> None:
         self._agent.stop()
 
     async def hurry(self) -> None:
+        """Cuts short the wait for uploads that follows a stop."""
         self._agent.hurry()
 
     async def finish(self) -> Statistics:
+        """Waits until the agent has finished, and returns its final statistics."""
         await self._agent.finished.wait()
         return self.statistics()

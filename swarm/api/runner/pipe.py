@@ -1,4 +1,7 @@
-"""Messages between a process and its child, on a socket pair that nobody else can reach."""
+"""Messages between a process and its child, on a socket pair that nobody else can reach.
+
+A message is a pickled tuple, preceded by its length.
+"""
 
 import io
 import math
@@ -16,65 +19,79 @@ _LENGTH_BYTES = 8
 
 
 class Pipe:
-    def __init__(self, end: socket.socket) -> None:
-        self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(end))
-        self._queue, self._queued = trio.open_memory_channel[bytes](math.inf)
+    """One end of the connection. One task must run `run_writer`, and one may `receive`."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(connection))
+        self._to_writer, self._outgoing = trio.open_memory_channel[bytes](math.inf)
         self._buffer = bytearray()
 
     def send(self, *message: Any) -> None:
-        """Never waits. Messages arrive in order, for as long as the other end lives."""
+        """Queues a message without waiting. Messages arrive in order while the other end lives."""
         with suppress(trio.ClosedResourceError):
-            self._queue.send_nowait(pickle.dumps(message))
+            self._to_writer.send_nowait(pickle.dumps(message))
 
-    def end(self) -> None:
-        """`write` returns once all that was sent has left."""
-        self._queue.close()
+    def finish_sending(self) -> None:
+        """Makes `run_writer` return once it has written all that is queued."""
+        self._to_writer.close()
 
     def close(self) -> None:
         self._stream.socket.close()
 
-    async def write(self) -> None:
+    async def run_writer(self) -> None:
         with suppress(trio.BrokenResourceError):
-            async for data in self._queued:
+            async for data in self._outgoing:
                 await self._stream.send_all(len(data).to_bytes(_LENGTH_BYTES, "big") + data)
 
     async def receive(self) -> tuple[Any, ...] | None:
-        """None once the other end is gone."""
-        buffer = self._buffer
-        while len(buffer) < (end := _LENGTH_BYTES + int.from_bytes(buffer[:_LENGTH_BYTES], "big")):
+        """Returns the next message, or None once the other end is gone."""
+        if not await self._buffer_at_least(_LENGTH_BYTES):
+            return None
+        end = _LENGTH_BYTES + int.from_bytes(self._buffer[:_LENGTH_BYTES], "big")
+        if not await self._buffer_at_least(end):
+            return None
+        message: tuple[Any, ...] = pickle.loads(self._buffer[_LENGTH_BYTES:end])
+        del self._buffer[:end]
+        return message
+
+    async def _buffer_at_least(self, size: int) -> bool:
+        while len(self._buffer) < size:
             try:
                 data = await self._stream.receive_some()
             except trio.BrokenResourceError:
-                return None
+                return False
             if not data:
-                return None
-            buffer += data
-        message: tuple[Any, ...] = pickle.loads(buffer[_LENGTH_BYTES:end])
-        del buffer[:end]
-        return message
+                return False
+            self._buffer += data
+        return True
 
 
-def can_cross(value: object) -> bool:
-    """Whether a child could rebuild it. It does not import the parent's script."""
+def child_can_unpickle(value: object) -> bool:
+    """Whether a child, which does not import the parent's script, could rebuild the value."""
     try:
-        _Importable(io.BytesIO()).dump(value)
+        _ImportablePickler(io.BytesIO()).dump(value)
     except (pickle.PicklingError, TypeError, AttributeError):
         return False
     return True
 
 
-class _Importable(pickle.Pickler):
+class _ImportablePickler(pickle.Pickler):
+    """A pickler that refuses anything defined in the main script."""
+
     def reducer_override(self, value: Any) -> Any:
         if getattr(value, "__module__", None) == "__main__":
             raise pickle.PicklingError
         return NotImplemented
 
 
-def portable(error: Exception) -> Exception:
-    """The error as it can reach the parent, with where it came from."""
+def picklable_error(error: BaseException) -> BaseException:
+    """Returns a copy of the error to send to the parent.
+
+    Pickling loses the traceback, so an unexpected error carries it as a note.
+    """
     trace = "".join(traceback.format_exception(error))
     try:
-        copy: Exception = pickle.loads(pickle.dumps(error))
+        copy: BaseException = pickle.loads(pickle.dumps(error))
     except (pickle.PickleError, TypeError, AttributeError):
         copy = RuntimeError(repr(error))
     if not isinstance(error, SwarmError):

@@ -1,7 +1,7 @@
-"""Decides which agents a folder runs, and what each is told. It starts none of them.
+"""The launch plan: which agents a folder runs, and what each is started with. It starts none.
 
-One agent, the *lead*, starts first and alone is given the seeds. It founds the crawl only if no
-sub-folder holds one, so a lost sub-folder never makes a second crawl.
+One agent, the *lead*, starts first and alone is given the seeds. The others then join it. The lead
+founds a new crawl only if no sub-folder holds one, so a lost sub-folder never makes a second crawl.
 """
 
 from collections.abc import Iterable, Sequence
@@ -9,156 +9,189 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from swarm.agent.admin.client import open_stopped
-from swarm.agent.admin.statistics import Statistics
+from swarm.agent import Statistics, open_stopped
+from swarm.agent.launch import Launch
 from swarm.agent.settings import SHARED, Setup
-from swarm.agent.world import Launch
 from swarm.api.folder import Folder
 from swarm.api.job import Job
-from swarm.api.runner.local import Member, Order, Started
-from swarm.api.runner.pipe import can_cross
+from swarm.api.runner.local import AgentHandle, AgentInfo, AgentSpec
+from swarm.api.runner.pipe import child_can_unpickle
 from swarm.errors import UsageError
 from swarm.exchange.endpoints import is_wildcard, join_address, split_address
 from swarm.web.seeds.lists import Seed
 
+# How long an agent tries to reach the swarm that it is to join.
 JOIN_SECONDS = 15.0
 # With --expect, someone is starting agents by hand, perhaps the first one last.
 EXPECTING_SECONDS = 600.0
 
 
 @dataclass(eq=False)
-class Seat:
-    """An agent's place, which outlasts its process."""
+class Slot:
+    """One agent's place in the folder, which outlasts any restart of its process.
+
+    The plan creates the slots. From then on only the supervisor changes them.
+    """
 
     folder: Path
     listen: str
     advertise: str | None
-    surplus: bool  # It runs only to hand its work over.
-    stored: bool  # Its folder holds the crawl.
-    asked: bool = False  # Its process is ready for an order.
-    member: Member | None = None
-    started: Started | None = None
-    final: Statistics | None = None
-    drained: bool = False  # All its feed is in the inbox.
+    surplus: bool  # It is beyond `--agents`, and runs only to hand its work over.
+    has_state: bool  # Its folder already holds the crawl.
+    awaits_spec: bool = False  # Its process has loaded, and has asked for its spec.
+    agent: AgentHandle | None = None  # Set while the agent runs.
+    info: AgentInfo | None = None  # Set once the agent has started, and kept if it dies.
+    final: Statistics | None = None  # Set once the agent has finished.
+    drained: bool = False  # All of its feed has been read into the inbox.
     withdrawn: bool = False  # The crawl stopped before it could join.
 
     @property
-    def nearby(self) -> str | None:
-        """Where it is reached from this machine, whatever it advertises."""
-        if self.started is None:
+    def local_address(self) -> str | None:
+        """Where the agent is reached from this machine, whatever it advertises."""
+        if self.info is None:
             return None
         host, port = split_address(self.listen)
         if is_wildcard(host):
             host = "::1" if ":" in host else "127.0.0.1"
-        return join_address(host, port or split_address(self.started.address)[1])
+        if port == 0:
+            _, port = split_address(self.info.address)
+        return join_address(host, port)
 
 
-class Seating:
-    """`before` is how the crawl stood, if the folder holds one."""
+class LaunchPlan:
+    """The slots for one run of a folder, and the source of each agent's spec.
+
+    Making one reads the stopped agents' state, so it blocks.
+    """
 
     def __init__(self, job: Job, setup: Setup, folder: Folder, secret: str) -> None:
-        self._job, self._setup, self._secret = job, setup, secret
+        self._job = job
+        self._setup = setup
+        self._secret = secret
         self._seed_nodes = list(setup.join)
-        there = folder.agents()
-        with open_stopped(there.values()) as found:
-            stored = {agent.folder: agent for agent in found}
-            self.before = found[0].commands.status() if found else None
-            gathering = bool(found) and not found[0].shared.view.started
-            needed = [a.folder for a in found if a.is_member or (a.unread and job.feed)]
-        numbers = {*range(1, setup.agents + 1), *(n for n in there if there[n] in needed)}
-        self.seats = [
-            Seat(
-                folder.agent(number),
-                _shifted(setup.listen or "127.0.0.1:0", number - 1),
-                setup.advertise and _shifted(setup.advertise, number - 1),
+
+        existing = folder.agents()
+        with open_stopped(existing.values()) as stopped:
+            # How the crawl stood before this run, if the folder holds one.
+            self.before = stopped[0].commands.status() if stopped else None
+            still_gathering = bool(stopped) and not stopped[0].crawl_has_started
+            known_members = {agent.folder: len(agent.known_agents) for agent in stopped}
+            # These must run whatever `--agents` says: they own work, or hold undelivered pages.
+            needed = {a.folder for a in stopped if a.is_member or (a.unread and job.feed)}
+
+        numbers = set(range(1, setup.agents + 1))
+        numbers.update(number for number, path in existing.items() if path in needed)
+        self.slots = [
+            Slot(
+                folder=folder.agent(number),
+                listen=_with_port_offset(setup.listen or "127.0.0.1:0", number - 1),
+                advertise=setup.advertise and _with_port_offset(setup.advertise, number - 1),
                 surplus=number > setup.agents,
-                stored=folder.agent(number) in stored,
+                has_state=folder.agent(number) in known_members,
             )
             for number in sorted(numbers)
         ]
-        self.lead = min(self.seats, key=lambda seat: (seat.folder not in needed, not seat.stored))
-        # Or a short crawl could end before the new agents are there to take their share.
-        known = len(stored[self.lead.folder].shared.view.members) if self.lead.stored else 0
-        self._company = known and known + sum(not seat.stored for seat in self.seats)
+        # The lead is the first slot that is needed, or else the first that holds the crawl.
+        self.lead = min(self.slots, key=lambda s: (s.folder not in needed, not s.has_state))
+
+        # On a resume the lead waits until it knows of this many agents. Otherwise a short crawl
+        # could end before the new agents are there to take their share.
+        self._awaited_members = known_members.get(self.lead.folder, 0)
+        if self._awaited_members:
+            self._awaited_members += len([slot for slot in self.slots if not slot.has_state])
+
         self._options = dict(job.options)
-        if not setup.join and (not found or (gathering and not setup.listen)):
+        if not setup.join and (not stopped or (still_gathering and not setup.listen)):
             self._options["expect"] = max(setup.agents, job.options.get("expect", 1))
-        if bandwidth := job.options.get("max_bandwidth"):  # They share this machine's line.
+        if bandwidth := job.options.get("max_bandwidth"):  # The agents share this machine's limit.
             self._options["max_bandwidth"] = max(1, bandwidth // setup.agents)
-        self._lists: list[Iterable[Seed]] = list(job.lists)
-        self._added = folder.kept_seeds()
-        if self.in_children:
-            self._prepare_to_cross()
+
+        self._seed_lists: list[Iterable[Seed]] = list(job.lists)
+        self._added_seeds = folder.kept_seeds()
+        if self.uses_children:
+            self._prepare_for_children()
 
     @property
-    def in_children(self) -> bool:
-        return len(self.seats) > 1
+    def uses_children(self) -> bool:
+        """Whether each agent gets a child process. A lone agent runs in the caller's."""
+        return len(self.slots) > 1
 
-    def order(self, seat: Seat) -> Order:
-        job, leads, again = self._job, seat is self.lead, seat.started is not None
-        peers = [s.nearby for s in self.seats if s is not seat and s.member and s.nearby]
-        # What the lead has set, a newcomer inherits, and a restart must not set back.
-        sets_shared = not again and (leads or seat.stored)
+    def spec_for(self, slot: Slot) -> AgentSpec:
+        """Returns what the slot's agent is to be started with, given the agents that run now."""
+        job = self._job
+        is_lead = slot is self.lead
+        is_restart = slot.info is not None
+        options = dict(self._options)
+        # A newcomer inherits the shared settings from the lead, and a restart must not reset them.
+        if is_restart or not (is_lead or slot.has_state):
+            options = {name: value for name, value in options.items() if name not in SHARED}
         launch = Launch(
-            folder=seat.folder,
-            options={n: v for n, v in self._options.items() if sets_shared or n not in SHARED},
+            folder=slot.folder,
+            options=options,
             defaults=self._defaults(),
-            named=job.named if leads else (),
-            added=self._added if leads else (),
-            may_seed=job.may_seed or again,
-            join=self._join(seat, peers),
+            named=job.named if is_lead else (),
+            added=self._added_seeds if is_lead else (),
+            may_seed=job.may_seed or is_restart,
+            join=self._addresses_to_join(slot),
             join_seconds=EXPECTING_SECONDS if "expect" in job.options else JOIN_SECONDS,
-            company=self._company if leads else 0,
-            leave=seat.surplus,
-            revived=again,
-            retry_failed=self._setup.retry_failed and leads and not again,
-            recrawl=self._setup.recrawl and leads and not again,
+            company=self._awaited_members if is_lead else 0,
+            leave=slot.surplus,
+            revived=is_restart,
+            retry_failed=self._setup.retry_failed and is_lead and not is_restart,
+            recrawl=self._setup.recrawl and is_lead and not is_restart,
             follow=job.follow,
             priority=job.priority,
             feed=job.feed,
         )
-        return Order(
-            launch,
-            self._lists if leads else (),
-            seat.listen,
-            seat.advertise,
+        return AgentSpec(
+            launch=launch,
+            seed_lists=self._seed_lists if is_lead else (),
+            listen=slot.listen,
+            advertise=slot.advertise,
             toward=self._seed_nodes[0] if self._seed_nodes else None,
             secret=self._secret,
             durable=self._setup.out is not None,
             web=job.web,
         )
 
-    def _join(self, seat: Seat, peers: list[str]) -> Sequence[str]:
-        if seat.stored or not (seat.started or peers):
-            return peers + self._seed_nodes
-        # With no address, or with its own among them, a newcomer would found a crawl.
-        return peers or [s.nearby for s in self.seats if s is not seat and s.nearby]
+    def _addresses_to_join(self, slot: Slot) -> Sequence[str]:
+        others = [other for other in self.slots if other is not slot]
+        running = [other.local_address for other in others if other.agent and other.local_address]
+        if slot.has_state or not (slot.info or running):
+            return running + self._seed_nodes
+        # An agent with no state founds a new crawl if it is given no address, or its own among
+        # them. So it gets only its neighbours' addresses, even if none of them runs just now.
+        return running or [other.local_address for other in others if other.local_address]
 
     def _defaults(self) -> dict[str, Any]:
-        setup, defaults = self._setup, dict[str, Any]()
+        """Returns the settings whose default depends on how the crawl is run."""
+        defaults: dict[str, Any] = {}
         if self._options.get("synthetic"):
             defaults |= {"delay": 0.0, "scope": "all"}
-        if setup.listen or setup.join:
+        if self._setup.listen or self._setup.join:
             defaults["replicas"] = 1
-        if setup.out is None:
+        if self._setup.out is None:
             defaults["requisites"] = False
         return defaults
 
-    def _prepare_to_cross(self) -> None:
+    def _prepare_for_children(self) -> None:
+        """Refuses arguments that a child could not load, and turns generators into lists."""
         job = self._job
-        for name, value in dict(
-            job.web._asdict(), follow=job.follow, priority=job.priority
-        ).items():
-            if not can_cross(value):
+        arguments = job.web._asdict() | {"follow": job.follow, "priority": job.priority}
+        for name, value in arguments.items():
+            if not child_can_unpickle(value):
                 raise UsageError(
                     f"{name}= cannot cross to the agents' processes: give something picklable "
                     "from a module that they can import, not from the script, or use one agent"
                 )
-        self._lists = [each if can_cross(each) else list(each) for each in self._lists]
+        self._seed_lists = [
+            seeds if child_can_unpickle(seeds) else list(seeds) for seeds in self._seed_lists
+        ]
 
 
-def _shifted(address: str, step: int) -> str:
+def _with_port_offset(address: str, offset: int) -> str:
+    """Gives each agent a port of its own. Port 0, which means any free port, stays 0."""
     host, port = split_address(address)
-    if port + step > 65535:
+    if port + offset > 65535:
         raise UsageError(f"there are too few ports from {address} up: start from a lower one")
-    return join_address(host, port and port + step)
+    return join_address(host, port + offset if port else 0)

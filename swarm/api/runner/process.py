@@ -1,4 +1,17 @@
-"""An agent in a child process, as its parent sees it. `worker` is the other end."""
+"""An agent in a child process, as its parent sees it. `worker.py` is the child's side.
+
+The two exchange these messages, and the first three start the agent:
+
+    child    "ready"                               its modules are loaded
+    parent   "spec", pickled AgentSpec
+    child    "statistics", AgentInfo, Statistics   once the agent runs, and then at intervals
+    parent   "call", number, method, arguments
+    child    "answer", number, result, error
+    parent   "acknowledge", feed items
+    child    "log", logger name, level, text
+    parent   "close"                               save and exit
+    child    "error", exception                    the agent has failed, and the child exits
+"""
 
 import logging
 import os
@@ -14,43 +27,47 @@ from typing import Any
 
 import trio
 
-from swarm.agent.admin.statistics import Statistics
-from swarm.agent.output.feed import Item
-from swarm.api.news import News
-from swarm.api.runner.local import Briefing, Started
+from swarm.agent import Item, Statistics
+from swarm.api.runner.local import AgentInfo, GetSpec
 from swarm.api.runner.pipe import Pipe
+from swarm.errors import SwarmError
+from swarm.signals import Signal
 
 # Sealing the largest file takes a few seconds. A child that takes this long is stuck.
 CLOSE_SECONDS = 60.0
 
 # Ctrl-C reaches the whole process group, and is for the parent to act on. It must be ignored
 # before Python starts, or a child that is still loading dies with a traceback.
-_DEAF = ("/bin/sh", "-c", 'trap "" INT; exec "$@"', "swarm")
+_IGNORING_SIGINT = ("/bin/sh", "-c", 'trap "" INT; exec "$@"', "swarm")
 _PROGRAM = "from swarm.api.runner.worker import main; main()"
 
 
-class Died(Exception):
-    """The process ended before it was told to."""
+class AgentDied(SwarmError):
+    """An agent's process ended before it was told to."""
 
 
 @asynccontextmanager
-async def open_child(briefing: Briefing, lock: int) -> AsyncIterator["Child"]:
-    """The child holds the folder's `lock` too. Its error, or `Died`, cancels the block."""
+async def open_child(get_spec: GetSpec, lock: int) -> AsyncIterator["ChildAgent"]:
+    """Runs an agent in a child process for as long as the block lasts.
+
+    The child inherits `lock`, the descriptor of the crawl folder's lock. If the child fails, the
+    block is cancelled and the child's error, or `AgentDied`, is raised.
+    """
     ours, theirs = socket.socketpair()
     with ours, theirs, closing(Pipe(ours)) as pipe:
         process = await trio.lowlevel.open_process(
-            [*_DEAF, sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno())],
-            stdin=subprocess.PIPE,  # Never written to. The child exits when it closes.
+            [*_IGNORING_SIGINT, sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno())],
+            stdin=subprocess.PIPE,  # Nothing is written to it. The child exits when it closes.
             pass_fds=(theirs.fileno(), lock),
             env=os.environ | {"PYTHONPATH": _import_path()},
         )
         theirs.close()
-        child = Child(pipe)
+        child = ChildAgent(pipe)
         try:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(child.attend, process)
+                nursery.start_soon(child.run, process)
                 try:
-                    await child.start(briefing)
+                    await child.start(get_spec)
                     yield child
                 finally:
                     child.close()
@@ -66,72 +83,85 @@ def _import_path() -> str:
     return os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
 
 
-class Child:
-    started: Started
+class ChildAgent:
+    """The `AgentHandle` of an agent in a child process. It forwards each call over the pipe."""
+
+    info: AgentInfo
 
     def __init__(self, pipe: Pipe) -> None:
-        self._pipe, self._news = pipe, News()
-        self._latest: Statistics | None = None
-        self._numbers = count()
+        self._pipe = pipe
+        self._changed = Signal()
+        self._statistics: Statistics | None = None
+        self._call_numbers = count()
         self._answers: dict[int, tuple[Any, Exception | None]] = {}
-        self._ready = self._closing = self._gone = False
-        self._life = trio.CancelScope(shield=True)
+        self._error: Exception | None = None
+        self._ready = False
+        self._closing = False
+        self._exited = False
+        # It is shielded because a child that is being cancelled still has to save.
+        self._listening = trio.CancelScope(shield=True)
 
     def statistics(self) -> Statistics:
-        assert self._latest
-        return self._latest
+        assert self._statistics
+        return self._statistics
 
-    def done(self, items: list[Item]) -> None:
-        self._pipe.send("done", items)
+    def acknowledge(self, items: list[Item]) -> None:
+        self._pipe.send("acknowledge", items)
 
     async def call(self, method: str, *arguments: Any) -> Any:
-        number = next(self._numbers)
+        number = next(self._call_numbers)
         self._pipe.send("call", number, method, arguments)
-        await self._news.until(lambda: number in self._answers or self._gone)
-        result, error = self._answers.pop(number, (None, Died("ended")))
+        await self._changed.until(lambda: number in self._answers or self._exited)
+        if number not in self._answers:
+            raise AgentDied("ended")
+        result, error = self._answers.pop(number)
         if error:
             raise error
         return result
 
-    async def start(self, briefing: Briefing) -> None:
-        await self._news.until(lambda: self._ready)
-        self._pipe.send("order", pickle.dumps(await briefing()))
-        await self._news.until(lambda: self._latest is not None)
+    async def start(self, get_spec: GetSpec) -> None:
+        """Sends the child its spec, and waits until its agent runs."""
+        await self._changed.until(lambda: self._ready)
+        # It is pickled apart from the message, so that the child can report a failure to load it.
+        self._pipe.send("spec", pickle.dumps(await get_spec()))
+        await self._changed.until(lambda: self._statistics is not None)
 
     def close(self) -> None:
+        """Tells the child to save and exit, and gives it `CLOSE_SECONDS` to do so."""
         self._closing = True
         self._pipe.send("close")
-        self._life.deadline = trio.current_time() + CLOSE_SECONDS
+        self._listening.deadline = trio.current_time() + CLOSE_SECONDS
 
-    async def attend(self, process: trio.Process) -> None:
-        """Hears the child out, even when cancelled: it has to save first."""
-        error: Exception | None = None
-        with self._life:
+    async def run(self, process: trio.Process) -> None:
+        """Handles the child's messages until it exits, and raises if it failed or died."""
+        with self._listening:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._pipe.write)
+                nursery.start_soon(self._pipe.run_writer)
                 while message := await self._pipe.receive():
-                    error = self._hear(*message) or error
+                    self._handle(message)
                 nursery.cancel_scope.cancel()
             await process.wait()
-        self._gone = True
-        self._news.set()
-        if error:
-            raise error
+        self._exited = True
+        self._changed.set()
+        if self._error:
+            raise self._error
         code = process.returncode
+        if code and code < 0:
+            raise AgentDied(f"got signal {-code}")
         if code or not self._closing:
-            raise Died(f"got signal {-code}" if code and code < 0 else f"exited with code {code}")
+            raise AgentDied(f"exited with code {code}")
 
-    def _hear(self, kind: str, *contents: Any) -> Exception | None:
-        match kind, contents:
-            case "ready", _:
+    def _handle(self, message: tuple[Any, ...]) -> None:
+        match message:
+            case ("ready",):
                 self._ready = True
-            case "statistics", (started, statistics):
-                self.started, self._latest = started, statistics
-            case "answer", (number, result, error):
+            case "statistics", info, statistics:
+                self.info = info
+                self._statistics = statistics
+            case "answer", number, result, error:
                 self._answers[number] = result, error
-            case "log", (name, level, text):
+            case "log", name, level, text:
                 logging.getLogger(name).log(level, "%s", text)
-            case "error", (Exception() as error,):
-                return error
-        self._news.set()
-        return None
+            case "error", error:
+                self._error = error
+        self._changed.set()

@@ -1,4 +1,10 @@
-"""Runs the agents of one folder, from their start until they are closed, and restarts the dead."""
+"""Keeps an agent running in each slot of a launch plan, and restarts those that die.
+
+It restarts one for one, with a limit on the rate, as a supervisor does in Erlang/OTP.
+
+Agents end in two steps. On `stop`, or when the crawl ends by itself, they finish: they fetch no
+more and seal their files, but still hand over pages and answer commands. On `close` they exit.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -7,14 +13,14 @@ from functools import partial
 
 import trio
 
-from swarm.agent.admin.statistics import Statistics
+from swarm.agent import Statistics
 from swarm.api.folder import Folder
-from swarm.api.news import News, only
 from swarm.api.runner.inbox import Inbox
-from swarm.api.runner.local import Member, Order, open_local
-from swarm.api.runner.plan import Seat, Seating
-from swarm.api.runner.process import Died, open_child
-from swarm.errors import SwarmError
+from swarm.api.runner.local import AgentHandle, AgentSpec, open_local
+from swarm.api.runner.plan import LaunchPlan, Slot
+from swarm.api.runner.process import AgentDied, open_child
+from swarm.errors import SwarmError, ungroup
+from swarm.signals import Signal
 
 log = logging.getLogger(__name__)
 
@@ -22,152 +28,204 @@ log = logging.getLogger(__name__)
 MAX_DEATHS = 10
 DEATHS_SECONDS = 60.0
 RESTART_SECONDS = 0.5
-# Once one agent has finished the crawl, the rest do within moments, or have missed the verdict.
+# Once one agent has seen the crawl end, the rest see it within moments, or have missed the message.
 STRAGGLER_SECONDS = 3.0
 
-TERMINATION = ("complete", "limit")
+# The endings that a crawl reaches by itself, without being stopped.
+_TERMINATED = ("complete", "limit")
 
 
-class Crew:
-    def __init__(self, seating: Seating, folder: Folder, inbox: Inbox | None, news: News) -> None:
-        self.seats, self.lead, self.before = seating.seats, seating.lead, seating.before
-        self.stopping = self._hurried = self._closing = False
-        self._seating, self._folder, self._inbox, self._news = seating, folder, inbox, news
-        self._joining: dict[Seat, trio.CancelScope] = {}
-        self._latest: Statistics | None = None
+class Supervisor:
+    """The owner of a folder's running agents. It sets `changed` whenever a slot changes."""
+
+    def __init__(
+        self, plan: LaunchPlan, folder: Folder, inbox: Inbox | None, changed: Signal
+    ) -> None:
+        self.slots = plan.slots
+        self.lead = plan.lead
+        self.before = plan.before
+        self._plan = plan
+        self._folder = folder
+        self._inbox = inbox
+        self._changed = changed
+        self._stopping = False
+        self._hurried = False
+        self._closing = False
+        # New agents that have yet to join the swarm. A stop cancels them.
+        self._joining: dict[Slot, trio.CancelScope] = {}
+        self._last_statistics: Statistics | None = None
 
     @property
     def started(self) -> bool:
-        return all(seat.started or seat.withdrawn for seat in self.seats)
+        return all(slot.info or slot.withdrawn for slot in self.slots)
+
+    @property
+    def all_running(self) -> bool:
+        """Whether every agent is there now, with none waiting to be restarted."""
+        return all(slot.agent or slot.withdrawn for slot in self.slots)
 
     @property
     def finished(self) -> bool:
-        return all(seat.final or seat.withdrawn for seat in self.seats)
+        return all(slot.final or slot.withdrawn for slot in self.slots)
 
     @property
     def drained(self) -> bool:
-        return self.finished and all(seat.drained or seat.withdrawn for seat in self.seats)
+        """Whether nothing more will arrive in the inbox."""
+        return self.finished and all(slot.drained or slot.withdrawn for slot in self.slots)
 
     @property
-    def verdict(self) -> Statistics | None:
-        """The last statistics of an agent that has seen the crawl end."""
-        seats = (seat for seat in self.seats if seat.started and not seat.started.stays)
-        return next((s.final for s in seats if s.final and s.final.ended in TERMINATION), None)
+    def termination(self) -> Statistics | None:
+        """The final statistics of an agent that has seen the crawl end by itself, if any has."""
+        for slot in self.slots:
+            if slot.info and not slot.info.stays and slot.final and slot.final.ended in _TERMINATED:
+                return slot.final
+        return None
 
-    def members(self) -> Iterator[Member]:
-        """Those that are there now, the best informed first."""
-        seats = sorted(self.seats, key=lambda seat: (seat.final is not None, seat.surplus))
-        return (seat.member for seat in seats if seat.member)
+    @property
+    def agent_names(self) -> set[str]:
+        """The names of this folder's agents, as far as they have started."""
+        return {slot.info.name for slot in self.slots if slot.info}
+
+    def running_agents(self) -> Iterator[AgentHandle]:
+        """Yields those that have finished or are leaving last, since they know the least."""
+        slots = sorted(self.slots, key=lambda slot: (slot.final is not None, slot.surplus))
+        return (slot.agent for slot in slots if slot.agent)
 
     def statistics(self) -> Statistics | None:
-        finals = (seat.final for seat in self.seats if seat.final and self.finished)
-        live = (member.statistics() for member in self.members())
-        self._latest = self.verdict or next(finals, None) or next(live, self._latest)
-        return self._latest
+        """Returns the best statistics at hand, which are the last ones seen if no agent runs."""
+        finals = [slot.final for slot in self.slots if slot.final]
+        if termination := self.termination:
+            self._last_statistics = termination
+        elif finals and self.finished:
+            self._last_statistics = finals[0]
+        elif agent := next(self.running_agents(), None):
+            self._last_statistics = agent.statistics()
+        return self._last_statistics
 
     def stop(self, hurry: bool = False) -> None:
-        self.stopping = True
-        self._hurried |= hurry
+        """Has the agents finish. With `hurry` they wait only briefly for their uploads."""
+        self._stopping = True
+        if hurry:
+            self._hurried = True
         for scope in self._joining.values():
             scope.cancel()
-        self._news.set()
+        self._changed.set()
 
     def close(self) -> None:
+        """Has the agents finish and then exit, after which `run` returns."""
         self._closing = True
         self.stop()
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
-            for seat in self.seats:
-                nursery.start_soon(self._keep, seat)
-            await self._news.until(lambda: self.verdict or self.stopping)
+            for slot in self.slots:
+                nursery.start_soon(self._supervise, slot)
+            await self._changed.until(lambda: self.termination or self._stopping)
             with trio.move_on_after(STRAGGLER_SECONDS):
-                await self._news.until(lambda: all(s.final or not s.started for s in self.seats))
+                await self._changed.until(lambda: all(s.final or not s.info for s in self.slots))
             self.stop()
 
-    async def _keep(self, seat: Seat) -> None:
-        deaths: list[float] = []
+    async def _supervise(self, slot: Slot) -> None:
+        """Runs the slot's agent, and runs it again whenever its process dies."""
+        died_at: list[float] = []
         while True:
             try:
-                return await self._run_once(seat)
-            except Exception as group:
-                cause = only(group)
-                vanished = seat.started and not (seat.folder / "state").exists()
-                if not (isinstance(cause, Died) or (vanished and self._seating.in_children)):
-                    raise
+                return await self._run_agent(slot)
+            except Exception as error:  # noqa: BLE001 (All but a death is raised again.)
+                cause = _root_cause(error)
+            # A child whose folder was deleted fails in all sorts of ways, and can join afresh.
+            lost_state = self._plan.uses_children and slot.info and not _state_exists(slot)
+            if not (isinstance(cause, AgentDied) or lost_state):
+                raise cause
             now = trio.current_time()
-            deaths = [then for then in deaths if then > now - DEATHS_SECONDS] + [now]
-            if len(deaths) >= MAX_DEATHS:
+            died_at = [then for then in died_at if then > now - DEATHS_SECONDS] + [now]
+            if len(died_at) >= MAX_DEATHS:
                 raise SwarmError(
-                    f"{seat.folder.name} keeps dying (last: {cause}): check memory, then resume"
+                    f"{slot.folder.name} keeps dying (last: {cause}): check memory, then resume"
                 )
-            seat.final, seat.drained = None, False
+            slot.final = None
+            slot.drained = False
             await trio.sleep(RESTART_SECONDS)
-            if not self.stopping:
-                log.warning("%s died (%s). Starting it again.", seat.folder.name, cause)
-            seat.stored = bool(seat.stored or seat.started) and (seat.folder / "state").exists()
+            if not self._stopping:
+                log.warning("%s died (%s). Starting it again.", slot.folder.name, cause)
+            slot.has_state = bool(slot.has_state or slot.info) and _state_exists(slot)
 
-    async def _run_once(self, seat: Seat) -> None:
+    async def _run_agent(self, slot: Slot) -> None:
         with trio.CancelScope() as scope:
-            # One that holds the crawl starts even now, to seal what a crash left open.
-            if not seat.stored:
-                self._joining[seat] = scope
-                if self.stopping:
+            # An agent with state starts even after a stop, to seal files that a crash left open.
+            if not slot.has_state:
+                self._joining[slot] = scope
+                if self._stopping:
                     scope.cancel()
-            async with self._open(seat) as member:
-                self._joining.pop(seat, None)
-                seat.member, seat.started = member, member.started
-                self._announce()
+            async with self._open_agent(slot) as agent:
+                self._joining.pop(slot, None)
+                slot.agent = agent
+                slot.info = agent.info
+                self._publish_addresses()
                 try:
-                    await self._attend(seat, member)
+                    await self._drive(slot, agent)
                 finally:
-                    seat.member = None
+                    slot.agent = None
                     if self._inbox is not None:
-                        self._inbox.forget(member)
-        seat.withdrawn = scope.cancelled_caught
-        self._news.set()
+                        self._inbox.discard(agent)
+        slot.withdrawn = scope.cancelled_caught
+        self._changed.set()
 
-    def _open(self, seat: Seat) -> AbstractAsyncContextManager[Member]:
-        briefing = partial(self._brief, seat)
-        if self._seating.in_children:
-            return open_child(briefing, self._folder.lock)
-        return open_local(briefing)
+    def _open_agent(self, slot: Slot) -> AbstractAsyncContextManager[AgentHandle]:
+        get_spec = partial(self._get_spec, slot)
+        if self._plan.uses_children:
+            return open_child(get_spec, self._folder.lock)
+        return open_local(get_spec)
 
-    async def _brief(self, seat: Seat) -> Order:
-        seat.asked = True
-        self._news.set()
-        if seat is self.lead:  # Or it might take the others for dead while they load.
-            await self._news.until(lambda: all(s.asked or s.withdrawn for s in self.seats))
+    async def _get_spec(self, slot: Slot) -> AgentSpec:
+        """Holds each agent back until its time: the lead starts first, once all have loaded."""
+        slot.awaits_spec = True
+        self._changed.set()
+        if slot is self.lead:
+            # If it started sooner, it might take the others for dead while they are still loading.
+            await self._changed.until(lambda: all(s.awaits_spec or s.withdrawn for s in self.slots))
         else:
-            await self._news.until(lambda: self.lead.started)
-        return self._seating.order(seat)
+            await self._changed.until(lambda: self.lead.info)
+        return self._plan.spec_for(slot)
 
-    async def _attend(self, seat: Seat, member: Member) -> None:
+    async def _drive(self, slot: Slot, agent: AgentHandle) -> None:
+        """Passes our orders on to a running agent, and returns when it is time for it to exit."""
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._await_finish, seat, member)
-            nursery.start_soon(self._await_hurry, member)
+            nursery.start_soon(self._await_finish, slot, agent)
+            nursery.start_soon(self._forward_hurry, agent)
             if self._inbox is not None:
-                nursery.start_soon(self._drain, seat, member, self._inbox)
-            await self._news.until(lambda: self.stopping)
-            await member.call("stop")
-            await self._news.until(lambda: self._closing and seat.final)
+                nursery.start_soon(self._drain_feed, slot, agent, self._inbox)
+            await self._changed.until(lambda: self._stopping)
+            await agent.call("stop")
+            await self._changed.until(lambda: self._closing and slot.final)
             nursery.cancel_scope.cancel()
 
-    async def _await_finish(self, seat: Seat, member: Member) -> None:
-        seat.final = await member.call("finish")
-        self._announce()
+    async def _await_finish(self, slot: Slot, agent: AgentHandle) -> None:
+        slot.final = await agent.call("finish")
+        self._publish_addresses()
 
-    async def _await_hurry(self, member: Member) -> None:
-        await self._news.until(lambda: self._hurried)
-        await member.call("hurry")
+    async def _forward_hurry(self, agent: AgentHandle) -> None:
+        await self._changed.until(lambda: self._hurried)
+        await agent.call("hurry")
 
-    async def _drain(self, seat: Seat, member: Member, inbox: Inbox) -> None:
-        await inbox.fill(member)
-        seat.drained = True
-        self._news.set()
+    async def _drain_feed(self, slot: Slot, agent: AgentHandle, inbox: Inbox) -> None:
+        await inbox.fill_from(agent)
+        slot.drained = True
+        self._changed.set()
 
-    def _announce(self) -> None:
-        running = [seat for seat in self.seats if seat.member and not seat.final]
-        running.sort(key=lambda seat: seat.surplus)
-        self._folder.announce([seat.nearby for seat in running if seat.nearby])
-        self._news.set()
+    def _publish_addresses(self) -> None:
+        """Lists the agents that are at work in the folder's lock file, for admin clients."""
+        working = [slot for slot in self.slots if slot.agent and not slot.final]
+        working.sort(key=lambda slot: slot.surplus)
+        self._folder.publish_addresses([s.local_address for s in working if s.local_address])
+        self._changed.set()
+
+
+def _state_exists(slot: Slot) -> bool:
+    return (slot.folder / "state").exists()
+
+
+def _root_cause(error: Exception) -> BaseException:
+    """Returns why an agent ended. When a child fails, each open call to it adds an `AgentDied`."""
+    _, failures = ExceptionGroup("", [error]).split(AgentDied)
+    return ungroup(failures or error)

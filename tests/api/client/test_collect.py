@@ -8,13 +8,13 @@ import pytest
 import trio
 
 import swarm
-from swarm.agent.admin.client import Silence
 from swarm.agent.cluster.router import Router
 from swarm.agent.output.file_server import BLOCK_BYTES, FileServer, Listed, SealedFiles
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.api.client.collect import collect
-from swarm.api.client.file_client import Nearby, Remote
+from swarm.api.client.file_client import LocalFileClient, RemoteFileClient
+from swarm.api.client.rpc import NoAnswer
 from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.layout import find_archives
 from swarm.archive.warc.verify import verify
@@ -63,7 +63,7 @@ def test_a_running_swarm_is_collected_over_the_link_and_a_stopped_one_from_its_f
 
     (away,) = (out / "agent-2").glob("*.warc.gz")
     (out / "agent-2").rename(tmp_path / "elsewhere")
-    monkeypatch.setattr("swarm.api.client.file_client.ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr("swarm.api.client.rpc.FIRST_REPLY_SECONDS", 0.2)
     assert main(["collect", str(tmp_path / "part"), "--out", str(out)]) == 1
     said = capsys.readouterr().out
     assert "Copied 1 WARC file " in said
@@ -75,41 +75,45 @@ def contents(folder):
 
 
 @pytest.fixture
-def shelf(tmp_path):
+def sealed_files(tmp_path):
     (folder := tmp_path / "agent").mkdir()
     (folder / f"{NAME}-00000.warc.gz").write_bytes(DATA)
     (folder / f"{NAME}-00000.cdxj").write_bytes(b"index")
     return SealedFiles(folder, NAME)
 
 
-async def collect_from(lender, into, name=NAME):
-    return await collect(into, {name: lambda: nullcontext(lender)})
+async def collect_from(client, into, name=NAME):
+    return await collect(into, {name: lambda: nullcontext(client)})
 
 
-async def test_a_copy_that_was_cut_and_damaged_moves_only_what_it_lacks(tmp_path, shelf):
+async def test_a_copy_that_was_cut_and_damaged_moves_only_what_it_lacks(tmp_path, sealed_files):
     class Dying(SealedFiles):
         def read(self, block):
             if block.offset == 3 * BLOCK_BYTES:
-                raise Silence
+                raise NoAnswer
             return super().read(block)
 
     copy = tmp_path / "copy"
-    assert (await collect_from(Nearby(Dying(tmp_path / "agent", NAME)), copy)).absent == [NAME]
+    assert (await collect_from(LocalFileClient(Dying(tmp_path / "agent", NAME)), copy)).absent == [
+        NAME
+    ]
     assert not find_archives([copy])
     with (copy / f"{NAME}-00000.warc.gz.part").open("r+b") as partial:
         partial.write(b"lost in a power cut")
-    result = await collect_from(Nearby(shelf), copy)
+    result = await collect_from(LocalFileClient(sealed_files), copy)
     assert (result.complete, result.bytes) == (True, len(DATA) - 2 * BLOCK_BYTES)
     assert contents(copy) == contents(tmp_path / "agent")
 
 
-async def test_a_block_that_never_arrives_right_leaves_no_archive(tmp_path, shelf):
+async def test_a_block_that_never_arrives_right_leaves_no_archive(tmp_path, sealed_files):
     class Garbling(SealedFiles):
         def read(self, block):
             data = super().read(block)
             return data and (data if block.of_index else data[::-1])
 
-    result = await collect_from(Nearby(Garbling(tmp_path / "agent", NAME)), tmp_path / "copy")
+    result = await collect_from(
+        LocalFileClient(Garbling(tmp_path / "agent", NAME)), tmp_path / "copy"
+    )
     assert "keeps arriving damaged" in result.problems[0]
     assert not find_archives([tmp_path / "copy"])
 
@@ -117,22 +121,24 @@ async def test_a_block_that_never_arrives_right_leaves_no_archive(tmp_path, shel
 @pytest.mark.parametrize(
     ("name", "serial"), [("../up", 0), ("a/../../up", 0), ("..", 0), (NAME, -1)]
 )
-async def test_no_name_from_a_peer_leaves_the_folder(tmp_path, shelf, name, serial):
+async def test_no_name_from_a_peer_leaves_the_folder(tmp_path, sealed_files, name, serial):
     before = files(tmp_path)
-    shelf.files = lambda start: [Listed(serial, "sealed", len(DATA), 5)]
-    assert (await collect_from(Nearby(shelf), tmp_path / "copy", name)).problems
+    sealed_files.files = lambda start: [Listed(serial, "sealed", len(DATA), 5)]
+    assert (await collect_from(LocalFileClient(sealed_files), tmp_path / "copy", name)).problems
     assert files(tmp_path) == before
 
 
-async def test_a_file_that_differs_is_kept_and_an_unsealed_one_is_named(tmp_path, shelf):
+async def test_a_file_that_differs_is_kept_and_an_unsealed_one_is_named(tmp_path, sealed_files):
     (tmp_path / "agent" / f"{NAME}-00001.warc.gz.open").touch()
     (tmp_path / f"{NAME}-00000.warc.gz").write_bytes(b"mine")
-    differs, unsealed = (await collect_from(Nearby(shelf), tmp_path)).problems
+    differs, unsealed = (await collect_from(LocalFileClient(sealed_files), tmp_path)).problems
     assert "move it away" in differs and "00001.warc.gz.open is not sealed" in unsealed
     assert (tmp_path / f"{NAME}-00000.warc.gz").read_bytes() == b"mine"
 
 
-async def test_lost_requests_and_answers_are_asked_for_again(tmp_path, shelf, autojump_clock):
+async def test_lost_requests_and_answers_are_asked_for_again(
+    tmp_path, sealed_files, autojump_clock
+):
     autojump_clock.autojump_threshold = 0.01
     network = Network(Random(1), loss=0.2)
     async with network.open_link("a:1") as ours, network.open_link("b:1") as theirs:
@@ -142,7 +148,7 @@ async def test_lost_requests_and_answers_are_asked_for_again(tmp_path, shelf, au
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(router.run)
                 nursery.start_soon(file_server.run)
-                result = await collect_from(Remote(ours, NAME, "b:1"), tmp_path / "copy")
+                result = await collect_from(RemoteFileClient(ours, NAME, "b:1"), tmp_path / "copy")
                 nursery.cancel_scope.cancel()
     assert (result.complete, result.bytes) == (True, len(DATA) + 5)
     assert (tmp_path / "copy" / f"{NAME}-00000.warc.gz").read_bytes() == DATA

@@ -1,11 +1,11 @@
 from swarm.agent.settings import Setup
 from swarm.api.folder import Folder
-from swarm.api.job import plan
-from swarm.api.runner.plan import Seating
+from swarm.api.job import make_job
+from swarm.api.runner.plan import LaunchPlan
 
 
 def test_the_agents_of_one_command_divide_its_bandwidth(tmp_path):
-    job = plan("a.test", (), {"max_bandwidth": "1MB"})
-    seating = Seating(job, Setup(agents=4), Folder(tmp_path, create=True), "")
-    shares = [seating.order(seat).launch.options["max_bandwidth"] for seat in seating.seats]
+    job = make_job("a.test", (), {"max_bandwidth": "1MB"})
+    plan = LaunchPlan(job, Setup(agents=4), Folder(tmp_path, create=True), "")
+    shares = [plan.spec_for(slot).launch.options["max_bandwidth"] for slot in plan.slots]
     assert shares == [250_000] * 4

@@ -91,7 +91,7 @@ def test_the_history_stays_small_and_keeps_its_start(live):
     status = replace(swarm.Swarm(live.out).status(), rates=Rates(pages=3))
     board = Board(status, 0)
     for second in range(10 * MAX_POINTS):
-        board.note(status, second)
+        board.update(status, second)
     history = board.as_dict(second)["history"]
     assert (board.trouble(second), board.trouble(second + 60)) == ("", "no agent answers")
     assert MAX_POINTS / 2 <= len(history) < MAX_POINTS
