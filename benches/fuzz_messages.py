@@ -26,7 +26,7 @@ import trio
 
 from swarm.agent.admin.commands import Commands
 from swarm.agent.agent import open_agent
-from swarm.agent.model.records import URL_KEY
+from swarm.agent.model.keys import URL_KEY_BYTES
 from swarm.agent.world import Launch, Web, World
 from swarm.codec import MAX_INTEGER, ProtocolError
 from swarm.errors import SwarmError
@@ -124,7 +124,7 @@ def rare_message(random):
     arguments = {p.name: random.choice(VALUES.get(p.annotation, ANYTHING)) for p in wanted}
     command = Command(ADDRESSES[0], random.getrandbits(32), action, arguments)
     kind = random.choice([LeaseWanted, Lease, Refusal])
-    usual = {int: 1, float: 1.0, tuple[bytes, ...]: (random.randbytes(URL_KEY),)}
+    usual = {int: 1, float: 1.0, tuple[bytes, ...]: (random.randbytes(URL_KEY_BYTES),)}
     plain = kind(*(usual.get(field.type) or field.type() for field in fields(kind)))
     return random.choice([command, plain])
 

@@ -95,7 +95,9 @@ class Wiring:
             random=world.random,
             rotate_bytes=world.rotate_bytes,
         )
-        self.commits = commits = GroupCommit(store, self.archive, world.disk, folder, timers)
+        self.commits = commits = GroupCommit(
+            store, self.archive, world.disk, folder, timers, self._cut
+        )
         self.placement = placement = Placement(me, shared.settings.key)
         self.crawldb = crawldb = CrawlDb(store, shared, placement, world.clock)
         self.feed = Feed(store, folder, launch.feed)
@@ -196,10 +198,20 @@ class Wiring:
             store, shared, crawldb, self.ownership, frontier, self.dispatcher
         )
         self.metrics = Metrics(store, shared, crawldb, frontier, self.crossover)
-        self.revisit_queue = RevisitQueue(world.clock, store, commits, shared, crawldb)
+        self.revisit_queue = RevisitQueue(world.clock, commits, shared, crawldb)
         self.reconciler = Reconciler(
-            *(folder, world.disk, store, commits, shared, placement),
-            *(crawldb, frontier, seed_set, discovery, reader),
+            folder=folder,
+            disk=world.disk,
+            store=store,
+            commits=commits,
+            shared=shared,
+            placement=placement,
+            crawldb=crawldb,
+            frontier=frontier,
+            seed_set=seed_set,
+            discovery=discovery,
+            reader=reader,
+            wake_tick=self.wake_tick,
         )
 
         self._build_tick()
@@ -293,10 +305,8 @@ class Wiring:
 
     def _subscribe(self) -> None:
         wake_tick = self.wake_tick.set
-        self.commits.on_cut = self._cut
         self.shared.changed.subscribe(wake_tick)
         self.shared.changed.subscribe(self.commits.hurry)
-        self.reconciler.on_change = wake_tick
         self.dispatcher.on_lull = wake_tick
         self.requests.on_result = self.metrics.requested
         self.dispatcher.on_capture = self.metrics.captured
@@ -310,15 +320,16 @@ class Wiring:
 
     def _cut(self) -> Callable[[], None]:
         """Completes the commit that is being cut. Gives what is to follow it."""
-        activity, (touched, outgoing) = self.crawldb.activity, self.crawldb.cut()
+        activity = self.crawldb.activity
+        changes = self.crawldb.cut()
         publish = self.shared.cut()
         self.replication.log()
 
         def committed() -> None:
             self.observer.committed(activity)
             publish()
-            self.frontier.committed(touched)
-            self.delivery.note(outgoing)
+            self.frontier.committed(changes.host_ids)
+            self.delivery.note(changes.outgoing)
             self.replication.committed()
             self.feed.committed()
             self.dispatcher.wake()

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benches.fuzz_messages import check, damaged, play
-from swarm.agent.model import records
-from swarm.agent.model.records import DOMAIN_KEY, URL_KEY, DomainUsage, Record
+from swarm.agent.model import keys, wire
+from swarm.agent.model.records import DomainUsage, Record
 from swarm.agent.state.shared import PAUSED, SharedState
 from swarm.agent.state.store import Store
 from swarm.codec import MAX_INTEGER, ProtocolError, pack
@@ -61,14 +61,14 @@ def test_garbage_raises_only_the_protocols_error(garbage, number, fields):
 @pytest.mark.parametrize(
     ("key", "value"),
     [
-        (b"\xff" * URL_KEY, Record(URL)),
-        (bytes(URL_KEY), Record(URL, size=MAX_INTEGER - 1)),
-        (bytes(DOMAIN_KEY), DomainUsage(pages=MAX_INTEGER - 1)),
+        (b"\xff" * keys.URL_KEY_BYTES, Record(URL)),
+        (bytes(keys.URL_KEY_BYTES), Record(URL, size=MAX_INTEGER - 1)),
+        (bytes(keys.DOMAIN_KEY_BYTES), DomainUsage(pages=MAX_INTEGER - 1)),
     ],
 )
 def test_a_record_that_would_overflow_is_refused(key, value):
     with pytest.raises(ProtocolError):
-        records.vet(key, pack(value))
+        wire.decode(key, pack(value))
 
 
 def test_a_version_that_we_could_not_count_on_from_is_refused(tmp_path):

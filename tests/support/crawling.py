@@ -14,7 +14,7 @@ import trio.testing
 from swarm.agent.admin.commands import outcome_of
 from swarm.agent.admin.statistics import Statistics
 from swarm.agent.agent import open_agent
-from swarm.agent.model.records import load
+from swarm.agent.model.wire import decode_trusted
 from swarm.agent.world import Launch, Web, World
 from swarm.archive.storage.disk import Disk
 from swarm.archive.warc.reader import records
@@ -178,5 +178,7 @@ async def _crawl(folder, seeds, options, web, disk):
         outcomes, start = {}, b""
         while start is not None:
             some, start = agent.perform("records", {"start": start})
-            outcomes |= {each.url: each for each in (outcome_of(load(value)) for _, value in some)}
+            outcomes |= {
+                each.url: each for each in (outcome_of(decode_trusted(value)) for _, value in some)
+            }
         return Crawl(folder, agent.statistics(), outcomes, seconds)

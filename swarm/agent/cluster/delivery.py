@@ -31,7 +31,6 @@ from swarm.agent.state.shared import SharedState
 from swarm.agent.world import World
 from swarm.exchange.messages import Batch, Receipt, Safe
 from swarm.exchange.outbox import BatchInFlight, BatchKind, Outbox
-from swarm.lru import LruCache
 from swarm.ring.membership import REPLICAS
 from swarm.ring.partitions import PARTITIONS
 from swarm.signals import Signal
@@ -39,9 +38,6 @@ from swarm.signals import Signal
 # Links gather this long for each peer that we have, so the rate of batches is the same in a swarm
 # of any size.
 PAUSE_SECONDS_PER_PEER = 0.02
-# We remember, for this many hosts, that their owner has had a record from us. Under cross-over a
-# guest fetches other hosts first, since the owner may be at work on these.
-MAX_FAMILIAR_HOSTS = 100_000
 
 
 class _PeerRun(NamedTuple):
@@ -84,10 +80,8 @@ class Delivery:
         self._numbers = count(gossiper.detector.beats[shared.me].incarnation << 32)
         self._busy: dict[str, float] = {}  # When to look at each outbox that is not empty.
         self._runs: dict[str, _PeerRun] = {}  # Of the busy peers, as we last sent to them.
-        self._familiar: LruCache[bytes, None] = LruCache(MAX_FAMILIAR_HOSTS)
         self._unsafe: set[tuple[str, int]] = set()  # Batches taken, and not yet acknowledged.
         self._wake = Signal()
-        crawldb.familiar = self._familiar.__contains__
         router.on(Batch, self._take)
         router.on(Receipt, self._received)
         router.on(Safe, self._safe)
@@ -243,6 +237,5 @@ class Delivery:
         if outbox is None:
             return
         for key, value in outbox.safe(safe.number, trio.current_time()):
-            self._familiar[keys.host_id_in(key)] = None
             self._crawldb.remove_delivered(key, value)
         self._serve_soon(sender)

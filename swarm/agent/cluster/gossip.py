@@ -123,8 +123,7 @@ class Gossiper:
                 for entry in shared.published
                 if entry.section == REPLICAS.title and entry.name == self._me
             ]
-            news = (*replicas, *shared.news) if shared.news else ()
-            shared.news = []
+            news = (*replicas, *shared.take_news()) if shared.news else ()
             self._urgent = False
             notice = self._message(NOTICE, news, [self._me])
             for name in self.present:

@@ -1,8 +1,8 @@
 """What a URL's earlier visits found: the last body, how to ask whether it has changed, and how
 often it did.
 
-A record carries it packed, through every round and hand-over. It starts with the time, so of two
-packed histories the greater is the later.
+A record carries its history packed, through every recrawl and hand-over. The time is packed first,
+so of two packed histories the greater is the later, and a merge need not unpack them.
 """
 
 from hashlib import sha1
@@ -10,21 +10,28 @@ from typing import NamedTuple
 
 import msgpack
 
+from swarm.codec import pack
 from swarm.web.extract.text import MAX_PARSED_BYTES
 from swarm.web.http.response import Response
 
+# What a visit can find, compared with the one before.
 NEW, CHANGED, UNCHANGED, GONE = CHANGES = ("new", "changed", "unchanged", "gone")
 
 # Any other answer may be a passing fault, and says nothing of the page.
 _GONE_STATUSES = (301, 308, 404, 410)
-# Past this the counts are halved, so that a page that changes its ways is noticed.
+# At this many visits the counts are halved, so that we notice when a page's rate of change shifts.
 MAX_VISITS = 64
-# Real ones have under 100. A page with a longer one is downloaded and compared.
+# Real ETags and dates have under 100. A page with a longer one is downloaded and compared.
 MAX_VALIDATOR_CHARS = 256
+# Each history is at least this much later than the one that it replaces, so that it wins a merge.
+_TICK_SECONDS = 0.001
+# About the year 3000. No sound time is later.
+_MAX_SECONDS = 2**35
+_DIGEST_BYTES = 20
 
 
 class Place(NamedTuple):
-    """Where a capture is."""
+    """Where a capture is: an agent's WARC file, by its serial number, and the offset in it."""
 
     agent: str
     serial: int
@@ -32,17 +39,22 @@ class Place(NamedTuple):
 
 
 class History(NamedTuple):
-    at: float = 0.0  # Wall time of the last visit.
-    visits: int = 0  # After the first.
-    changes: int = 0  # Visits that found one.
-    span: float = 0.0  # Seconds that those visits cover.
-    status: int = 0
-    page: bool = False  # Whether the last body counted as a page.
-    digest: bytes = b""  # Of its payload. Empty if there has been none, or it is gone.
-    content: bytes = b""  # The digest of its content, if that is not the payload.
-    # Its capture, if that is whole.
-    depth: int = 0  # At which its links were read.
-    when: float = 0.0
+    """A summary of one URL's visits. The order of the fields is part of the stored format."""
+
+    at: float = 0.0  # The wall time of the last visit.
+    visits: int = 0  # Not counting the first.
+    changes: int = 0  # How many of those visits found a change.
+    span: float = 0.0  # The seconds that those visits cover.
+    status: int = 0  # Of the last answer.
+
+    # The last body.
+    page: bool = False  # Whether it counted as a page.
+    digest: bytes = b""  # Of its payload. Empty if there has been no body, or the page is gone.
+    content: bytes = b""  # Its `content_digest`, if it was compressed.
+
+    # The capture of that body, if it is whole. A revisit record may refer to it.
+    depth: int = 0  # The depth at which its links were extracted.
+    when: float = 0.0  # Its WARC-Date.
     agent: str = ""
     serial: int = 0
     offset: int = 0
@@ -59,8 +71,12 @@ class History(NamedTuple):
         pairs = ("If-None-Match", self.etag), ("If-Modified-Since", self.last_modified)
         return [(name, value) for name, value in pairs if value]
 
+    def packed(self) -> bytes:
+        """The form that a record carries, and that `history_in` reads."""
+        return pack(self)
+
     def change_in(self, response: Response, content: bytes) -> str:
-        """`content` is the response's `content_digest`."""
+        """Which of `CHANGES` this response shows. `content` is its `content_digest`."""
         status = response.status
         if status == 304 and self.conditions:
             return UNCHANGED
@@ -71,17 +87,19 @@ class History(NamedTuple):
             return UNCHANGED if same else CHANGED
         if self.digest and status in _GONE_STATUSES:
             return GONE
-        return NEW if not self.status else UNCHANGED if status == self.status else CHANGED
+        if not self.status:
+            return NEW
+        return UNCHANGED if status == self.status else CHANGED
 
     def missed(self, now: float) -> "History":
         """After a visit that got no answer. It counts as no change, so a dead URL is asked less."""
-        return History._make((*self._counted(now, changed=False), *self[4:]))
+        return self._visited(now, changed=False)
 
     def confirmed(self, now: float, response: Response) -> "History":
         """After a visit that found the body that we have."""
-        etag, modified = _validators(response)
-        return self.missed(now)._replace(
-            status=200, etag=etag or self.etag, last_modified=modified or self.last_modified
+        etag, last_modified = _validators(response)
+        return self._visited(now, changed=False)._replace(
+            status=200, etag=etag or self.etag, last_modified=last_modified or self.last_modified
         )
 
     def captured(
@@ -94,31 +112,60 @@ class History(NamedTuple):
         depth: int,
         place: Place,
     ) -> "History":
-        """After a visit whose answer is archived in full, with the date `when`."""
+        """After a visit whose answer is archived in full at `place`, with the date `when`."""
         status = response.status
+        if change != GONE and not 200 <= status < 300:
+            return self._visited(when, changed=False)._replace(status=status)
+        at, visits, changes, span = self._counts_after(when, changed=change != UNCHANGED)
         if change == GONE:
-            return History(*self._counted(when, changed=True), status)
-        if not 200 <= status < 300:
-            return self.missed(when)._replace(status=status)
-        seen = (*self._counted(when, change != UNCHANGED), status, page, response.payload_digest)
-        if response.truncated:
-            return History(*seen, content)
-        return History(*seen, content, depth, when, *place, *_validators(response))
+            return History(at=at, visits=visits, changes=changes, span=span, status=status)
+        etag, last_modified = _validators(response)
+        history = History(
+            at=at,
+            visits=visits,
+            changes=changes,
+            span=span,
+            status=status,
+            page=page,
+            digest=response.payload_digest,
+            content=content,
+            depth=depth,
+            when=when,
+            agent=place.agent,
+            serial=place.serial,
+            offset=place.offset,
+            etag=etag,
+            last_modified=last_modified,
+        )
+        return history._less_capture() if response.truncated else history
 
     def without_capture(self) -> "History":
-        """The next visit downloads the body and archives it, whether it has changed or not."""
-        return History(self.at + 0.001, *self[1:8])
+        """A later history, with which the next visit archives the body even if it is unchanged."""
+        return self._less_capture()._replace(at=self.at + _TICK_SECONDS)
 
-    def _counted(self, now: float, changed: bool) -> tuple[float, int, int, float]:
+    def _less_capture(self) -> "History":
+        return self._replace(
+            depth=0, when=0.0, agent="", serial=0, offset=0, etag="", last_modified=""
+        )
+
+    def _visited(self, now: float, changed: bool) -> "History":
+        at, visits, changes, span = self._counts_after(now, changed)
+        return self._replace(at=at, visits=visits, changes=changes, span=span)
+
+    def _counts_after(self, now: float, changed: bool) -> tuple[float, int, int, float]:
+        """The values of `at`, `visits`, `changes` and `span` after one more visit."""
         if not self.at:
             return now, 0, 0, 0.0
-        now = max(now, self.at + 0.001)  # Another agent's clock may be ahead of ours.
-        visits, changes, span = self.visits + 1, self.changes + changed, self.span + now - self.at
+        now = max(now, self.at + _TICK_SECONDS)  # Another agent's clock may be ahead of ours.
+        visits = self.visits + 1
+        changes = self.changes + 1 if changed else self.changes
+        span = self.span + now - self.at
         if visits == MAX_VISITS:
             return now, visits // 2, changes // 2, span / 2
         return now, visits, changes, span
 
 
+# The history of a URL that has never been visited.
 NEVER = History()
 
 
@@ -127,28 +174,30 @@ def history_in(packed: bytes) -> History:
 
 
 def content_digest(response: Response) -> bytes:
-    """Of a compressed body, decoded: many servers put the time or random padding in each gzip.
+    """The digest of a compressed body, decoded. Many servers put the time or padding in each gzip.
 
-    It is empty where the payload's digest has to do.
+    It is empty if the content is empty or too large to decode. The payload's digest is then used.
     """
     content = response.content(MAX_PARSED_BYTES + 1)
     return sha1(content).digest() if 0 < len(content) <= MAX_PARSED_BYTES else b""
 
 
 def is_sound(history: History) -> bool:
-    """Whether what a peer sent could have come from visits."""
+    """Whether a history that a peer sent could have come from real visits."""
     return (
         0 <= history.changes <= history.visits < MAX_VISITS
         and min(history.at, history.when, history.span, history.serial, history.offset) >= 0
-        and max(history.at, history.when, history.span) < 2**35
+        and max(history.at, history.when, history.span) < _MAX_SECONDS
         and (history.span > 0 or not history.visits)
-        and {len(history.digest), len(history.content)} <= {0, 20}
+        and {len(history.digest), len(history.content)} <= {0, _DIGEST_BYTES}
     )
 
 
 def _validators(response: Response) -> tuple[str, str]:
-    etag, modified = response.header("etag") or "", response.header("last-modified") or ""
+    """The ETag and the Last-Modified date, each empty if it is missing or too long to keep."""
+    etag = response.header("etag") or ""
+    last_modified = response.header("last-modified") or ""
     return (
         etag if len(etag) <= MAX_VALIDATOR_CHARS else "",
-        modified if len(modified) <= MAX_VALIDATOR_CHARS else "",
+        last_modified if len(last_modified) <= MAX_VALIDATOR_CHARS else "",
     )

@@ -41,6 +41,11 @@ def after(key: bytes) -> bytes:
     return key + b"\0"
 
 
+def after_all_with(prefix: bytes) -> bytes:
+    """A key that sorts after every record key and queue entry that has this prefix."""
+    return prefix + b"\xff" * 32
+
+
 # URLs, hosts, domains and pins. A `key` may be any of these that is long enough to have the part.
 
 

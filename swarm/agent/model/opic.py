@@ -1,10 +1,13 @@
-"""Importance as cash (OPIC): a seed starts with some, and a page shares its own among its links.
+"""How important a page is: OPIC, On-line Page Importance Computation (Abiteboul et al., 2003).
 
-No page gives more than it has, so a link farm holds only what the rest of the web paid into it.
+A seed starts with some *cash*, and each fetched page shares its cash among its links. The URL that
+has collected the most is fetched first. No page gives more than it has, so a link farm holds only
+what the rest of the web has paid into it.
 
-Sums cannot be merged twice, so each agent adds up what it gives a URL, and the record keeps these
-totals apart: one *lane* an agent, and in it one byte, the *level*, which is the total's length in
-bits. So a record changes only on a doubling, and in each lane the greater level wins.
+Records are merged any number of times, and a sum would grow with each merge. So, as in a grow-only
+counter, each agent adds up what it has given a URL, and the record keeps these totals apart, in one
+*lane* for each agent. A lane is one byte: the total's *magnitude*, which is its length in bits. So
+a record changes only when a total doubles, and a merge takes the greater magnitude in each lane.
 """
 
 import math
@@ -16,64 +19,82 @@ from swarm.web.domains import domain_of
 from swarm.web.extract.links import Kind, Links
 from swarm.web.urls import split
 
-# The best seed's. A link costs about six levels, so cash lasts for some fifteen links.
-TOP_LEVEL = 100
-# The first is the owner's own. In a larger swarm agents share the rest, and the sum falls short.
+# The magnitude of the best seed's cash. Following a link costs about six, so cash lasts for some
+# fifteen links.
+TOP_MAGNITUDE = 100
+# The first lane is that of the URL's owner. In a larger swarm, agents share the other lanes, and
+# the sum falls short.
 LANES = 16
-# A link from another domain says more than one from the site's own menu.
+# A link from another domain says more than one from the site's own menu, and gets this many shares.
 OFF_DOMAIN_WEIGHT = 4
-# But a page that only links elsewhere, as those of a farm on many domains do, gives just this part.
+# A page gives other domains at most this part of its cash. That slows a farm on many domains, whose
+# pages link only elsewhere.
 MOST_OFF_DOMAIN = 2 / 3
-# Each sitemap of a site gets a sixteenth of its first page's cash,
-SITEMAP_LEVELS = 4
-# and each entry what it would if the sitemap were full.
-ENTRY_LEVELS = 16
-# From here on, a site's cash counts half with each doubling of its fetched pages.
+# Each sitemap of a site gets the cash of the site's first page, halved this many times.
+SITEMAP_HALVINGS = 4
+# Each entry gets the sitemap's cash halved this many times: about its share of a full sitemap.
+ENTRY_HALVINGS = 16
+# From this many fetched pages on, a site's cash counts half with each doubling of their number.
 SITE_PAGES = 256
 
 
 class Shares(NamedTuple):
-    """What a page gives each link, and the links that get `ABROAD_WEIGHT` times that."""
+    """How a page divides its cash among its links."""
 
     each: int
-    off_domain: frozenset[str]
+    off_domain: frozenset[str]  # These links get `OFF_DOMAIN_WEIGHT` times as much.
 
 
 def in_lane(lane: int, amount: int) -> bytes:
-    return bytes([0] * lane + [min(amount.bit_length(), TOP_LEVEL)]) if amount else b""
+    """A record's `cash`, with this amount in one lane and nothing in the others."""
+    if not amount:
+        return b""
+    return bytes([0] * lane + [min(amount.bit_length(), TOP_MAGNITUDE)])
 
 
-def pooled(one: bytes, other: bytes) -> bytes:
-    if len(one) <= 1 >= len(other):
+def merge_cash(one: bytes, other: bytes) -> bytes:
+    if len(one) <= 1 and len(other) <= 1:  # The usual case, and far quicker.
         return max(one, other)
     return bytes(map(max, zip_longest(one, other, fillvalue=0)))
 
 
 @lru_cache(maxsize=1024)
-def amount_of(lanes: bytes) -> int:
-    return sum(1 << level >> 1 for level in lanes)
+def amount_of(cash: bytes) -> int:
+    """The sum of the lanes, each taken as the least amount that has its magnitude."""
+    return sum(2 ** (magnitude - 1) for magnitude in cash if magnitude)
 
 
 def seed_cash(rank: int | None) -> bytes:
-    """Traffic falls about as one over the rank. A seed without one is as good as the first."""
-    return in_lane(0, 2 ** (TOP_LEVEL - 1) // max(rank or 1, 1))
+    """`rank` is the seed's place in a list of top sites. A seed with none is as good as the first.
+
+    A site's traffic falls about as one over its rank, and so does its cash.
+    """
+    return in_lane(0, 2 ** (TOP_MAGNITUDE - 1) // max(rank or 1, 1))
 
 
 def shares_of(url: str, amount: int, links: Links) -> Shares:
+    """Divides the cash of the page at `url`. Requisites are not counted among its links."""
     origin, host, _ = split(url)
-    home, domain = origin + "/", domain_of(host)
+    home = origin + "/"
+    domain = domain_of(host)
+    elsewhere = [link for link in links if not link.startswith(home)]
     off_domain = frozenset(
         link
-        for link in [link for link in links if not link.startswith(home)]
+        for link in elsewhere
         if links[link] is Kind.PAGE and domain_of(split(link)[1]) != domain
     )
-    count = len(links) - [*links.values()].count(Kind.REQUISITE)
-    given = amount - amount // 32  # So that even a chain of single links runs out.
-    away = OFF_DOMAIN_WEIGHT * len(off_domain)
-    parts = max(1, count - len(off_domain) + away, math.ceil(away / MOST_OFF_DOMAIN))
-    return Shares(given // parts, off_domain)
+    count = len(links) - list(links.values()).count(Kind.REQUISITE)
+    given = amount - amount // 32  # Some is lost, so that even a chain of single links runs out.
+    off_domain_shares = OFF_DOMAIN_WEIGHT * len(off_domain)
+    shares = count - len(off_domain) + off_domain_shares
+    shares = max(1, shares, math.ceil(off_domain_shares / MOST_OFF_DOMAIN))
+    return Shares(given // shares, off_domain)
 
 
 def site_penalty(pages: int) -> int:
-    """The levels that a site has lost by having so many pages fetched."""
+    """How many times a site's cash is halved, for having had so many pages fetched."""
     return (pages // SITE_PAGES).bit_length()
+
+
+# TRANSITION
+SITEMAP_LEVELS, ENTRY_LEVELS = SITEMAP_HALVINGS, ENTRY_HALVINGS

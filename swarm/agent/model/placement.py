@@ -1,57 +1,66 @@
-"""Where a URL belongs: its key, its partition, and that partition's owner."""
+"""Where a URL belongs: its key in the crawl database, which starts with its partition.
+
+`--key` says what is hashed to choose the partition: the domain, the host, the whole URL, or the
+domain's IP address. An address needs a DNS look-up, and DNS answers differ by time and place. So
+under `--key ip` a domain's URLs first go to its *lobby*, the partition of its name. The lobby's
+owner resolves the name once and *pins* the domain to the partition of that address.
+"""
 
 from functools import lru_cache
 
-from xxhash import xxh3_64_digest, xxh3_128_digest
-
-from swarm.agent.model.records import DOMAIN_KEY, prefix_of
+from swarm.agent.model import keys
+from swarm.lru import LruCache
 from swarm.ring.partitions import Ring, partition_of
 from swarm.web.domains import domain_of
 from swarm.web.urls import duplicate_key, split
 
-# Forgetting a pin only sends a domain's next links the long way round.
+# Forgetting a pin only sends a domain's next links through its lobby again.
 MAX_KNOWN_PINS = 100_000
 
 
-@lru_cache(maxsize=2**15)
-def _hashes(host: str) -> tuple[bytes, bytes]:
-    """The prefix of the domain's partition, and the host's slot."""
-    domain = domain_of(host)
-    host_id = xxh3_64_digest(domain.encode())[2:] + xxh3_64_digest(host.rstrip(".").encode())[:4]
-    return prefix_of(partition_of(domain)), host_id
-
-
 class Placement:
-    """Under the `ip` key, a domain whose pin we lack goes to its *lobby*, where it gets one."""
+    """This agent's view of the ring: which partition each URL is in, and which ones it owns."""
 
     def __init__(self, me: str, key: str) -> None:
-        self.by = key
+        self.by = key  # The value of `--key`.
         self._me = me
-        self._pins: dict[bytes, bytes] = {}
+        self._pins: LruCache[bytes, bytes] = LruCache(MAX_KNOWN_PINS)  # Prefixes by domain id.
         self.install(Ring({}), shares_pins=True)
 
     def install(self, ring: Ring, shares_pins: bool) -> None:
+        """In a mode that sends no links, agents share no pins, and each is its own lobby."""
         self.ring = ring
         self.owned = ring.owned_by(self._me)
-        self.number = sum(name < self._me for name in ring.agents)  # Ours, among its agents.
-        # In a mode that sends no links, each agent has to be its own lobby.
-        self._own_lobby = None if shares_pins or not self.owned else prefix_of(min(self.owned))
+        # Our place among the ring's agents, in order of name.
+        self.number = len([name for name in ring.agents if name < self._me])
+        self._own_lobby = None
+        if self.owned and not shares_pins:
+            self._own_lobby = keys.partition_prefix(min(self.owned))
 
     def key(self, url: str) -> bytes:
         host = split(url)[1]
-        prefix, host_id = _hashes(host)
+        prefix, host_id = _locate(host)
         name = duplicate_key(url)
         if self.by == "ip":
-            prefix = self._pins.get(host_id[: DOMAIN_KEY - 2]) or self._own_lobby or prefix
+            prefix = self._pins.get(keys.domain_id_of_host(host_id)) or self._own_lobby or prefix
         elif self.by != "domain":
-            prefix = prefix_of(partition_of(host if self.by == "host" else name))
-        return prefix + host_id + xxh3_128_digest(name.encode())[:10]
+            prefix = keys.partition_prefix(partition_of(host if self.by == "host" else name))
+        return keys.url_key(prefix, host_id, name)
 
     def lobby(self, key: bytes, url: str) -> bytes:
-        """The prefix of the partition that pins this record's domain."""
-        return key[:2] if self._own_lobby else _hashes(split(url)[1])[0]
+        """The prefix of the partition whose owner pins this URL's domain."""
+        if self._own_lobby:
+            return keys.partition_prefix(keys.partition_in(key))
+        prefix, _ = _locate(split(url)[1])
+        return prefix
 
     def learn_pin(self, domain: bytes, partition: int) -> None:
-        if len(self._pins) >= MAX_KNOWN_PINS:
-            self._pins.clear()
-        self._pins[domain] = prefix_of(partition)
+        """From now on, the URLs of the domain with this id get keys in this partition."""
+        self._pins[domain] = keys.partition_prefix(partition)
+
+
+@lru_cache(maxsize=2**15)
+def _locate(host: str) -> tuple[bytes, bytes]:
+    """The prefix of the partition of the host's domain, and the host's id."""
+    domain = domain_of(host)
+    return keys.partition_prefix(partition_of(domain)), keys.host_id_of(domain, host)

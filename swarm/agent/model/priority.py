@@ -1,117 +1,139 @@
-"""The order of fetching, as a number: the lowest rank goes first, within a host and among hosts.
+"""The order of fetching, as one number: the lowest *rank* goes first, in a host and among hosts.
 
-From the top, a rank holds the level (under `--max-depth`), whether we are a guest, whether it needs
-a token, the failed attempts, the tier, the caller's priority and the place in the order. So
-whatever a limit holds back sorts after all that it lets through, and the best rank alone tells
-whether there is work to do.
+A rank is made of these bit fields, the most significant first:
+
+    level      Under `--max-depth` the crawl goes one depth at a time, and this is the URL's.
+    guest      Whether the URL is our own or a peer's: a `Standing`.
+    token      Whether fetching it takes a page token from the crawl budget.
+    attempts   How many have failed.
+    tier       Whether it is an overdue revisit, a first visit, or another revisit.
+    priority   The caller's, negated.
+    place      Its importance or its depth, as `--order` says. For a revisit, what that would gain.
+
+The fields that a limit looks at come first. So whatever a limit holds back sorts after all that it
+lets through, and the best rank alone tells whether there is work to do.
 """
 
 import math
 import struct
+from enum import IntEnum
 from numbers import Real
 from typing import NamedTuple, cast
 
-from swarm.agent.model.opic import TOP_LEVEL, amount_of
-from swarm.agent.model.records import HOST_KEY, MAX_PRIORITY, REQUISITE, Record
+from swarm.agent.model.opic import TOP_MAGNITUDE, amount_of
+from swarm.agent.model.records import MAX_PRIORITY, REQUISITE, Record
 from swarm.errors import UsageError
 
-RANK_BYTES = 8
-HOST_ID_BYTES = HOST_KEY - 2
-REMINDER_BYTES = 8
+# The lowest bit of each field. The place starts at bit 0. Ranks are stored, so these are format.
+_PRIORITY_SHIFT = 12
+_TIER_SHIFT = 34
+_ATTEMPTS_SHIFT = 36
+_TOKEN_SHIFT = 39
+_GUEST_SHIFT = 40
+_LEVEL_SHIFT = 42
 
-_PRIORITY, _TIER, _ATTEMPTS, _PAGE, _GUEST, _LEVEL = 12, 34, 36, 39, 40, 42
+_LAST_PLACE = 2**_PRIORITY_SHIFT - 1
+_MAX_ATTEMPTS = 7
 _MAX_LEVEL = 2**20 - 1
-_LAST_PLACE = 2**_PRIORITY - 1
-# Tiers. A copy that may be stale is better than none, so first visits go before most revisits.
-_PRESSING, _FIRST, _REVISIT = range(3)
+_TWO_BITS = 0b11
+
+# The tiers. A copy that may be stale is better than none, so first visits go before most revisits.
+_OVERDUE, _FIRST_VISIT, _REVISIT = range(3)
+
+
+class Standing(IntEnum):
+    """Whose URL it is. In cross-over, an agent fetches its peers' URLs as their *guest*."""
+
+    OWNER = 0
+    GUEST_AT_NEW_HOST = 1  # The owner is unlikely to know the host, so we repeat none of its work.
+    GUEST_AT_KNOWN_HOST = 2
 
 
 class Order(NamedTuple):
-    """What the settings say of ranks."""
+    """The settings that ranks depend on."""
 
-    by_cash: bool
+    by_cash: bool  # By importance, and otherwise breadth first.
     max_depth: int | None
-    counts_pages: bool  # Under `--max-pages`.
+    counts_pages: bool  # Whether `--max-pages` is set.
 
 
-def rank_of(record: Record, order: Order, guest: int, gain: float) -> int:
-    """Never 0.
+def rank_of(record: Record, order: Order, standing: Standing, gain: float) -> int:
+    """The rank of a queued URL. It is never 0, which in a record means "not in the queue".
 
-    `guest` is 0 at home, 1 for a host that its owner is unlikely to know, and else 2. `gain` is
-    what the schedule says of a revisit, and 0 for any other visit.
+    `gain` is that of the revisit schedule's `Plan`, and 0 for a visit that it has not called for.
     """
-    by_cash, max_depth, counts_pages = order
-    level, tier = 0 if max_depth is None else record.depth, _FIRST
-    # The requisites of earlier rounds pile up, and if they went first would leave pages no time.
-    # But behind the pages, they would never get a token.
-    page = record.role != REQUISITE or bool(record.history and not counts_pages)
-    if gain == math.inf:
-        level, page, tier, place = level * (level > (max_depth or 0)), True, _PRESSING, 0
-    elif gain:  # On the last level, or revisits would keep the crawl from ever reaching that.
-        level, page, tier = max(level, max_depth or 0), True, _REVISIT
-        place = _LAST_PLACE // 2 - int(16 * math.log2(gain))
-    elif not by_cash:
-        place = record.depth
+    level = 0 if order.max_depth is None else record.depth
+    if gain:
+        takes_token = True
+        last_level = order.max_depth or 0
+        if gain == math.inf:
+            tier, place = _OVERDUE, 0
+            if level <= last_level:
+                level = 0
+        else:
+            tier, place = _REVISIT, _LAST_PLACE // 2 - int(16 * math.log2(gain))
+            # On any earlier level, revisits would keep the crawl from ever reaching the last.
+            level = max(level, last_level)
     else:
-        cash = min(amount_of(record.cash).bit_length(), TOP_LEVEL)
-        place = TOP_LEVEL - cash if cash else TOP_LEVEL + record.depth
+        # A requisite takes no token, and so goes before the pages. But those of earlier rounds pile
+        # up and would leave pages no time, so they rank as pages do. The exception is under
+        # `--max-pages`, where behind the pages they would never get a token.
+        takes_token = record.role != REQUISITE or bool(record.history and not order.counts_pages)
+        tier = _FIRST_VISIT
+        if not order.by_cash:
+            place = record.depth
+        elif magnitude := amount_of(record.cash).bit_length():
+            place = max(TOP_MAGNITUDE - magnitude, 0)
+        else:  # URLs that no cash has reached go last, breadth first.
+            place = TOP_MAGNITUDE + record.depth
     return (
-        min(level, _MAX_LEVEL) << _LEVEL
-        | guest << _GUEST
-        | page << _PAGE
-        | min(record.attempts, 7) << _ATTEMPTS
-        | tier << _TIER
-        | MAX_PRIORITY - record.priority << _PRIORITY
+        min(level, _MAX_LEVEL) << _LEVEL_SHIFT
+        | standing << _GUEST_SHIFT
+        | (1 << _TOKEN_SHIFT if takes_token else 0)
+        | min(record.attempts, _MAX_ATTEMPTS) << _ATTEMPTS_SHIFT
+        | tier << _TIER_SHIFT
+        | (MAX_PRIORITY - record.priority) << _PRIORITY_SHIFT
         | min(max(place + 1, 1), _LAST_PLACE)
     )
 
 
 def priority_of(number: object) -> int:
     """A caller's number as a small integer that sorts the same, to four significant digits."""
-    if not isinstance(number, Real) or number != number:
+    if not isinstance(number, Real) or number != number:  # Only NaN differs from itself.
         raise UsageError(f"priority= must give a number, not {number!r:.40}")
-    size = int.from_bytes(struct.pack(">f", min(abs(cast(float, number)), 1e38))) >> 10
+    # Positive floats sort as their bits do. We keep the top 21 bits of the 31.
+    bits = int.from_bytes(struct.pack(">f", min(abs(cast(float, number)), 1e38)))
+    size = bits >> 10
     return -size if number < 0 else size
 
 
 def demoted(rank: int, places: int) -> int:
-    """A first visit, so many places later."""
-    if rank >> _TIER & 3 != _FIRST:
+    """The rank of a first visit, so many places later. A revisit keeps its rank."""
+    if (rank >> _TIER_SHIFT) & _TWO_BITS != _FIRST_VISIT:
         return rank
     return min(rank + places, rank | _LAST_PLACE)
 
 
 def foremost(rank: int) -> int:
-    """Ahead of every rank that the same limits hold back."""
-    return rank >> _ATTEMPTS << _ATTEMPTS
+    """A rank ahead of all the others that the same limits hold back."""
+    return rank >> _ATTEMPTS_SHIFT << _ATTEMPTS_SHIFT
 
 
 def level_in(rank: int) -> int:
-    return rank >> _LEVEL
+    return rank >> _LEVEL_SHIFT
 
 
 def is_guests(rank: int) -> bool:
-    return bool(rank >> _GUEST & 3)
+    """Whether this is the rank of a peer's URL."""
+    return bool((rank >> _GUEST_SHIFT) & _TWO_BITS)
 
 
 def needs_token(rank: int) -> bool:
-    return bool(rank >> _PAGE & 1)
+    return bool((rank >> _TOKEN_SHIFT) & 1)
 
 
-def entry_of(key: bytes, rank: int) -> bytes:
-    """A record's key in the queue: the host's slot, the rank, the partition and the URL's hash."""
-    return key[2:HOST_KEY] + rank.to_bytes(RANK_BYTES, "big") + key[:2] + key[HOST_KEY:]
+# TRANSITION
+from swarm.agent.model import keys  # noqa: E402
 
-
-def rank_in(entry: bytes) -> int:
-    return int.from_bytes(entry[HOST_ID_BYTES : HOST_ID_BYTES + RANK_BYTES], "big")
-
-
-def key_in(entry: bytes) -> bytes:
-    rest = HOST_ID_BYTES + RANK_BYTES
-    return entry[rest : rest + 2] + entry[:HOST_ID_BYTES] + entry[rest + 2 :]
-
-
-def reminder_of(key: bytes, when: float) -> bytes:
-    """A record's key in the calendar: the wall time in milliseconds, and its own key."""
-    return math.ceil(when * 1000).to_bytes(REMINDER_BYTES, "big") + key
+RANK_BYTES, HOST_ID_BYTES = 8, 10
+entry_of, rank_in, key_in = keys.queue_entry, keys.rank_in_entry, keys.key_in_entry

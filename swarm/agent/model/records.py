@@ -1,35 +1,29 @@
-"""What the state says of a URL, a host or a domain, and the one rule that merges two sayings.
+"""What the crawl database holds on a URL, a host or a domain, and how two copies merge.
 
-`merge` is idempotent, commutative and associative, so link delivery, hand-over, takeover and the
-repair after a split are all the same thing: send the record, in any order, as often as need be.
+A record is a state-based CRDT, and `merge` is its join: idempotent, commutative and associative
+(Shapiro et al., "Conflict-free Replicated Data Types", 2011). So link delivery, hand-over,
+take-over and the repair after a network split are all one operation: send the record, in any
+order, as often as need be.
 
-A key is the partition, then hashes of the domain, the host and the URL. A note's key stops short,
-so a partition with all its notes is one range, and the key's length tells what it holds.
+The order of the fields is part of the stored format. `stored` says how to add one.
 """
 
 from enum import IntEnum
-from typing import NamedTuple, TypeVar
+from operator import attrgetter
+from typing import NamedTuple
 
-import msgpack
+from swarm.agent.model.opic import merge_cash
 
-from swarm.agent.model.history import CHANGES, History, is_sound
-from swarm.agent.model.opic import LANES, TOP_LEVEL, pooled
-from swarm.codec import ProtocolError, unpack
-from swarm.ring.partitions import PARTITIONS
-from swarm.web import urls
-
-DOMAIN_KEY, PIN_KEY, HOST_KEY, URL_KEY = 8, 9, 12, 22
-
-# Each retry or recrawl of the whole crawl starts this many rounds on, which leaves the rounds
+# A record's round rises each time that its URL is queued again, and the later round wins a merge.
+# The nth retry or recrawl of the whole crawl starts at n times this, which leaves the rounds
 # between for one URL's own revisits.
 ROUNDS = 2**30
+# A priority, of either sign, must fit in the 22 bits that a rank has for it.
 MAX_PRIORITY = 2**21 - 1
-# A petabyte. A peer's counts are added up, and the sums must still fit on our disk.
-_MAX_COUNT = 2**50
 
 
 class Role(IntEnum):
-    """Why a URL is wanted. At one depth, the earlier role wins."""
+    """Why a URL is wanted. At one depth, the earlier role wins a merge."""
 
     SEED = 0
     PAGE = 1
@@ -38,10 +32,10 @@ class Role(IntEnum):
 
 
 class State(IntEnum):
-    """Within a round, the later state wins."""
+    """How far a URL has got. Within a round, the later state wins a merge."""
 
     QUEUED = 0
-    PARKED = 1  # Queued, but held back by a rule that may change. Only its holder believes it.
+    PARKED = 1  # Held back by a rule that may change. An agent that receives it judges it anew.
     FAILED = 2
     CAPTURED = 3
 
@@ -49,117 +43,199 @@ class State(IntEnum):
 SEED, PAGE, SITEMAP, REQUISITE = Role
 QUEUED, PARKED, FAILED, CAPTURED = State
 
-# Flags that hold only if every way to the URL had them.
-GUEST = 1  # Found in cross-over mode: fetched here and never sent.
-NEAR_DUPLICATE = 2  # Found on a page that repeats others.
-GUESSED = 4  # Nobody linked it, so it is no failure if it is not there.
-OFF_DOMAIN = 8  # A seed's redirect that has left the seed's domain.
-# A flag that holds if any way had it.
-BARE = 16  # Typed with no scheme, so http is worth a try.
+# These flags survive a merge only if both records have them.
+GUEST = 1  # It is a peer's URL that we found in cross-over mode, so we fetch it and never send it.
+NEAR_DUPLICATE = 2  # It was found on a page that repeats others.
+GUESSED = 4  # Nobody linked to it, so it is no failure if it is not there.
+OFF_DOMAIN = 8  # It is the target of a seed's redirect that has left the seed's domain.
+# This flag survives if either record has it.
+BARE = 16  # It was typed with no scheme, so http is worth a try if https fails.
 
 
 class Record(NamedTuple):
+    """All that an agent knows of one URL."""
+
     url: str
-    # How it was reached.
+
+    # The via: how the URL was reached. The shortest one wins a merge, as a whole.
     depth: int = 0
     role: int = SEED
     hops: int = 0  # Redirects and embeddings since the last link.
-    scope_extension: str = (
-        ""  # What a seed's redirect added to the scope, for the links found here.
-    )
-    source: str = ""
+    scope_extension: str = ""  # What a seed's redirect added to the scope of the links found here.
+    source: str = ""  # The URL that led here.
     flags: int = 0
-    # What is known of it. Of each, the greater wins.
-    cash: bytes = b""  # By lane.
-    priority: int = 0  # The caller's.
+
+    # What has been learnt of it. Each of these merges by itself, and the greater value wins.
+    cash: bytes = b""  # Its importance, in the form that `opic` describes.
+    priority: int = 0  # From the caller's `priority=` function.
     modified: int = 0  # Unix time, from a sitemap.
     history: bytes = b""  # A packed `History`.
-    requeues: int = 0  # After a capture. The captures that these replace are no repeats.
-    # What became of it.
+    requeues: int = 0  # Times queued after a capture. Those fetches do not count as repeats.
+
+    # The outcome: what became of it in its latest round. The greater wins a merge, as a whole.
     round: int = 0
     state: int = QUEUED
     attempts: int = 0
-    earlier_pages: int = 0  # With the next, what its earlier visits have spent of the limits.
+    # What its earlier visits in a continuous crawl have spent of the crawl budget.
+    earlier_pages: int = 0
     earlier_bytes: int = 0
-    agent: str = ""  # With the next two, where the capture is. For a revisit, the one in full.
+    # Where the capture is. After a revisit record, this is the capture that has the body.
+    agent: str = ""
     serial: int = 0
     offset: int = 0
     size: int = 0
     status: int = 0
-    page: bool = False
-    change: str = ""  # Of a page, or what was one.
-    reason: str = ""  # Why it failed or is parked. A captured error has one too.
-    detail: str = ""  # More on that. If queued, the spelling to ask for, where it is not `url`.
-    # The rank under which this agent's queue lists it. It means nothing to another agent.
+    page: bool = False  # Whether the capture counts as a page.
+    change: str = ""  # One of `history.CHANGES`, if this is or was a page.
+    reason: str = ""  # Why it failed or is parked; see `reasons`. A captured error has one too.
+    detail: str = ""  # More on the reason. If queued, the spelling to ask for, if not `url`.
+
+    # The rank under which this agent's queue lists it, or 0. It means nothing to another agent.
     queue_rank: int = 0
 
-
-_FLAGS, _REQUEUES, _OUTCOME, _CAPTURE, _FILED = map(
-    Record._fields.index, ("flags", "requeues", "round", "agent", "queue_rank")
-)
-_NO_CAPTURE = Record("")[_CAPTURE:]
+    @property
+    def via(self) -> tuple[int, int, int, str, str, int]:
+        return self.depth, self.role, self.hops, self.scope_extension, self.source, self.flags
 
 
 class HostState(NamedTuple):
-    """A wait beyond the usual gap. The later one wins."""
+    """A wait that a host needs beyond the usual delay. The later one wins a merge."""
 
     until: float  # Wall time.
-    gap: float  # Crawl-delay, which a new owner must keep before it has read robots.txt.
-    closed: str  # If set, why the host's URLs fail until then instead of waiting.
+    gap: float  # Its Crawl-delay, which a new owner must keep before it has read robots.txt.
+    closed: str  # If set, the host is snoozed: its URLs fail with this reason until then.
 
 
 class DomainUsage(NamedTuple):
-    """What a domain has used of its limits. The greater use wins."""
+    """What a domain has used of its budget. The greater wins a merge, compared in field order."""
 
-    recrawl: int = 0  # In which the pages and the bytes were counted.
+    recrawl: int = 0  # The recrawl in which the pages and the bytes were counted.
     pages: int = 0
     bytes: int = 0
-    near_duplicate: int = 0
-    hosts: int = 0  # Those that another of its hosts led to.
+    near_duplicate: int = 0  # Pages that repeated an earlier one.
+    hosts: int = 0  # Its hosts that another of its hosts led to.
 
 
 class Pin(NamedTuple):
-    """Under the `ip` key, the partition where a domain lives. The lower one wins."""
+    """The partition in which a domain lives under `--key ip`. The lower one wins a merge."""
 
     partition: int
 
 
-Note = TypeVar("Note", HostState, DomainUsage, Pin)
+# Whatever a key of the crawl database can hold.
+Value = Record | HostState | DomainUsage | Pin
+
+# Round and state decide. The other fields only break a tie, the same way on every agent.
+_outcome_order = attrgetter(
+    "round",
+    "state",
+    "attempts",
+    "earlier_pages",
+    "earlier_bytes",
+    "agent",
+    "serial",
+    "offset",
+    "size",
+    "status",
+    "page",
+    "change",
+    "reason",
+    "detail",
+)
+_QUEUE_RANK = Record._fields.index("queue_rank")
 
 
 def merge(a: Record, b: Record) -> Record:
-    """Only the `source` of two equally good ways depends on the order."""
-    way = (
-        b
-        if (b[1:4], len(b.scope_extension), b.scope_extension, b.url)
-        < (a[1:4], len(a.scope_extension), a.scope_extension, a.url)
-        else a
+    """Joins two records of one URL. The result has no queue rank.
+
+    The order of the arguments matters in one way: of two equally short vias, `a` keeps its source.
+    """
+    via = b if _via_order(b) < _via_order(a) else a
+    outcome = b if _outcome_order(b) > _outcome_order(a) else a
+    return Record(
+        url=via.url,
+        depth=via.depth,
+        role=via.role,
+        hops=via.hops,
+        scope_extension=via.scope_extension,
+        source=via.source,
+        flags=(a.flags & b.flags) | ((a.flags | b.flags) & BARE),
+        cash=merge_cash(a.cash, b.cash),
+        priority=max(a.priority, b.priority),
+        modified=max(a.modified, b.modified),
+        history=max(a.history, b.history),
+        requeues=max(a.requeues, b.requeues),
+        round=outcome.round,
+        state=outcome.state,
+        attempts=outcome.attempts,
+        earlier_pages=outcome.earlier_pages,
+        earlier_bytes=outcome.earlier_bytes,
+        agent=outcome.agent,
+        serial=outcome.serial,
+        offset=outcome.offset,
+        size=outcome.size,
+        status=outcome.status,
+        page=outcome.page,
+        change=outcome.change,
+        reason=outcome.reason,
+        detail=outcome.detail,
     )
-    flags = a.flags & b.flags | (a.flags | b.flags) & BARE
-    outcome = max(a[_OUTCOME:_FILED], b[_OUTCOME:_FILED])
-    known = (
-        pooled(a.cash, b.cash),
-        max(a.priority, b.priority),
-        max(a.modified, b.modified),
-        max(a.history, b.history),
-        max(a.requeues, b.requeues),
-    )
-    return Record._make((*way[:_FLAGS], flags, *known, *outcome, 0))
 
 
 def requeued(record: Record, round: int) -> Record:
-    same = round // ROUNDS == record.round // ROUNDS
-    spent = (record.earlier_pages, record.earlier_bytes) if same else (0, 0)
-    requeues = record.requeues + (record.state == CAPTURED)
-    return Record._make((*record[:_REQUEUES], requeues, round, QUEUED, 0, *spent, *_NO_CAPTURE))
+    """The record with its outcome cleared, queued in this round."""
+    # A retry or a recrawl of the whole crawl starts the URL's spending again.
+    keeps_spending = round // ROUNDS == record.round // ROUNDS
+    return Record(
+        url=record.url,
+        depth=record.depth,
+        role=record.role,
+        hops=record.hops,
+        scope_extension=record.scope_extension,
+        source=record.source,
+        flags=record.flags,
+        cash=record.cash,
+        priority=record.priority,
+        modified=record.modified,
+        history=record.history,
+        requeues=record.requeues + 1 if record.state == CAPTURED else record.requeues,
+        round=round,
+        state=QUEUED,
+        earlier_pages=record.earlier_pages if keeps_spending else 0,
+        earlier_bytes=record.earlier_bytes if keeps_spending else 0,
+    )
 
 
 def rescheduled(record: Record) -> Record:
-    """Queued for one more visit of a continuous crawl, whose limits count them all."""
+    """The record queued for one more visit of a continuous crawl, whose budget counts them all."""
     return requeued(record, record.round + 1)._replace(
-        earlier_pages=record.earlier_pages + record.page,
+        earlier_pages=record.earlier_pages + 1 if record.page else record.earlier_pages,
         earlier_bytes=record.earlier_bytes + record.size,
     )
+
+
+def with_queue_rank(record: Record, rank: int) -> Record:
+    """`record._replace(queue_rank=rank)` in half the time, since every new link needs it."""
+    fields = list(record)
+    fields[_QUEUE_RANK] = rank
+    return Record._make(fields)
+
+
+def same_but_for_rank(a: Record, b: Record) -> bool:
+    """Whether another agent would see no difference between the two."""
+    if a.queue_rank != b.queue_rank:
+        a = with_queue_rank(a, b.queue_rank)
+    return a == b
+
+
+def _via_order(record: Record) -> tuple[int, int, int, int, str, str]:
+    """The lowest is the shortest via. The URL breaks a tie between two spellings of one key."""
+    extension = record.scope_extension
+    return record.depth, record.role, record.hops, len(extension), extension, record.url
+
+
+# TRANSITION
+DOMAIN_KEY, PIN_KEY, HOST_KEY, URL_KEY = 8, 9, 12, 22
 
 
 def partition_in(key: bytes) -> int:
@@ -171,39 +247,12 @@ def prefix_of(partition: int) -> bytes:
 
 
 def load(value: bytes) -> Record:
-    """Reads a record from our own disk."""
+    import msgpack
+
     return Record._make(msgpack.unpackb(value))
 
 
-def vet(key: bytes, value: bytes) -> Record | HostState | DomainUsage | Pin:
-    """Reads what a peer sent, or raises `ProtocolError`."""
-    if key[:2] >= prefix_of(PARTITIONS):
-        raise ProtocolError("an invalid key")
-    if len(key) == URL_KEY:
-        record = unpack(Record, value)
-        if (
-            SEED <= record.role <= REQUISITE
-            and QUEUED <= record.state <= CAPTURED
-            and _are_counts(record.depth, record.hops, record.size, record.modified)
-            and _are_counts(record.earlier_pages, record.earlier_bytes, record.requeues)
-            and record.round >= 0
-            and 0 <= record.attempts < 256
-            and len(record.cash) <= LANES
-            and max(record.cash, default=0) <= TOP_LEVEL
-            and abs(record.priority) <= MAX_PRIORITY
-            and record.change in ("", *CHANGES)
-            and (not record.history or is_sound(unpack(History, record.history)))
-            and urls.normalise(record.url) == record.url
-        ):
-            return record
-    elif len(key) == HOST_KEY:
-        return unpack(HostState, value)
-    elif len(key) == DOMAIN_KEY and _are_counts(*(note := unpack(DomainUsage, value))):
-        return note
-    elif len(key) == PIN_KEY and 0 <= (pin := unpack(Pin, value)).partition < PARTITIONS:
-        return pin
-    raise ProtocolError("an invalid record")
+def vet(key: bytes, value: bytes) -> Value:
+    from swarm.agent.model import wire
 
-
-def _are_counts(*numbers: int) -> bool:
-    return min(numbers) >= 0 and max(numbers) < _MAX_COUNT
+    return wire.decode(key, value)

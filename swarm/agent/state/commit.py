@@ -1,7 +1,10 @@
 """Group commit: sync the WARC, then write one transaction that names its length.
 
-All that happens between two `await`s lands in the same commit. So a capture, its done mark and its
-links are on disk together or not at all, and whatever promises durability waits in `after`.
+All that happens between two `await`s lands in the same commit. So a capture, its done record and
+its links are on disk together or not at all, and whatever promises durability waits in `after`.
+
+To *cut* a commit is to fix what it holds. That happens in one step of the event loop. The commit is
+then written in a thread, while the writes of the next one gather.
 """
 
 import errno
@@ -12,12 +15,12 @@ from pathlib import Path
 import lmdb
 import trio
 
-from swarm.agent.signals import Signal
 from swarm.agent.state.store import Store
 from swarm.agent.timers import Timers
 from swarm.archive.storage.disk import Disk
 from swarm.archive.warc.writer import Position, WarcWriter, WriteBatch
 from swarm.errors import SwarmError
+from swarm.signals import Event, Signal
 
 log = logging.getLogger(__name__)
 
@@ -30,49 +33,72 @@ MAX_PENDING_WRITES = 20_000
 MAX_PENDING_BYTES = 2**24
 # Fetching stops with this much room left, plus what is under way and the open file's index.
 RESERVE_BYTES = 2**22
-_FULL_SECONDS = 1.0
-_FULL = (errno.ENOSPC, errno.EDQUOT)
+# How often a write that found the disk full is tried again.
+_RETRY_SECONDS = 1.0
+_NO_ROOM_ERRORS = (errno.ENOSPC, errno.EDQUOT)
+
+Callback = Callable[[], None]
 
 
 def committed_position(store: Store) -> Position | None:
+    """How far the archive had got at the last commit. Whatever follows that is dropped."""
     return store.local.load(b"position", Position | None, None)  # type: ignore[arg-type]
 
 
 class GroupCommit:
+    """The task that makes the store's writes and the archive's captures durable, many at a time.
+
+    `complete_cut` is called as each commit is cut. It may add last writes to that commit, and it
+    gives a function that is called once the commit is on disk.
+    """
+
     def __init__(
-        self, store: Store, archive: WarcWriter, disk: Disk, folder: Path, stages: Timers
+        self,
+        store: Store,
+        archive: WarcWriter,
+        disk: Disk,
+        folder: Path,
+        timers: Timers,
+        complete_cut: Callable[[], Callback],
     ) -> None:
-        # Called as each commit is cut, and what it gives is called after that commit.
-        self.on_cut: Callable[[], Callable[[], None]] = lambda: lambda: None
-        self.on_sealed: Callable[[], None] = lambda: None
-        self._stages = stages
         self.position = committed_position(store)
-        self._store, self._archive, self._disk, self._folder = store, archive, disk, folder
-        self._waiting: list[Callable[[], None]] = []
-        self._wanted, self._hurried, self._rotated = Signal(), Signal(), Signal()
+        self.sealed: Event[()] = Event()  # A finished WARC file has been sealed.
+        self.on_sealed: Callback = lambda: None  # TRANSITION
+        self.sealed.subscribe(lambda: self.on_sealed())
+        self._store = store
+        self._archive = archive
+        self._disk = disk
+        self._folder = folder
+        self._timers = timers
+        self._complete_cut = complete_cut
+        self._waiting: list[Callback] = []  # To be called after the next commit.
+        self._cut: tuple[WriteBatch, list[Callback]] | None = None  # The commit being written.
+        self._wanted = Signal()
+        self._hurried = Signal()
+        self._rotated = Signal()
         self._free_bytes = disk.free_bytes(folder)
         self._writing_bytes = 0
-        self._stuck = False
+        self._stuck = False  # The last write failed for lack of room.
         self._said_full = False
-        self._cut: tuple[WriteBatch, list[Callable[[], None]]] | None = None
-        store.on_write = self._wanted.set
+        store.dirtied.subscribe(self._wanted.set)
 
-    def after(self, callback: Callable[[], None]) -> None:
+    def after(self, callback: Callback) -> None:
         """Calls back once all that has been written so far is on disk."""
         self._waiting.append(callback)
         self._wanted.set()
 
     def want(self) -> None:
-        """Asks for a commit though nothing is written yet, for what `on_cut` will add."""
+        """Asks for a commit though nothing is written yet, for what `complete_cut` will add."""
         if not self._waiting:
             self.after(lambda: None)
 
     def hurry(self) -> None:
-        """Cuts the pause short, if there is anything to commit."""
+        """Ends the pause between commits, if there is anything to commit."""
         if self._waiting or self._store.pending:
             self._hurried.set()
 
     async def flush(self) -> None:
+        """Returns once all that has been written so far is on disk."""
         done = trio.Event()
         self.after(done.set)
         self.hurry()
@@ -80,10 +106,14 @@ class GroupCommit:
 
     async def pace(self) -> None:
         """For long jobs to call between steps: other tasks run, and memory stays bounded."""
-        await (self.flush() if self.crowded else trio.lowlevel.checkpoint())
+        if self.crowded:
+            await self.flush()
+        else:
+            await trio.lowlevel.checkpoint()
 
     @property
     def crowded(self) -> bool:
+        """Backpressure: whether so much is uncommitted that whatever makes more should wait."""
         return (
             self._archive.pending_bytes > MAX_PENDING_BYTES
             or self._store.pending > MAX_PENDING_WRITES
@@ -93,10 +123,12 @@ class GroupCommit:
     def full(self) -> bool:
         """Whether the disk lacks room for more work."""
         under_way = self._archive.pending_bytes + self._writing_bytes
+        # Sealing the open file writes its index, for which we allow an eighth of its size.
         index = self.position.length // 8 if self.position else 0
         return self._stuck or self._free_bytes < RESERVE_BYTES + 2 * under_way + index
 
     def check_room(self) -> None:
+        """Measures the free space again, and logs when the disk fills up or has room again."""
         self._free_bytes = self._disk.free_bytes(self._folder)
         if self.full != self._said_full:
             self._said_full = self.full
@@ -107,7 +139,7 @@ class GroupCommit:
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(self._seal)
+            nursery.start_soon(self._seal_finished_files)
             while True:
                 await self._wanted.wait()
                 started = trio.current_time()
@@ -117,20 +149,28 @@ class GroupCommit:
                 await self._hurried.wait(now + pause)
 
     async def commit(self, patient: bool = True) -> None:
-        """Never two at once. On a full disk it waits for room, or raises unless `patient`."""
+        """Makes one commit, if there is anything to commit. Only one task at a time may call it.
+
+        On a full disk it waits for room if `patient`, and otherwise raises.
+        """
         while self._cut or self._waiting or self._store.pending:
-            left_over = self._cut is not None  # From a call that was cancelled as it waited.
-            batch, callbacks = self._cut = self._cut or self._cut_next()
+            # A cut that found no room is written first, and what has gathered since follows it.
+            left_over = self._cut is not None
+            if self._cut is None:
+                self._cut = self._cut_next()
+            batch, callbacks = self._cut
             with trio.CancelScope(shield=True):
                 self._stuck = not await self._disk.run(self._try, self._write, batch)
             if self._stuck:
                 self.check_room()
                 if not patient:
                     raise self._no_room("the last pages were not saved")
-                await trio.sleep(_FULL_SECONDS)
+                await trio.sleep(_RETRY_SECONDS)
                 continue
             self._store.written()
-            self.position, self._writing_bytes, self._cut = batch.position, 0, None
+            self.position = batch.position
+            self._writing_bytes = 0
+            self._cut = None
             self._disk.reach("commit")
             self.check_room()
             if self._archive.has_files_to_seal(self.position):
@@ -152,8 +192,8 @@ class GroupCommit:
         if not await self._disk.run(self._try, self._archive.close, self.position):
             raise self._no_room("the last WARC file is not sealed")
 
-    def _cut_next(self) -> tuple[WriteBatch, list[Callable[[], None]]]:
-        committed = self.on_cut()
+    def _cut_next(self) -> tuple[WriteBatch, list[Callback]]:
+        committed = self._complete_cut()
         self._writing_bytes = self._archive.pending_bytes
         batch = self._archive.take_batch()
         self._store.local.save(b"position", batch.position)
@@ -165,17 +205,17 @@ class GroupCommit:
         return SwarmError(f"the disk of {self._folder} is full, so {result}: make room and resume")
 
     def _write(self, batch: WriteBatch) -> None:
-        with self._stages.timing("commit"):
+        with self._timers.timing("commit"):
             self._archive.flush(batch)
             self._store.write()
 
     def _try(self, write: Callable[..., None], argument: object) -> bool:
-        """False if it failed for lack of room."""
+        """Calls `write`, and gives False if that failed for lack of room."""
         try:
             write(argument)
         except (OSError, lmdb.Error) as error:
             # LMDB reports a short write as an I/O error, so ask the disk itself too.
-            if getattr(error, "errno", None) in _FULL:
+            if getattr(error, "errno", None) in _NO_ROOM_ERRORS:
                 return False
             if self._disk.free_bytes(self._folder) < RESERVE_BYTES + self._writing_bytes:
                 return False
@@ -184,9 +224,9 @@ class GroupCommit:
             raise SwarmError(f"cannot write to {self._folder}: {error}") from error
         return True
 
-    async def _seal(self) -> None:
+    async def _seal_finished_files(self) -> None:
         while True:
             await self._rotated.wait()
             while not await self._disk.run(self._try, self._archive.seal_finished, self.position):
-                await trio.sleep(_FULL_SECONDS)
-            self.on_sealed()
+                await trio.sleep(_RETRY_SECONDS)
+            self.sealed.emit()

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from swarm.agent.model.records import CAPTURED, GUESSED, PARKED, QUEUED, SEED, Record
+
 
 def _number(name: str) -> Any:
     return property(lambda self: self[name], lambda self, value: self.__setitem__(name, value))
@@ -62,6 +64,29 @@ class Tally(_Counters):
 
     def to_names(self) -> dict[str, int]:
         return dict(+self)
+
+    def count(self, record: Record, sign: int) -> None:
+        """Adds a record to the counts if `sign` is 1, and takes it out if that is -1."""
+        if record.requeues:
+            self.requeues += sign * record.requeues
+        if record.earlier_bytes:
+            self.pages += sign * record.earlier_pages
+            self.bytes += sign * record.earlier_bytes
+        if record.state == QUEUED:
+            self.queued += sign
+            return
+        if record.state == CAPTURED:
+            self.captured[record.agent] += sign
+            self.bytes += sign * record.size
+            if record.page:
+                self.pages += sign
+            if record.change:
+                self.changes[record.change] += sign
+        if record.reason and not record.flags & GUESSED:
+            by_reason = self.skipped if record.state == PARKED else self.failed
+            by_reason[record.reason] += sign
+            if record.role == SEED:
+                self.seeds_failed += sign
 
 
 class Work(_Counters):

@@ -1,137 +1,109 @@
-"""The agent's records, kept in step with their index and their tally.
+"""The crawl database: an agent's records, kept in step with their indexes and their counts.
 
-One table holds them all. A queued record in a partition that we may fetch is in the *frontier*,
-and the queue lists it by host and rank. Any record in a partition that we do not own is in the
-*outbox*. So a change of ring moves nothing within an agent.
+One table holds every record. A queued record that we may fetch is also listed in the *queue*, by
+host and rank. A record in a partition that we do not own is waiting to be delivered to its owner,
+unless we fetch it as a guest. So a change of ring moves no row within an agent.
+
+Every change to a URL's record goes through `_write` or `_remove`, which keep these invariants:
+
+- The queue has an entry for a record exactly if its `queue_rank` is not 0, and under that rank.
+- `tally` is the sum over the records in the table.
+- A capture in our own archive can be found for as long as the crawl lasts: by its record, or in the
+  table of captures once that record has been given away or names another capture.
 """
 
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
-import msgpack
-
-from swarm.agent.model import keys, records, wire
+from swarm.agent.model import checks, keys, records, stored, wire
 from swarm.agent.model.placement import Placement
-from swarm.agent.model.priority import Order, entry_of, rank_of, reminder_of
+from swarm.agent.model.priority import Order, Standing, rank_of
+from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import (
     CAPTURED,
-    DOMAIN_KEY,
     FAILED,
-    GUESSED,
     GUEST,
-    HOST_KEY,
     PARKED,
     QUEUED,
     ROUNDS,
     SEED,
-    URL_KEY,
     DomainUsage,
     HostState,
-    Note,
     Pin,
     Record,
-    partition_in,
-    prefix_of,
+    Value,
 )
 from swarm.agent.model.revisit import Schedule
 from swarm.agent.state.counters import Tally, Work
 from swarm.agent.state.shared import RECRAWL, SharedState
 from swarm.agent.state.store import Row, Store
-from swarm.codec import pack
 from swarm.exchange.modes import Mode
 from swarm.exchange.outbox import BatchKind
+from swarm.lru import LruCache
 
-# Pins only ever point lower, so a chain this long takes several splits to make.
+V = TypeVar("V", HostState, DomainUsage, Pin)
+
+# A pin that is replaced always points lower, so a longer chain takes several network splits.
 _MAX_PIN_CHAIN = 4
+# Forgetting that a host's owner has had a link from us only changes the order of a guest's work.
+MAX_DELIVERED_HOSTS = 100_000
+
+
+class Changes(NamedTuple):
+    """What one commit changes, for the parts that act on it once it is on disk."""
+
+    host_ids: dict[bytes, None]  # The hosts whose queues have changed, as an ordered set.
+    outgoing: Counter[tuple[BatchKind, int]]  # New rows for peers, by kind and partition.
 
 
 class CrawlDb:
+    """The one writer of records, host states, domain usage and pins.
+
+    Look-ups see every write at once. Scans see only what is committed. Wherever a method on hosts,
+    domains or pins takes a `key`, the key of any of their URLs will do.
+    """
+
     def __init__(
         self, store: Store, shared: SharedState, placement: Placement, clock: Callable[[], float]
     ) -> None:
-        self.tally = Tally(store.local.load(b"tally", dict[str, int], {}))  # Of the records here.
-        self.work = Work(store.local.load(b"work", dict[str, int], {}))  # Of what we have done.
-        self.activity = 0
-        # What changed since the last commit was cut.
-        self.touched: dict[bytes, None] = {}  # Slots of hosts whose queue did.
-        self.outgoing: Counter[tuple[BatchKind, int]] = Counter()
-        self.hosts_of: frozenset[str] = frozenset()  # Owners at whom we are a guest under a lease.
-        self.familiar: Callable[[bytes], bool] = lambda host_id: False  # To the slot's owner.
-        self._store, self._shared, self._placement = store, shared, placement
-        self._table, self._queue, self._clock = store.records, store.queue, clock
+        self.tally = Tally.from_names(store.local.load(b"tally", dict[str, int], {}))
+        self.work = Work.from_names(store.local.load(b"work", dict[str, int], {}))
+        self.activity = 0  # Rises with every write, so an idle agent can show that it stayed idle.
+        self.hosts_of: frozenset[str] = frozenset()  # The peers whose URLs we hold a lease on.
+        self._store = store
+        self._table = store.records
+        self._queue = store.queue
+        self._shared = shared
+        self._placement = placement
+        self._clock = clock
+        self._changes = Changes({}, Counter())
+        self._delivered_hosts: LruCache[bytes, None] = LruCache(MAX_DELIVERED_HOSTS)
         self._follow_shared_state()
-        shared.on_change.append(self._follow_shared_state)
+        shared.changed.subscribe(self._follow_shared_state)
+
+    # URLs
 
     def get(self, key: bytes) -> Record | None:
-        value = self._table.get(key)
-        return None if value is None else records.load(value)
-
-    def note(self, key: bytes, kind: type[Note]) -> Note | None:
-        value = self._table.get(key)
-        return None if value is None else kind._make(msgpack.unpackb(value))
-
-    def host_state(self, key: bytes) -> HostState | None:
-        return self.note(keys.host_key(key), HostState)
-
-    def domain_usage(self, key: bytes) -> DomainUsage | None:
-        return self.note(keys.domain_key(key), DomainUsage)
-
-    def pin_of(self, key: bytes) -> Pin | None:
-        return self.note(keys.pin_key(key), Pin)
-
-    def merge_host_state(self, key: bytes, state: HostState) -> None:
-        self.merge_note(keys.host_key(key), state)
-
-    def merge_domain_usage(self, key: bytes, usage: DomainUsage) -> None:
-        self.merge_note(keys.domain_key(key), usage)
+        data = self._table.get(key)
+        return None if data is None else stored.decode(Record, data)
 
     def knows(self, key: bytes) -> bool:
+        """Whether we hold a record of this URL, here or where its domain is pinned."""
         return self._table.get(self.home(key)) is not None
 
-    def partitions(self) -> Iterator[int]:
-        return map(partition_in, self._table.prefixes(keys.PARTITION_BYTES))
-
-    def outbound(self, kind: BatchKind, partition: int, start: bytes) -> Iterator[Row]:
-        links = kind is BatchKind.LINKS
-        for key, value in self._table.scan(prefix_of(partition), start):
-            if self._table.get(key) is None:
-                continue
-            if len(key) != URL_KEY:
-                if not links:
-                    yield key, value
-                continue
-            record = records.load(value)
-            if not record.flags & GUEST and (record.state <= PARKED) == links:
-                yield key, value
-
-    def remove_delivered(self, key: bytes, sent: bytes) -> None:
-        held = self._table.get(key)
-        if held == sent or (
-            held
-            and len(key) == URL_KEY
-            and records.load(held)[:-1] == wire.decode_trusted(sent)[:-1]
-        ):
-            self.remove(key)
-
-    def receive_replicated(self, key: bytes, value: bytes, skew: float) -> None:
-        self.receive(key, records.vet(key, value), skew)
-
-    def list_urls(self, start: bytes) -> tuple[list[Row], bytes | None]:
-        rows = self._table.page(start=start[: URL_KEY + 1])
-        found = [row for row in rows if len(row[0]) == URL_KEY]
-        return found, rows[-1][0] + b"\0" if rows else None
-
     def add(self, key: bytes, record: Record) -> None:
-        """A link that we found: one to a peer's partition goes the way of the mode."""
-        if not (self._sends or record.role == SEED or partition_in(key) in self._placement.owned):
+        """Merges a link that we found. If it is a peer's, the exchange mode decides its fate."""
+        if not (self._sends or record.role == SEED or self._owns(key)):
             if self._mode is Mode.FIREWALL:
-                self.work["dropped:firewall"] += 1
+                self.work.dropped[Reason.FIREWALL] += 1
                 return
             record = record._replace(flags=record.flags | GUEST)
         self.merge(key, record)
 
     def merge(self, key: bytes, record: Record) -> None:
+        """Joins a record with the one that we hold for its URL, if any."""
         if self._placement.by == "ip" and (home := self.home(key)) != key:
             key = home
             if not self._sends:
@@ -140,55 +112,18 @@ class CrawlDb:
         old = self.get(key)
         if old is not None:
             record = records.merge(self._current(old), self._current(record))
-            if record.state == PARKED == old.state and record[1:7] != old[1:7]:
-                record = records.requeued(record, record.round)  # A better way may lift the rule.
+            if old.state == PARKED and record.state == PARKED and record.via != old.via:
+                # The rule that parked it may not apply to the new via, such as a smaller depth.
+                record = records.requeued(record, record.round)
         elif record.state != QUEUED:
             record = self._current(record)
         self._write(key, old, record)
 
-    def receive(
-        self, key: bytes, value: Record | HostState | DomainUsage | Pin, skew: float
-    ) -> None:
-        """Merges what another agent held, whose wall clock is `skew` behind ours."""
-        if isinstance(value, Record):
-            self.merge(
-                key, records.requeued(value, value.round) if value.state == PARKED else value
-            )
-        elif isinstance(value, HostState):
-            self.merge_note(key, value._replace(until=value.until + skew))
-        elif isinstance(value, Pin):
-            self.pin(key, value.partition)
-        else:
-            self.merge_note(key, value)
-
-    def merge_note(self, key: bytes, note: Note) -> None:
-        old = self.note(key, type(note))
-        if old is None or note > old:
-            self._put_note(key, note)
-
-    def pin(self, key: bytes, partition: int) -> None:
-        """Says at `key`'s partition that its domain lives at `partition`."""
-        key = key[:DOMAIN_KEY] + b"p"
-        old = self.note(key, Pin)
-        if old is None or partition < old.partition:
-            self._put_note(key, Pin(partition))
-        if old is not None and old.partition != partition:
-            winner, loser = sorted((old.partition, partition))
-            if loser != partition_in(key):
-                self.pin(prefix_of(loser) + key[2:], winner)
-
-    def home(self, key: bytes) -> bytes:
-        """Where the pins that we hold say that a record belongs."""
-        for _ in range(_MAX_PIN_CHAIN):
-            pin = self.note(key[:DOMAIN_KEY] + b"p", Pin)
-            if pin is None or pin.partition == partition_in(key):
-                break
-            self._placement.learn_pin(key[2:DOMAIN_KEY], pin.partition)
-            key = prefix_of(pin.partition) + key[2:]
-        return key
-
     def review(self, key: bytes, unpark: bool = False) -> bool:
-        """Brings a record up to date with the ring and the rules. Gives True if it changed."""
+        """Brings a record up to date with the ring, the settings and the revisit schedule.
+
+        Gives True if that changed it.
+        """
         old = self.get(key)
         if old is None:
             return False
@@ -196,54 +131,191 @@ class CrawlDb:
         if unpark and record.state == PARKED:
             record = records.requeued(record, record.round)
         if self._placement.by == "ip" and self.home(key) != key:
-            self.remove(key)
+            self._remove(key, old)
             self.merge(key, record)
             return True
         return self._write(key, old, record)
 
-    def remove(self, key: bytes) -> None:
-        old = self.get(key) if len(key) == URL_KEY else None
-        self._table.put(key, None)
-        self.activity += 1
-        if old is not None:
-            self._count(old, -1)
-            self._keep_capture(key, old)
-            if old.queue_rank:
-                self._queue.put(entry_of(key, old.queue_rank), None)
-                self.touched[key[2:HOST_KEY]] = None
-
     def own_capture(self, key: bytes) -> Record | None:
         """Our capture of a URL whose record we have since given away."""
-        value = self._store.captures.get(key[2:])
-        return None if value is None else self._current(records.load(value))
+        data = self._store.captures.get(keys.capture_key(key))
+        return None if data is None else self._current(stored.decode(Record, data))
 
     def is_lost(self, agent: str, serial: int) -> bool:
-        """Whether an agent's WARC file has been given up."""
-        return agent in self._lost_from and serial >= self._lost_from[agent]
+        """Whether this WARC file was given up with an agent that the swarm has forgotten."""
+        return agent in self._first_lost_file and serial >= self._first_lost_file[agent]
 
-    def cut(self) -> tuple[dict[bytes, None], Counter[tuple[BatchKind, int]]]:
-        """Adds the counts to the commit that is being cut. Gives what that commit changes."""
-        self._store.local.save(b"tally", +self.tally)
-        self._store.local.save(b"work", self.work)
-        changes = self.touched, self.outgoing
-        self.touched, self.outgoing = {}, Counter()
+    # Hosts, domains and pins
+
+    def host_state(self, key: bytes) -> HostState | None:
+        return self._get_as(HostState, keys.host_key(key))
+
+    def merge_host_state(self, key: bytes, state: HostState) -> None:
+        old = self.host_state(key)
+        if old is None or state > old:
+            self._put(keys.host_key(key), state)
+
+    def domain_usage(self, key: bytes) -> DomainUsage | None:
+        return self._get_as(DomainUsage, keys.domain_key(key))
+
+    def merge_domain_usage(self, key: bytes, usage: DomainUsage) -> None:
+        old = self.domain_usage(key)
+        if old is None or usage > old:
+            self._put(keys.domain_key(key), usage)
+
+    def pin_of(self, key: bytes) -> Pin | None:
+        return self._get_as(Pin, keys.pin_key(key))
+
+    def pin(self, key: bytes, partition: int) -> None:
+        """Records, in the partition of `key`, that its domain lives in `partition`.
+
+        If it was pinned elsewhere the lower partition wins, and the loser is pointed at the winner,
+        so that the URLs which it already has will follow.
+        """
+        old = self.pin_of(key)
+        if old is None or partition < old.partition:
+            self._put(keys.pin_key(key), Pin(partition))
+        if old is not None and old.partition != partition:
+            winner, loser = sorted((old.partition, partition))
+            if loser != keys.partition_in(key):
+                self.pin(keys.in_partition(key, loser), winner)
+
+    def home(self, key: bytes) -> bytes:
+        """The key that a URL has after following our pins. The placement learns each of them."""
+        for _ in range(_MAX_PIN_CHAIN):
+            pin = self.pin_of(key)
+            if pin is None or pin.partition == keys.partition_in(key):
+                break
+            self._placement.learn_pin(keys.domain_id_in(key), pin.partition)
+            key = keys.in_partition(key, pin.partition)
+        return key
+
+    # To and from peers
+
+    def outbound(self, kind: BatchKind, partition: int, start: bytes) -> Iterator[Row]:
+        """The committed rows that a batch of this kind carries, in wire form. Do not await."""
+        for key, data in self._table.scan(keys.partition_prefix(partition), start):
+            if self._table.get(key) is None:
+                continue
+            value = stored.decode(checks.kind_at(key), data)
+            is_guests = isinstance(value, Record) and value.flags & GUEST
+            if not is_guests and _batch_kind(value) is kind:
+                yield key, wire.encode(value)
+
+    def remove_delivered(self, key: bytes, sent: bytes) -> None:
+        """Deletes a row that its owner now holds safely, unless it changed after it was sent."""
+        host_id = keys.host_id_in(key)
+        if host_id not in self._delivered_hosts:
+            self._delivered_hosts[host_id] = None
+        data = self._table.get(key)
+        if data is None:
+            return
+        held = stored.decode(checks.kind_at(key), data)
+        if wire.encode(held) == sent or (
+            isinstance(held, Record) and records.same_but_for_rank(held, wire.decode_trusted(sent))
+        ):
+            self._remove(key, held)
+
+    def receive(self, key: bytes, value: Value, skew: float) -> None:
+        """Merges what another agent held, whose wall clock is `skew` seconds behind ours."""
+        match value:
+            case Record():
+                if value.state == PARKED:  # We judge for ourselves whether a rule holds it back.
+                    value = records.requeued(value, value.round)
+                self.merge(key, value)
+            case HostState():
+                self.merge_host_state(key, value._replace(until=value.until + skew))
+            case DomainUsage():
+                self.merge_domain_usage(key, value)
+            case Pin():
+                self.pin(key, value.partition)
+
+    def receive_replicated(self, key: bytes, data: bytes, skew: float) -> None:
+        """Merges a row of a replica that we are taking over, or raises `ProtocolError`."""
+        self.receive(key, stored.decode_replicated(key, data), skew)
+
+    # Scans. The caller may await between the items of these.
+
+    def partitions(self) -> Iterator[int]:
+        """The partitions in which we hold anything."""
+        return map(keys.partition_in, self._table.prefixes(keys.PARTITION_BYTES))
+
+    def url_key_pages(self, partition: int) -> Iterator[list[bytes]]:
+        for rows in self._table.pages(keys.partition_prefix(partition)):
+            yield [key for key, _ in rows if keys.is_url_key(key)]
+
+    def record_pages(self) -> Iterator[list[Record]]:
+        for rows in self._table.pages():
+            yield [stored.decode(Record, data) for key, data in rows if keys.is_url_key(key)]
+
+    def own_capture_pages(self) -> Iterator[list[Record]]:
+        """The records of our captures that `record_pages` no longer gives."""
+        for rows in self._store.captures.pages():
+            yield [stored.decode(Record, data) for _, data in rows]
+
+    def list_urls(self, start: bytes) -> tuple[list[Row], bytes | None]:
+        """A page of records in wire form, and the `start` of the next page if there may be one."""
+        # A client supplies `start`, and LMDB refuses a key that is too long.
+        rows = self._table.page(start=start[: keys.URL_KEY_BYTES + 1])
+        if not rows:
+            return [], None
+        found = [
+            (key, wire.encode(stored.decode(Record, data)))
+            for key, data in rows
+            if keys.is_url_key(key)
+        ]
+        last_key, _ = rows[-1]
+        return found, keys.after(last_key)
+
+    def review_due_in_steps(self, now: float) -> Iterator[None]:
+        """Reviews the records whose revisit reminders are due, a page of them at each step."""
+        reminders = self._store.reminders
+        end = keys.reminder(b"", now - 0.001)  # Reminders round up to the millisecond.
+        for rows in reminders.pages():
+            for reminder, _ in rows:
+                if reminder >= end:
+                    return
+                if reminders.get(reminder) is not None:
+                    reminders.put(reminder, None)
+                    self.review(keys.key_in_reminder(reminder))
+            yield
+
+    # Commits
+
+    def cut(self) -> Changes:
+        """Adds the counters to the commit that is being cut, and gives what that commit changes."""
+        self._store.local.save(b"tally", self.tally.to_names())
+        self._store.local.save(b"work", self.work.to_names())
+        changes = self._changes
+        self._changes = Changes({}, Counter())
         return changes
 
     def _follow_shared_state(self) -> None:
         settings = self._shared.settings
+        view = self._shared.view
         self._mode = Mode(settings.mode)
         self._sends = self._mode.sends
-        by_cash = settings.order == "importance"
-        self.order = Order(by_cash, settings.max_depth, settings.max_pages is not None)
+        self.order = Order(
+            by_cash=settings.order == "importance",
+            max_depth=settings.max_depth,
+            counts_pages=settings.max_pages is not None,
+        )
         self._schedule = Schedule(settings) if settings.continuous else None
-        view = self._shared.view
-        # By forgotten agent, the first of its files that was not uploaded.
-        self._lost_from = {name: view.uploaded.get(name, 0) for name in view.forgotten}
-        self.round = self._shared.round * ROUNDS  # In which URLs are settled now.
-        self.recrawl = self._shared.counter(RECRAWL) * ROUNDS  # What is older is fetched again.
+        # A forgotten agent's files are lost from the first that it had not uploaded.
+        self._first_lost_file = {name: view.uploaded.get(name, 0) for name in view.forgotten}
+        # The round of the latest retry or recrawl. A URL that failed before it is queued again.
+        self.round = self._shared.round * ROUNDS
+        # The round of the latest recrawl. Any URL that was done before it is queued again.
+        self.recrawl = self._shared.counter(RECRAWL) * ROUNDS
+
+    def _owns(self, key: bytes) -> bool:
+        return keys.partition_in(key) in self._placement.owned
 
     def _current(self, record: Record) -> Record:
-        """What a record means now. Both sides of a merge go through this first."""
+        """The record, queued again if a retry, a recrawl or a lost file has voided its outcome.
+
+        Both sides of a merge go through this first, so that a void outcome cannot win.
+        """
         if record.state >= FAILED:
             if record.round < (self.round if record.reason else self.recrawl):
                 return records.requeued(record, self.round)
@@ -252,74 +324,97 @@ class CrawlDb:
         return record
 
     def _write(self, key: bytes, old: Record | None, record: Record) -> bool:
-        partition = key[0] << 8 | key[1]
+        """Schedules, ranks and stores a record. Gives False if it turns out the same as `old`."""
+        assert len(key) == keys.URL_KEY_BYTES
+        partition = keys.partition_in(key)
         owned = partition in self._placement.owned
         if record.flags & GUEST and (owned or self._sends):
             record = record._replace(flags=record.flags & ~GUEST)
-        queue_rank, gain = 0, 0.0
-        if self._schedule and record.history and (owned or record.flags & GUEST):
+        stays_here = owned or record.flags & GUEST
+
+        gain = 0.0
+        if self._schedule and record.history and stays_here:
             gain, until = self._schedule.plan(record, self._clock())
             if until < math.inf:
-                self._store.calendar.put(reminder_of(key, until), b"")
+                self._store.reminders.put(keys.reminder(key, until), b"")
             if gain and record.state != QUEUED:
                 record = records.rescheduled(record)
+
+        rank = 0
         if record.state == QUEUED:
             if owned:
-                queue_rank = rank_of(record, self.order, 0, gain)
-            elif record.flags & GUEST or self._placement.ring.owners[partition] in self.hosts_of:
-                queue_rank = rank_of(record, self.order, 1 + self.familiar(key[2:HOST_KEY]), gain)
-        if queue_rank != record.queue_rank:
-            record = Record._make((*record[:-1], queue_rank))
+                rank = rank_of(record, self.order, Standing.OWNER, gain)
+            elif stays_here or self._placement.ring.owners[partition] in self.hosts_of:
+                rank = rank_of(record, self.order, self._guest_standing(key), gain)
+        if rank != record.queue_rank:
+            record = records.with_queue_rank(record, rank)
         if record == old:
             return False
-        self._table.put(key, pack(record))
+
+        self._table.put(key, stored.encode(record))
         self.activity += 1
-        self._count(record, 1)
-        was_filed = 0
+        self.tally.count(record, 1)
+        old_rank = 0
         if old is not None:
-            was_filed = old.queue_rank
-            self._count(old, -1)
-            if old.state == CAPTURED and (old.agent, old.offset) != (record.agent, record.offset):
+            old_rank = old.queue_rank
+            self.tally.count(old, -1)
+            if old.agent != record.agent or old.offset != record.offset:
                 self._keep_capture(key, old)
-        if queue_rank != was_filed:
-            if was_filed:
-                self._queue.put(entry_of(key, was_filed), None)
-            if queue_rank:
-                self._queue.put(entry_of(key, queue_rank), b"")
-                self.touched[key[2:HOST_KEY]] = None
-        if not (owned or record.flags & GUEST) and (old is None or old[:-1] != record[:-1]):
-            self.outgoing[
-                BatchKind.LINKS if record.state <= PARKED else BatchKind.MARKS, partition
-            ] += 1
+        if rank != old_rank:
+            if old_rank:
+                self._queue.put(keys.queue_entry(key, old_rank), None)
+            if rank:
+                self._queue.put(keys.queue_entry(key, rank), b"")
+                self._changes.host_ids[keys.host_id_in(key)] = None
+        if not stays_here and (old is None or not records.same_but_for_rank(old, record)):
+            self._changes.outgoing[_batch_kind(record), partition] += 1
         return True
 
-    def _put_note(self, key: bytes, note: Note) -> None:
-        self._table.put(key, pack(note))
+    def _remove(self, key: bytes, old: Value) -> None:
+        self._table.put(key, None)
         self.activity += 1
-        if self._sends and partition_in(key) not in self._placement.owned:
-            self.outgoing[BatchKind.MARKS, partition_in(key)] += 1
+        if isinstance(old, Record):
+            self.tally.count(old, -1)
+            self._keep_capture(key, old)
+            if old.queue_rank:
+                self._queue.put(keys.queue_entry(key, old.queue_rank), None)
+                self._changes.host_ids[keys.host_id_in(key)] = None
+
+    def _guest_standing(self, key: bytes) -> Standing:
+        if keys.host_id_in(key) in self._delivered_hosts:
+            return Standing.GUEST_AT_KNOWN_HOST
+        return Standing.GUEST_AT_NEW_HOST
 
     def _keep_capture(self, key: bytes, record: Record) -> None:
         if record.state == CAPTURED and record.agent == self._shared.me:
-            self._store.captures.put(key[2:], pack(record))
+            self._store.captures.put(keys.capture_key(key), stored.encode(record))
 
-    def _count(self, record: Record, sign: int) -> None:
-        tally = self.tally
-        if record.requeues:
-            tally["requeues"] += sign * record.requeues
-        if record.earlier_bytes:
-            tally["pages"] += sign * record.earlier_pages
-            tally["bytes"] += sign * record.earlier_bytes
-        if record.state == QUEUED:
-            tally["queued"] += sign
-            return
-        if record.state == CAPTURED:
-            tally["captured:" + record.agent] += sign
-            tally["pages"] += sign * record.page
-            tally["bytes"] += sign * record.size
-            if record.change:
-                tally["change:" + record.change] += sign
-        if record.reason and not record.flags & GUESSED:
-            tally[("skipped:" if record.state == PARKED else "failed:") + record.reason] += sign
-            if record.role == SEED:
-                tally["seeds_failed"] += sign
+    def _get_as(self, kind: type[V], key: bytes) -> V | None:
+        data = self._table.get(key)
+        return None if data is None else stored.decode(kind, data)
+
+    def _put(self, key: bytes, value: HostState | DomainUsage | Pin) -> None:
+        self._table.put(key, stored.encode(value))
+        self.activity += 1
+        if self._sends and not self._owns(key):
+            self._changes.outgoing[_batch_kind(value), keys.partition_in(key)] += 1
+
+    # TRANSITION
+    def note(self, key: bytes, kind: type[V]) -> V | None:
+        return self._get_as(kind, key)
+
+    def merge_note(self, key: bytes, note: V) -> None:
+        self.receive(key, note, 0.0)
+
+    def remove(self, key: bytes) -> None:
+        if data := self._table.get(key):
+            self._remove(key, stored.decode(checks.kind_at(key), data))
+
+    # END
+
+
+def _batch_kind(value: Value) -> BatchKind:
+    """URLs still to be fetched are sent first, since they give their owner work."""
+    if isinstance(value, Record) and value.state < FAILED:
+        return BatchKind.LINKS
+    return BatchKind.MARKS

@@ -1,12 +1,17 @@
-"""This agent's copy of the roster, with the crawl's settings and decisions that it holds.
+"""The state that all agents share: who is in the swarm, the crawl's settings, and its decisions.
 
-Peers hear only what is `published`, which is what our disk has: an agent never says a thing that a
-crash could make it forget.
+It is held in the *roster*, a map of versioned entries in sections, which gossip spreads and in
+which the later version of an entry wins. This module declares the crawl's sections, whose titles
+are part of the stored format, and keeps this agent's copy on disk.
+
+Peers hear only what is `published`, which is what our disk has. So an agent never says a thing that
+a crash could make it forget.
 """
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, cast
 
+from swarm.agent.model import keys
 from swarm.agent.settings import SHARED, Settings, check
 from swarm.agent.state.store import Store
 from swarm.codec import ProtocolError, pack, unpack
@@ -22,14 +27,18 @@ _MAX_VERSION = 2**60
 
 
 class CrawlEnd(NamedTuple):
-    stamp: int  # Of the job that has ended. It is void once the job changes.
-    ended: str
-    recrawl: int  # The round that it ends.
+    """The swarm's decision that the crawl is over."""
+
+    stamp: int  # Of the job that has ended. The decision is void once the job changes.
+    ended: str  # Why it ended.
+    recrawl: int  # The recrawl that it ends.
 
 
 class Allotment(NamedTuple):
+    """A division of what is left of the crawl budget among the agents."""
+
     number: int
-    limits: dict[str, int]  # It is void once they change.
+    limits: dict[str, int]  # The limits that it divides. It is void once they change.
     tokens: dict[str, dict[str, int]]  # By unit and holder.
 
 
@@ -41,38 +50,64 @@ def _is_option(name: str, value: Any) -> bool:
     return name in SHARED
 
 
-FACTS = Section("fact", str)  # "crawl": its id. "suffixes": the Public Suffix List's digest.
+# The crawl's id under "crawl", and the digest of its Public Suffix List under "suffixes".
+FACTS = Section("fact", str)
+# The settings that all agents share, by name.
 OPTIONS: Section[Any] = Section("option", Any, _is_option)
-NEEDS = Section("needs", bool)  # The secret options that the crawl was started with.
-NAMED = Section("named", bool)  # Origins of argument seeds. False: a bare one's fallback.
-READING = Section("reading", bool)  # By agent: the rest of its seed list is known to it alone.
-SAFE = Section("safe", int)  # By agent: how many captures are in its uploaded files.
-COUNTERS = Section("counter", int, lambda name, n: 0 <= n < 2**30)  # They only rise.
-LEVELS = Section(
-    "level", tuple[int, int]
-)  # One entry: a recrawl, and the depth that it has opened.
-ALLOTMENTS = Section("allotment", Allotment)  # One entry.
-TERMINATION = Section("verdict", CrawlEnd)  # One entry.
-PAUSED = Section("paused", bool)  # One entry.
-STOPPED = Section("stopped", bool)  # One entry. An agent that resumes with it set clears it.
-# These two are by host, and cover the hosts below it.
+# The names of the secret options that the crawl was started with. Their values are never stored.
+NEEDS = Section("needs", bool)
+# The origins of the seeds that were given as arguments. False is for a bare seed's http fallback.
+NAMED = Section("named", bool)
+# By agent, whether it is still reading a seed list, the rest of which no other agent knows.
+READING = Section("reading", bool)
+# By agent, how many captures are in the files that it has uploaded.
+SAFE = Section("safe", int)
+# `RETRY` and `RECRAWL`, which only rise.
+COUNTERS = Section("counter", int, lambda name, n: 0 <= n < 2**30)
+
+# Each of these sections has one entry, whose name is empty.
+LEVELS = Section("level", tuple[int, int])  # A recrawl, and the depth that it has reached.
+ALLOTMENTS = Section("allotment", Allotment)
+TERMINATION = Section("verdict", CrawlEnd)
+PAUSED = Section("paused", bool)
+STOPPED = Section("stopped", bool)  # An agent that resumes with this set clears it.
+
+# These two are by host, and an entry covers the host's sub-domains too.
 BLOCKED = Section("blocked", bool)
 DELAYS: Section[float | None] = Section(
-    "delay", cast(Any, float | None), lambda _, s: (s or 0) >= 0
+    "delay", cast(Any, float | None), lambda host, seconds: (seconds or 0) >= 0
 )
+
+# The sections that hold an operator's orders.
 ORDERS: tuple[Section[Any], ...] = (PAUSED, STOPPED, BLOCKED, DELAYS)
 
-# Counters: the rounds in which failures, and all URLs, were last queued again.
+# Retries, which queue the failures again, and recrawls, which queue every URL again, are numbered
+# in one sequence. These counters hold the number of the latest of each.
 RETRY, RECRAWL = "retry", "recrawl"
 
 SECTIONS: tuple[Section[Any], ...] = (
     *membership.SECTIONS,
-    *(FACTS, OPTIONS, NEEDS, NAMED, READING, SAFE, COUNTERS, LEVELS, ALLOTMENTS, TERMINATION),
+    FACTS,
+    OPTIONS,
+    NEEDS,
+    NAMED,
+    READING,
+    SAFE,
+    COUNTERS,
+    LEVELS,
+    ALLOTMENTS,
+    TERMINATION,
     *ORDERS,
 )
 
 
 class SharedState:
+    """This agent's copy of the roster, and the settings and the view of the swarm that it gives.
+
+    Read `roster` freely, and change it only through `set` and `merge`, which save the change and
+    emit `changed`.
+    """
+
     def __init__(self, store: Store, me: str, options: Mapping[str, Any]) -> None:
         self.me = me
         self.roster = Roster(SECTIONS)
@@ -84,8 +119,8 @@ class SharedState:
         self.changed: Event[()] = Event()
         self.on_change = self.changed._listeners
         self._table = store.roster
-        self._own = {name: value for name, value in options.items() if name not in SHARED}
-        self._mine: list[Entry] = []
+        self._local_options = {name: value for name, value in options.items() if name not in SHARED}
+        self._mine: list[Entry] = []  # Entries of our own making, since the last cut.
         self._options: dict[str, Any] | None = None
         self.refresh()
 
@@ -95,6 +130,7 @@ class SharedState:
 
     @property
     def saved(self) -> bool:
+        """Whether every change is on disk, and so published."""
         return self.roster.digest == self.published_digest
 
     def is_blocked(self, host: str) -> bool:
@@ -102,6 +138,7 @@ class SharedState:
         return bool(blocked) and any(map(blocked.get, enclosing(host)))
 
     def delay_of(self, host: str) -> float:
+        """The delay ordered for the host or the nearest domain above it, or else the crawl's."""
         if delays := self.roster[DELAYS]:
             for name in enclosing(host):
                 if (seconds := delays.get(name)) is not None:
@@ -110,7 +147,7 @@ class SharedState:
 
     @property
     def reading(self) -> list[str]:
-        """The agents that the crawl cannot end without, even if they are taken over."""
+        """The agents with unread seeds. The crawl cannot end without them, even if taken over."""
         return [name for name in self.view.expected if self.roster[READING].get(name)]
 
     def counter(self, name: str) -> int:
@@ -118,19 +155,23 @@ class SharedState:
 
     @property
     def round(self) -> int:
+        """The number of the latest retry or recrawl, or 0 if there has been none."""
         return max(self.counter(RETRY), self.counter(RECRAWL))
 
     def raise_counter(self, name: str) -> None:
+        """Starts a `RETRY` or a `RECRAWL`."""
         self.set(COUNTERS, name, self.round + 1, version=self.round + 1)
 
     @property
     def level(self) -> int:
-        """Under `--max-depth`. Each recrawl starts again at the seeds."""
+        """The depth being fetched, under `--max-depth`. Each recrawl starts again at the seeds."""
         recrawl, level = self.roster[LEVELS].get("", (0, 0))
         return level if recrawl == self.counter(RECRAWL) else 0
 
     def deepen(self) -> None:
-        recrawl, level = self.counter(RECRAWL), self.level + 1
+        """Opens the next level. Any level of a later recrawl has a later version."""
+        recrawl = self.counter(RECRAWL)
+        level = self.level + 1
         self.set(LEVELS, "", (recrawl, level), version=recrawl << 24 | level)
 
     def set(self, section: Section[Any], name: str, value: Any, version: int | None = None) -> None:
@@ -139,6 +180,7 @@ class SharedState:
         self._save()
 
     def merge(self, entries: tuple[Entry, ...]) -> None:
+        """Takes in entries from a peer, or raises `ProtocolError`."""
         if not all(0 <= entry.version < _MAX_VERSION for entry in entries):
             raise ProtocolError("an invalid version")
         try:
@@ -147,11 +189,11 @@ class SharedState:
             self._save()
 
     def cut(self) -> Callable[[], None]:
-        """Call it as a commit is cut, and what it gives after that commit."""
+        """Call this as a commit is cut. Call the result once that commit is on disk."""
         if self.saved:
             return lambda: None
-        entries, digest, mine = self.roster.entries(), self.roster.digest, self._mine
-        self._mine = []
+        entries, digest = self.roster.entries(), self.roster.digest
+        mine, self._mine = self._mine, []
 
         def publish() -> None:
             self.published, self.published_digest = entries, digest
@@ -159,18 +201,25 @@ class SharedState:
 
         return publish
 
+    def take_news(self) -> list[Entry]:
+        """Gives `news` to be spread, and empties it."""
+        news, self.news = self.news, []
+        return news
+
     def refresh(self) -> None:
+        """Works out again all that is derived from the roster."""
         self.view = View(self.roster)
+        # Agents compare this digest to tell whether they have the same orders. It is never 0.
         self.orders = 1 + digest_of([sorted(self.roster[each].items()) for each in ORDERS])
         if self._options != self.roster[OPTIONS]:
             self._options = dict(self.roster[OPTIONS])
-            self.settings = Settings.of(self._options, self._own)
+            self.settings = Settings.of(self._options, self._local_options)
 
     def _save(self) -> None:
         if not self.roster.unsaved:
             return
         for entry in self.roster.unsaved:
-            self._table.put(digest_of(entry[:2]).to_bytes(8, "big"), pack(entry))
+            self._table.put(keys.roster_entry(digest_of((entry.section, entry.name))), pack(entry))
         self.roster.unsaved.clear()
         self.refresh()
         self.changed.emit()

@@ -1,34 +1,43 @@
 """An agent's state on disk: LMDB tables, with the writes of the next commit held in memory.
 
+A write is first *pending*. `cut` sets the pending writes apart as one commit, and they are then
+*flushing*, while new ones gather behind them. `write` puts them in LMDB in one transaction, and
+`written` moves the readers on to a snapshot that has them.
+
 `get` sees every write. `scan` sees only what is committed, and its iterator must not live across
 an `await`, since each commit replaces the snapshot under it.
 """
 
 import fcntl
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import lmdb
 
+from swarm.agent.model import keys
+from swarm.agent.state.migrations import FIRST_FORMAT, MIGRATIONS, Migration
 from swarm.codec import pack, unpack
 from swarm.errors import SwarmError
+from swarm.signals import Event
 
 T = TypeVar("T")
 Row = tuple[bytes, bytes]
 Writes = dict[bytes, bytes | None]
 
-FORMAT = 1
 # What a long scan reads at a time: a few milliseconds of work.
 PAGE_ROWS = 256
 PAGE_BYTES = 2**18
 
+# The memory map starts at this size, and grows before a commit that might not fit.
 _MIN_MAP_BYTES = 2**26
 # One write can copy a page at each level of a tree.
 _WORST_BYTES_A_WRITE = 2**15
 
 
 class Table:
+    """One named LMDB database of sorted keys, and its writes that are not yet committed."""
+
     def __init__(self, store: "Store", name: str) -> None:
         self.name = name
         self.pending: Writes = {}
@@ -45,16 +54,18 @@ class Table:
         return value
 
     def put(self, key: bytes, value: bytes | None) -> None:
-        """None deletes."""
+        """A value of None deletes the key."""
         if not self.pending:
-            self._store.on_write()
+            self._store.dirtied.emit()
         self.pending[key] = value
 
     def load(self, key: bytes, kind: type[T], default: T) -> T:
+        """Reads a value that `save` wrote."""
         value = self.get(key)
         return default if value is None else unpack(kind, value)
 
     def save(self, key: bytes, value: object) -> None:
+        """Packs and writes a value. An unchanged one causes no commit."""
         if (packed := pack(value)) != self.get(key):
             self.put(key, packed)
 
@@ -64,6 +75,7 @@ class Table:
         return rows
 
     def scan(self, prefix: bytes = b"", start: bytes = b"") -> Iterator[Row]:
+        """The committed rows whose keys have this prefix, in order from `start` on."""
         cursor = self._store.snapshot.cursor(self.database)
         if cursor.set_range(max(prefix, start)):
             for row in cursor:
@@ -72,33 +84,39 @@ class Table:
                 yield row
 
     def page(self, prefix: bytes = b"", start: bytes = b"") -> list[Row]:
-        rows, size = [], 0
-        for row in self.scan(prefix, start):
-            rows.append(row)
-            size += len(row[1])
+        """As much of a scan as can be handled without stalling the event loop."""
+        rows: list[Row] = []
+        size = 0
+        for key, value in self.scan(prefix, start):
+            rows.append((key, value))
+            size += len(value)
             if len(rows) == PAGE_ROWS or size > PAGE_BYTES:
                 break
         return rows
 
     def pages(self, prefix: bytes = b"", start: bytes = b"") -> Iterator[list[Row]]:
-        """A scan in pieces, between which the caller may await."""
+        """A scan in pages, between which the caller may await."""
         while rows := self.page(prefix, start):
             yield rows
-            start = rows[-1][0] + b"\0"
+            last_key, _ = rows[-1]
+            start = keys.after(last_key)
 
     def prefixes(self, length: int, start: bytes = b"") -> Iterator[bytes]:
-        """Each distinct start of a key. The caller may await between them."""
+        """Each distinct key prefix of this length. The caller may await between them."""
         while row := next(self.scan(start=start), None):
-            yield row[0][:length]
-            start = row[0][:length] + b"\xff" * 32
+            key, _ = row
+            yield key[:length]
+            start = keys.after_all_with(key[:length])
 
 
 class Store:
-    """Holds the folder's lock while it is open."""
+    """The LMDB environment of one agent. It holds the lock on the agent's folder while open."""
 
-    def __init__(self, folder: Path, durable: bool = True) -> None:
-        self.on_write: Callable[[], None] = lambda: None
-        self.tables: list[Table] = []
+    def __init__(
+        self, folder: Path, durable: bool = True, migrations: Sequence[Migration] = MIGRATIONS
+    ) -> None:
+        self.dirtied: Event[()] = Event()  # A table has its first write since the last cut.
+        self._tables: dict[str, Table] = {}
         path = folder / "state"
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -113,14 +131,11 @@ class Store:
             if isinstance(error, lmdb.Error):
                 raise SwarmError(f"cannot open the crawl's state in {path}: {error}") from None
             raise SwarmError(f"{folder} is in use: stop that crawl, or pick another") from None
-        found = self.local.load(b"format", int, FORMAT)
-        if found != FORMAT:
+        try:
+            self._migrate(folder, migrations)
+        except BaseException:
             self.close()
-            raise SwarmError(
-                f"{folder} holds state of format {found}, and this release reads format {FORMAT}: "
-                "upgrade Swarm"
-            )
-        self.local.save(b"format", FORMAT)
+            raise
 
     def _open(self, path: Path, durable: bool) -> None:
         self.environment: Any = lmdb.open(
@@ -131,36 +146,72 @@ class Store:
             readahead=False,
             lib_version=0,
         )
-        self.local = self._table("local")  # Single values, by name.
-        self.roster = self._table("roster")
-        self.reports = self._table("reports")  # The last that each peer said of itself.
+        # The names in quotes are part of the stored format.
+        self.local = self._table("local")  # Single values by name, each kept by one part.
+        self.roster = self._table("roster")  # The shared state.
+        self.reports = self._table("reports")  # The last that each agent said of itself.
         self.seeds = self._table("seeds")
         self.scope = self._table("scope")  # An index of `seeds`.
-        self.records = self._table("records")
+        self.records = self._table("records")  # URLs, hosts, domains and pins.
         self.queue = self._table("queue")  # An index of `records`.
-        self.calendar = self._table("calendar")  # When to look at a record again.
+        self.reminders = self._table("calendar")  # When a record may be due for a revisit.
         self.backlog = self._table("backlog")  # Hosts with work and no place in memory.
         self.captures = self._table("captures")  # Our own, whose records have gone elsewhere.
         self.robots = self._table("robots")
-        self.feed = self._table("feed")
-        self.log = self._table("log")  # Commits on their way to replicas.
-        self.mirrors = self._table("mirrors")  # Peers' state.
-        # What a replica holds. All else is an index of these, or matters to this agent alone.
-        self.replicated = (self.roster, self.seeds, self.records)
+        self.feed = self._table("feed")  # Captures that an embedding program has yet to take.
+        self.log = self._table("log")  # Commits on their way to our replicas.
+        self.mirrors = self._table("mirrors")  # Our replicas of peers' state.
+        self.replicated = (self.roster, self.seeds, self.records)  # TRANSITION
         self.snapshot: Any = self.environment.begin()
 
     def _table(self, name: str) -> Table:
-        self.tables.append(Table(self, name))
-        return self.tables[-1]
+        self._tables[name] = Table(self, name)
+        return self._tables[name]
+
+    def _migrate(self, folder: Path, migrations: Sequence[Migration]) -> None:
+        """Brings the state up to the latest format, or refuses one that is later still.
+
+        The format is raised in a step's first commit, so no earlier release opens half-migrated
+        state. Until the step's last commit, the value "migrating" holds the key to go on from.
+        """
+        latest = FIRST_FORMAT + len(migrations)
+        found = self.local.load(b"format", int, latest)
+        if not FIRST_FORMAT <= found <= latest:
+            raise SwarmError(
+                f"{folder} holds state of format {found}, and this release reads format {latest}: "
+                "upgrade Swarm"
+            )
+        resume_at = self.local.get(b"migrating")
+        for target, migration in enumerate(migrations, FIRST_FORMAT + 1):
+            if target > found:
+                self._take_step(migration, target, start=b"")
+            elif target == found and resume_at is not None:
+                self._take_step(migration, target, start=resume_at)
+        self.local.save(b"format", latest)
+
+    def _take_step(self, migration: Migration, target: int, start: bytes) -> None:
+        self.local.save(b"format", target)
+        if migration.rewrite is not None:
+            table = self._tables[migration.table]
+            for rows in table.pages(start=start):
+                for key, value in rows:
+                    table.put(key, migration.rewrite(key, value))
+                last_key, _ = rows[-1]
+                self.local.put(b"migrating", keys.after(last_key))
+                self.commit_now()
+        self.local.put(b"migrating", None)
+        self.commit_now()
 
     @property
     def pending(self) -> int:
-        return sum(len(table.pending) for table in self.tables)
+        """How many writes wait for the next cut."""
+        return sum(len(table.pending) for table in self._tables.values())
 
     def cut(self) -> None:
         """Sets the pending writes apart for `write`, and makes room for them."""
         needed = 0
-        for table in self.tables:
+        for table in self._tables.values():
+            assert not table.flushing, "the last commit is not yet written"
             table.flushing, table.pending = table.pending, {}
             needed += len(table.flushing) * _WORST_BYTES_A_WRITE
             needed += sum(map(len, filter(None, table.flushing.values())))
@@ -172,22 +223,29 @@ class Store:
             self.snapshot = self.environment.begin()
 
     def write(self) -> None:
-        """One transaction. It blocks, may run in any thread, and may be tried again."""
+        """Writes the cut in one transaction. It blocks, in any thread, and may be retried."""
         with self.environment.begin(write=True) as transaction:
-            for table in self.tables:
+            for table in self._tables.values():
                 if writes := table.flushing:
-                    keys = sorted(writes)
+                    in_order = sorted(writes)
                     cursor = transaction.cursor(table.database)
-                    cursor.putmulti([(k, v) for k in keys if (v := writes[k]) is not None])
-                    for key in keys:
+                    cursor.putmulti([(k, v) for k in in_order if (v := writes[k]) is not None])
+                    for key in in_order:
                         if writes[key] is None:
                             transaction.delete(key, db=table.database)
 
     def written(self) -> None:
+        """Follows `write`, in the thread that reads. From now on, scans see that commit."""
         self.snapshot.abort()
         self.snapshot = self.environment.begin()
-        for table in self.tables:
+        for table in self._tables.values():
             table.flushing = {}
+
+    def commit_now(self) -> None:
+        """A whole commit, blocking. It is for a store that no running agent has."""
+        self.cut()
+        self.write()
+        self.written()
 
     def close(self) -> None:
         self.environment.close()

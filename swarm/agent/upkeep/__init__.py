@@ -1,0 +1,8 @@
+"""Background work that keeps an agent's state and its share of the crawl up to date.
+
+reconcile       applies a change of ring, scope or rules to the records already on disk
+revisit_queue   queues the pages of a continuous crawl as they fall due
+rebalance       sheds partitions when this agent falls behind its peers
+
+These modules may import `visit` and every package below it, but not `admin` or the wiring.
+"""

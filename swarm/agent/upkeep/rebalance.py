@@ -1,4 +1,8 @@
-"""Measures this agent's load, and changes its weight when that would even out the swarm."""
+"""Measures this agent's load, and changes its weight when that would even out the swarm.
+
+An agent's weight sets its share of the ring's partitions. The rule that picks a new weight is in
+`ring.balance`. This module gives it the measurements and publishes its answer.
+"""
 
 import logging
 from collections import Counter
@@ -7,11 +11,11 @@ from itertools import islice
 
 from swarm.agent.cluster.handover import Ownership
 from swarm.agent.frontier.queue import Frontier
-from swarm.agent.model.priority import key_in
-from swarm.agent.model.records import HOST_KEY, partition_in
+from swarm.agent.model import keys
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
+from swarm.agent.state.tables import QueueIndex
 from swarm.agent.visit.dispatcher import Dispatcher
 from swarm.exchange.messages import Report
 from swarm.exchange.modes import Mode
@@ -21,11 +25,14 @@ from swarm.ring.partitions import Loss, losses
 
 log = logging.getLogger(__name__)
 
-# Of a longer queue, this much is a sample: it is in order of the domains' hashes.
+# Counting stalls the event loop, so only this many queued URLs are counted. The queue is in order
+# of the domains' hashes, so they are a fair sample of a longer one.
 MAX_COUNTED = 100_000
 
 
 class Rebalancer:
+    """The part that sheds partitions when we fall behind, and takes them back when we recover."""
+
     def __init__(
         self,
         store: Store,
@@ -35,40 +42,54 @@ class Rebalancer:
         frontier: Frontier,
         dispatcher: Dispatcher,
     ) -> None:
-        self.balance, self.saturation = Balance(shared.settings.weight), Saturation()
-        self._queue, self._shared, self._crawldb = store.queue, shared, crawldb
-        self._ownership, self._frontier, self._dispatcher = ownership, frontier, dispatcher
+        self.balance = Balance(shared.settings.weight)
+        self.saturation = Saturation()
+        self._queue = QueueIndex(store)
+        self._shared = shared
+        self._crawldb = crawldb
+        self._ownership = ownership
+        self._frontier = frontier
+        self._dispatcher = dispatcher
 
     def step(self, reports: Mapping[str, Report], now: float) -> None:
-        shared, settings, crawldb = self._shared, self._shared.settings, self._crawldb
-        weight = shared.view.weights.get(shared.me)
+        """`reports` holds the latest from each peer that is present."""
+        shared, settings = self._shared, self._shared.settings
         if not (reports and shared.view.started and settings.balance and Mode(settings.mode).sends):
             return
         if not self._ownership.settled:
             self.balance.moving(now)
             return
         behind = self.saturation.seconds(self._dispatcher.behind_seconds, now)
-        queued = crawldb.tally["queued"]
-        fresh = self.balance.measure(now, behind, crawldb.work["captures"], queued)
-        if not (fresh and weight and self._dispatcher.open):
+        captures, queued = self._crawldb.work.captures, self._crawldb.tally.queued
+        has_new_load = self.balance.measure(now, behind, captures, queued)
+        weight = shared.view.weights.get(shared.me)
+        if not (has_new_load and weight and self._dispatcher.open):
             return
         loads = {name: report.load for name, report in reports.items()}
         if self.balance.needs_relief(loads):
-            wanted = self.balance.lowered(weight, loads, self._survey())
+            hosts = Counter(map(keys.host_key, islice(self._queue.url_keys(), MAX_COUNTED)))
+            self._favour_longest_queue(hosts)
+            wanted = self.balance.lowered(weight, loads, self._shares(hosts))
         else:
             wanted = self.balance.restored(weight, loads)
         if wanted != weight:
             log.info("Changing our weight from %.2f to %.2f to even the load.", weight, wanted)
             shared.set(WEIGHTS, shared.me, wanted)
 
-    def _survey(self) -> list[tuple[Loss, float]]:
-        """Each busy partition's share of our queue, in the order that we would lose them."""
-        entries = islice(self._queue.scan(), MAX_COUNTED)
-        hosts = Counter(key_in(entry)[:HOST_KEY] for entry, _ in entries)
+    def _favour_longest_queue(self, hosts: Counter[bytes]) -> None:
+        """Lets the host with the most queued URLs go first whenever it is ready.
+
+        A peer is running out of work, so the end is in sight. No peer can share one host's queue,
+        so the longest one decides when the crawl ends.
+        """
+        longest = max(hosts, key=hosts.__getitem__, default=b"")
+        self._frontier.favoured = keys.host_id_in(longest)
+
+    def _shares(self, hosts: Counter[bytes]) -> list[tuple[Loss, float]]:
+        """Each busy partition's share of our queue, in the order in which we would lose them."""
         counts: Counter[int] = Counter()
-        for host, count in hosts.items():
-            counts[partition_in(host)] += count
-        # The end is in sight, and no peer can share our longest queue: it must not wait.
-        self._frontier.favoured = max(hosts, key=hosts.__getitem__, default=b"")[2:]
+        for host_key, count in hosts.items():
+            counts[keys.partition_in(host_key)] += count
         lost = losses(self._shared.view.weights, self._shared.me, counts)
-        return [(loss, counts[loss.partition] / hosts.total()) for loss in lost]
+        total = hosts.total()
+        return [(loss, counts[loss.partition] / total) for loss in lost]

@@ -1,12 +1,20 @@
-"""Brings the records on disk up to date when the ring or the rules change, in the background.
+"""Reconciliation: brings the records on disk up to date when the ring or the settings change.
 
-A sweep is owed from the moment of a change until one ends that began after it. So neither a crash
-nor taking the change back skips it: URLs may have been dropped or parked in between.
+It runs in the background, in *passes*. A pass does whichever of these are owed:
+
+- After a change of scope, links that were dropped may now be wanted. Only the archive still has
+  them, so they are extracted again from our own captures.
+- After a change of rules, every record is reviewed: parked URLs are queued, and ranks recomputed.
+- After a change of ring, the records of the partitions that we have gained are reviewed, which
+  puts them in the queue.
+- The frontier is offered every host that has queued URLs.
+
+The work is owed from the moment of a change until a pass ends that began after it, and that debt is
+stored. So neither a crash nor taking the change back skips it: URLs may have been dropped or parked
+in between.
 """
 
 import logging
-from collections.abc import Callable
-from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,41 +24,58 @@ from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model import records
 from swarm.agent.model.history import history_in
 from swarm.agent.model.placement import Placement
-from swarm.agent.model.priority import HOST_ID_BYTES
-from swarm.agent.model.records import CAPTURED, URL_KEY, Record, partition_in
-from swarm.agent.signals import Signal
+from swarm.agent.model.records import CAPTURED, Record
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import BLOCKED, NAMED, RECRAWL, SharedState
 from swarm.agent.state.store import PAGE_ROWS, Store
+from swarm.agent.state.tables import QueueIndex
 from swarm.agent.visit.extract import Reader
 from swarm.archive.storage.disk import Disk
 from swarm.archive.warc.writer import read_capture
-from swarm.codec import pack
 from swarm.errors import SwarmError
 from swarm.ring.roster import digest_of
+from swarm.signals import Signal
 
 log = logging.getLogger(__name__)
 
-# A change to one of these may let in links that were dropped, which only the archive still has.
-_SCOPE = ("scope", "domain", "include", "exclude", "requisites", "mode")
+# The digests of these settings are stored, so a change to either list costs each resumed crawl a
+# pass. A change to one of these settings may let in links that were dropped.
+_SCOPE_SETTINGS = ("scope", "domain", "include", "exclude", "requisites", "mode")
 # A change to one of these may lift the rule that parked a URL, or change its rank.
-_RULES = (
-    *("trap_defence", "max_pages_per_domain", "max_bytes_per_domain"),
-    *("robots", "user_agent", "allow_private", "delay"),
-    *("order", "max_depth", "continuous", "min_interval", "max_interval", "every"),
+_RULE_SETTINGS = (
+    "trap_defence",
+    "max_pages_per_domain",
+    "max_bytes_per_domain",
+    "robots",
+    "user_agent",
+    "allow_private",
+    "delay",
+    "order",
+    "max_depth",
+    "continuous",
+    "min_interval",
+    "max_interval",
+    "every",
 )
+# This is stored in place of a digest while a pass is owed. It matches no settings.
+_OWED = 0
 
 
-class _Swept(NamedTuple):
-    scope: int  # A digest, or 0 while a sweep is owed.
-    rules: int
-    partitions: tuple[int, ...]  # Whose queued records are all in the queue.
+class _Reconciled(NamedTuple):
+    """What the records on disk are known to agree with."""
+
+    scope: int  # A digest, or `_OWED`.
+    rules: int  # The same.
+    partitions: tuple[int, ...]  # Those whose queued records are all in the queue.
 
 
 class Reconciler:
+    """The task that makes the passes. It notices changes of settings itself."""
+
     def __init__(
         self,
+        *,
         folder: Path,
         disk: Disk,
         store: Store,
@@ -62,152 +87,187 @@ class Reconciler:
         seed_set: SeedSet,
         discovery: Discovery,
         reader: Reader,
+        wake_tick: Signal,
     ) -> None:
-        self.on_change: Callable[[], None] = lambda: None
-        self._folder, self._disk, self._store, self._commits = folder, disk, store, commits
-        self._shared, self._placement, self._crawldb = shared, placement, crawldb
-        self._frontier, self._seed_set = frontier, seed_set
-        self._discovery, self._reader = discovery, reader
-        swept = store.local.load(b"swept", _Swept, _Swept(*self._digests(), ()))
-        self._scope, self._rules = swept[:2]
-        self._relinks = self._reviews = 0  # Changes for which each is owed.
-        self._queue_rank = frozenset(swept.partitions)
-        self._filing: frozenset[int] = frozenset()
-        self._wanted: frozenset[int] = frozenset()
-        self.offering = False  # The frontier is being shown the hosts that have work.
-        self._offered = b""  # How far a round of that had got when another was asked for.
-        self._rescan = False
-        self._working = self._again = False
+        self.offering = False  # The frontier has so far been offered only some of the hosts.
+        self._folder = folder
+        self._disk = disk
+        self._local = store.local
+        self._queue = QueueIndex(store)
+        self._commits = commits
+        self._shared = shared
+        self._placement = placement
+        self._crawldb = crawldb
+        self._frontier = frontier
+        self._seed_set = seed_set
+        self._discovery = discovery
+        self._reader = reader
+        self._wake_tick = wake_tick
+
+        scope, rules = self._digests()
+        saved = self._local.load(b"swept", _Reconciled, _Reconciled(scope, rules, ()))
+        self._scope_digest = saved.scope
+        self._rules_digest = saved.rules
+        # How many changes no finished pass has dealt with.
+        self._scope_changes = 0
+        self._rule_changes = 0
+
+        # Sets of partitions: those whose URLs we may fetch, those whose queued records are all in
+        # the queue, and those of which that will be true when the current pass ends.
+        self._fetchable: frozenset[int] = frozenset()
+        self._indexed = frozenset(saved.partitions)
+        self._indexing: frozenset[int] = frozenset()
+
+        self._offer_wanted = False
+        self._offer_from = b""  # The host at which the last offering was interrupted, if it was.
+        self._busy = False
+        self._pass_wanted = False
         self._wake = Signal()
         self.look()
-        self._check_rules()
+        self._check_settings()
         self._save()
-        shared.on_change.append(self._check_rules)
+        shared.changed.subscribe(self._check_settings)
 
     @property
     def busy(self) -> bool:
-        return self._working
+        """Whether a pass is under way or owed."""
+        return self._busy
 
     def look(self) -> None:
-        """The partitions that we own, or are a guest in, have changed."""
-        ring = self._placement.ring
-        self._wanted = self._placement.owned.union(*map(ring.owned_by, self._crawldb.hosts_of))
-        self._filing &= self._placement.owned
-        if not self._queue_rank <= self._placement.owned:
-            self._queue_rank &= self._placement.owned
+        """Call this when the partitions that we own, or are a guest in, have changed."""
+        ring, owned = self._placement.ring, self._placement.owned
+        self._fetchable = owned.union(*map(ring.owned_by, self._crawldb.hosts_of))
+        self._indexing &= owned
+        if not self._indexed <= owned:
+            self._indexed &= owned
             self._save()
         self.rescan()
 
     def rescan(self) -> None:
-        """Some hosts that could not be fetched now can."""
-        self._rescan = True
-        self._ask()
+        """Call this when some hosts that could not be fetched now can."""
+        self._offer_wanted = True
+        self._want_pass()
 
     async def run(self) -> None:
         while True:
             await self._wake.wait()
-            self._again = False
-            relinks, reviews = self._relinks, self._reviews
-            self._filing = self._placement.owned
-            stale = self._wanted - self._queue_rank
-            await self._commits.flush()
-            await self._offer_hosts()
-            if relinks:
-                await self._relink()
-            for prefix in self._store.records.prefixes(2) if reviews or stale else ():
-                if reviews or partition_in(prefix) in stale:
-                    for rows in self._store.records.pages(prefix):
-                        for key, _ in rows:
-                            if len(key) == URL_KEY:
-                                self._crawldb.review(key, unpark=True)
-                        await self._pace()
-            self._relinks -= relinks
-            self._reviews -= reviews
-            self._queue_rank = self._filing
-            self._save()
-            await self._commits.flush()
-            self._working = self._again
-            self.on_change()
+            self._pass_wanted = False
+            await self._make_pass()
+            self._busy = self._pass_wanted
+            self._wake_tick.set()
 
-    def _ask(self) -> None:
-        self._working = self._again = True
+    async def _make_pass(self) -> None:
+        scope_changes, rule_changes = self._scope_changes, self._rule_changes
+        self._indexing = self._placement.owned
+        gained = self._fetchable - self._indexed
+        await self._commits.flush()  # Scans see only what is committed.
+        await self._offer_hosts()
+        if scope_changes:
+            await self._extract_links_again()
+        if rule_changes or gained:
+            for partition in self._crawldb.partitions():
+                if rule_changes or partition in gained:
+                    await self._review(partition)
+        self._scope_changes -= scope_changes
+        self._rule_changes -= rule_changes
+        self._indexed = self._indexing
+        self._save()
+        await self._commits.flush()
+
+    def _want_pass(self) -> None:
+        self._busy = True
+        self._pass_wanted = True
         self._wake.set()
 
     async def _pace(self) -> None:
-        """A sweep can take minutes, and hosts that may be fetched must not wait for its end."""
+        """A pass can take minutes, and hosts that may be fetched must not wait for its end."""
         await self._commits.pace()
         await self._offer_hosts()
 
-    def _check_rules(self) -> None:
+    def _check_settings(self) -> None:
         scope, rules = self._digests()
-        if (scope, rules) != (self._scope, self._rules):
-            self._relinks += scope != self._scope
-            self._reviews += 1
-            self._scope, self._rules = scope, rules
-            self._save()
-            self._ask()
+        if scope == self._scope_digest and rules == self._rules_digest:
+            return
+        if scope != self._scope_digest:
+            self._scope_changes += 1
+        self._rule_changes += 1  # The scope is also a rule that parks URLs.
+        self._scope_digest, self._rules_digest = scope, rules
+        self._save()
+        self._want_pass()
 
     def _digests(self) -> tuple[int, int]:
+        """The digests of all that the scope depends on, and of all that the rules do."""
         shared, settings = self._shared, self._shared.settings
+        # An agent that is lost takes with it links that we had delivered.
+        scope = [[getattr(settings, name) for name in _SCOPE_SETTINGS], shared.view.lost]
         rules = [
-            [getattr(settings, name) for name in _RULES],
+            [getattr(settings, name) for name in _RULE_SETTINGS],
             settings.max_pages is None,
             [shared.round, shared.counter(RECRAWL)],
             sorted(shared.view.forgotten),
             sorted(shared.roster[BLOCKED].items()),
             sorted(shared.roster[NAMED]),
         ]
-        scope = [[getattr(settings, name) for name in _SCOPE], shared.view.lost]
         return digest_of(scope), digest_of(rules)
 
     def _save(self) -> None:
-        scope, rules = 0 if self._relinks else self._scope, 0 if self._reviews else self._rules
-        self._store.local.save(b"swept", _Swept(scope, rules, tuple(self._queue_rank)))
+        reconciled = _Reconciled(
+            scope=_OWED if self._scope_changes else self._scope_digest,
+            rules=_OWED if self._rule_changes else self._rules_digest,
+            partitions=tuple(self._indexed),
+        )
+        self._local.save(b"swept", reconciled)
+
+    async def _review(self, partition: int) -> None:
+        for page in self._crawldb.url_key_pages(partition):
+            for key in page:
+                self._crawldb.review(key, unpark=True)
+            await self._pace()
 
     async def _offer_hosts(self) -> None:
-        """One round of them all, if asked for. It begins where one that it cuts short had got."""
-        if not self._rescan:
+        """Offers the frontier each host that has queued URLs, if that has been asked for.
+
+        If it is asked for again meanwhile, it stops. The next offering begins where this one
+        stopped, so that repeated requests cannot keep the last hosts waiting.
+        """
+        if not self._offer_wanted:
             return
-        self._rescan = False
-        queue, start, self._offered = self._store.queue, self._offered, b""
-        earlier = takewhile(start.__gt__, queue.prefixes(HOST_ID_BYTES))
-        for index, host_id in enumerate(chain(queue.prefixes(HOST_ID_BYTES, start), earlier), 1):
+        self._offer_wanted = False
+        start, self._offer_from = self._offer_from, b""
+        for count, host_id in enumerate(self._queue.host_ids(start), 1):
             self._frontier.offer(host_id)
-            if not index % PAGE_ROWS:
+            if count % PAGE_ROWS == 0:
                 self.offering = True
                 await self._commits.pace()
                 self.offering = False
-                if self._rescan:
-                    self._offered = host_id
+                if self._offer_wanted:
+                    self._offer_from = host_id
                     break
-        self.on_change()
+        self._wake_tick.set()
 
-    async def _relink(self) -> None:
-        """Finds every link again, in our own archive, with no request to the web."""
+    async def _extract_links_again(self) -> None:
+        """Queues the seeds and every link in our own archive again, with no request to the web."""
         self._discovery.forget()
         for seeds in self._seed_set.chunks():
             self._seed_set.queue(seeds)
             await self._pace()
-        # In this order, since a record that is handed over meanwhile moves to the second table.
-        for table in (self._store.records, self._store.captures):
-            for rows in table.pages():
-                for key, value in rows:
-                    if table is self._store.captures or len(key) == URL_KEY:
-                        await self._reread(records.load(value))
+        # A record that is handed over meanwhile moves from the first of these to the second.
+        for pages in (self._crawldb.record_pages, self._crawldb.own_capture_pages):
+            for page in pages():
+                for record in page:
+                    if record.state == CAPTURED:
+                        await self._extract_from(record)
                 await self._pace()
             await self._commits.flush()
 
-    async def _reread(self, record: Record) -> None:
-        if record.state != CAPTURED:
-            return
-        key, view = self._placement.key(record.url), self._shared.view
-        history = pack(history_in(record.history).without_capture())
-        again = records.requeued(record, record.round + 1)._replace(history=history)
+    async def _extract_from(self, record: Record) -> None:
+        key = self._placement.key(record.url)
         if record.agent != self._shared.me:
-            if record.agent not in view.accountable:  # Nobody else will read its archive for us.
-                self._crawldb.merge(key, again)
+            # Each agent reads its own archive, but nobody will read that of one that is gone.
+            if record.agent not in self._shared.view.accountable:
+                self._fetch_again(key, record)
             return
-        self._crawldb.merge(key, record)  # Its owner may have lost the mark too.
+        self._crawldb.merge(key, record)  # The URL's owner may have lost this done record too.
         try:
             response = await self._disk.run(
                 read_capture, self._folder, record.agent, record.serial, record.offset
@@ -216,9 +276,15 @@ class Reconciler:
             log.warning(
                 "The capture of %s has been moved away, so it is fetched again.", record.url
             )
-            self._crawldb.merge(key, again)
+            self._fetch_again(key, record)
             return
         try:
             await self._reader.read(record, response)
         finally:
             response.body.close()
+
+    def _fetch_again(self, key: bytes, record: Record) -> None:
+        """Queues a captured URL for an unconditional request, since we need its body."""
+        history = history_in(record.history).without_capture()
+        again = records.requeued(record, record.round + 1)
+        self._crawldb.merge(key, again._replace(history=history.packed()))

@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from swarm.agent.model import keys, wire
 from swarm.agent.model.history import History
-from swarm.agent.model.records import CAPTURED, FAILED, URL_KEY, Record, merge, vet
-from swarm.agent.state.store import FORMAT, Store
+from swarm.agent.model.records import CAPTURED, FAILED, Record, merge
+from swarm.agent.state.migrations import FORMAT
+from swarm.agent.state.store import Store
 from swarm.codec import ProtocolError, pack
 from swarm.errors import SwarmError
 
@@ -60,7 +62,7 @@ def test_what_wins():
 )
 def test_a_peer_cannot_send_an_invalid_record(record):
     with pytest.raises(ProtocolError):
-        vet(bytes(URL_KEY), pack(record))
+        wire.decode(bytes(keys.URL_KEY_BYTES), pack(record))
 
 
 def test_state_of_an_unknown_format_is_refused(tmp_path):

@@ -1,0 +1,79 @@
+"""What a record, a host's state, a domain's usage or a pin must satisfy when a peer supplies it.
+
+A peer may have a fault or a damaged disk. Whatever passes here can be merged, ranked, counted and
+fetched with no further check.
+"""
+
+from swarm.agent.model import keys
+from swarm.agent.model.history import CHANGES, History, is_sound
+from swarm.agent.model.opic import LANES, TOP_MAGNITUDE
+from swarm.agent.model.records import (
+    CAPTURED,
+    MAX_PRIORITY,
+    QUEUED,
+    REQUISITE,
+    SEED,
+    DomainUsage,
+    HostState,
+    Pin,
+    Record,
+    Value,
+)
+from swarm.codec import ProtocolError, unpack
+from swarm.ring.partitions import PARTITIONS
+from swarm.web import urls
+
+# A petabyte. A peer's counts are added up, and the sums must still fit in a stored integer.
+_MAX_COUNT = 2**50
+
+_KINDS: dict[int, type[Value]] = {
+    keys.URL_KEY_BYTES: Record,
+    keys.HOST_KEY_BYTES: HostState,
+    keys.DOMAIN_KEY_BYTES: DomainUsage,
+    keys.PIN_KEY_BYTES: Pin,
+}
+
+
+def kind_at(key: bytes) -> type[Value]:
+    """What this key holds. Raises `ProtocolError` if no agent could have made the key."""
+    kind = _KINDS.get(len(key))
+    if kind is None or not keys.has_valid_partition(key):
+        raise ProtocolError("an invalid key")
+    return kind
+
+
+def checked(value: Value) -> Value:
+    """Takes a value whose fields have the right types. Raises `ProtocolError` if it is unsound."""
+    match value:
+        case Record():
+            valid = _is_valid_record(value)
+        case DomainUsage():
+            valid = _are_counts(*value)
+        case Pin():
+            valid = 0 <= value.partition < PARTITIONS
+        case HostState():
+            valid = True
+    if not valid:
+        raise ProtocolError("an invalid record")
+    return value
+
+
+def _is_valid_record(record: Record) -> bool:
+    return (
+        SEED <= record.role <= REQUISITE
+        and QUEUED <= record.state <= CAPTURED
+        and _are_counts(record.depth, record.hops, record.size, record.modified)
+        and _are_counts(record.earlier_pages, record.earlier_bytes, record.requeues)
+        and record.round >= 0
+        and 0 <= record.attempts < 256
+        and len(record.cash) <= LANES
+        and max(record.cash, default=0) <= TOP_MAGNITUDE
+        and abs(record.priority) <= MAX_PRIORITY
+        and (not record.change or record.change in CHANGES)
+        and (not record.history or is_sound(unpack(History, record.history)))
+        and urls.normalise(record.url) == record.url
+    )
+
+
+def _are_counts(*numbers: int) -> bool:
+    return min(numbers) >= 0 and max(numbers) < _MAX_COUNT
