@@ -2,15 +2,19 @@
 
 The rooms, from the top down. Each imports only those below it.
 
-    agent, tick, wiring   one run, its periodic work, and how its parts are connected
-    phase, status         the stages of a run, and what the agent tells its peers of itself
+    agent, wiring         one run from start to end, and how its parts are connected
+    tick                  the periodic work, with `workload`, `observer` and `departure`
+    seed_loader           reads the seeds of a launch
     admin | upkeep        the user's commands and statistics | background work on the state
     visit                 fetching one URL, from robots.txt to the WARC record
     frontier | output     what to fetch next | what leaves for programs and for storage
     cluster               gossip, hand-over, replication and the end of the crawl
     state                 the crawl database, the shared state and the group commit
     model                 records, keys and priorities, with no I/O
-    launch, world, settings, units, timers
+    phase                 the stages in the life of a run
+    launch, world         what a run is asked to do, and its seams to the outside
+    settings, units       the options
+    timers                where the time goes
 
 This module is the facade through which `swarm.api` sees an agent. Beside it, the API imports only
 `settings`, `units`, `launch` and `world`, and so it never meets a table, a key or a record.
@@ -21,12 +25,13 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from swarm.agent.admin.client import open_stopped
-    from swarm.agent.admin.commands import OUTCOMES, Outcome, merged_outcome
     from swarm.agent.admin.orders import Stop
+    from swarm.agent.admin.outcomes import OUTCOMES, Outcome, merged_outcome
     from swarm.agent.admin.report import Rates
-    from swarm.agent.admin.statistics import PEERS_WORK, AgentStatistics, Statistics
+    from swarm.agent.admin.statistics import AgentStatistics, Statistics
     from swarm.agent.admin.why import Trace
     from swarm.agent.agent import Agent, open_agent
+    from swarm.agent.cluster.idle import PEERS_WORK
     from swarm.agent.cluster.seeds import chunks_of
     from swarm.agent.output.feed import Item, folder_with
     from swarm.agent.output.file_server import (
@@ -65,12 +70,13 @@ __all__ = [
 # Each name is loaded on first use, because `swarm --help` imports `swarm.agent.settings`.
 _NAMES_BY_MODULE = {
     "admin.client": ["open_stopped"],
-    "admin.commands": ["OUTCOMES", "Outcome", "merged_outcome"],
+    "admin.outcomes": ["OUTCOMES", "Outcome", "merged_outcome"],
     "admin.orders": ["Stop"],
     "admin.report": ["Rates"],
-    "admin.statistics": ["PEERS_WORK", "AgentStatistics", "Statistics"],
+    "admin.statistics": ["AgentStatistics", "Statistics"],
     "admin.why": ["Trace"],
     "agent": ["Agent", "open_agent"],
+    "cluster.idle": ["PEERS_WORK"],
     "cluster.seeds": ["chunks_of"],
     "output.feed": ["Item", "folder_with"],
     "output.file_server": ["BLOCK_BYTES", "LISTED_AT_ONCE", "Block", "Listed", "SealedFiles"],

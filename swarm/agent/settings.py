@@ -1,4 +1,9 @@
-"""Every option, declared once. The command line, the TOML file and `swarm.crawl` come from this."""
+"""Every option, declared once: its type, default, help, bounds and reach.
+
+The command line's flags, the TOML file's keys and the keywords of `swarm.crawl` are all made from
+the fields of `Settings` and `Setup`. `swarm --help` imports this module, so anything slow to import
+is imported inside the function that needs it.
+"""
 
 # ruff: noqa: RUF009 (`_option` makes a field, and no default is mutable.)
 
@@ -18,20 +23,24 @@ VERSION = "0.1.0"
 
 
 class Reach(Enum):
+    """Which agents an option applies to, and for how long."""
+
     SWARM = "swarm"  # Stored, and the same for every agent. A resume may change it.
-    FIXED = "fixed"  # The same, and it never changes.
+    FIXED = "fixed"  # Like SWARM, but it never changes once the crawl has begun.
     AGENT = "agent"  # For this run of this agent.
     SECRET = "secret"  # Never stored or sent, so every run of every agent must be given it.
     FOLDER = "folder"  # For the agents of one crawl folder, which remembers it.
-    RUN = "run"  # For this run of them.
+    RUN = "run"  # For this run of that folder's agents.
 
 
 class Option(NamedTuple):
+    """What is declared of an option beside its type and default."""
+
     help: str
     metavar: str  # SIZE and SECONDS also say how a typed value is read.
     reach: Reach
     choices: tuple[str, ...]
-    least: float
+    least: float  # The bounds of a number.
     most: float
 
 
@@ -55,6 +64,8 @@ _DECADE = 3653 * _DAY
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The options that an agent crawls with."""
+
     scope: str = _option(
         "site",
         "Stay below a seed's folder, on its host, in its domain, or go anywhere.",
@@ -139,7 +150,7 @@ class Settings:
 
     @classmethod
     def of(cls, *layers: Mapping[str, Any]) -> "Settings":
-        """Checks the options, of which later layers win."""
+        """Builds checked settings. An option in a later layer overrides one in an earlier."""
         options = {name: check(name, value) for layer in layers for name, value in layer.items()}
         return cls(**options)
 
@@ -150,7 +161,7 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """How a crawl is run on this machine. An agent sees none of it."""
+    """The options for how a crawl is run on this machine. An agent sees none of them."""
 
     out: str | Path | None = _option(None, "The folder for state and archive.", "DIR", Reach.RUN)
     agents: int = _option(1, "Processes on this machine.", "N", Reach.FOLDER, least=1, most=256)
@@ -172,13 +183,17 @@ class Setup:
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings)}
 SETUP: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Setup)}
 EVERY_OPTION = SETUP | OPTIONS
-# As values are held. The declared types are wider, since they are also the keywords' types.
+# The types in which values are held. The declared ones are wider, since they are also the types of
+# the keywords of `swarm.crawl`, which takes any sequence and a `Path`.
 _HELD = {Sequence[str]: tuple[str, ...], str | Path | None: str | None}
 TYPES: dict[str, Any] = {
     name: _HELD.get(kind, kind)
     for name, kind in (get_type_hints(Settings) | get_type_hints(Setup)).items()
 }
-SHARED = frozenset(n for n, o in OPTIONS.items() if o.reach in (Reach.SWARM, Reach.FIXED))
+# The options that are kept in the shared state.
+SHARED = frozenset(
+    name for name, option in OPTIONS.items() if option.reach in (Reach.SWARM, Reach.FIXED)
+)
 LAB_KEYS = ("host", "url")
 
 
@@ -187,7 +202,7 @@ def flag(name: str) -> str:
 
 
 def check(name: str, value: Any) -> Any:
-    """Gives `value` back if the option can have it."""
+    """Returns `value` in the type that the option is held in, or raises `UsageError`."""
     option = EVERY_OPTION.get(name)
     if option is None:
         raise UsageError(f"there is no option {flag(name)}")
@@ -196,17 +211,22 @@ def check(name: str, value: Any) -> Any:
         value = convert(TYPES[name], value)
     except ProtocolError:
         raise UsageError(f"{flag(name)} cannot be {shown}") from None
-    if option.choices and value not in option.choices + (LAB_KEYS if name == "key" else ()):
+    allowed = option.choices + LAB_KEYS if name == "key" else option.choices
+    if allowed and value not in allowed:
         raise UsageError(f"{flag(name)} is one of {', '.join(option.choices)}, not {shown}")
     if type(value) in (int, float) and not option.least <= value <= option.most:
         bound = f"at least {option.least:g}" if value < option.least else f"at most {option.most:,}"
         raise UsageError(f"{flag(name)} must be {bound}, not {shown}")
-    for text in value if isinstance(value, tuple) else [value] if isinstance(value, str) else []:
-        _check_text(name, option, text)
+    if isinstance(value, str):
+        _check_text(name, option, value)
+    elif isinstance(value, tuple):
+        for text in value:
+            _check_text(name, option, text)
     return value
 
 
 def _check_text(name: str, option: Option, text: str) -> None:
+    """Checks a string against the form that the option's metavar names."""
     if option.reach in (Reach.SWARM, Reach.FIXED) and not (text.strip() and text.isprintable()):
         raise UsageError(f"{flag(name)} takes one line of text, not {text!r}")
     if option.metavar in ("RE", "TIME=RE"):
@@ -231,15 +251,16 @@ def _check_text(name: str, option: Option, text: str) -> None:
     elif option.metavar == "S3_URL":
         from swarm.archive.storage.s3 import SCHEME, S3Path
 
-        if not text.startswith(SCHEME) or {".", "..", ""} & {
-            *(S3Path.parse(text) / "a").key.split("/")
-        }:
+        # A file's name is added, so that the prefix alone may be empty or end with a slash.
+        segments = (S3Path.parse(text) / "a").key.split("/") if text.startswith(SCHEME) else []
+        if not segments or any(segment in ("", ".", "..") for segment in segments):
             raise UsageError(f"write {flag(name)} as s3://BUCKET/PREFIX")
     elif option.metavar == "SUFFIX":
         suffix_of(text)
 
 
 def check_schedule(settings: Settings, given: Mapping[str, Any]) -> None:
+    """Checks that the revisit options that the user has `given` make sense together."""
     for name in ("min_interval", "max_interval", "every"):
         if given.get(name) and not settings.continuous:
             raise UsageError(f"{flag(name)} needs --continuous")
@@ -248,7 +269,7 @@ def check_schedule(settings: Settings, given: Mapping[str, Any]) -> None:
 
 
 def fixed_schedule(text: str) -> tuple[float, str]:
-    """The seconds and the pattern of an `--every`."""
+    """Splits the value of an `--every` into its seconds and its pattern."""
     time, _, pattern = text.partition("=")
     seconds = quantity(time.strip().lower(), "SECONDS", whole=False)
     if not (pattern and seconds and 1 <= seconds <= _DECADE):
@@ -257,8 +278,8 @@ def fixed_schedule(text: str) -> tuple[float, str]:
 
 
 def suffix_of(text: str) -> str:
-    """A `--domain` as hosts are spelt: `.DK` and `*.dk` are `dk`."""
-    from swarm.web import urls  # Too slow to import for `--help`.
+    """Spells a `--domain` as hosts are spelt: `.DK` and `*.dk` are `dk`."""
+    from swarm.web import urls
 
     url = urls.normalise(text if "://" in text else "http://" + text.strip().lstrip("*."))
     if url is None or urls.split(url)[2] != "/":

@@ -1,4 +1,4 @@
-"""Where an agent's time goes, so that a slowdown names its stage."""
+"""Timers that say where an agent's time goes, so that a slowdown can be traced to its stage."""
 
 import time
 from collections.abc import Callable
@@ -8,35 +8,41 @@ Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
 
 STAGES = ("dns", "connect", "fetch", "parse", "route", "write", "commit")
-# These are in CPU time, which other programs do not bend. The rest are mostly waiting, for the
-# network or the disk, and are summed over all that wait at once.
-_WORK = ("parse", "route", "write")
+# These stages are timed in CPU time, which other programs on the machine do not inflate. The others
+# mostly wait for the network or the disk, and their times are summed over all that wait at once.
+_CPU_STAGES = ("parse", "route", "write")
 
 
 class Timers:
+    """The seconds that this run has spent in each of the `STAGES`."""
+
     def __init__(self) -> None:
         self.seconds = dict.fromkeys(STAGES, 0.0)
 
     def timing(self, stage: str) -> "_Timing":
-        """For a `with` block that holds no `await`."""
+        """Times a `with` block, in any thread. The block must hold no `await`."""
         return _Timing(self.seconds, stage)
 
     def timed(self, stage: str, job: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
-        """In any thread."""
+        """Calls `job` and times it. This form can be handed to a worker thread."""
         with _Timing(self.seconds, stage):
             return job(*args)
 
 
 class _Timing:
+    """A context manager. It is a class because that is quicker than `contextmanager`."""
+
     __slots__ = ("_clock", "_seconds", "_stage", "_started")
 
     def __init__(self, seconds: dict[str, float], stage: str) -> None:
-        self._seconds, self._stage = seconds, stage
-        self._clock = time.thread_time if stage in _WORK else time.perf_counter
+        self._seconds = seconds
+        self._stage = stage
+        self._clock = time.thread_time if stage in _CPU_STAGES else time.perf_counter
 
     def __enter__(self) -> None:
         self._started = self._clock()
 
     def __exit__(self, *exception: object) -> None:
+        # The clock is read first, so that another thread cannot add to the total in between.
         took = self._clock() - self._started
         self._seconds[self._stage] += took

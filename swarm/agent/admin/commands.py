@@ -1,27 +1,18 @@
 """What a user can ask of a swarm, through any one agent, running or stopped.
 
-An order is an entry in the roster, so it reaches every agent and survives a restart. Arguments and
-results are plain data, since they may cross the link.
+A command is a name and a dictionary of arguments. Arguments and results are plain data, since they
+may cross the link, and the arguments are checked against the annotations of the command's method.
 """
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import reduce
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 from swarm.agent.admin.orders import Orders
+from swarm.agent.admin.outcomes import OUTCOMES as OUTCOMES
+from swarm.agent.admin.outcomes import Outcome as Outcome
+from swarm.agent.admin.outcomes import outcome_of as outcome_of
 from swarm.agent.admin.statistics import Statistics
 from swarm.agent.admin.why import Tracer
-from swarm.agent.model.records import (
-    CAPTURED,
-    FAILED,
-    GUESSED,
-    PARKED,
-    URL_KEY,
-    Record,
-    Role,
-    load,
-    merge,
-)
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import RETRY, SharedState
 from swarm.agent.state.store import Row, Store
@@ -29,41 +20,9 @@ from swarm.codec import ProtocolError, convert
 from swarm.errors import UsageError
 from swarm.ring.membership import FORGOTTEN, LEAVING
 
-OUTCOMES = ("queued", "skipped", "failed", "fetched")
-
-
-class Outcome(NamedTuple):
-    """What became of one URL."""
-
-    url: str
-    outcome: str  # One of `OUTCOMES`.
-    reason: str
-    detail: str
-    status: int  # 0 without a response.
-    depth: int
-    source: str
-    agent: str  # Whose archive has it.
-
-
-def outcome_of(record: Record) -> Outcome:
-    outcome = "fetched" if record.state == CAPTURED else "queued"
-    if record.state >= PARKED and (record.reason or record.state == FAILED):
-        counted = record.state != PARKED and record.reason and not record.flags & GUESSED
-        outcome = "failed" if counted else "skipped"
-    return Outcome(
-        *(record.url, outcome, record.reason, record.detail),
-        *(record.status, record.depth, record.source, record.agent),
-    )
-
-
-def merged_outcome(packed_records: Iterable[bytes]) -> tuple[Outcome, str]:
-    """Merges several agents' copies of one URL's record. Returns its outcome and its role."""
-    record = reduce(merge, map(load, packed_records))
-    return outcome_of(record), Role(record.role).name.lower()
-
 
 class Commands:
-    """`running` names the agents known to be alive."""
+    """The table of one agent's commands. `running` names the agents known to be alive."""
 
     def __init__(
         self,
@@ -72,10 +31,12 @@ class Commands:
         statistics: Callable[[], Statistics],
         running: Callable[[], Collection[str]],
         crawldb: CrawlDb,
-        steering: Orders,
+        orders: Orders,
     ) -> None:
-        self._store, self._shared = store, shared
-        self._statistics, self._running = statistics, running
+        self._shared = shared
+        self._crawldb = crawldb
+        self._statistics = statistics
+        self._running = running
         self._actions: dict[str, Callable[..., Any]] = {
             "status": self.status,
             "records": self.records,
@@ -83,17 +44,17 @@ class Commands:
             "leave": self.leave,
             "forget": self.forget,
             "trace": Tracer(store, shared, crawldb).trace,
-            "pause": steering.pause,
-            "stop": steering.stop,
-            "heed": steering.heed,
-            "block": steering.block,
-            "delay": steering.delay,
-            "vouch": steering.vouch,
-            "add": steering.add,
+            "pause": orders.pause,
+            "stop": orders.stop,
+            "heed": orders.heed,
+            "block": orders.block,
+            "delay": orders.delay,
+            "vouch": orders.vouch,
+            "add": orders.add,
         }
 
     def perform(self, action: str, arguments: Mapping[str, Any]) -> Any:
-        """Raises `UsageError` for what cannot be done."""
+        """Returns the result of a command. Raises `UsageError` for what cannot be done."""
         method = self._actions.get(action)
         if method is None:
             raise UsageError(f"this agent does not know the command {action!r}: upgrade it")
@@ -110,15 +71,15 @@ class Commands:
         return self._statistics()
 
     def records(self, start: bytes) -> tuple[list[Row], bytes | None]:
-        """Some of this agent's URLs by key, and the `start` of the next if there may be more."""
-        rows = self._store.records.page(start=start[: URL_KEY + 1])
-        found = [row for row in rows if len(row[0]) == URL_KEY]
-        return found, rows[-1][0] + b"\0" if rows else None
+        """Returns a page of this agent's URL records, and the `start` of the next if any."""
+        return self._crawldb.list_urls(start)
 
     def retry(self) -> None:
+        """Has every agent queue its failed URLs again."""
         self._shared.raise_counter(RETRY)
 
     def leave(self, agent: str) -> str:
+        """Asks an agent to hand everything over and go. Returns its name."""
         name, view = self._find(agent), self._shared.view
         if name not in view.expected:
             raise UsageError(f"agent {name} is no longer in the swarm")
@@ -128,6 +89,7 @@ class Commands:
         return name
 
     def forget(self, agent: str) -> str:
+        """Gives up on an agent whose disk is gone. Returns its name."""
         name = self._find(agent)
         if name == self._shared.me or name in self._running():
             raise UsageError(f"agent {name} still has its disk: use `swarm leave` to remove it")
@@ -135,6 +97,7 @@ class Commands:
         return name
 
     def _find(self, agent: str) -> str:
+        """Returns the name of the member that the user means by a name or an address."""
         members = self._shared.view.members
         if agent in members:
             return agent

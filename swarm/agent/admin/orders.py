@@ -1,7 +1,8 @@
 """The orders that change how a crawl runs: pause, stop, block, a host's delay, and more seeds.
 
-An order is an entry in the roster, so it reaches every agent and survives a restart. Its version is
-the time that it was given, so it also overrules earlier ones that this agent had not heard of.
+An order is an entry in the shared state, so it reaches every agent and survives a restart. Its
+version is the time at which it was given, so the last writer wins: it overrules even those earlier
+orders that this agent had not heard of.
 """
 
 import math
@@ -17,9 +18,10 @@ from swarm.errors import UsageError
 from swarm.ring.roster import Entry, Section
 from swarm.web import urls
 from swarm.web.domains import enclosing, host_of
+from swarm.web.seeds.bare import urls_of
 from swarm.web.seeds.lists import Seed
 
-# Of each kind. The whole roster must fit in one message.
+# The most blocks, and the most delays, since the whole shared state must fit in one message.
 MAX_HOST_ORDERS = 5000
 
 
@@ -31,7 +33,7 @@ class Stop(NamedTuple):
 
 
 class Orders:
-    """`add_seeds` is None for an agent that is not running."""
+    """The commands that give orders. `add_seeds` is None for an agent that is not running."""
 
     def __init__(
         self,
@@ -39,7 +41,9 @@ class Orders:
         clock: Callable[[], float],
         add_seeds: Callable[[Sequence[Seed]], int] | None,
     ) -> None:
-        self._shared, self._clock, self._add_seeds = shared, clock, add_seeds
+        self._shared = shared
+        self._clock = clock
+        self._add_seeds = add_seeds
 
     def pause(self, on: bool) -> None:
         self._order(PAUSED, "", on)
@@ -55,16 +59,20 @@ class Orders:
         self._shared.merge((Entry(STOPPED.title, "", version, pack(True)),))
 
     def block(self, host: str, on: bool) -> str:
-        name, blocked = host_of(host), self._shared.roster[BLOCKED]
+        """Blocks a host and the hosts below it, or lifts the block. Returns the host's name."""
+        name = host_of(host)
+        blocked = self._shared.roster[BLOCKED]
         if not on:
-            if wider := next((n for n in enclosing(name)[1:] if blocked.get(n)), None):
-                raise UsageError(f"{name} is blocked as part of {wider}: lift that block")
+            for wider in enclosing(name)[1:]:
+                if blocked.get(wider):
+                    raise UsageError(f"{name} is blocked as part of {wider}: lift that block")
             if name not in blocked:
                 raise UsageError(f"{name} is not blocked: `swarm status` lists the hosts that are")
         self._order(BLOCKED, name, on)
         return name
 
     def delay(self, host: str, seconds: float | None) -> str:
+        """Gives a host its own delay, or with None takes it away. Returns the host's name."""
         name = host_of(host)
         if seconds is None:
             if name not in self._shared.roster[DELAYS]:
@@ -77,15 +85,18 @@ class Orders:
         return name
 
     def vouch(self, seeds: tuple[Seed, ...]) -> None:
-        """The user has typed these, so those on this machine may be fetched. None gets a login."""
+        """Allows those of these seeds that are on this machine, since the user has typed them.
+
+        Unlike the seeds that a crawl is started with, they are never sent the user's credentials.
+        """
         for seed in _checked(seeds):
-            origin = urls.split(seed.url)[0]
-            for each in [origin, origin.replace("https", "http", 1)][: 1 + seed.bare]:
-                if is_local(each) and each not in self._shared.roster[NAMED]:
-                    self._shared.set(NAMED, each, False)
+            for url in urls_of(seed):
+                origin = urls.split(url)[0]
+                if is_local(origin) and origin not in self._shared.roster[NAMED]:
+                    self._shared.set(NAMED, origin, False)
 
     def add(self, seeds: tuple[Seed, ...]) -> int:
-        """Gives how many were new."""
+        """Adds seeds to the crawl. Returns how many were new."""
         if not self._add_seeds:
             raise UsageError("only an agent that is running takes seeds")
         return self._add_seeds(_checked(seeds))
@@ -97,7 +108,8 @@ class Orders:
                 f"{MAX_HOST_ORDERS:,} hosts have had such an order, which is the most: "
                 "for more, resume with --exclude or --delay"
             )
-        version = max(roster.version(section, name) + 1, math.floor(1000 * self._clock()))
+        now_ms = math.floor(1000 * self._clock())
+        version = max(roster.version(section, name) + 1, now_ms)
         self._shared.set(section, name, value, version)
 
 

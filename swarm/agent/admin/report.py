@@ -1,46 +1,59 @@
-"""What one agent tells of itself for a status. It travels with gossip, so all of it is bounded."""
+"""The status report: what one agent tells of itself for `swarm status` and the dashboard.
 
-from dataclasses import astuple, dataclass, field
+It travels with gossip, so its size is bounded. It is also saved, so its fields are a stored format.
+"""
+
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+# An agent reports this many of its busiest hosts, and as many that are stalled.
 MAX_HOSTS_TOLD = 5
-# A larger swarm's agents tell of the peers that they cross over to, and then of the dearest.
+# In a larger swarm, an agent reports the peers that it crosses over to, and then the slowest.
 MAX_ROUTES_TOLD = 16
 
 
 @dataclass(frozen=True)
 class Rates:
-    """Each a second, over the last ten or so."""
+    """Counts a second, averaged over the last ten seconds or so."""
 
-    requests: float = 0.0  # With robots.txt and retries.
+    requests: float = 0.0  # These include robots.txt and retries.
     pages: float = 0.0
     bytes: float = 0.0
     errors: float = 0.0  # Requests with no answer, or with a status from 400 up.
 
     def __add__(self, other: "Rates") -> "Rates":
-        return Rates(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        return Rates(
+            requests=self.requests + other.requests,
+            pages=self.pages + other.pages,
+            bytes=self.bytes + other.bytes,
+            errors=self.errors + other.errors,
+        )
 
 
 @dataclass(frozen=True)
 class BusyHost:
+    """One of the hosts that get the most requests."""
+
     host: str
-    requests: int  # Among thousands of hosts, one that started late may have had more.
+    requests: int  # In a crawl of thousands of hosts, this may be an undercount.
     rate: float  # Requests a second.
 
 
 @dataclass(frozen=True)
 class StalledHost:
+    """A host whose queued URLs are held up by a failure, a slow answer or a long wait."""
+
     host: str
     reason: str
     retry_seconds: float  # Until its next request; 0 while one is under way.
 
 
 class Route(NamedTuple):
-    """To one peer. Whole numbers, which pack small."""
+    """The traffic in links to one peer. Its fields are whole numbers, which pack small."""
 
     peer: str
-    crossing: bool
-    exchange_ms: int
+    crossing: bool  # We fetch from that peer's hosts ourselves, as a guest.
+    exchange_ms: int  # How long a link takes to reach it.
     links: int
     bytes: int
     bytes_a_second: int
@@ -48,20 +61,27 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Activity:
+    """What an agent has been doing lately, as `Metrics` measures it."""
+
     rates: Rates = Rates()
     quiet_seconds: float = 0.0  # Since the last request ended.
     busiest: tuple[BusyHost, ...] = ()
     stalled: tuple[StalledHost, ...] = ()
-    hosts: int = 0  # In memory, with work or a gap to sit out.
+    hosts: int = 0  # The hosts in memory, which have work or a politeness delay to sit out.
     stalled_hosts: int = 0
-    retrieval_seconds: float = 0.0
+    retrieval_seconds: float = 0.0  # The median time of a fetch.
     routes: tuple[Route, ...] = ()
 
 
 @dataclass(frozen=True)
-class Figures:
-    tally: dict[str, int] = field(default_factory=dict)  # Of the records that it holds now.
-    work: dict[str, int] = field(default_factory=dict)  # Of what it has done itself.
-    seconds: float = 0.0
-    waiting: str = ""
+class StatusReport:
+    """All that one agent contributes to the crawl's statistics."""
+
+    tally: dict[str, int] = field(default_factory=dict)  # Its `Tally`, by name.
+    work: dict[str, int] = field(default_factory=dict)  # Its `Work`, by name.
+    seconds: float = 0.0  # The time that it has spent crawling.
+    waiting: str = ""  # What it waits for.
     activity: Activity = Activity()
+
+
+Figures = StatusReport

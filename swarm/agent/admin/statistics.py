@@ -1,4 +1,7 @@
-"""The state of the whole crawl, as one agent knows it from its peers' reports."""
+"""The statistics of the whole crawl, which any agent can add up from the reports in its gossip.
+
+The fields of these classes are public: they are what Python programs and `--json` see.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -6,9 +9,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from swarm.agent.admin.report import Activity, BusyHost, Figures, Rates, StalledHost
+from swarm.agent.admin.report import Activity, BusyHost, Rates, StalledHost, StatusReport
 from swarm.agent.cluster.idle import PEERS_WORK as PEERS_WORK
 from swarm.agent.model.history import CHANGES
+from swarm.agent.state.counters import Tally, Work
 from swarm.agent.state.shared import BLOCKED, DELAYS, PAUSED, RECRAWL, SAFE, SharedState
 from swarm.codec import ProtocolError, unpack
 from swarm.exchange.messages import Report
@@ -16,27 +20,28 @@ from swarm.exchange.modes import Mode
 from swarm.ring.partitions import Ring
 
 MAX_HOSTS_SHOWN = 10
-# With no request for this long, nothing moves.
+# If no agent has ended a request for this long, the status says what the crawl waits for.
 QUIET_SECONDS = 3.0
-_AT_WORK = ("running", "joining", "leaving")
 
 
 @dataclass(frozen=True)
 class AgentStatistics:
+    """The state of one member of the swarm, and its part of the work."""
+
     name: str
     address: str
     machine: str
     state: str  # running, stopped, joining, leaving, left, absent, taken over or forgotten.
-    share: float  # Of the ring.
+    share: float  # The fraction of the ring that it owns.
     replicas: tuple[str, ...]
     captures: int
     queued: int
     waiting: str
     rates: Rates
-    uploaded: int  # WARC files.
+    uploaded: int  # How many of its WARC files are uploaded.
     unuploaded: int  # Sealed files that wait for their upload.
     informed: bool  # It has the same orders as the agent that was asked.
-    seeded: bool  # And the same seeds.
+    seeded: bool  # It has the same seeds as that agent.
 
 
 @dataclass(frozen=True)
@@ -48,13 +53,15 @@ class Pair:
     mode: str  # exchange, crossover or firewall: what the adaptive mode has chosen, if it is on.
     exchange_seconds: float  # How long a link would take to reach the peer.
     retrieval_seconds: float  # The agent's median fetch.
-    links: int  # Sent, like the bytes, since the crawl began.
+    links: int  # The links, and then the bytes, sent since the crawl began.
     bytes: int
     bytes_a_second: int
 
 
 @dataclass(frozen=True)
 class Statistics:
+    """The state of the whole crawl at one moment, as one agent knows it."""
+
     ended: str | None  # "complete", "limit" or "stopped".
     waiting: str  # What the crawl waits for, if anything.
     paused: bool
@@ -71,18 +78,18 @@ class Statistics:
     dropped: dict[str, int]  # Links not followed, by reason, once for each page that had them.
     overlap: float | None  # None in cross-over mode, where no agent knows what others fetched.
     repeats: int  # Captures of a URL that another agent has too. Exact once the crawl has ended.
-    overhead: float
+    overhead: float  # Links sent to peers, for each capture.
     sent: int  # Links sent to peers.
     traffic: dict[str, int]  # Bytes sent to peers: links, replication and gossip.
     messages: int
     malformed: int
-    captures_on_absent_agents: int  # And not uploaded.
+    captures_on_absent_agents: int  # Those that are not uploaded either.
     one_disk: bool  # Replicas are wanted, and there is no peer to be one.
     seconds: float
-    stages: dict[str, float]  # This agent's own, in this run.
+    stages: dict[str, float]  # This agent's timers: its seconds in each stage, in this run.
     agents: tuple[AgentStatistics, ...]
-    pairs: tuple[Pair, ...]  # Sixteen an agent at most.
-    hosts: int  # Under way.
+    pairs: tuple[Pair, ...]  # At most sixteen for each agent.
+    hosts: int  # The hosts that are being crawled now.
     stalled_hosts: int
     busiest: tuple[BusyHost, ...]
     stalled: tuple[StalledHost, ...]  # Those with the longest waits.
@@ -101,151 +108,96 @@ def gather(
     ended: str | None,
     stages: dict[str, float],
 ) -> Statistics:
-    view, ring = shared.view, Ring(shared.view.weights if shared.view.started else {})
-    tally: Counter[str] = Counter()
-    work: Counter[str] = Counter()
-    figures = dict.fromkeys(view.members, Figures())
-    for name in figures.keys() & reports.keys():
-        with suppress(ProtocolError):
-            figures[name] = unpack(Figures, reports[name].figures)
-        work.update(figures[name].work)
+    """Adds up the members' last reports. `stages` has this agent's own timers."""
+    view, settings = shared.view, shared.settings
+    members = _members(shared, reports, absent, ended)
+    tally, work = Tally(), Work()
+    for name, member in members.items():
+        work.add(member.report.work)
+        # The records of an agent that has left or was taken over are counted by their new owners.
         if name in view.accountable:
-            tally.update(figures[name].tally)
-    captured, failures = _under("captured:", tally), _under("failed:", tally)
-    captures = sum(captured.values())
-    repeats = max(0, work["captures"] - tally["requeues"] - captures)
-    overlap = 1 + repeats / captures if captures else 1.0
-    overlap_is_unknown = shared.settings.mode == Mode.CROSSOVER and len(view.members) > 1
-    revisits = shared.settings.continuous or shared.counter(RECRAWL)
-    states = {name: _state(shared, name, name in absent, ended) for name in view.members}
-    # The last word of an agent that is not at work says what it did, and not what it does.
-    doing = {
-        name: each.activity if states[name] in _AT_WORK else _at_rest(each.activity)
-        for name, each in figures.items()
-    }
-    working = {name: figures[name] for name in figures if states[name] in _AT_WORK}
-    stalled = sorted((h for a in doing.values() for h in a.stalled), key=lambda h: -h.retry_seconds)
+            tally.add(member.report.tally)
+
+    captured_by = _greatest_first(tally.captured)
+    captures = sum(captured_by.values())
+    failures = _greatest_first(tally.failed)
+    repeats = max(0, work.captures - tally.requeues - captures)
+    overlap: float | None = 1 + repeats / captures if captures else 1.0
+    if settings.mode == Mode.CROSSOVER and len(members) > 1:
+        overlap = None
+    has_revisits = settings.continuous or shared.counter(RECRAWL)
+    captures_at_risk = sum(
+        _at_risk(captured_by.get(name, 0), member.work, shared.roster[SAFE].get(name, 0))
+        for name, member in members.items()
+        if name in absent
+    )
+    disks = [name for name in view.accountable if name not in absent]
+
+    activities = [member.activity for member in members.values()]
+    stalled = [host for activity in activities for host in activity.stalled]
+    stalled.sort(key=lambda host: -host.retry_seconds)
+    delays = sorted(shared.roster[DELAYS].items())
     return Statistics(
         ended=ended,
-        waiting=_waiting(shared, working, stalled, ended),
+        waiting=_crawl_waits_for(shared, members, stalled, ended),
         paused=shared.roster[PAUSED].get("", False),
-        rates=sum((each.rates for each in doing.values()), Rates()),
-        pages=tally["pages"],
-        changes={name: tally["change:" + name] for name in CHANGES} if revisits else {},
+        rates=sum((activity.rates for activity in activities), Rates()),
+        pages=tally.pages,
+        changes={name: tally.changes[name] for name in CHANGES} if has_revisits else {},
         captures=captures,
-        bytes=tally["bytes"],
-        queued=tally["queued"],
+        bytes=tally.bytes,
+        queued=tally.queued,
         failed=sum(failures.values()),
-        seeds_failed=tally["seeds_failed"],
+        seeds_failed=tally.seeds_failed,
         failures=failures,
-        skipped=_under("skipped:", tally),
-        dropped=_under("dropped:", work),
-        overlap=None if overlap_is_unknown else overlap,
+        skipped=_greatest_first(tally.skipped),
+        dropped=_greatest_first(work.dropped),
+        overlap=overlap,
         repeats=repeats,
-        overhead=work["sent"] / work["captures"] if work["captures"] else 0.0,
-        sent=work["sent"],
-        traffic=_under("traffic:", work),
-        messages=work["messages"],
-        malformed=work["malformed"],
-        captures_on_absent_agents=sum(
-            _at_risk(captured.get(name, 0), figures[name], shared.roster[SAFE].get(name, 0))
-            for name in absent
-            if name in figures
-        ),
-        one_disk=bool(shared.settings.replicas and view.started)
-        and sum(name not in absent for name in view.accountable) < 2,
-        seconds=max((each.seconds for each in figures.values()), default=0.0),
+        overhead=work.links_sent / work.captures if work.captures else 0.0,
+        sent=work.links_sent,
+        traffic=_greatest_first(work.traffic),
+        messages=work.messages,
+        malformed=work.malformed,
+        captures_on_absent_agents=captures_at_risk,
+        one_disk=bool(settings.replicas) and view.started and len(disks) < 2,
+        seconds=max((member.report.seconds for member in members.values()), default=0.0),
         stages=stages,
-        agents=tuple(
-            AgentStatistics(
-                name,
-                *member,
-                states[name],
-                ring.share(name),
-                tuple(view.accountable.get(name, ())),
-                figures[name].work.get("captures", 0),
-                figures[name].tally.get("queued", 0) if name in view.accountable else 0,
-                figures[name].waiting if name in working else "",
-                doing[name].rates,
-                view.uploaded.get(name, 0),
-                figures[name].work.get("unuploaded", 0) if shared.settings.upload else 0,
-                name == shared.me or reports.get(name, Report()).orders == shared.orders,
-                reports.get(name, Report()).seeds == reports.get(shared.me, Report()).seeds,
-            )
-            for name, member in view.members.items()
-        ),
-        pairs=tuple(_pairs(shared, doing)),
-        hosts=sum(each.hosts for each in doing.values()),
-        stalled_hosts=sum(each.stalled_hosts for each in doing.values()),
-        busiest=_busiest(host for each in doing.values() for host in each.busiest),
+        agents=tuple(_agents(shared, members, reports)),
+        pairs=tuple(_pairs(shared, members)),
+        hosts=sum(activity.hosts for activity in activities),
+        stalled_hosts=sum(activity.stalled_hosts for activity in activities),
+        busiest=_busiest(host for activity in activities for host in activity.busiest),
         stalled=tuple(stalled[:MAX_HOSTS_SHOWN]),
         blocked=tuple(sorted(host for host, on in shared.roster[BLOCKED].items() if on)),
-        delays={h: s for h, s in sorted(shared.roster[DELAYS].items()) if s is not None},
+        delays={host: seconds for host, seconds in delays if seconds is not None},
     )
 
 
-def _at_risk(current: int, last: Figures, uploaded: int) -> int:
-    """Of an agent's `current` captures. Those that it uploaded may since have been superseded."""
-    return max(0, min(current, max(current, last.work.get("captures", 0)) - uploaded))
+class _Member:
+    """One member's state and last status report."""
+
+    def __init__(self, state: str, report: StatusReport) -> None:
+        self.state = state
+        self.report = report
+        self.tally = Tally.from_names(report.tally)
+        self.work = Work.from_names(report.work)
+        self.at_work = state in ("running", "joining", "leaving")
+        # The last report of an agent that is no longer at work has rates that no longer hold.
+        self.activity = report.activity if self.at_work else _without_rates(report.activity)
 
 
-def _at_rest(last: Activity) -> Activity:
-    return Activity(
-        busiest=tuple(replace(host, rate=0.0) for host in last.busiest),
-        retrieval_seconds=last.retrieval_seconds,
-        routes=tuple(route._replace(bytes_a_second=0) for route in last.routes),
-    )
-
-
-def _waiting(
-    shared: SharedState,
-    working: Mapping[str, Figures],
-    stalled: list[StalledHost],
-    ended: str | None,
-) -> str:
-    if not working:
-        return ""
-    if ended:
-        return "more seeds, from `swarm add`" if ended == "complete" else ""
-    own = working.get(shared.me, Figures()).waiting
-    if own not in ("", PEERS_WORK):
-        return own
-    if any(each.activity.quiet_seconds < QUIET_SECONDS for each in working.values()):
-        return ""
-    for name, each in working.items():
-        if each.waiting not in ("", PEERS_WORK):
-            return f"{each.waiting}, at agent {name}"
-    if stalled:
-        first = min(stalled, key=lambda host: host.host)
-        return f"stalled hosts, such as {first.host} ({first.reason})"
-    if any(each.activity.hosts for each in working.values()):
-        return "hosts to answer, or their delay to pass"
-    if shared.settings.continuous and not any(f.tally.get("queued") for f in working.values()):
-        return "the next revisit to come due"
-    return "links to reach their owners"
-
-
-def _pairs(shared: SharedState, doing: Mapping[str, Activity]) -> Iterator[Pair]:
-    mode, expected = shared.settings.mode, shared.view.expected
-    for name in expected:
-        for route in sorted(doing[name].routes):
-            if route.peer in expected:
-                chosen = Mode.CROSSOVER if route.crossing else Mode.EXCHANGE
-                yield Pair(
-                    *(name, route.peer, str(chosen if mode == Mode.ADAPTIVE else mode)),
-                    *(route.exchange_ms / 1000, doing[name].retrieval_seconds),
-                    *(route.links, route.bytes, route.bytes_a_second),
-                )
-
-
-def _busiest(hosts: Iterable[BusyHost]) -> tuple[BusyHost, ...]:
-    """A host that has moved, or has guests, is told of by several agents."""
-    sums: dict[str, BusyHost] = {}
-    for each in hosts:
-        old = sums.get(each.host, BusyHost("", 0, 0.0))
-        sums[each.host] = BusyHost(each.host, old.requests + each.requests, old.rate + each.rate)
-    ranked = sorted(sums.values(), key=lambda each: (-each.rate, -each.requests, each.host))
-    return tuple(ranked[:MAX_HOSTS_SHOWN])
+def _members(
+    shared: SharedState, reports: Mapping[str, Report], absent: Collection[str], ended: str | None
+) -> dict[str, _Member]:
+    members = {}
+    for name in shared.view.members:
+        report = StatusReport()
+        if name in reports:
+            with suppress(ProtocolError):  # An agent's first gossip has no status report yet.
+                report = unpack(StatusReport, reports[name].figures)
+        members[name] = _Member(_state(shared, name, name in absent, ended), report)
+    return members
 
 
 def _state(shared: SharedState, name: str, absent: bool, ended: str | None) -> str:
@@ -256,14 +208,122 @@ def _state(shared: SharedState, name: str, absent: bool, ended: str | None) -> s
         return "absent" if name in view.accountable else "taken over"
     if ended == "stopped" or (ended and not shared.settings.stay):
         return "stopped"
-    return (
-        "leaving" if name in view.leaving else "running" if name in view.accountable else "joining"
+    if name in view.leaving:
+        return "leaving"
+    return "running" if name in view.accountable else "joining"
+
+
+def _without_rates(last: Activity) -> Activity:
+    return Activity(
+        busiest=tuple(replace(host, rate=0.0) for host in last.busiest),
+        retrieval_seconds=last.retrieval_seconds,
+        routes=tuple(route._replace(bytes_a_second=0) for route in last.routes),
     )
 
 
-def _under(prefix: str, counts: Counter[str]) -> dict[str, int]:
-    """The counts whose names have this prefix, greatest first."""
-    found = [
-        (n.removeprefix(prefix), c) for n, c in counts.items() if n.startswith(prefix) and c > 0
-    ]
-    return dict(sorted(found, key=lambda pair: (-pair[1], pair[0])))
+def _at_risk(current: int, work: Work, uploaded: int) -> int:
+    """How many of an agent's `current` captures may be on its disk alone.
+
+    Some of those that it `uploaded` may since have been superseded. So the uploads are taken off
+    all that it has ever captured, and not off what is current.
+    """
+    ever = max(current, work.captures)
+    return max(0, min(current, ever - uploaded))
+
+
+def _crawl_waits_for(
+    shared: SharedState,
+    members: Mapping[str, _Member],
+    stalled: list[StalledHost],
+    ended: str | None,
+) -> str:
+    """What holds up this agent or, if no agent is fetching, the whole crawl."""
+    working = {name: member for name, member in members.items() if member.at_work}
+    if not working:
+        return ""
+    if ended:
+        return "more seeds, from `swarm add`" if ended == "complete" else ""
+    waits = {
+        name: member.report.waiting
+        for name, member in working.items()
+        if member.report.waiting not in ("", PEERS_WORK)
+    }
+    if shared.me in waits:
+        return waits[shared.me]
+    if any(member.activity.quiet_seconds < QUIET_SECONDS for member in working.values()):
+        return ""
+    if waits:
+        name = next(iter(waits))
+        return f"{waits[name]}, at agent {name}"
+    if stalled:
+        first = min(stalled, key=lambda host: host.host)
+        return f"stalled hosts, such as {first.host} ({first.reason})"
+    if any(member.activity.hosts for member in working.values()):
+        return "hosts to answer, or their delay to pass"
+    if shared.settings.continuous and not any(each.tally.queued for each in working.values()):
+        return "the next revisit to come due"
+    return "links to reach their owners"
+
+
+def _agents(
+    shared: SharedState, members: Mapping[str, _Member], reports: Mapping[str, Report]
+) -> Iterator[AgentStatistics]:
+    view = shared.view
+    ring = Ring(view.weights if view.started else {})
+    our_seeds = reports.get(shared.me, Report()).seeds
+    for name, member in members.items():
+        gossip = reports.get(name, Report())
+        yield AgentStatistics(
+            name=name,
+            address=view.members[name].address,
+            machine=view.members[name].machine,
+            state=member.state,
+            share=ring.share(name),
+            replicas=tuple(view.accountable.get(name, ())),
+            captures=member.work.captures,
+            queued=member.tally.queued if name in view.accountable else 0,
+            waiting=member.report.waiting if member.at_work else "",
+            rates=member.activity.rates,
+            uploaded=view.uploaded.get(name, 0),
+            unuploaded=member.work.unuploaded if shared.settings.upload else 0,
+            informed=name == shared.me or gossip.orders == shared.orders,
+            seeded=gossip.seeds == our_seeds,
+        )
+
+
+def _pairs(shared: SharedState, members: Mapping[str, _Member]) -> Iterator[Pair]:
+    expected = shared.view.expected
+    for name in expected:
+        activity = members[name].activity
+        for route in sorted(activity.routes):
+            if route.peer not in expected:
+                continue
+            mode = shared.settings.mode
+            if mode == Mode.ADAPTIVE:
+                mode = Mode.CROSSOVER if route.crossing else Mode.EXCHANGE
+            yield Pair(
+                agent=name,
+                peer=route.peer,
+                mode=str(mode),
+                exchange_seconds=route.exchange_ms / 1000,
+                retrieval_seconds=activity.retrieval_seconds,
+                links=route.links,
+                bytes=route.bytes,
+                bytes_a_second=route.bytes_a_second,
+            )
+
+
+def _busiest(hosts: Iterable[BusyHost]) -> tuple[BusyHost, ...]:
+    """Sums by host, since one that has moved or has guests is reported by several agents."""
+    sums: dict[str, BusyHost] = {}
+    for each in hosts:
+        old = sums.get(each.host, BusyHost("", 0, 0.0))
+        sums[each.host] = BusyHost(each.host, old.requests + each.requests, old.rate + each.rate)
+    ranked = sorted(sums.values(), key=lambda each: (-each.rate, -each.requests, each.host))
+    return tuple(ranked[:MAX_HOSTS_SHOWN])
+
+
+def _greatest_first(counts: Counter[str]) -> dict[str, int]:
+    """The counts that are above zero."""
+    positive = [(name, count) for name, count in counts.items() if count > 0]
+    return dict(sorted(positive, key=lambda pair: (-pair[1], pair[0])))

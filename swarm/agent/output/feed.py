@@ -1,95 +1,105 @@
-"""A durable cursor over what this agent has captured, for a program that embeds it.
+"""A durable queue of what this agent has captured, for a program that embeds it.
 
-An item stays on disk until the consumer says that it is done with it, so after a crash or a `break`
-the next run delivers it again.
+Delivery is at least once. An item stays on disk until the consumer says that it is done with it, so
+after a crash or a `break` the next run delivers it again. An item only points into the WARC files,
+and the consumer sees it once the capture is committed.
 """
 
 import math
 from collections.abc import Callable
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from swarm.agent.model.history import Place
 from swarm.agent.state.store import Store
+from swarm.agent.state.tables import FeedItems
 from swarm.archive.storage.layout import WarcPaths
-from swarm.codec import pack, unpack
 from swarm.signals import Signal
 
-# Fetching waits while the consumer is this far behind, unless it is waiting for a larger batch.
+# Backpressure: fetching waits while the consumer is this far behind, plus two of its batches.
 MAX_LAG = 1000
 
 
 class Item(NamedTuple):
-    serial: int  # With the next, where this agent has archived it.
-    offset: int
-    body: Place  # The same, or for a revisit the capture that it refers to.
+    """One capture that awaits the consumer."""
+
+    serial: int  # The number of this agent's WARC file that has the record.
+    offset: int  # Where the record starts in that file.
+    body: Place  # The same record or, for a revisit, the capture that it refers to.
     size: int
     depth: int
-    page: bool  # Or one that is gone.
+    page: bool  # It is a page, or was one and is now gone.
     change: str
 
 
 def folder_with(place: Place, folder: Path) -> Path | None:
-    """An agent's folder, or that of another on this machine, if it has this capture."""
-    for each in chain([folder], folder.parent.iterdir()):
-        names = WarcPaths(each, place.agent, place.serial)
-        if names.open.exists() or names.sealed.exists() or names.receipt.exists():
-            return each
+    """Finds the folder that has this capture: `folder`, or that of another agent beside it."""
+    for candidate in chain([folder], folder.parent.iterdir()):
+        paths = WarcPaths(candidate, place.agent, place.serial)
+        if paths.open.exists() or paths.sealed.exists() or paths.receipt.exists():
+            return candidate
     return None
 
 
 class Feed:
+    """The queue between the agent, which calls `add`, and one task that calls `take` and `done`.
+
+    `wanted` is "pages", "all", or None if this run has no consumer.
+    """
+
     def __init__(self, store: Store, folder: Path, wanted: str | None) -> None:
+        self._items = FeedItems(store, Item)
+        self._folder = folder
+        self._wanted = wanted
         self.on_room: Callable[[], None] = lambda: None
-        self._table, self._folder, self._wanted = store.feed, folder, wanted
-        self._lag: int = store.snapshot.stat(store.feed.database)["entries"]
-        self._after = b""
-        self._asked = 0
+        self._lag = self._items.count()  # Items that the consumer is not done with.
+        self._last_taken: tuple[int, int] | None = None  # Its serial and offset.
+        self._batch_size = 0
         self._ended = False
-        self._news = Signal()
+        self._wake_consumer = Signal()
 
     @property
     def lagging(self) -> bool:
-        return self._wanted is not None and self._lag >= MAX_LAG + 2 * self._asked
+        """Whether fetching should wait for the consumer."""
+        return self._wanted is not None and self._lag >= MAX_LAG + 2 * self._batch_size
 
     def can_deliver(self, body: Place) -> bool:
-        """Whether a revisit may refer to this capture: the consumer must get its content."""
+        """Whether a revisit may refer to this capture: the consumer must be able to read it."""
         return not self._wanted or folder_with(body, self._folder) is not None
 
     @property
     def oldest_serial(self) -> float:
-        """Of the files that this run's consumer has yet to read from."""
-        row = next(self._table.scan(), None) if self._wanted else None
-        return unpack(Item, row[1]).serial if row else math.inf
+        """The first WARC file that this run's consumer still needs, or infinity if none."""
+        oldest = self._items.read(1) if self._wanted else []
+        return oldest[0].serial if oldest else math.inf
 
     def add(self, item: Item) -> None:
         if self._wanted == "all" or (self._wanted and item.page):
-            self._table.put(_key(item), pack(item))
+            self._items.add(item.serial, item.offset, item)
             self._lag += 1
 
     def committed(self, ended: bool = False) -> None:
-        self._ended |= ended
-        self._news.set()
+        """Wakes the consumer after a commit. `ended` says that no more items will come."""
+        if ended:
+            self._ended = True
+        self._wake_consumer.set()
 
     async def take(self, least: int, most: int) -> list[Item]:
-        """The next items, for one task. Fewer than `least` only when the crawl is over."""
-        self._asked = most
+        """Waits for the next items. Returns fewer than `least` only when the crawl is over."""
+        self._batch_size = most
         self.on_room()
-        while True:
-            rows = list(islice(self._table.scan(start=self._after), most))
-            if len(rows) >= least or self._ended:
-                self._after = rows[-1][0] + b"\0" if rows else self._after
-                return [unpack(Item, value) for _, value in rows]
-            await self._news.wait()
+        items = self._items.read(most, self._last_taken)
+        while len(items) < least and not self._ended:
+            await self._wake_consumer.wait()
+            items = self._items.read(most, self._last_taken)
+        if items:
+            self._last_taken = items[-1].serial, items[-1].offset
+        return items
 
     def done(self, items: list[Item]) -> None:
         for item in items:
-            if self._table.get(_key(item)) is not None:
-                self._table.put(_key(item), None)
+            if self._items.remove(item.serial, item.offset):
                 self._lag -= 1
+        assert self._lag >= 0, "each item on disk was counted once"
         self.on_room()
-
-
-def _key(item: Item) -> bytes:
-    return item.serial.to_bytes(4, "big") + item.offset.to_bytes(8, "big")

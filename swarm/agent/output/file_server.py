@@ -1,6 +1,7 @@
-"""Lets a collector read this agent's sealed files, in a thread, so that no heartbeat waits.
+"""Serves this agent's sealed WARC files to `swarm collect`, a block at a time, over the link.
 
-A file is named by its serial alone. No path crosses the link in either direction.
+Files are read in a thread, so that no heartbeat waits for the disk. A request names a file by its
+serial alone: no path crosses the link, so no other file can be asked for.
 """
 
 from contextlib import suppress
@@ -17,96 +18,103 @@ from swarm.archive.storage.layout import WarcPaths, serials
 from swarm.codec import ProtocolError, convert
 from swarm.exchange.messages import FileRequest, Reply
 
+# A block, and a page of the list of files, must each fit in one message.
 BLOCK_BYTES = 2**19
 LISTED_AT_ONCE = 1000
-# Past this, errands are dropped, and their senders ask again.
-MAX_WAITING_ERRANDS = 64
+# Past this many, requests are dropped, and their senders ask again.
+MAX_WAITING_REQUESTS = 64
 
 
 class Listed(NamedTuple):
+    """One WARC file in the list that a client is given."""
+
     serial: int
-    state: str  # sealed, open, or uploaded and no longer here.
+    state: str  # "sealed", "open", or "uploaded" and no longer here.
     size: int
     index_size: int
 
 
 class Block(NamedTuple):
-    """Asks for a part of a file."""
+    """A request for a part of a WARC file, or of its index."""
 
     serial: int
     of_index: bool
     offset: int
-    held: bytes  # The digest of what the collector has there. If it is right, nothing is sent.
+    held: bytes  # The digest of what the client has there. If it matches, nothing is sent.
 
 
 class SealedFiles:
-    """An agent's files. The methods block, and work as well in a stopped agent's folder."""
+    """A reader of one agent's files, running or stopped. Its methods block on the disk."""
 
     def __init__(self, folder: Path, agent: str) -> None:
-        self._folder, self._agent = folder, agent
+        self._folder = folder
+        self._agent = agent
 
     def files(self, start: int) -> list[Listed]:
+        """Lists up to `LISTED_AT_ONCE` files, from the serial `start` on."""
         found = []
         for serial in [s for s in serials(self._folder, self._agent) if s >= start]:
-            names = WarcPaths(self._folder, self._agent, serial)
-            if names.open.exists():
+            paths = WarcPaths(self._folder, self._agent, serial)
+            if paths.open.exists():
                 found.append(Listed(serial, "open", 0, 0))
-            elif size := _size(names.sealed):
-                found.append(Listed(serial, "sealed", size, _size(names.index)))
-            elif names.receipt.exists():
+            elif size := _size(paths.sealed):
+                found.append(Listed(serial, "sealed", size, _size(paths.index)))
+            elif paths.receipt.exists():
                 found.append(Listed(serial, "uploaded", 0, 0))
             if len(found) == LISTED_AT_ONCE:
                 break
         return found
 
     def read(self, block: Block) -> bytes | None:
-        names = WarcPaths(self._folder, self._agent, block.serial)
-        with (names.index if block.of_index else names.sealed).open("rb") as file:
+        """Returns the block, or None if the client has it already."""
+        paths = WarcPaths(self._folder, self._agent, block.serial)
+        with (paths.index if block.of_index else paths.sealed).open("rb") as file:
             file.seek(block.offset)
             data = file.read(BLOCK_BYTES)
         return None if xxh3_128_digest(data) == block.held else data
 
 
 class FileServer:
+    """The task that answers `FileRequest` messages, one at a time."""
+
     def __init__(
         self, folder: Path, me: str, disk: Disk, commits: GroupCommit, router: Router
     ) -> None:
-        self._shelf, self._disk, self._commits, self._router = (
-            SealedFiles(folder, me),
-            disk,
-            commits,
-            router,
-        )
-        self._arrivals, self._errands = trio.open_memory_channel[FileRequest](MAX_WAITING_ERRANDS)
-        self._sealed_for: int | None = None
-        router.on(FileRequest, self._take)
+        self._files = SealedFiles(folder, me)
+        self._disk = disk
+        self._commits = commits
+        self._router = router
+        self._arrivals, self._requests = trio.open_memory_channel[FileRequest](MAX_WAITING_REQUESTS)
+        self._sealed_for: int | None = None  # The number of the last request to seal.
+        router.on(FileRequest, self._receive)
 
     async def run(self) -> None:
-        async for errand in self._errands:
+        async for request in self._requests:
             try:
-                reply = Reply(errand.number, "", await self._perform(errand))
+                reply = Reply(request.number, "", await self._perform(request))
             except ProtocolError as error:
-                reply = Reply(errand.number, str(error), None)
+                reply = Reply(request.number, str(error), None)
             except OSError as error:
                 name = Path(error.filename or "a file").name
-                reply = Reply(errand.number, f"it cannot read {name}: {error.strerror}", None)
-            self._router.send_at(errand.address, reply)
+                reply = Reply(request.number, f"it cannot read {name}: {error.strerror}", None)
+            self._router.send_at(request.address, reply)
 
-    def _take(self, sender: str, errand: FileRequest) -> None:
+    def _receive(self, sender: str, request: FileRequest) -> None:
         with suppress(trio.WouldBlock):
-            self._arrivals.send_nowait(errand)
+            self._arrivals.send_nowait(request)
 
-    async def _perform(self, errand: FileRequest) -> Any:
-        match errand.action:
+    async def _perform(self, request: FileRequest) -> Any:
+        match request.action:
             case "seal":
-                if errand.number != self._sealed_for:  # Each repeat would leave a tiny file.
-                    self._sealed_for = errand.number
+                # A client repeats a request until it is answered, and each seal ends a file.
+                if request.number != self._sealed_for:
+                    self._sealed_for = request.number
                     await self._commits.seal()
                 return None
             case "files":
-                return await self._disk.run(self._shelf.files, convert(int, errand.argument))
+                return await self._disk.run(self._files.files, convert(int, request.argument))
             case "read":
-                return await self._disk.run(self._shelf.read, convert(Block, errand.argument))
+                return await self._disk.run(self._files.read, convert(Block, request.argument))
         raise ProtocolError("it runs another release of Swarm")
 
 
