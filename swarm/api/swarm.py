@@ -7,7 +7,6 @@ from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from swarm.agent import OUTCOMES, Outcome, Statistics, chunks_of
 from swarm.agent.units import seconds_in
@@ -22,9 +21,9 @@ from swarm.api.job import SeedFile, Seeds, make_job
 from swarm.api.options import read_options
 from swarm.api.portal import Portal
 from swarm.api.urls import outcomes
-from swarm.codec import pack, unpack
 from swarm.errors import UsageError
 from swarm.exchange.endpoints import split_address
+from swarm.web.seeds.bare import urls_of
 from swarm.web.seeds.lists import parse_seed
 from swarm.web.urls import normalise
 
@@ -91,14 +90,14 @@ class Swarm:
     def why(self, url: str) -> Explanation:
         """Says who owns a URL, what became of it, and by which rule or from which page."""
         seed = parse_seed(url)
-        spellings = [seed.url]
-        if seed.bare:  # A seed with no scheme is tried over HTTPS first, and then over HTTP.
-            spellings.append(seed.url.replace("https", "http", 1))
         with self._client.connect() as session:
             status = session.status()
             agents = session.all_agents()
-            explanations = [explain(normalise(each) or each, agents, status) for each in spellings]
+            explanations = [
+                explain(normalise(each) or each, agents, status) for each in urls_of(seed)
+            ]
             is_pending = seed.url in session.pending_seeds()
+        # A bare seed has two URLs. If the second, over HTTP, is known, it is the one that counts.
         best = next((each for each in reversed(explanations) if each.role), explanations[0])
         if not best.role and is_pending:
             return best._replace(outcome="queued", reason="", role="seed")
@@ -109,7 +108,7 @@ class Swarm:
         job = make_job(seeds, files, {})
         count = 0
         with self._client.connect() as session:
-            # Seeds given by name are trusted as on a command line, unlike those in a list.
+            # A seed that the user typed may be on this machine. One from a list may not.
             for chunk in chunks_of(job.named):
                 session.perform("vouch", {"seeds": tuple(map(tuple, chunk))})
             for chunk in chunks_of(chain(job.named, *job.lists)):
@@ -147,17 +146,15 @@ class Swarm:
         """
         return stop(self._client, wait and not self._at, seconds_in(keep_trying, "--keep-trying"))
 
-    def retry(self) -> None:
-        """Queues the URLs that failed again."""
-        self.perform("retry")
-
     def leave(self, agent: str) -> str:
         """Has the agent with this name or address hand its work over and go. Returns its name."""
-        return str(self.perform("leave", agent=agent))
+        with self._client.connect() as session:
+            return str(session.perform("leave", {"agent": agent}))
 
     def forget(self, agent: str) -> str:
         """Gives up an agent whose disk is gone, so that its pages are fetched again."""
-        return str(self.perform("forget", agent=agent))
+        with self._client.connect() as session:
+            return str(session.perform("forget", {"agent": agent}))
 
     def collect(self, into: str | os.PathLike[str]) -> Collected:
         """Copies every agent's WARC files and indexes into a folder, or those that it lacks.
@@ -170,11 +167,6 @@ class Swarm:
         clients = file_clients(self.status(), self.folder, self._at, self._client.secret)
         with closing(Portal()) as portal:
             return portal.submit(collect, target, clients).result()
-
-    def perform(self, action: str, **arguments: Any) -> Any:
-        """Has any one agent perform an admin command, and returns the result as plain data."""
-        with self._client.connect() as session:
-            return unpack(Any, pack(session.perform(action, arguments)))
 
     def _outcomes(self) -> Iterator[Outcome]:
         with self._client.connect() as session:

@@ -75,7 +75,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _dispatch(words: list[str]) -> int:
     name, *rest = words or [""]
     if name == "help" and rest:
-        name, rest = rest[0], ["--help"]
+        name = rest[0]
+        rest = ["--help"]
     if name in ("", "help", "-h", "--help"):
         print(_overview(), file=sys.stdout if name else sys.stderr)
         return DONE if name else WRONG_USAGE
