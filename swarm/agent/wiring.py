@@ -23,8 +23,10 @@ from swarm.agent.cluster.termination import Termination
 from swarm.agent.departure import Departure
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.domain_budget import DomainBudget
+from swarm.agent.frontier.host import Host
 from swarm.agent.frontier.politeness import Politeness
-from swarm.agent.frontier.queue import Frontier, Host
+from swarm.agent.frontier.queue import Frontier
+from swarm.agent.frontier.traps import TrapDefence
 from swarm.agent.launch import Launch
 from swarm.agent.model.placement import Placement
 from swarm.agent.observer import Observer
@@ -43,17 +45,17 @@ from swarm.agent.upkeep.rebalance import Rebalancer
 from swarm.agent.upkeep.reconcile import Reconciler
 from swarm.agent.upkeep.revisit_queue import RevisitQueue
 from swarm.agent.visit.capture import Recorder
+from swarm.agent.visit.chain import VisitChain
 from swarm.agent.visit.connectivity import Outage
 from swarm.agent.visit.dispatcher import Dispatcher
 from swarm.agent.visit.extract import Reader
-from swarm.agent.visit.gate import Requests, open_fetcher
+from swarm.agent.visit.gate import Gate, open_fetcher
 from swarm.agent.visit.outcome import Outcomes
 from swarm.agent.visit.pinning import Pinning
 from swarm.agent.visit.preconditions import Preconditions
 from swarm.agent.visit.robots_cache import RobotsCache
-from swarm.agent.visit.visit import Visits
 from swarm.agent.workload import Workload
-from swarm.agent.world import World
+from swarm.agent.world import Web, World
 from swarm.archive.warc.writer import WarcWriter
 from swarm.exchange.link import Link
 from swarm.ring.failure_detector import FailureDetector
@@ -77,6 +79,7 @@ class Wiring:
         self.shared = shared
         self.lifecycle = Lifecycle()
         self.wake_tick = Signal()
+        self.wake_dispatcher = Signal()
         self.ticked = Signal()
         self.incarnation = store.local.load(b"incarnation", int, 0) + 1
         store.local.save(b"incarnation", self.incarnation)
@@ -100,7 +103,7 @@ class Wiring:
         )
         self.placement = placement = Placement(me, shared.settings.key)
         self.crawldb = crawldb = CrawlDb(store, shared, placement, world.clock)
-        self.feed = Feed(store, folder, launch.feed)
+        self.feed = Feed(store, folder, launch.feed, self.wake_dispatcher)
         self.uploads = Uploads(folder, world, shared, commits, self.feed, crawldb.work)
 
         # The swarm.
@@ -157,43 +160,11 @@ class Wiring:
         self.politeness: Politeness = Politeness(
             world, shared, gossiper, placement, crawldb, self.ownership, self.crossover, first
         )
-        self.requests = requests = Requests(
-            *(shared, web, self.fetcher, frontier, self.politeness),
-            *(self.crossover.retrieval, timers, Outage(web, store.local)),
-        )
-        recorder = Recorder(me, world, self.archive, self.feed, timers)
-        robots_cache = RobotsCache(world.clock, store, shared, crawldb, requests, recorder)
         self.discovery = discovery = Discovery(
             store, shared, placement, crawldb, seed_set, launch, world
         )
-        self.domain_budget = domain_budget = DomainBudget(shared, crawldb)
-        pinning = Pinning(placement, crawldb, requests)
-        reader = Reader(shared, commits, discovery, domain_budget, recorder)
-        outcomes = Outcomes(world.clock, placement, crawldb, discovery, self.fetcher)
-        preconditions = Preconditions(
-            shared,
-            discovery,
-            domain_budget,
-            self.politeness,
-            requests,
-            robots_cache,
-            pinning,
-            outcomes,
-        )
-        visits = Visits(
-            crawldb,
-            preconditions,
-            domain_budget,
-            requests,
-            robots_cache,
-            reader,
-            recorder,
-            outcomes,
-            self.feed,
-        )
-        self.dispatcher = Dispatcher(
-            shared, commits, frontier, self.budget, self.feed, visits, self.fetcher.max_connections
-        )
+        self.domain_budget = DomainBudget(shared, crawldb)
+        self._build_visits(world, web)
         self.rebalancer = Rebalancer(
             store, shared, crawldb, self.ownership, frontier, self.dispatcher
         )
@@ -210,7 +181,7 @@ class Wiring:
             frontier=frontier,
             seed_set=seed_set,
             discovery=discovery,
-            reader=reader,
+            reader=self.reader,
             wake_tick=self.wake_tick,
         )
 
@@ -231,6 +202,65 @@ class Wiring:
             self.uploads.run,
             self.tick.run,
         ]
+
+    def _build_visits(self, world: World, web: Web) -> None:
+        self.gate = Gate(
+            shared=self.shared,
+            web=web,
+            fetcher=self.fetcher,
+            frontier=self.frontier,
+            politeness=self.politeness,
+            retrieval=self.crossover.retrieval,
+            timers=self.timers,
+            outage=Outage(web, self.store.local),
+            wake_dispatcher=self.wake_dispatcher,
+        )
+        recorder = Recorder(self.shared.me, world, self.archive, self.feed, self.timers)
+        robots_cache = RobotsCache(
+            world.clock, self.store, self.shared, self.crawldb, self.gate, recorder
+        )
+        traps = TrapDefence(self.shared, self.domain_budget)
+        self.reader = Reader(
+            shared=self.shared,
+            commits=self.commits,
+            discovery=self.discovery,
+            traps=traps,
+            recorder=recorder,
+            timers=self.timers,
+        )
+        preconditions = Preconditions(
+            shared=self.shared,
+            crawldb=self.crawldb,
+            discovery=self.discovery,
+            domain_budget=self.domain_budget,
+            traps=traps,
+            politeness=self.politeness,
+            robots_cache=robots_cache,
+        )
+        outcomes = Outcomes(world.clock, self.placement, self.crawldb, self.discovery, self.fetcher)
+        chain = VisitChain(
+            crawldb=self.crawldb,
+            preconditions=preconditions,
+            pinning=Pinning(self.placement, self.crawldb, self.gate),
+            domain_budget=self.domain_budget,
+            gate=self.gate,
+            robots_cache=robots_cache,
+            reader=self.reader,
+            recorder=recorder,
+            outcomes=outcomes,
+            feed=self.feed,
+        )
+        self.dispatcher = Dispatcher(
+            shared=self.shared,
+            commits=self.commits,
+            frontier=self.frontier,
+            budget=self.budget,
+            feed=self.feed,
+            chain=chain,
+            max_connections=self.fetcher.max_connections,
+            wake=self.wake_dispatcher,
+            wake_tick=self.wake_tick,
+        )
 
     def _build_tick(self) -> None:
         self.workload = Workload(
@@ -257,7 +287,7 @@ class Wiring:
             replication=self.replication,
             replicas=self.replicas,
             reconciler=self.reconciler,
-            outage=self.requests.outage,
+            outage=self.gate.outage,
             feed=self.feed,
         )
         self.departure = Departure(
@@ -307,16 +337,14 @@ class Wiring:
         wake_tick = self.wake_tick.set
         self.shared.changed.subscribe(wake_tick)
         self.shared.changed.subscribe(self.commits.hurry)
-        self.dispatcher.on_lull = wake_tick
-        self.requests.on_result = self.metrics.requested
-        self.dispatcher.on_capture = self.metrics.captured
+        self.gate.requested.subscribe(self.metrics.requested)
+        self.dispatcher.captured.subscribe(self.metrics.captured)
         self.ownership.ring_changed.subscribe(self.reconciler.look)
         self.ownership.partitions_held.subscribe(self.reconciler.rescan)
-        self.requests.on_start = self.feed.on_room = self.dispatcher.wake
 
     def _admit(self, host: Host, key: bytes) -> None:
         self.politeness.admit(host, key)
-        host.site_penalty = self.domain_budget.site_penalty(key)
+        self.domain_budget.update_site_penalty(host, key)
 
     def _cut(self) -> Callable[[], None]:
         """Completes the commit that is being cut. Gives what is to follow it."""
@@ -332,7 +360,7 @@ class Wiring:
             self.delivery.note(changes.outgoing)
             self.replication.committed()
             self.feed.committed()
-            self.dispatcher.wake()
+            self.wake_dispatcher.set()
             self.wake_tick.set()
 
         return committed

@@ -80,12 +80,11 @@ class Workload:
             self._lifecycle.advance(Trigger.ORDERS_HEARD)
         self.update_dispatcher()
         self._budget.tick(self._dispatcher.open and shared.view.started, now)
-        self._dispatcher.wake()
 
     def update_dispatcher(self) -> None:
         roster = self._shared.roster
         halted = roster[PAUSED].get("") or roster[STOPPED].get("") or self._termination.ended
-        self._dispatcher.open = self._lifecycle.may_fetch and not halted
+        self._dispatcher.set_open(self._lifecycle.may_fetch and not halted)
 
     def _cross_over(self, obstacle: str | None, now: float) -> None:
         self._crossover.step(self._is_starved(obstacle, now), now)

@@ -20,7 +20,8 @@ from swarm.agent.admin.report import (
     StalledHost,
 )
 from swarm.agent.cluster.crossover import CrossOver
-from swarm.agent.frontier.queue import Frontier, Host
+from swarm.agent.frontier.host import Host
+from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.records import Record
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState

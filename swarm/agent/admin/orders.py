@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from swarm.agent.cluster.seeds import CHUNK_SEEDS
-from swarm.agent.frontier.politeness import MAX_WAIT_SECONDS
+from swarm.agent.frontier.host import MAX_WAIT_SECONDS
 from swarm.agent.state.shared import BLOCKED, DELAYS, NAMED, PAUSED, STOPPED, SharedState
 from swarm.agent.visit.gate import is_local
 from swarm.codec import pack

@@ -1,17 +1,18 @@
 """What one agent knows of one URL, for `swarm why`.
 
-A link that is dropped leaves no record, so the rule is worked out again from the settings.
+A link that is dropped leaves no record, so the scope is asked again which rule drops it.
 """
 
-import re
 from typing import NamedTuple
 
 from swarm.agent.frontier.scope import Scope
+from swarm.agent.model import keys
 from swarm.agent.model.placement import Placement
-from swarm.agent.model.records import QUEUED, URL_KEY, Record, partition_in
+from swarm.agent.model.records import QUEUED, Record
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
+from swarm.agent.state.tables import ScopeIndex
 from swarm.codec import pack
 from swarm.errors import UsageError
 from swarm.exchange.modes import Mode
@@ -20,7 +21,9 @@ from swarm.web.urls import normalise, split
 
 
 class Trace(NamedTuple):
-    teller: str
+    """One agent's answer about one URL."""
+
+    teller: str  # The agent that answers.
     key: bytes
     pinned: bool  # A pin has moved the key from where the domain's name puts it.
     owner: str  # Empty before the crawl has started.
@@ -30,12 +33,16 @@ class Trace(NamedTuple):
 
 
 class Tracer:
+    """The look-up behind `swarm why`. It works on the state of a stopped agent too."""
+
     def __init__(self, store: Store, shared: SharedState, crawldb: CrawlDb) -> None:
-        self._store, self._shared, self._crawldb = store, shared, crawldb
+        self._scope_index = ScopeIndex(store)
+        self._shared = shared
+        self._crawldb = crawldb
 
     def trace(self, url: str, key: bytes) -> Trace:
         """`key` is empty, or where another agent's pin says to look."""
-        if normalise(url) != url or len(key) not in (0, URL_KEY):
+        if normalise(url) != url or (key and not keys.is_url_key(key)):
             raise UsageError("that is no normalised URL with its key")
         shared, view = self._shared, self._shared.view
         ring = Ring(view.weights if view.started else {})
@@ -46,24 +53,19 @@ class Tracer:
         record = self._crawldb.get(key) or self._crawldb.own_capture(key)
         dropping = "" if record else self._dropped_by(url)
         return Trace(
-            *(shared.me, key, key != plain, ring.owners[partition_in(key)]),
-            *(pack(record) if record else b"", bool(dropping)),
-            dropping or self._held_by(url, record),
+            teller=shared.me,
+            key=key,
+            pinned=key != plain,
+            owner=ring.owners[keys.partition_in(key)],
+            record=pack(record) if record else b"",
+            dropped=bool(dropping),
+            rule=dropping or self._held_by(url, record),
         )
 
     def _dropped_by(self, url: str) -> str:
-        settings = self._shared.settings
         if split(url)[2] == "/robots.txt":
             return ""
-        for pattern in settings.exclude:
-            if re.search(pattern, url):
-                return f"it matches --exclude {pattern}"
-        if settings.include and not any(re.search(each, url) for each in settings.include):
-            return f"it matches no --include ({', '.join(settings.include)})"
-        if Scope(settings, self._store.scope).admit(url, "") is None:
-            suffixes = "".join(f" and --domain {suffix}" for suffix in settings.domain)
-            return f"it is outside --scope {settings.scope}{suffixes}"
-        return ""
+        return Scope(self._shared.settings, self._scope_index).refusal(url)
 
     def _held_by(self, url: str, record: Record | None) -> str:
         settings = self._shared.settings

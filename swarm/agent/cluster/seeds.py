@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from swarm.agent.cluster.router import Router
-from swarm.agent.frontier.scope import seed_key
 from swarm.agent.model.opic import seed_cash
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.records import BARE, Record
+from swarm.agent.model.sites import seed_key
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.store import Store

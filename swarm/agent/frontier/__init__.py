@@ -1,0 +1,14 @@
+"""The frontier: which URLs belong to the crawl, and which of them may be fetched next.
+
+    scope           the rules that say whether a URL belongs to the crawl
+    discovery       turns links, redirects and sitemap entries into records
+    seen            the seen cache, which makes a repeated link cheap
+    queue           chooses the next host and its next URL
+    host            what we know of one host: its delay, back-off and robots.txt
+    politeness      how long a host and an address rest, given the rest of the swarm
+    domain_budget   the pages and bytes that one domain may use
+    traps           the defence against crawler traps
+
+Nothing here touches the web. These modules may import `cluster`, `state` and `model`, and not
+`visit`, `output`, `upkeep` or `admin`.
+"""

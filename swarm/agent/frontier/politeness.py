@@ -1,42 +1,53 @@
-"""How long a host and an address rest between requests.
+"""Politeness across the swarm: a host sees all our agents together as one polite client.
 
-A host's gap runs from the end of a response, and is the largest of the delay, its Crawl-delay and
-our back-off. An agent that shares a host with others divides that by its share of the rate.
+`Host` keeps one host's gap. This module adds what depends on other hosts and other agents:
+
+- An agent that shares a host has only a *share* of its rate, and divides each gap by that share.
+  It shares with the agents beyond a network split, and in cross-over with *guests*, which fetch
+  from hosts that they do not own.
+- An agent that takes a host over waits a full gap first, since the last owner may just have asked.
+- Hosts at one IP address take turns, with a smaller gap between them.
+- A wait beyond the usual delay is stored, so that it outlasts a restart or a hand-over.
+
+Throughout, `name` is the host's name and `key` is the key of the URL that is to be fetched.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import trio
 
 from swarm.agent.cluster.crossover import CrossOver
 from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.handover import Ownership
-from swarm.agent.frontier.queue import Host
+from swarm.agent.frontier.host import MAX_WAIT_SECONDS, Host
+from swarm.agent.model.keys import partition_in
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.priority import is_guests
-from swarm.agent.model.records import HOST_KEY, HostState, partition_in
+from swarm.agent.model.records import HostState
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.world import World
 from swarm.exchange.modes import Mode
 from swarm.web.http.response import Failure, Response
-from swarm.web.http.trouble import Trouble, retry_after, trouble_in
 
-# A server that takes longer than this to begin an answer rests as long again, up to the cap.
-SLOW_SECONDS = 2.0
-# Back-off doubles from a second up to this, or from the next if only one page is at fault.
-MAX_BACKOFF_SECONDS = 60.0
-PAGE_BACKOFF_SECONDS = 0.25
-# A host that asks for a longer Crawl-delay or Retry-After is set aside, so that the crawl can end.
-MAX_WAIT_SECONDS = 600.0
-# After this many URLs in a row get no answer, some four minutes, we give the host up for a while.
-MAX_CONSECUTIVE_FAILURES = 10
+# Past this many, the addresses with no booking ahead are forgotten. An LRU cache would not do,
+# since it could forget a booking that still holds.
 MAX_TRACKED_ADDRESSES = 50_000
 
-DOWN, LONG_WAIT = "host is down", "long Retry-After"
+
+class _AddressUse(NamedTuple):
+    """When an IP address was last asked, and the end of the times that hosts have booked at it."""
+
+    used_at: float
+    booked_until: float
 
 
 class Politeness:
+    """The rules that say whether this agent may ask a host now, and how long the host then rests.
+
+    `first` says that the crawl begins with this run, so that no agent can have fetched before us.
+    """
+
     def __init__(
         self,
         world: World,
@@ -45,23 +56,29 @@ class Politeness:
         placement: Placement,
         crawldb: CrawlDb,
         ownership: Ownership,
-        crossing: CrossOver,
+        crossover: CrossOver,
         first: bool,
     ) -> None:
-        """`first`: no agent can have fetched before us."""
-        self._clock, self._shared, self._gossiper = world.clock, shared, gossiper
-        self._placement, self._crawldb = placement, crawldb
-        self._ownership, self._crossing, self._first = ownership, crossing, first
+        self._clock = world.clock
+        self._shared = shared
+        self._gossiper = gossiper
+        self._placement = placement
+        self._crawldb = crawldb
+        self._ownership = ownership
+        self._crossover = crossover
+        self._first = first
         self._started_at = trio.current_time()
-        self._addresses: dict[str, tuple[float, float]] = {}  # When last used, and booked until.
-        self._side = 1.0
+        self._addresses: dict[str, _AddressUse] = {}
+        self._share_of_our_side = 1.0
 
     def step(self) -> None:
+        """Absent agents may be crawling on beyond a network split, so we leave them their share."""
         absent = self._gossiper.absent
-        self._side = self._shared.view.share(absent) if absent else 1.0
+        self._share_of_our_side = self._shared.view.share(absent) if absent else 1.0
 
     def may_fetch(self, key: bytes, rank: int) -> bool:
-        partition = key[0] << 8 | key[1]
+        """Whether the URL is this agent's to fetch, as its partition's holder or as a guest."""
+        partition = partition_in(key)
         if partition in self._ownership.held:
             return True
         if partition in self._placement.owned or not is_guests(rank):
@@ -69,53 +86,52 @@ class Politeness:
         if self._shared.settings.mode == Mode.CROSSOVER:
             return self._ownership.settled
         owner = self._placement.ring.owners[partition]
-        return self._crossing.leases.share(owner, trio.current_time()) > 0
+        return self._crossover.leases.share(owner, trio.current_time()) > 0
 
     def admit(self, host: Host, key: bytes) -> None:
-        """A host comes into memory: it rests for what is noted, and a full gap after a change."""
-        if note := self._crawldb.note(key[:HOST_KEY], HostState):
-            until = trio.current_time() + note.until - self._clock()
-            host.crawl_delay = 0.0 if self._shared.settings.robots == "ignore" else note.gap
-            if note.closed:
-                host.closed, host.closed_until = note.closed, until
-            else:
-                host.ready_at = until
-        self._outwait_others(host, key)
+        """Gives a host that comes into memory the wait that it still has to serve."""
+        if stored := self._crawldb.host_state(key):
+            until = trio.current_time() + stored.until - self._clock()
+            crawl_delay = 0.0 if self._shared.settings.robots == "ignore" else stored.gap
+            host.restore(until, crawl_delay, stored.closed)
+        self._outwait_last_owner(host, key)
 
-    def has_earned(self, host: Host, name: str, key: bytes, now: float) -> bool:
-        """Whether our hold, or a guest's lease, has lasted for a gap. If not, the host waits."""
+    def outwait_other_agents(self, host: Host, name: str, key: bytes, now: float) -> bool:
+        """Makes the host wait until we have had the right to it for a gap. True if we have.
+
+        That right is our hold on its partition, or else a cross-over lease from its owner.
+        """
         partition = partition_in(key)
         if partition in self._placement.owned or self._shared.settings.mode != Mode.ADAPTIVE:
-            self._outwait_others(host, key)  # It may have come into memory by another partition.
+            # `admit` did this too, but perhaps for a URL of the host in another partition.
+            self._outwait_last_owner(host, key)
             return host.ready_at <= now
-        since = self._crossing.leases.since(self._placement.ring.owners[partition], now)
-        earned_at = min(since, now) + self._gap(host, name) / self._share(key)
-        host.ready_at = max(host.ready_at, earned_at)
-        return max(since, earned_at) <= now
+        leased_at = self._crossover.leases.since(self._placement.ring.owners[partition], now)
+        ready_at = min(leased_at, now) + self._our_gap(host, name, key)
+        host.wait_until(ready_at)
+        return max(leased_at, ready_at) <= now
 
-    def book(self, host: Host, address: str, now: float) -> bool:
-        """Whether a request to `address` may start. If not, the host waits for its place."""
-        settings = self._shared.settings
-        gap = settings.delay / 10 if settings.ip_delay is None else settings.ip_delay
+    def book_address(self, host: Host, address: str, now: float) -> bool:
+        """Books the next free time at an IP address. True if that is now; else the host waits."""
+        gap = self._address_gap()
         if not gap:
             return True
-        if settings.key != "ip":  # Then any agent may have hosts at this address.
-            gap = max(gap, min(gap * len(self._placement.ring.agents), settings.delay))
         used_at, booked_until = self._addresses.get(address, (now - gap, now))
-        start = max(used_at + gap, now if host.booked else booked_until)
-        host.booked = start > now
+        # A host that has waited for its booking does not go to the back of the line again.
+        start = max(used_at + gap, now if host.has_booking else booked_until)
+        host.book(start, now)
         if len(self._addresses) > MAX_TRACKED_ADDRESSES:
-            self._addresses = {a: times for a, times in self._addresses.items() if times[1] > now}
-        if host.booked:
-            host.ready_at = max(host.ready_at, start)
-        self._addresses[address] = (
-            used_at if host.booked else now,
-            max(booked_until, max(start, now) + gap),
-        )
-        return not host.booked
+            self._addresses = {
+                each: use for each, use in self._addresses.items() if use.booked_until > now
+            }
+        if not host.has_booking:
+            used_at = now
+        self._addresses[address] = _AddressUse(used_at, max(booked_until, max(start, now) + gap))
+        return not host.has_booking
 
-    def begin(self, host: Host, name: str, key: bytes, now: float) -> None:
-        host.ready_at = max(host.ready_at, now + self._gap(host, name) / self._share(key))
+    def begin_gap(self, host: Host, name: str, key: bytes, now: float) -> None:
+        """Makes the host wait for one ordinary gap from now."""
+        host.wait_until(now + self._our_gap(host, name, key))
 
     def rest(
         self,
@@ -124,84 +140,61 @@ class Politeness:
         key: bytes,
         result: Response | Failure,
         attempts: int,
-        robots: bool,
+        is_robots: bool,
     ) -> None:
-        """Sets the gap after a request. `attempts` at this URL have failed before."""
-        now, backoff = trio.current_time(), _back_off(host, result, attempts, robots, self._clock)
-        gap = max(self._gap(host, name), backoff)
-        closed = ""
-        if backoff > MAX_WAIT_SECONDS:
-            host.closed, host.closed_until = (closed := LONG_WAIT), now + backoff
-        else:
-            host.ready_at = max(host.ready_at, now + gap / self._share(key))
-            if host.consecutive_failures >= MAX_CONSECUTIVE_FAILURES and host.closed != LONG_WAIT:
-                host.closed, host.closed_until = DOWN, now + MAX_WAIT_SECONDS
-                host.closed_round = self._crawldb.round
+        """Sets the gap after a request. `attempts` is how often its URL has failed before."""
+        delay = self._shared.delay_of(name)
+        backoff = host.count_result(result, attempts, is_robots, self._clock())
+        host.rest(trio.current_time(), delay, backoff, self._share(key), self._crawldb.round)
+        gap = max(host.gap(delay), backoff)
         if gap > self._shared.settings.delay:
-            note = HostState(self._clock() + gap, host.crawl_delay, closed)
-            self._crawldb.merge_note(key[:HOST_KEY], note)
+            # Only a snooze that the host asked for is stored.
+            snooze_reason = host.snooze_reason if backoff > MAX_WAIT_SECONDS else ""
+            self._store_wait(host, key, gap, snooze_reason)
 
-    def closure(self, host: Host) -> str:
-        """Why the host's URLs are to fail without a request, or "" if they are not."""
-        if host.closed and (
-            host.closed_until <= trio.current_time()
-            or (host.closed == DOWN and host.closed_round != self._crawldb.round)
-        ):
-            host.closed, host.consecutive_failures = "", 0
-        return host.closed
+    def obey_crawl_delay(self, host: Host, name: str, key: bytes, crawl_delay: float) -> None:
+        """Applies the Crawl-delay of a robots.txt to the gap that follows its own fetch."""
+        host.set_crawl_delay(crawl_delay)
+        gap = host.gap(self._shared.delay_of(name))
+        if gap > self._shared.settings.delay:
+            self.begin_gap(host, name, key, trio.current_time())
+            self._store_wait(host, key, gap, snooze_reason="")
 
-    def obey(self, host: Host, name: str, key: bytes, crawl_delay: float) -> None:
-        """Takes up the Crawl-delay of a robots.txt that has just been read."""
-        host.crawl_delay = crawl_delay
-        if (gap := self._gap(host, name)) > self._shared.settings.delay:
-            self.begin(host, name, key, trio.current_time())
-            self._crawldb.merge_note(
-                key[:HOST_KEY], HostState(self._clock() + gap, crawl_delay, "")
-            )
+    def _store_wait(self, host: Host, key: bytes, seconds: float, snooze_reason: str) -> None:
+        state = HostState(self._clock() + seconds, host.crawl_delay, snooze_reason)
+        self._crawldb.merge_host_state(key, state)
 
-    def _outwait_others(self, host: Host, key: bytes) -> None:
-        since = self._ownership.held.get(partition_in(key))
-        if not self._first or since is None or since != self._ownership.first_held_at:
-            gap = max(self._shared.settings.delay, host.crawl_delay) / self._share(key)
-            host.ready_at = max(host.ready_at, (since or self._started_at) + gap)
+    def _outwait_last_owner(self, host: Host, key: bytes) -> None:
+        held_at = self._ownership.held.get(partition_in(key))
+        if self._first and held_at is not None and held_at == self._ownership.first_held_at:
+            return  # The partition has been ours since the crawl began.
+        gap = host.gap(self._shared.settings.delay) / self._share(key)
+        host.wait_until((held_at or self._started_at) + gap)
 
-    def _gap(self, host: Host, name: str) -> float:
-        return max(self._shared.delay_of(name), host.crawl_delay)
+    def _address_gap(self) -> float:
+        settings = self._shared.settings
+        gap = settings.delay / 10 if settings.ip_delay is None else settings.ip_delay
+        if not gap or settings.key == "ip":
+            return gap
+        # Under any other key, every agent may have hosts at the address.
+        return max(gap, min(gap * len(self._placement.ring.agents), settings.delay))
+
+    def _our_gap(self, host: Host, name: str, key: bytes) -> float:
+        return host.gap(self._shared.delay_of(name)) / self._share(key)
 
     def _share(self, key: bytes) -> float:
-        settings, share = self._shared.settings, self._side
+        """The fraction of a host's rate that this agent may use."""
+        settings = self._shared.settings
         agents = max(1, len(self._placement.ring.agents))
+        share = self._share_of_our_side
         if settings.mode == Mode.CROSSOVER or settings.key == "url":
-            share /= agents
+            share /= agents  # Any agent may be fetching from any host.
         if settings.mode != Mode.ADAPTIVE:
             return share
-        partition, now = partition_in(key), trio.current_time()
+        # An owner that has given cross-over leases keeps half the rate. Its guests share the rest.
+        partition = partition_in(key)
+        now = trio.current_time()
         if partition in self._placement.owned:
-            return share / 2 if self._crossing.grants.any_running(now) else share
-        leased_share = self._crossing.leases.share(self._placement.ring.owners[partition], now)
+            return share / 2 if self._crossover.grants.any_running(now) else share
+        leased_share = self._crossover.leases.share(self._placement.ring.owners[partition], now)
         return share * (leased_share or 0.5 / agents)
-
-
-def _back_off(
-    host: Host, result: Response | Failure, attempts: int, robots: bool, clock: Callable[[], float]
-) -> float:
-    """Counts the host's strikes too. One URL's retries add none, unless they reach no server."""
-    trouble = trouble_in(result)
-    failed = trouble or (isinstance(result, Response) and result.status >= 500)
-    if robots and failed and trouble is not Trouble.BUSY:
-        trouble = Trouble.SERVER  # One dead port is no dead host, but a 5xx here bars every page.
-    if trouble is None or trouble is Trouble.PAGE:
-        host.consecutive_failures = 0
-        seconds = PAGE_BACKOFF_SECONDS * 2**attempts if trouble else 0.0
-    else:
-        strike = not attempts or trouble is Trouble.UNREACHABLE
-        host.consecutive_failures += strike
-        doublings = max(
-            attempts, host.consecutive_failures - 1 if strike or trouble is Trouble.BUSY else 0
-        )
-        seconds = 2.0 ** min(doublings, MAX_CONSECUTIVE_FAILURES)
-    if isinstance(result, Failure):
-        return min(seconds, MAX_BACKOFF_SECONDS)
-    if result.latency > SLOW_SECONDS:
-        seconds = max(seconds, result.latency)
-    return max(min(seconds, MAX_BACKOFF_SECONDS), retry_after(result, clock()) if trouble else 0.0)

@@ -8,6 +8,7 @@ stored      the form of records on disk
 wire        their form between agents
 checks      what a peer's record must satisfy
 placement   which partition a URL belongs to
+sites       the site and the folder of a URL, by which seeds set the scope
 opic        how important a page is
 priority    the order of fetching
 revisit     when a continuous crawl fetches a page again

@@ -6,7 +6,6 @@ and the consumer sees it once the capture is committed.
 """
 
 import math
-from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -48,11 +47,13 @@ class Feed:
     `wanted` is "pages", "all", or None if this run has no consumer.
     """
 
-    def __init__(self, store: Store, folder: Path, wanted: str | None) -> None:
+    def __init__(
+        self, store: Store, folder: Path, wanted: str | None, wake_dispatcher: Signal
+    ) -> None:
         self._items = FeedItems(store, Item)
         self._folder = folder
         self._wanted = wanted
-        self.on_room: Callable[[], None] = lambda: None
+        self._wake_dispatcher = wake_dispatcher
         self._lag = self._items.count()  # Items that the consumer is not done with.
         self._last_taken: tuple[int, int] | None = None  # Its serial and offset.
         self._batch_size = 0
@@ -88,7 +89,7 @@ class Feed:
     async def take(self, least: int, most: int) -> list[Item]:
         """Waits for the next items. Returns fewer than `least` only when the crawl is over."""
         self._batch_size = most
-        self.on_room()
+        self._wake_dispatcher.set()
         items = self._items.read(most, self._last_taken)
         while len(items) < least and not self._ended:
             await self._wake_consumer.wait()
@@ -102,4 +103,4 @@ class Feed:
             if self._items.remove(item.serial, item.offset):
                 self._lag -= 1
         assert self._lag >= 0, "each item on disk was counted once"
-        self.on_room()
+        self._wake_dispatcher.set()

@@ -35,8 +35,6 @@ PATIENCE_SECONDS = 60.0
 DELETE_AGAIN_SECONDS = 30.0
 # An agent that is interrupted uploads for this long, and leaves the rest to a resume.
 HURRY_SECONDS = 3.0
-# With a serial, the name of the count of that file's captures, until it is uploaded.
-IN_FILE = "file:"
 
 
 class _LocalFile(NamedTuple):

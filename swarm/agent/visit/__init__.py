@@ -1,0 +1,19 @@
+"""Visits: all that happens to a URL between leaving the frontier and being marked as done.
+
+Start with `visit`, the object that carries a fetch, and `chain`, which lists its steps.
+
+    dispatcher      starts a visit for each host lease that the limits allow
+    request         what a visit asks for, and the fingerprint that identifies it
+    preconditions   the steps that decide whether a URL may be asked for now
+    pinning         under the `ip` key, settles which partition a domain lives in
+    robots_cache    fetches and keeps each origin's robots.txt
+    gate            the one way to the web: DNS, the address guard and politeness
+    connectivity    tells an outage of our own network from a fault of the web
+    extract         reads a response for its links
+    capture         writes a response into the archive
+    outcome         writes what became of the URL into the crawl database
+    redirects       tells a redirect loop from a site that sets a cookie
+
+These modules may import `frontier`, `output`, `cluster`, `state` and `model`, and not `upkeep` or
+`admin`.
+"""

@@ -1,8 +1,7 @@
-"""Puts a response into the archive, and tells the caller's feed where it is.
+"""Writes a response into the archive, and tells the caller's feed where it is.
 
-A heavy step done here on the loop has a pause on each side. The visits under way then take that
-step one after another, with its code and tables in the processor's caches, which saves a fifth of
-a page's time.
+That takes two calls. `prepare` does the slow work of making the WARC records, and may await. `keep`
+appends them and does not await, so that they land in the same commit as the URL's done record.
 """
 
 from collections.abc import Callable
@@ -11,18 +10,20 @@ from typing import NamedTuple, TypeVar
 
 import trio
 
-from swarm.agent.model.history import GONE, NEVER, NEW, History, Place, content_digest
+from swarm.agent.model.history import GONE, NEVER, History, Place, content_digest
 from swarm.agent.output.feed import Feed, Item
 from swarm.agent.timers import Timers
+from swarm.agent.visit.visit import FIRST_CAPTURE, Comparison
 from swarm.agent.world import World
-from swarm.archive.warc.writer import Archive, Prepared, Revisit
+from swarm.archive.warc.writer import Prepared, Revisit, WarcWriter
 from swarm.web.http.response import Response
 
 T = TypeVar("T")
 
-# Work on more than this goes to a thread. It takes 3 ms to compress that much,
+# A larger body is compressed in a thread. This much takes 3 ms.
 MAX_INLINE_BYTES = 2**19
-# and 2 ms to parse this much once decoded, or 60 ms if it is made to be slow.
+# A body that decodes to more is parsed in a thread. This much takes 2 ms, or 60 ms if it is made
+# to be slow.
 MAX_INLINE_PARSED_BYTES = 2**18
 # Parsing holds the interpreter and up to 150 MB, so more threads would only add to the memory.
 PARSING_THREADS = 1
@@ -32,65 +33,77 @@ class Draft(NamedTuple):
     """A capture that is ready to be appended."""
 
     records: Prepared
-    when: float
-    size: int
-    earlier: History
-    content: bytes
-    change: str
-    revisit: bool
+    when: float  # The wall time at which the request began.
+    size: int  # Of the body.
+    earlier: History  # What the URL's earlier visits found.
+    comparison: Comparison
 
     @property
     def page_is_gone(self) -> bool:
-        return self.change == GONE and self.earlier.page
+        return self.comparison.change == GONE and self.earlier.page
 
 
 class Recorder:
-    def __init__(self, me: str, world: World, archive: Archive, feed: Feed, stages: Timers) -> None:
-        self.timing, self._timed = stages.timing, stages.timed
-        self._me, self._world, self._archive, self._feed = me, world, archive, feed
-        self._parsers = trio.CapacityLimiter(PARSING_THREADS)
+    """The writer of captures. It also runs the other jobs whose cost goes with a body's size."""
+
+    def __init__(
+        self, me: str, world: World, writer: WarcWriter, feed: Feed, timers: Timers
+    ) -> None:
+        self._me = me
+        self._world = world
+        self._writer = writer
+        self._feed = feed
+        self._timers = timers
+        self._parsing_threads = trio.CapacityLimiter(PARSING_THREADS)
 
     async def parse(self, response: Response, job: Callable[[], T]) -> T:
-        """Runs and times a job whose cost goes with the size of the decoded body."""
-        job = partial(self._timed, "parse", job)
+        """Runs and times a job that reads the decoded body, in a thread if that is large."""
+        job = partial(self._timers.timed, "parse", job)
         if response.fits(MAX_INLINE_PARSED_BYTES):
-            return await _in_step(job)
-        async with self._parsers:
+            return await _run_inline(job)
+        async with self._parsing_threads:
             return await self._world.disk.run(job)
 
     async def content_digest(self, response: Response) -> bytes:
+        """The digest of the decoded body. Empty if the digest of the payload is the same."""
         if not response.header("content-encoding"):
             return b""
         return await self.parse(response, lambda: content_digest(response))
 
     async def prepare(
-        self,
-        response: Response,
-        earlier: History = NEVER,
-        content: bytes = b"",
-        change: str = NEW,
-        revisit: bool = False,
+        self, response: Response, earlier: History = NEVER, comparison: Comparison = FIRST_CAPTURE
     ) -> Draft:
-        """A `revisit` refers to the `earlier` capture, and leaves the body out."""
-        when, size = self._world.clock() - response.elapsed, len(response.body)
-        refers_to = Revisit(earlier.when, earlier.digest) if revisit else None
-        job = partial(self._timed, "write", self._archive.prepare, response, when, refers_to)
-        made = await (self._world.disk.run if size > MAX_INLINE_BYTES else _in_step)(job)
-        return Draft(made, when, size, earlier, content, change, revisit)
+        """Makes the WARC records. A revisit refers to the `earlier` capture, and has no body."""
+        when = self._world.clock() - response.elapsed
+        size = len(response.body)
+        refers_to = Revisit(earlier.when, earlier.digest) if comparison.is_revisit else None
+        job = partial(self._timers.timed, "write", self._writer.prepare, response, when, refers_to)
+        if size > MAX_INLINE_BYTES:
+            records = await self._world.disk.run(job)
+        else:
+            records = await _run_inline(job)
+        return Draft(records, when, size, earlier, comparison)
 
-    def keep(self, draft: Draft, depth: int, page: bool) -> Place:
-        """Gives where the body is.
+    def keep(self, draft: Draft, depth: int, is_page: bool) -> Place:
+        """Appends the capture, and returns where its body is.
 
-        The caller marks it done before its next `await`, so that one commit has both.
+        The caller writes the done record before its next `await`, so that one commit has both.
         """
-        serial, offset, _ = self._archive.append(draft.records)
-        body = draft.earlier.place if draft.revisit else Place(self._me, serial, offset)
-        shown = page or draft.page_is_gone
-        self._feed.add(Item(serial, offset, body, draft.size, depth, shown, draft.change))
+        serial, offset, _ = self._writer.append(draft.records)
+        comparison = draft.comparison
+        body = draft.earlier.place if comparison.is_revisit else Place(self._me, serial, offset)
+        fed_as_page = is_page or draft.page_is_gone
+        item = Item(serial, offset, body, draft.size, depth, fed_as_page, comparison.change)
+        self._feed.add(item)
         return body
 
 
-async def _in_step(job: Callable[[], T]) -> T:
+async def _run_inline(job: Callable[[], T]) -> T:
+    """Runs a heavy job on the event loop, with a pause on each side.
+
+    The visits under way then do that job one after another, with its code and tables in the
+    processor's caches, which saves a fifth of a page's time.
+    """
     await trio.lowlevel.cancel_shielded_checkpoint()
     result = job()
     await trio.lowlevel.cancel_shielded_checkpoint()

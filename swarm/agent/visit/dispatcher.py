@@ -1,7 +1,10 @@
-"""Starts a visit for each turn that the frontier gives and the limits allow."""
+"""Starts a visit for each host lease that the frontier gives and the crawl budget allows.
+
+It also applies backpressure: no visit starts while the commit, the disk or the caller's program
+is behind, and fewer start at once while the event loop is slow.
+"""
 
 import math
-from collections.abc import Callable
 
 import trio
 
@@ -10,99 +13,124 @@ from swarm.agent.frontier.queue import Frontier, HostLease
 from swarm.agent.model.priority import is_guests
 from swarm.agent.model.records import Record
 from swarm.agent.output.feed import Feed
-from swarm.agent.signals import Signal
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.shared import SharedState
-from swarm.agent.visit.visit import Visits
+from swarm.agent.visit.chain import VisitChain
 from swarm.ring.escrow import EscrowBalance
+from swarm.signals import Event, Signal
 
-# Visits begun each time round the event loop. When the CPU is the limit, about as many end each
-# time round, so the loop stays quick however many hosts are ready.
+# The most visits begun in one pass of the event loop. When the CPU is the limit, about as many end
+# in each pass, so the loop stays quick however many hosts are ready.
 STARTS_AT_ONCE = 32
-# Fewer while a time round takes longer than this. An answer to a peer can need a dozen.
-ROUND_SECONDS = 0.05
+# Fewer are begun while a pass takes longer than this. An answer to a peer can need a dozen passes.
+SLOW_PASS_SECONDS = 0.05
 
 
 class Dispatcher:
+    """The task that turns ready hosts into visits. Set `wake` whenever more may be possible."""
+
     def __init__(
         self,
+        *,
         shared: SharedState,
         commits: GroupCommit,
         frontier: Frontier,
-        limits: CrawlBudget,
+        budget: CrawlBudget,
         feed: Feed,
-        visits: Visits,
+        chain: VisitChain,
         max_connections: int,
+        wake: Signal,
+        wake_tick: Signal,
     ) -> None:
-        self.open = False  # False while the crawl is paused, over, or stopping.
-        self.behind_seconds = 0.0  # For which work was ready and we had no capacity for it.
-        self.on_lull: Callable[[], None] = lambda: None
-        self.on_capture: Callable[[Record], None] = lambda record: None
-        self._commits, self._frontier, self._limits = commits, frontier, limits
-        self._feed, self._visits = feed, visits
-        self._most = min(shared.settings.concurrency, max_connections)
-        self._starts = STARTS_AT_ONCE
-        self._due_at = math.inf  # When we should have run next. It takes a time round until we do.
-        self._wake = Signal()
-        self.wake = self._wake.set
+        self.open = False  # It is false while the crawl is paused, over or stopping.
+        self.behind_seconds = 0.0  # How long work has been ready that we had no capacity for.
+        self.captured = Event[Record]()  # Emitted with the done record of each capture.
+        self._commits = commits
+        self._frontier = frontier
+        self._budget = budget
+        self._feed = feed
+        self._chain = chain
+        self._wake = wake
+        self._wake_tick = wake_tick
+        self._max_visits = min(shared.settings.concurrency, max_connections)
+        self._starts_at_once = STARTS_AT_ONCE
+        # When this task should next run. How much later it does run shows how long a pass takes.
+        self._due_at = math.inf
+
+    def set_open(self, is_open: bool) -> None:
+        """Lets visits start or not, and looks for work again."""
+        self.open = is_open
+        self._wake.set()
 
     def obstacle(self, now: float, own_only: bool) -> tuple[bool, str | None]:
-        """Whether any host may work, now or after its gap. If not, what is in the way."""
-        found = set()
+        """Whether any host may work, now or after its gap. If none may, the limit in the way.
+
+        `own_only` leaves out the hosts at which we are a guest of another agent.
+        """
+        obstacles = set()
         for rank in self._frontier.ranks(now):
             if own_only and is_guests(rank):
                 continue
-            obstacle = self._limits.obstacle(rank)
+            obstacle = self._budget.obstacle(rank)
             if obstacle is None:
                 return True, None
-            found.add(obstacle)
-        return False, min(
-            found, key=lambda each: (each == DEPTH, each == LEVEL, each), default=None
-        )
+            obstacles.add(obstacle)
+        # A spent budget is named before a depth that the swarm has yet to reach, and that before
+        # the depth limit.
+        first = min(obstacles, key=lambda each: (each == DEPTH, each == LEVEL, each), default=None)
+        return False, first
 
     async def run(self) -> None:
         commits = self._commits
         async with trio.open_nursery() as nursery:
             while True:
-                now, wake_at, behind = trio.current_time(), math.inf, False
+                now = trio.current_time()
+                wake_at = math.inf
+                is_behind = False
                 if commits.crowded:
                     commits.hurry()
-                    behind = True
+                    is_behind = True
                 elif self.open and not (commits.full or self._feed.lagging):
-                    wake_at, behind = self._start_visits(nursery, now)
+                    wake_at, is_behind = self._start_visits(nursery, now)
                 if not self._frontier.leases and wake_at == math.inf:
-                    commits.hurry()  # What comes next is in that commit.
+                    commits.hurry()  # Any further work is among the links that await the commit.
                 self._due_at = max(wake_at, now)
                 await self._wake.wait(wake_at)
                 woke_at = trio.current_time()
-                if behind:
+                if is_behind:
                     self.behind_seconds += woke_at - now
-                starts = self._starts + 1
-                if (late := woke_at - self._due_at) > ROUND_SECONDS:
-                    starts = int(self._starts * ROUND_SECONDS / late)
-                self._starts = min(max(starts, 1), STARTS_AT_ONCE)
+                self._adapt_starts(pass_seconds=woke_at - self._due_at)
+
+    def _adapt_starts(self, pass_seconds: float) -> None:
+        """Additive increase, multiplicative decrease, as in TCP's congestion control."""
+        if pass_seconds > SLOW_PASS_SECONDS:
+            starts = int(self._starts_at_once * SLOW_PASS_SECONDS / pass_seconds)
+        else:
+            starts = self._starts_at_once + 1
+        self._starts_at_once = min(max(starts, 1), STARTS_AT_ONCE)
 
     def _start_visits(self, nursery: trio.Nursery, now: float) -> tuple[float, bool]:
-        """Gives when to look again, and whether a host of our own is left waiting for us."""
-        frontier, limits, started = self._frontier, self._limits, 0
-        while (rank := frontier.top(now)) is not None and not limits.obstacle(rank):
-            if len(frontier.leases) >= self._most:
+        """Returns when to look again, and whether a host of our own is left waiting for us."""
+        frontier = self._frontier
+        started = 0
+        while (rank := frontier.top(now)) is not None and not self._budget.obstacle(rank):
+            if len(frontier.leases) >= self._max_visits:
                 return math.inf, not is_guests(rank)
-            if started == self._starts:
+            if started == self._starts_at_once:
                 return now, not is_guests(rank)
             started += 1
             if lease := frontier.take():
-                nursery.start_soon(self._visit, lease, limits.reserve(rank))
+                nursery.start_soon(self._visit, lease, self._budget.reserve(rank))
         return frontier.next_at, False
 
     async def _visit(self, lease: HostLease, reserved: EscrowBalance | None) -> None:
-        capture = await self._visits.visit(lease)
-        self._limits.spend(reserved, capture)
-        if capture:
-            self.on_capture(capture)
+        done = await self._chain.run(lease)
+        self._budget.spend(reserved, done)
+        if done:
+            self.captured.emit(done)
         now = trio.current_time()
         self._frontier.release(lease, now)
         self._due_at = min(self._due_at, now)
         self._wake.set()
         if not self._frontier.leases:
-            self.on_lull()
+            self._wake_tick.set()  # The agent may now be idle.

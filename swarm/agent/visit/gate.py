@@ -1,17 +1,25 @@
-"""Makes one request for a turn: looks the name up, checks the address, and keeps the gaps."""
+"""The gate: the one way by which a visit's request reaches the web.
+
+In order, it looks the name up, applies the address guard and the block list, and makes sure that
+the host and its address have had their gaps. After the request it begins the host's next gap.
+"""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import trio
 
+from swarm.agent.frontier.host import Host
 from swarm.agent.frontier.politeness import Politeness
-from swarm.agent.frontier.queue import Frontier, Host, HostLease
+from swarm.agent.frontier.queue import Frontier, HostLease
+from swarm.agent.model.reasons import Reason
 from swarm.agent.state.shared import NAMED, SharedState
 from swarm.agent.timers import Timers
 from swarm.agent.visit.connectivity import Outage
+from swarm.agent.visit.request import Request
 from swarm.agent.world import Web
 from swarm.exchange.modes import RetrievalCost
+from swarm.signals import Event, Signal
 from swarm.web.extract.robots import MAX_ROBOTS_WIRE_BYTES
 from swarm.web.fetch.fetcher import Fetcher
 from swarm.web.fetch.options import FetchOptions, parse_auth, parse_header
@@ -20,7 +28,6 @@ from swarm.web.net.dns import DnsCache, fixed_addresses, system_resolver
 from swarm.web.net.guard import Guard, is_loopback
 from swarm.web.urls import split
 
-PRIVATE = "private address"
 # While our own network is down, each host is tried again this often.
 OUTAGE_SECONDS = 5.0
 
@@ -28,6 +35,7 @@ OUTAGE_SECONDS = 5.0
 def open_fetcher(
     shared: SharedState, web: Web, folder: Path, clock: Callable[[], float]
 ) -> Fetcher:
+    """Makes the fetcher. Credentials with no host of their own go to the seeds the user typed."""
     settings = shared.settings
     seeds = [origin + "/" for origin, typed in shared.roster[NAMED].items() if typed]
     options = FetchOptions(
@@ -46,40 +54,54 @@ def open_fetcher(
     return Fetcher(options, web.transport, resolver=resolver, wall_clock=clock)
 
 
-class Requests:
+class Gate:
+    """The checks and the accounting around each request, for a page or for robots.txt."""
+
     def __init__(
         self,
+        *,
         shared: SharedState,
         web: Web,
         fetcher: Fetcher,
         frontier: Frontier,
         politeness: Politeness,
         retrieval: RetrievalCost,
-        stages: Timers,
+        timers: Timers,
         outage: Outage,
+        wake_dispatcher: Signal,
     ) -> None:
         self.fetcher = fetcher
         self.dns = DnsCache(web.resolver or system_resolver)
         self.outage = outage
-        self.on_start: Callable[[], None] = lambda: None
-        self.on_result: Callable[[Host, str, Response | Failure], None] = lambda *_: None
-        self._shared, self._frontier, self._politeness = shared, frontier, politeness
-        self._retrieval, self._stages = retrieval, stages.seconds
+        # Emitted after each request or failed look-up, with the host, its name and the result.
+        self.requested = Event[Host, str, Response | Failure]()
+        self._shared = shared
+        self._frontier = frontier
+        self._politeness = politeness
+        self._retrieval = retrieval
+        self._seconds = timers.seconds
+        self._wake_dispatcher = wake_dispatcher
+        # A caller's own transport looks names up for itself, unless a resolver comes with it.
         self._resolves = web.transport is None or web.resolver is not None
-        self._guarded: object = None
-        self._follow_shared_state()
-        shared.on_change.append(self._follow_shared_state)
+        self._guard_rules: object = None
+        self._update_guard()
+        shared.changed.subscribe(self._update_guard)
 
-    async def request(
+    async def send(
         self,
         lease: HostLease,
-        url: str,
+        request: Request,
         attempts: int,
-        headers: Sequence[tuple[str, str]] = (),
-        robots: bool = False,
+        conditions: Sequence[tuple[str, str]] = (),
+        is_robots: bool = False,
     ) -> Response | Failure | None:
-        """None if the turn must wait, at no cost of attempts. Nothing runs beside robots.txt."""
-        host, key = lease.host, lease.key
+        """Makes a request. Returns None if the URL must wait, which costs it no attempt.
+
+        `attempts` is how often the URL has failed before. `conditions` are the headers that ask
+        for the body only if it has changed.
+        """
+        assert request.is_plain_get, "the fetcher sends no other method, and no body"
+        url = request.url
         origin, name, _ = split(url)
         found = self.dns.cached(name) or await self._look_up(url, name)
         if isinstance(found, Failure):
@@ -87,58 +109,79 @@ class Requests:
         else:
             addresses = self._guard.permitted(origin, found)
             if found and not addresses:
-                return Failure(url, PRIVATE, found[0])
-            now = trio.current_time()
-            if host.ready_at > now or self._shared.is_blocked(name):
-                return None  # Another connection was told to wait, or an order came.
-            if not self._politeness.has_earned(host, name, key, now):
+                return Failure(url, Reason.PRIVATE_ADDRESS, found[0])
+            if not self._start(lease, name, addresses[0] if addresses else name, is_robots):
                 return None
-            if not self._politeness.book(host, addresses[0] if addresses else name, now):
-                return None
-            if not robots and self._shared.settings.connections > 1:
-                self._politeness.begin(host, name, key, now)
-                self._frontier.share(host, now)
-                self.on_start()
-            cap = MAX_ROBOTS_WIRE_BYTES if robots else None
-            result = await self.fetcher.fetch(url, addresses, headers, cap)
-        self.on_result(host, name, result)
+            max_size = MAX_ROBOTS_WIRE_BYTES if is_robots else None
+            headers = (*request.headers, *conditions)
+            result = await self.fetcher.fetch(url, addresses, headers, max_size)
+        self.requested.emit(lease.host, name, result)
         if isinstance(result, Response):
-            self.outage.answered(result)
-            self._retrieval.add(result.elapsed)
-            self._stages["connect"] += result.connect_time
-            self._stages["fetch"] += result.elapsed - result.connect_time
-        elif await self.is_our_fault(result, name):
-            self.hold_back(lease, url, OUTAGE_SECONDS)
+            self._count_response(result)
+        elif await self.check_for_outage(result, name):
+            self.hold_back(lease, name, OUTAGE_SECONDS)
             return None
-        self._politeness.rest(host, name, key, result, attempts, robots)
+        self._politeness.rest(lease.host, name, lease.key, result, attempts, is_robots)
         return result
 
-    def hold_back(self, lease: HostLease, url: str, seconds: float) -> None:
-        """The turn's host rests for so long, or for its gap, after trouble of our own."""
+    def hold_back(self, lease: HostLease, name: str, seconds: float) -> None:
+        """After trouble of our own, makes the host wait so long, or for its gap if that is more."""
         now = trio.current_time()
-        lease.host.ready_at = max(lease.host.ready_at, now + seconds)
-        self._politeness.begin(lease.host, split(url)[1], lease.key, now)
+        lease.host.wait_until(now + seconds)
+        self._politeness.begin_gap(lease.host, name, lease.key, now)
 
-    async def is_our_fault(self, failure: Failure, name: str) -> bool:
-        ours = await self.outage.explains(failure, name)
-        if ours:
+    async def check_for_outage(self, failure: Failure, name: str) -> bool:
+        """Probes our own network if the failure is suspicious. Returns True if that is to blame."""
+        is_ours = await self.outage.explains(failure, name)
+        if is_ours:
             self.dns.forget(name)  # With no network, some systems say that no name exists.
-        return ours
+        return is_ours
+
+    def _start(self, lease: HostLease, name: str, address: str, is_robots: bool) -> bool:
+        """Takes the host's and the address's permission to start now. False if either must wait."""
+        host = lease.host
+        now = trio.current_time()
+        # Since the lease was given, another connection may have been told to wait, or the user may
+        # have blocked the host.
+        if host.ready_at > now or self._shared.is_blocked(name):
+            return False
+        if not self._politeness.outwait_other_agents(host, name, lease.key, now):
+            return False
+        if not self._politeness.book_address(host, address, now):
+            return False
+        # With several connections a host, the gap also runs from the start of each request.
+        # Nothing runs beside robots.txt, whose rules the other requests need.
+        if self._shared.settings.connections > 1 and not is_robots:
+            self._politeness.begin_gap(host, name, lease.key, now)
+            self._frontier.share(host, now)
+            self._wake_dispatcher.set()
+        return True
+
+    def _count_response(self, response: Response) -> None:
+        self.outage.answered(response)
+        self._retrieval.add(response.elapsed)
+        self._seconds["connect"] += response.connect_time
+        self._seconds["fetch"] += response.elapsed - response.connect_time
 
     async def _look_up(self, url: str, name: str) -> tuple[str, ...] | Failure:
+        """The host's addresses. There are none if a proxy or the caller's transport finds them."""
         if not (self._resolves and self.fetcher.resolves(url)):
             return ()
         started = trio.current_time()
         found = await self.dns.resolve(name)
-        self._stages["dns"] += trio.current_time() - started
+        self._seconds["dns"] += trio.current_time() - started
         return found
 
-    def _follow_shared_state(self) -> None:
-        networks, named = self._shared.settings.allow_private, [*self._shared.roster[NAMED]]
-        if (networks, named) != self._guarded:
-            self._guarded = networks, named
-            self._guard = Guard(networks, filter(is_local, named))
+    def _update_guard(self) -> None:
+        """The guard lets through `--allow-private`, and local origins that the user has typed."""
+        networks = self._shared.settings.allow_private
+        typed_origins = list(self._shared.roster[NAMED])
+        if (networks, typed_origins) != self._guard_rules:
+            self._guard_rules = (networks, typed_origins)
+            self._guard = Guard(networks, filter(is_local, typed_origins))
 
 
 def is_local(origin: str) -> bool:
-    return any(map(is_loopback, fixed_addresses(split(origin + "/")[1]) or ()))
+    """Whether the origin's name alone shows that it is on this machine."""
+    _, name, _ = split(origin + "/")
+    return any(map(is_loopback, fixed_addresses(name) or ()))

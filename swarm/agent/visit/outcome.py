@@ -1,29 +1,32 @@
-"""Writes down what became of a URL, with its reason, and queues what that calls for."""
+"""Writes what became of a URL into the crawl database, and queues what that calls for.
+
+Two outcomes queue another URL. A bare seed, one typed with no scheme, that cannot be had over https
+is tried over http. And a redirect back to a URL that is already done may queue that URL again.
+"""
 
 from collections.abc import Callable
 
 from swarm.agent.frontier.discovery import Discovery
-from swarm.agent.model import records
-from swarm.agent.model.history import Place, history_in
+from swarm.agent.model import reasons, records
+from swarm.agent.model.history import History, Place, history_in
 from swarm.agent.model.placement import Placement
+from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import BARE, CAPTURED, FAILED, PARKED, ROUNDS, SEED, Record
-from swarm.agent.output.uploads import IN_FILE
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.visit.capture import Draft
-from swarm.agent.visit.extract import Reading
-from swarm.agent.visit.gate import PRIVATE
 from swarm.agent.visit.redirects import Redirects
-from swarm.codec import pack
+from swarm.agent.visit.request import Request
+from swarm.agent.visit.visit import MAX_ATTEMPTS, Action, Answer, Visit
 from swarm.web.fetch.fetcher import Fetcher
-from swarm.web.http.failures import MAX_DETAIL_CHARS
-from swarm.web.http.response import Failure, Response
-from swarm.web.urls import normalise
+from swarm.web.seeds.bare import http_twin
 
-# After these, a seed that was typed with no scheme is tried over http.
-_NO_HTTPS = ("connect", "timeout", "disconnect", "tls", "proxy")
+# After these failures, a bare seed is tried over http.
+_NO_HTTPS = (Reason.CONNECT, Reason.TIMEOUT, Reason.DISCONNECT, Reason.TLS, Reason.PROXY)
 
 
 class Outcomes:
+    """The writer of each visit's result to the URL's record."""
+
     def __init__(
         self,
         clock: Callable[[], float],
@@ -32,100 +35,123 @@ class Outcomes:
         discovery: Discovery,
         fetcher: Fetcher,
     ) -> None:
-        self._clock, self._placement, self._crawldb = clock, placement, crawldb
-        self._discovery, self._fetcher = discovery, fetcher
+        self._clock = clock
+        self._placement = placement
+        self._crawldb = crawldb
+        self._discovery = discovery
+        self._fetcher = fetcher
         self._redirects = Redirects()
 
-    def park(self, key: bytes, record: Record, reason: str, detail: str = "") -> None:
-        if record.history:
-            record = self._missed(record)
-        self._crawldb.merge(key, record._replace(state=PARKED, reason=reason, detail=detail))
+    def write_answer(self, visit: Visit, answer: Answer) -> None:
+        """Writes the outcome of a visit that a step has ended."""
+        assert answer.action is not Action.PROCEED
+        if answer.action is Action.PARK:
+            self._park(visit, answer)
+        elif answer.action is Action.FAIL:
+            self._fail(visit, answer)
+        elif answer.spends_attempt:
+            # The URL stays queued, behind the host's URLs that have had fewer attempts.
+            attempts = min(visit.record.attempts + 1, MAX_ATTEMPTS - 1)
+            self._crawldb.merge(visit.key, visit.record._replace(attempts=attempts))
 
-    def retry(self, key: bytes, record: Record, attempts: int) -> None:
-        """It stays queued, behind the host's URLs that have had fewer attempts."""
-        self._crawldb.merge(key, record._replace(attempts=attempts))
-
-    def fail(self, key: bytes, record: Record, failure: Failure) -> None:
-        reason, detail = failure.reason, failure.detail[:MAX_DETAIL_CHARS]
-        if reason == PRIVATE:
-            self.park(key, record, reason, detail)
-            return
-        first_visit = not record.round % ROUNDS
-        if record.flags & BARE and reason in _NO_HTTPS and first_visit:
-            url = normalise("http" + record.url.removeprefix("https")) or record.url
-            self._crawldb.add(self._placement.key(url), Record(url, cash=record.cash))
-            reason, detail = "", f"tried over http instead, after {reason}: {detail}"
-        round = max(record.round, self._crawldb.round)
-        failed = record._replace(round=round, state=FAILED, reason=reason, detail=detail)
-        self._crawldb.merge(key, self._missed(failed))
-
-    def capture(
-        self,
-        key: bytes,
-        record: Record,
-        response: Response,
-        reading: Reading,
-        draft: Draft,
-        place: Place,
-        cookies: int,
-    ) -> Record:
-        """`cookies` is the version of them that the request carried."""
-        reason, revisit = "", False
-        if reading.target:
-            reason, revisit = self._judge_redirect(record, reading.target, cookies)
+    def write_capture(self, visit: Visit, draft: Draft, place: Place) -> Record:
+        """Writes the done record of a visit whose body is archived at `place`, and returns it."""
+        response = visit.response
+        is_page = visit.reading.is_page
+        target = visit.reading.redirect_target
+        if target:
+            self._redirects.add(visit.request.url, target, visit.cookie_version)
+            reason, fetch_target_again = self._judge_redirect(visit.record, target)
         else:
-            self._redirects.answered(record.url)
-            if not (draft.revisit or 200 <= response.status < 300):
-                reason = f"HTTP {response.status}"
-            elif response.truncated:
-                reason = f"truncated: {response.truncated}"
-            elif reading.cut:
-                reason = f"read in part: {reading.cut}"
-        earlier, change, page = draft.earlier, draft.change, reading.page
-        if draft.revisit:
-            history = earlier.confirmed(draft.when, response)
-        else:
-            history = earlier.captured(
-                draft.when, response, draft.content, change, page, record.depth, place
-            )
-        done = record._replace(
-            history=pack(history),
-            round=max(record.round, self._crawldb.round),
+            self._redirects.discard(visit.request.url)
+            reason, fetch_target_again = _fault_in_capture(visit), False
+        done = visit.record._replace(
+            history=_history_after(visit, draft.when, place).packed(),
+            round=max(visit.record.round, self._crawldb.round),
             state=CAPTURED,
             agent=place.agent,
             serial=place.serial,
             offset=place.offset,
             size=len(response.head) + len(response.body),
             status=response.status,
-            page=page,
-            change=change if page or draft.page_is_gone else "",
+            page=is_page,
+            change=visit.comparison.change if is_page or draft.page_is_gone else "",
             reason=reason,
         )
-        self._crawldb.merge(key, done)
-        self._crawldb.work["captures"] += 1
-        self._crawldb.work[f"{IN_FILE}{place.serial}"] += 1
-        if reading.target:
-            self._reopen(reading.target, revisit)
+        self._crawldb.merge(visit.key, done)
+        self._crawldb.work.captures += 1
+        self._crawldb.work.captures_in_file[place.serial] += 1
+        if target:
+            self._requeue_target(target, fetch_target_again)
         return done
 
-    def _missed(self, record: Record) -> Record:
-        return record._replace(history=pack(history_in(record.history).missed(self._clock())))
+    def _park(self, visit: Visit, answer: Answer) -> None:
+        record = self._with_missed_visit(visit.record) if visit.record.history else visit.record
+        parked = record._replace(state=PARKED, reason=answer.reason, detail=answer.detail)
+        self._crawldb.merge(visit.key, parked)
 
-    def _judge_redirect(self, record: Record, target: str, cookies: int) -> tuple[str, bool]:
-        """What is wrong with it, if anything, and whether its target is to be fetched again."""
-        self._redirects.note(record.url, target, cookies)
-        if self._redirects.loops(record, target):
-            if self._redirects.worth_revisiting(target, self._fetcher.cookie_version(target)):
+    def _fail(self, visit: Visit, answer: Answer) -> None:
+        record = visit.record
+        reason, detail = answer.reason, answer.detail
+        is_first_visit = record.round % ROUNDS == 0
+        if record.flags & BARE and reason in _NO_HTTPS and is_first_visit:
+            twin = Request(http_twin(record.url))
+            self._crawldb.add(twin.key(self._placement), Record(twin.url, cash=record.cash))
+            # With no reason, the record does not count as a failure.
+            reason, detail = "", f"tried over http instead, after {reason}: {detail}"
+        round = max(record.round, self._crawldb.round)
+        failed = record._replace(round=round, state=FAILED, reason=reason, detail=detail)
+        self._crawldb.merge(visit.key, self._with_missed_visit(failed))
+
+    def _with_missed_visit(self, record: Record) -> Record:
+        return record._replace(history=history_in(record.history).missed(self._clock()).packed())
+
+    def _judge_redirect(self, record: Record, target: str) -> tuple[str, bool]:
+        """What is wrong with a redirect, if anything, and whether to fetch its target again."""
+        if self._redirects.is_loop(record, target):
+            if self._redirects.may_answer_otherwise(target, self._fetcher.cookie_version(target)):
                 return "", True
-            return "redirect loop", False
-        if record.role == SEED and not self._discovery.redirect(record, target):
-            return "redirect out of scope", False
+            return Reason.REDIRECT_LOOP, False
+        if record.role == SEED and not self._discovery.redirect_target(record, target):
+            return Reason.REDIRECT_OUT_OF_SCOPE, False
         return "", False
 
-    def _reopen(self, target: str, revisit: bool) -> None:
-        """Queues a redirect's target again, for a revisit or if we gave it up for its http twin."""
-        key = self._crawldb.home(self._placement.key(target))
-        earlier = self._crawldb.get(key)
-        if earlier and (revisit or (earlier.state == FAILED and not earlier.reason)):
-            again = records.requeued(earlier, earlier.round + 1)
-            self._crawldb.merge(key, again._replace(detail=target * (target != earlier.url)))
+    def _requeue_target(self, target: str, fetch_again: bool) -> None:
+        """Queues a redirect's target again, if asked to or if we gave it up for its http twin."""
+        key = self._crawldb.home(Request(target).key(self._placement))
+        record = self._crawldb.get(key)
+        if record is None:
+            return
+        was_left_for_twin = record.state == FAILED and not record.reason
+        if fetch_again or was_left_for_twin:
+            # A queued record's `detail` is the spelling to ask for, where that is not its `url`.
+            spelling = "" if target == record.url else target
+            queued = records.requeued(record, record.round + 1)._replace(detail=spelling)
+            self._crawldb.merge(key, queued)
+
+
+def _fault_in_capture(visit: Visit) -> str:
+    """Why a response that is no redirect is less than a success. Empty if it is one."""
+    response = visit.response
+    if not (visit.comparison.is_revisit or 200 <= response.status < 300):
+        return reasons.http_error(response.status)
+    if response.truncated:
+        return reasons.truncated(response.truncated)
+    if visit.reading.limit_reached:
+        return reasons.read_in_part(visit.reading.limit_reached)
+    return ""
+
+
+def _history_after(visit: Visit, when: float, place: Place) -> History:
+    comparison = visit.comparison
+    if comparison.is_revisit:
+        return visit.earlier.confirmed(when, visit.response)
+    return visit.earlier.captured(
+        when,
+        visit.response,
+        comparison.content_digest,
+        comparison.change,
+        visit.reading.is_page,
+        visit.record.depth,
+        place,
+    )

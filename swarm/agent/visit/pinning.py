@@ -1,47 +1,59 @@
 """Under the `ip` key, settles which partition a domain lives in.
 
-DNS answers rotate and differ by place, so only the owner of the domain's lobby resolves it, once.
-The domain's home tells the lobby its own pin in turn. So a pin that a crash lost is made again, and
-if there are then two, the lobby sees both and sends the loser's records to the winner.
+DNS answers rotate and differ by place, so agents cannot each work that out. A domain's URLs first
+go to its *lobby*, the partition of its name. The lobby's owner resolves the name once, and stores a
+*pin*, which sends the domain's records on to their *home*, the partition of the address.
+
+The home in turn tells the lobby its own pin. So a pin that a crash lost is made again, and if there
+are then two, the lobby sees both and sends the loser's records to the winner.
 """
 
 import trio
 
-from swarm.agent.frontier.queue import HostLease
+from swarm.agent.model import keys
 from swarm.agent.model.placement import Placement
-from swarm.agent.model.records import DOMAIN_KEY, Pin, Record, partition_in
 from swarm.agent.state.crawldb import CrawlDb
-from swarm.agent.visit.gate import OUTAGE_SECONDS, Requests
+from swarm.agent.visit.gate import OUTAGE_SECONDS, Gate
+from swarm.agent.visit.visit import PROCEED, RETRY, WAIT, Answer, Visit, give_up
 from swarm.ring.partitions import partition_of
 from swarm.web.http.response import Failure
-from swarm.web.urls import split
 
 
 class Pinning:
-    def __init__(self, placement: Placement, crawldb: CrawlDb, requests: Requests) -> None:
-        self._placement, self._crawldb, self._requests = placement, crawldb, requests
+    """The step that lets a URL be fetched only once its record is in its domain's home."""
 
-    async def pin(self, lease: HostLease, record: Record) -> bool | Failure:
-        """True if the record is at home, and may be fetched. A failed look-up pins nothing."""
+    def __init__(self, placement: Placement, crawldb: CrawlDb, gate: Gate) -> None:
+        self._placement = placement
+        self._crawldb = crawldb
+        self._gate = gate
+
+    async def pin_domain(self, visit: Visit) -> Answer:
         if self._placement.by != "ip":
-            return True
-        key, crawldb = lease.key, self._crawldb
-        pin_key, lobby = key[:DOMAIN_KEY] + b"p", self._placement.lobby(key, record.url)
-        if crawldb.note(pin_key, Pin) is None:
-            if key.startswith(lobby):
-                name = split(record.url)[1]
-                found = await self._requests.dns.resolve(name)
-                if isinstance(found, Failure):
-                    ours = await self._requests.is_our_fault(found, name)
-                    pause = OUTAGE_SECONDS if ours else found.transient * 2**record.attempts
-                    lease.host.ready_at = trio.current_time() + pause
-                    return False if ours else found
-                if (
-                    crawldb.note(pin_key, Pin) is None
-                ):  # Another of its hosts may have been quicker.
-                    crawldb.pin(key, partition_of(min(found)))
-                return False
-            crawldb.pin(key, partition_in(key))
-            crawldb.pin(lobby + key[2:], partition_in(key))
-        self._placement.learn_pin(key[2:DOMAIN_KEY], partition_in(key))
-        return True
+            return PROCEED
+        key = visit.key
+        partition = keys.partition_in(key)
+        if self._crawldb.pin_of(key) is None:
+            lobby = keys.partition_in(self._placement.lobby(key, visit.request.url))
+            if partition == lobby:
+                return await self._pin_in_lobby(visit)
+            self._crawldb.pin(key, partition)
+            self._crawldb.pin(keys.in_partition(key, lobby), partition)
+        self._placement.learn_pin(keys.domain_id_in(key), partition)
+        return PROCEED
+
+    async def _pin_in_lobby(self, visit: Visit) -> Answer:
+        addresses = await self._gate.dns.resolve(visit.host_name)
+        if isinstance(addresses, Failure):
+            return await self._handle_failed_look_up(visit, addresses)
+        # Another host of the domain may have pinned it while we waited.
+        if self._crawldb.pin_of(visit.key) is None:
+            self._crawldb.pin(visit.key, partition_of(min(addresses)))
+        return WAIT  # The next lease finds the pin, and moves the record home.
+
+    async def _handle_failed_look_up(self, visit: Visit, failure: Failure) -> Answer:
+        if await self._gate.check_for_outage(failure, visit.host_name):
+            visit.host.wait_until(trio.current_time() + OUTAGE_SECONDS)
+            return WAIT
+        backoff = 2**visit.record.attempts if failure.transient else 0
+        visit.host.wait_until(trio.current_time() + backoff)
+        return RETRY if failure.transient and visit.has_attempts_left else give_up(failure)

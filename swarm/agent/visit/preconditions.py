@@ -1,90 +1,106 @@
-"""Decides whether a URL may be asked for now: by our own rules first, and then by robots.txt."""
+"""The steps that decide whether a URL may be asked for now: our own rules, then robots.txt."""
+
+import trio
 
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.domain_budget import DomainBudget
-from swarm.agent.frontier.politeness import MAX_WAIT_SECONDS, Politeness
-from swarm.agent.frontier.queue import HostLease
-from swarm.agent.model.records import PAGE, REQUISITE, SEED, Record
+from swarm.agent.frontier.host import MAX_WAIT_SECONDS
+from swarm.agent.frontier.politeness import Politeness
+from swarm.agent.frontier.traps import TrapDefence
+from swarm.agent.model.reasons import Reason
+from swarm.agent.model.records import PAGE, REQUISITE, SEED
+from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
-from swarm.agent.visit.gate import Requests
-from swarm.agent.visit.outcome import Outcomes
-from swarm.agent.visit.pinning import Pinning
 from swarm.agent.visit.robots_cache import RobotsCache
+from swarm.agent.visit.visit import MAX_HOPS, PROCEED, WAIT, Answer, Visit, fail, give_up, park
 from swarm.web.extract.robots import ALLOW_ALL, Robots
 from swarm.web.http.response import Failure
-from swarm.web.urls import split
-
-# For a look-up that is to pin a domain, as for any request.
-MAX_PIN_ATTEMPTS = 4
 
 
 class Preconditions:
+    """The checks that come before a visit's request, as in Heritrix's `PreconditionEnforcer`."""
+
     def __init__(
         self,
+        *,
         shared: SharedState,
+        crawldb: CrawlDb,
         discovery: Discovery,
         domain_budget: DomainBudget,
+        traps: TrapDefence,
         politeness: Politeness,
-        requests: Requests,
         robots_cache: RobotsCache,
-        pinning: Pinning,
-        outcomes: Outcomes,
     ) -> None:
-        self._shared, self._discovery, self._domain_budget = shared, discovery, domain_budget
-        self._politeness, self._requests, self._robots_cache = politeness, requests, robots_cache
-        self._pinning, self._outcomes = pinning, outcomes
+        self._shared = shared
+        self._crawldb = crawldb
+        self._discovery = discovery
+        self._domain_budget = domain_budget
+        self._traps = traps
+        self._politeness = politeness
+        self._robots_cache = robots_cache
 
-    async def passes(self, lease: HostLease, record: Record) -> bool:
-        """If not, the URL is now parked or failed, or the turn has gone to its robots.txt."""
-        origin, name, _ = split(record.url)
-        if reason := self._refusal(lease.key, record, name):
-            self._outcomes.park(lease.key, record, reason)
-        elif reason := self._politeness.closure(lease.host):
-            self._outcomes.fail(lease.key, record, Failure(record.url, reason))
-        elif (pinned := await self._pinning.pin(lease, record)) is True:
-            return await self._permitted(lease, record, origin, name)
-        elif isinstance(pinned, Failure):
-            if pinned.transient and record.attempts + 1 < MAX_PIN_ATTEMPTS:
-                self._outcomes.retry(lease.key, record, record.attempts + 1)
-            else:
-                self._outcomes.fail(lease.key, record, pinned)
-        return False
-
-    def _refusal(self, key: bytes, record: Record, name: str) -> str | None:
-        """The rules that need no network. They may have changed since the URL was queued."""
+    async def check_rules(self, visit: Visit) -> Answer:
+        """Applies the rules that need no network. They may have changed since it was queued."""
+        record = visit.record
         scope = self._discovery.scope
-        if self._shared.is_blocked(name):
-            return "blocked"
-        if scope.excludes(record.url) or (
-            record.role == PAGE and scope.admit(record.url, record.scope_extension) is None
-        ):
-            return "out of scope"
+        if self._shared.is_blocked(visit.host_name):
+            return park(Reason.BLOCKED)
+        if scope.excludes(record.url):
+            return park(Reason.OUT_OF_SCOPE)
+        if record.role == PAGE and scope.admit(record.url, record.scope_extension) is None:
+            return park(Reason.OUT_OF_SCOPE)
         if record.role == REQUISITE and not self._shared.settings.requisites:
-            return "requisite"
-        return self._domain_budget.refusal(key, record)
+            return park(Reason.REQUISITE)
+        if record.hops > MAX_HOPS:
+            return park(Reason.TOO_MANY_HOPS)
+        if self._domain_budget.has_paid(record):
+            return PROCEED
+        if trap := self._traps.screen(visit.key, record):
+            return park(trap)
+        if limit := self._domain_budget.refusal(visit.key, record):
+            return park(limit)
+        return PROCEED
 
-    async def _permitted(self, lease: HostLease, record: Record, origin: str, name: str) -> bool:
-        settings, host = self._shared.settings, lease.host
-        longest = max(MAX_WAIT_SECONDS, settings.delay)
-        rules: Robots | Failure | None = ALLOW_ALL
-        if settings.robots == "obey" or (settings.robots == "pages" and record.role != REQUISITE):
-            rules = self._robots_cache.known(origin)
+    async def check_snooze(self, visit: Visit) -> Answer:
+        """Fails the URL without a request if its host is snoozed."""
+        host = visit.host
+        host.expire_snooze(trio.current_time(), self._crawldb.round)
+        return fail(host.snooze_reason) if host.snooze_reason else PROCEED
+
+    async def check_robots(self, visit: Visit) -> Answer:
+        """Applies the origin's robots.txt. If we lack that, the visit's one request goes to it."""
+        rules = self._robots_cache.get(visit.origin) if self._obeys_robots(visit) else ALLOW_ALL
         if rules is None:
-            rules = await self._robots_cache.fetch(lease, origin)
-            if isinstance(rules, Robots) and (rules.delay or 0) <= longest:
-                self._politeness.obey(host, name, lease.key, rules.delay or 0.0)
-            if not isinstance(rules, Failure):
-                return False
+            return await self._fetch_robots(visit)
         if isinstance(rules, Failure):
-            self._outcomes.fail(lease.key, record, rules)
-        elif not rules.allows(record.url):
-            self._outcomes.park(lease.key, record, "robots.txt")
-        elif (rules.delay or 0) > longest:
-            self._outcomes.park(lease.key, record, "long Crawl-delay")
-        else:
-            host.crawl_delay = max(host.crawl_delay, rules.delay or 0.0)
-            if record.role == SEED or (record.role == PAGE and host.mapped != origin):
-                host.mapped = origin
-                self._discovery.sitemaps(record, rules)
-            return True
-        return False
+            return give_up(rules)
+        if not rules.allows(visit.request.url):
+            return park(Reason.ROBOTS)
+        if self._asks_too_long_a_delay(rules):
+            return park(Reason.LONG_CRAWL_DELAY)
+        visit.host.raise_crawl_delay(rules.delay or 0.0)
+        self._add_sitemaps(visit, rules)
+        return PROCEED
+
+    async def _fetch_robots(self, visit: Visit) -> Answer:
+        rules = await self._robots_cache.fetch(visit.lease, visit.origin)
+        if isinstance(rules, Failure):
+            return give_up(rules)
+        if rules is not None and not self._asks_too_long_a_delay(rules):
+            delay = rules.delay or 0.0
+            self._politeness.obey_crawl_delay(visit.host, visit.host_name, visit.key, delay)
+        return WAIT
+
+    def _add_sitemaps(self, visit: Visit, rules: Robots) -> None:
+        """Queues an origin's sitemaps with each seed there, or else with its first page."""
+        role = visit.record.role
+        if role == SEED or (role == PAGE and visit.host.sitemaps_origin != visit.origin):
+            visit.host.note_sitemaps(visit.origin)
+            self._discovery.add_sitemaps(visit.record, rules)
+
+    def _obeys_robots(self, visit: Visit) -> bool:
+        policy = self._shared.settings.robots
+        return policy == "obey" or (policy == "pages" and visit.record.role != REQUISITE)
+
+    def _asks_too_long_a_delay(self, rules: Robots) -> bool:
+        return (rules.delay or 0) > max(MAX_WAIT_SECONDS, self._shared.settings.delay)

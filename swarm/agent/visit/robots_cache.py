@@ -1,146 +1,171 @@
-"""Each origin's robots.txt: fetched as politely as any page, and kept on disk for a day.
+"""The robots cache: each origin's robots.txt, fetched as politely as any page and kept for a day.
 
 As RFC 9309 has it, a 4xx allows all, and a server error or no answer allows nothing. The origin's
 URLs wait while we try again, and fail with that reason if it never comes, unless we have its
 earlier rules.
+
+The files are stored on disk, and the parsed rules of recent origins are kept in memory.
 """
 
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from xxhash import xxh3_128_digest
-
+from swarm.agent.frontier.host import RobotsFile
 from swarm.agent.frontier.queue import MAX_HOSTS, HostLease
+from swarm.agent.model import reasons
+from swarm.agent.model.reasons import Reason
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
+from swarm.agent.state.tables import RobotsFiles
 from swarm.agent.visit.capture import Recorder
-from swarm.agent.visit.gate import PRIVATE, Requests
-from swarm.codec import pack, unpack
+from swarm.agent.visit.gate import Gate
+from swarm.agent.visit.request import Request
+from swarm.lru import LruCache
 from swarm.web.extract.links import extract
 from swarm.web.extract.robots import ALLOW_ALL, MAX_ROBOTS_BYTES, Robots, product_token
 from swarm.web.http.response import Failure, Response
 from swarm.web.urls import split
 
+# RFC 9309 asks that rules be kept no longer than a day, and that five redirects be followed.
 RULES_SECONDS = 86_400
-FAILURE_SECONDS = 600
 MAX_REDIRECTS = 5
+# After this, an origin whose robots.txt could not be had is asked again.
+FAILURE_SECONDS = 600
 # With the back-off between them, half a minute for a busy server, and 3 s for a closed port.
 BUSY_ATTEMPTS = 6
 SILENT_ATTEMPTS = 3
+# Room for an http and an https origin of each host in the frontier, unless their rules are large.
+MAX_CACHED_ORIGINS = 2 * MAX_HOSTS
 MAX_CACHED_BYTES = 2**25
 
 
-class _Stored(NamedTuple):
+class _ParsedRules(NamedTuple):
+    """An origin's rules in memory, with the expiry and the round of the file that they are from."""
+
+    rules: Robots
     expires: float
-    round: int  # No rules outlast a recrawl, and no failure an order to retry.
-    url: str
-    body: bytes
-    reason: str
-    detail: str
+    round: int
 
 
 @dataclass(slots=True)
-class _FileRequest:
-    url: str
+class _Progress:
+    """How far the fetch of one robots.txt has got. Each request of it takes a host lease."""
+
+    url: str  # What to ask for next.
     redirects: int = 0
     attempts: int = 0
 
 
 class RobotsCache:
+    """The robots.txt rules by origin. Where `get` has none, call `fetch` until it has."""
+
     def __init__(
         self,
         clock: Callable[[], float],
         store: Store,
         shared: SharedState,
         crawldb: CrawlDb,
-        requests: Requests,
+        gate: Gate,
         recorder: Recorder,
     ) -> None:
-        self.token = product_token(shared.settings.user_agent)
-        self._clock, self._table, self._crawldb = clock, store.robots, crawldb
-        self._shared, self._requests, self._recorder = shared, requests, recorder
-        self._parsed: OrderedDict[str, tuple[float, Robots, int]] = OrderedDict()
-        self._parsed_bytes = 0
-        self._errands: dict[str, _FileRequest] = {}
+        self._token = product_token(shared.settings.user_agent)
+        self._clock = clock
+        self._files = RobotsFiles(store, RobotsFile)
+        self._shared = shared
+        self._crawldb = crawldb
+        self._gate = gate
+        self._recorder = recorder
+        self._parsed = LruCache[str, _ParsedRules](
+            MAX_CACHED_ORIGINS, max_weight=MAX_CACHED_BYTES, weigh=lambda each: each.rules.size
+        )
+        self._in_progress = LruCache[str, _Progress](MAX_CACHED_ORIGINS)
 
-    def known(self, origin: str) -> Robots | Failure | None:
-        cached = self._parsed.get(origin)
-        if cached is not None and cached[0] > self._clock() and cached[2] >= self._crawldb.recrawl:
-            self._parsed.move_to_end(origin)
-            return cached[1]
-        stored = self._stored(origin)
-        if (
-            stored is None
-            or stored.expires <= self._clock()
-            or stored.round < self._crawldb.recrawl
-        ):
+    def get(self, origin: str) -> Robots | Failure | None:
+        """The origin's rules, or why there are none to be had, or None if they must be fetched."""
+        now = self._clock()
+        parsed = self._parsed.get(origin)
+        if parsed is not None and parsed.expires > now and parsed.round >= self._crawldb.recrawl:
+            return parsed.rules
+        file = self._files.get(origin)
+        if file is None or not file.is_current(now, self._crawldb.round, self._crawldb.recrawl):
             return None
-        if stored.reason:
-            current = stored.round == self._crawldb.round
-            return Failure(stored.url, stored.reason, stored.detail) if current else None
-        rules = Robots.parse(stored.body, self.token, stored.url) if stored.body else ALLOW_ALL
-        self._parsed_bytes += rules.size - (cached[1].size if cached else 0)
-        self._parsed[origin] = stored.expires, rules, stored.round
-        while len(self._parsed) > 2 * MAX_HOSTS or self._parsed_bytes > MAX_CACHED_BYTES:
-            self._parsed_bytes -= self._parsed.popitem(last=False)[1][1].size
+        if not file.has_answered:
+            return Failure(file.url, file.reason, file.detail)
+        rules = Robots.parse(file.body, self._token, file.url) if file.body else ALLOW_ALL
+        self._parsed[origin] = _ParsedRules(rules, file.expires, file.round)
         return rules
 
+    def has_answered(self, origin: str) -> bool:
+        """Whether we hold rules from the origin, which shows that there is a server there."""
+        return isinstance(self.get(origin), Robots)
+
     async def fetch(self, lease: HostLease, origin: str) -> Robots | Failure | None:
-        """Makes the next request that this origin's rules need. None if there must be another."""
-        errand = self._errands.pop(origin, None) or _FileRequest(origin + "/robots.txt")
-        result: Response | Failure | None = Failure(errand.url, "blocked")
-        if not self._shared.is_blocked(split(errand.url)[1]):
-            result = await self._requests.request(lease, errand.url, errand.attempts, robots=True)
+        """Makes the next request that the origin's rules need. None if there must be another."""
+        progress = self._in_progress.pop(origin) or _Progress(origin + "/robots.txt")
+        result = await self._send(lease, progress)
         if isinstance(result, Failure):
-            if result.reason == PRIVATE and not errand.redirects:
-                return result  # A rule of ours, which may change.
-            if not (result.transient and self._again(errand, SILENT_ATTEMPTS)):
-                self._keep(origin, errand.url, b"", result.reason, result.detail)
+            if result.reason == Reason.PRIVATE_ADDRESS and not progress.redirects:
+                return result  # This is not stored, since it is a rule of ours and may change.
+            self._handle_failure(origin, progress, result)
         elif result is not None:
             try:
-                await self._read(origin, errand, result)
+                await self._handle_response(origin, progress, result)
             finally:
                 result.body.close()
-        known = self.known(origin)
-        if known is None:
-            if len(self._errands) > 2 * MAX_HOSTS:
-                del self._errands[next(iter(self._errands))]
-            self._errands[origin] = errand
-        return known
+        rules = self.get(origin)
+        if rules is None:
+            self._in_progress[origin] = progress
+        return rules
 
-    async def _read(self, origin: str, errand: _FileRequest, response: Response) -> None:
-        status = response.status
-        cut = 200 <= status < 300 and response.truncated and len(response.body) <= MAX_ROBOTS_BYTES
-        unwell = status >= 500 or status == 429 or cut
-        if unwell and self._again(errand, BUSY_ATTEMPTS):
-            return
-        self._recorder.keep(await self._recorder.prepare(response), depth=0, page=False)
-        if unwell:
-            detail = f"truncated: {response.truncated}" if cut else f"HTTP {status}"
-            self._keep(origin, errand.url, b"", "robots.txt unavailable", detail)
-        elif 200 <= status < 300:
-            self._keep(origin, errand.url, response.content(MAX_ROBOTS_BYTES + 1))
-        elif errand.redirects < MAX_REDIRECTS and (target := next(iter(extract(response)), None)):
-            errand.url, errand.redirects = target, errand.redirects + 1
+    async def _send(self, lease: HostLease, progress: _Progress) -> Response | Failure | None:
+        _, name, _ = split(progress.url)
+        if self._shared.is_blocked(name):  # A redirect may lead to a host that is blocked.
+            return Failure(progress.url, Reason.BLOCKED)
+        request = Request(progress.url)
+        return await self._gate.send(lease, request, progress.attempts, is_robots=True)
+
+    def _handle_failure(self, origin: str, progress: _Progress, failure: Failure) -> None:
+        if failure.transient:
+            progress.attempts += 1
+            if progress.attempts < SILENT_ATTEMPTS:
+                return
+        self._store(origin, progress.url, reason=failure.reason, detail=failure.detail)
+
+    async def _handle_response(self, origin: str, progress: _Progress, response: Response) -> None:
+        fault = _fault_in(response)
+        if fault:
+            progress.attempts += 1
+            if progress.attempts < BUSY_ATTEMPTS:
+                return
+        self._recorder.keep(await self._recorder.prepare(response), depth=0, is_page=False)
+        if fault:
+            self._store(origin, progress.url, reason=Reason.ROBOTS_UNAVAILABLE, detail=fault)
+        elif 200 <= response.status < 300:
+            self._store(origin, progress.url, body=response.content(MAX_ROBOTS_BYTES + 1))
+        elif progress.redirects < MAX_REDIRECTS and (target := next(iter(extract(response)), None)):
+            progress.url = target
+            progress.redirects += 1
         else:
-            self._keep(origin, errand.url, b"")
+            self._store(origin, progress.url)  # There is no file, so all is allowed.
 
-    def _again(self, errand: _FileRequest, most: int) -> bool:
-        errand.attempts += 1
-        return errand.attempts < most
-
-    def _keep(self, origin: str, url: str, body: bytes, reason: str = "", detail: str = "") -> None:
+    def _store(
+        self, origin: str, url: str, *, body: bytes = b"", reason: str = "", detail: str = ""
+    ) -> None:
         seconds = FAILURE_SECONDS if reason else RULES_SECONDS
         # Under a delay of hours, rules must still outlast the gap that follows their fetching.
         expires = self._clock() + max(seconds, 10 * self._shared.settings.delay)
-        stored = _Stored(expires, self._crawldb.round, url, body, reason, detail)
-        if reason and (earlier := self._stored(origin)) and not earlier.reason:
-            stored = earlier._replace(expires=expires, round=stored.round)
-        self._table.put(xxh3_128_digest(origin.encode()), pack(stored))
+        file = RobotsFile(expires, self._crawldb.round, url, body, reason, detail)
+        self._files.put(origin, file.falling_back_on(self._files.get(origin)))
 
-    def _stored(self, origin: str) -> _Stored | None:
-        value = self._table.get(xxh3_128_digest(origin.encode()))
-        return unpack(_Stored, value) if value else None
+
+def _fault_in(response: Response) -> str:
+    """Why a response tells us nothing of the origin's rules. Empty if it does tell us."""
+    if response.status >= 500 or response.status == 429:
+        return reasons.http_error(response.status)
+    # A body that is cut beyond the part that we read anyway is as good as a whole one.
+    is_cut_short = response.truncated and len(response.body) <= MAX_ROBOTS_BYTES
+    if 200 <= response.status < 300 and is_cut_short:
+        return reasons.truncated(response.truncated or "")
+    return ""

@@ -46,7 +46,7 @@ def test_a_link_to_another_domain_counts_for_more(tmp_path):
 
 
 @pytest.mark.parametrize("local", [0, 1, 50])
-def test_a_page_gives_no_more_than_it_has_and_two_thirds_at_most_abroad(local):
+def test_a_page_gives_no_more_than_it_has_and_two_thirds_at_most_off_domain(local):
     urls = [f"http://a.test/{n}" for n in range(local)] + [f"http://b{n}.test/" for n in range(5)]
     share, off_domain = shares_of("http://a.test/", 3 * 10**9, dict.fromkeys(urls, Kind.PAGE))
     away = 4 * share * len(off_domain)

@@ -6,7 +6,7 @@ import pytest
 
 from swarm.agent.frontier import queue as module
 from swarm.agent.frontier.queue import Frontier
-from swarm.agent.model.priority import HOST_ID_BYTES, entry_of, rank_in
+from swarm.agent.model.keys import HOST_ID_BYTES, queue_entry, rank_in_entry
 from swarm.agent.state.store import Store
 from tests.support.crawling import MadeUpWeb, links
 
@@ -14,7 +14,7 @@ from tests.support.crawling import MadeUpWeb, links
 @pytest.mark.parametrize("room", [1, 3, 100])
 @pytest.mark.parametrize("gap", [0, 4])
 @pytest.mark.parametrize("seed", range(5))
-def test_turns_match_a_naive_model(tmp_path, monkeypatch, room, gap, seed):
+def test_host_leases_match_a_naive_model(tmp_path, monkeypatch, room, gap, seed):
     monkeypatch.setattr(module, "MAX_HOSTS", room)
     random, queued, fresh, out, free_at = Random(seed), set(), set(), [], {}
     with Store(tmp_path, durable=False) as store:
@@ -38,7 +38,7 @@ def test_turns_match_a_naive_model(tmp_path, monkeypatch, room, gap, seed):
             assert len(frontier.hosts) <= room
             if lease:
                 assert lease.entry in ready
-                assert lease.rank == min(map(rank_in, ready))
+                assert lease.rank == min(map(rank_in_entry, ready))
                 out.append(lease)
             else:  # Only hosts that are resting or at work may keep the others out.
                 assert not ready or len(busy) >= room
@@ -50,7 +50,8 @@ def test_turns_match_a_naive_model(tmp_path, monkeypatch, room, gap, seed):
             if random.random() < 0.8:
                 queued.remove(lease.entry)
                 store.queue.put(lease.entry, None)
-            lease.host.ready_at = free_at[lease.host.host_id] = now + gap
+            free_at[lease.host.host_id] = now + gap
+            lease.host.wait_until(now + gap)
             frontier.release(lease, now)
 
         for now in range(3000):
@@ -59,7 +60,7 @@ def test_turns_match_a_naive_model(tmp_path, monkeypatch, room, gap, seed):
                 key = (
                     bytes(2) + bytes([random.randrange(12)]) * HOST_ID_BYTES + random.randbytes(10)
                 )
-                fresh.add(entry := entry_of(key, random.randint(1, 6)))
+                fresh.add(entry := queue_entry(key, random.randint(1, 6)))
                 store.queue.put(entry, b"")
             elif step < 0.35:
                 commit()

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from swarm.agent.frontier import domain_budget
+from swarm.agent.frontier import traps
 from tests.support.crawling import MadeUpWeb, links
 
 SEED = "http://a.test/"
@@ -18,9 +18,9 @@ def prose(key):
 
 
 @pytest.fixture
-def few_dull_pages(monkeypatch):
-    monkeypatch.setattr(domain_budget, "MAX_NEAR_DUPLICATES", 30)
-    monkeypatch.setattr(domain_budget, "SAMPLE_ONE_IN", 2)
+def few_near_duplicates(monkeypatch):
+    monkeypatch.setattr(traps, "MAX_NEAR_DUPLICATES", 30)
+    monkeypatch.setattr(traps, "SAMPLE_ONE_IN", 2)
 
 
 def calendar(url):
@@ -36,13 +36,13 @@ def test_a_calendar_ends_and_can_be_let_go_on(tmp_path):
     crawl = web.crawl(tmp_path, SEED, delay=0)
     assert set(ordinary) <= set(web.urls[:22])
     assert crawl.statistics.skipped == {"trap: repeating content": 1}
-    assert len(web.urls) < domain_budget.MAX_NEAR_DUPLICATES + 200
+    assert len(web.urls) < traps.MAX_NEAR_DUPLICATES + 200
     web.crawl(tmp_path, trap_defence=False, max_pages=crawl.statistics.pages + 5)
     assert len(web.urls) == 5
 
 
 @pytest.mark.parametrize("footer", ["", "Generated in 0.{:02}{:02} seconds", "Now 12:{:02}:{:02}"])
-def test_a_calendar_ends_whose_urls_hide_the_date(tmp_path, few_dull_pages, footer):
+def test_a_calendar_ends_whose_urls_hide_the_date(tmp_path, few_near_duplicates, footer):
     def month(url):
         start, random = int(url.removeprefix(SEED)), Random(url)
         date = time.gmtime(start)
@@ -54,8 +54,8 @@ def test_a_calendar_ends_whose_urls_hide_the_date(tmp_path, few_dull_pages, foot
     assert crawl.statistics.skipped == {"trap: repeating content": 1}
 
 
-def test_a_trap_that_branches_ends(tmp_path, few_dull_pages, monkeypatch):
-    monkeypatch.setattr(domain_budget, "SUSPECT_PAGES", 50)
+def test_a_trap_that_branches_ends(tmp_path, few_near_duplicates, monkeypatch):
+    monkeypatch.setattr(traps, "SUSPECT_PAGES", 50)
     numbers = count()
     web = MadeUpWeb({"*": lambda url: links(*(f"/?view={next(numbers)}" for _ in range(5)))})
     crawl = web.crawl(tmp_path, SEED, delay=0)
@@ -86,8 +86,10 @@ def test_a_link_with_no_scheme_stops_repeating(tmp_path):
 @pytest.mark.parametrize(
     ("text", "reason"), [(str, "trap: repeating content"), (prose, "trap: too many sub-domains")]
 )
-def test_endless_sub_domains_share_one_budget(tmp_path, few_dull_pages, monkeypatch, text, reason):
-    monkeypatch.setattr(domain_budget, "MAX_SUB_DOMAINS", 100)
+def test_endless_sub_domains_share_one_budget(
+    tmp_path, few_near_duplicates, monkeypatch, text, reason
+):
+    monkeypatch.setattr(traps, "MAX_SUB_DOMAINS", 100)
     numbers = count()
     web = MadeUpWeb(
         {"*": lambda url: text(url) + links(*(f"//s{next(numbers)}.a.test/" for _ in range(3)))}
@@ -107,7 +109,7 @@ def test_a_long_chain_of_real_pages_is_crawled_whole(tmp_path):
 
 
 def test_an_endless_chain_of_new_text_ends_at_the_depth_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(domain_budget, "MAX_DEPTH", 30)
+    monkeypatch.setattr(traps, "MAX_DEPTH", 30)
     numbers = count()
     crawl = MadeUpWeb({"*": lambda url: prose(url) + links(next(numbers))}).crawl(tmp_path, SEED)
     assert (crawl.statistics.pages, crawl.statistics.skipped) == (31, {"trap: too deep": 1})

@@ -1,0 +1,202 @@
+"""The steps of a visit, in order: what Heritrix calls a processor chain.
+
+A visit that passes every step is archived and marked as done. Any other ends at the first step that
+does not answer `PROCEED`, and that answer is written to the URL's record.
+"""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+import trio
+
+from swarm.agent.frontier.domain_budget import DomainBudget
+from swarm.agent.frontier.queue import HostLease
+from swarm.agent.model.history import UNCHANGED, History, history_in
+from swarm.agent.model.records import CAPTURED, GUESSED, REQUISITE, Record
+from swarm.agent.output.feed import Feed
+from swarm.agent.state.crawldb import CrawlDb
+from swarm.agent.visit.capture import Recorder
+from swarm.agent.visit.extract import Reader
+from swarm.agent.visit.gate import Gate
+from swarm.agent.visit.outcome import Outcomes
+from swarm.agent.visit.pinning import Pinning
+from swarm.agent.visit.preconditions import Preconditions
+from swarm.agent.visit.robots_cache import RobotsCache
+from swarm.agent.visit.visit import (
+    PROCEED,
+    RETRY,
+    WAIT,
+    Answer,
+    Comparison,
+    Reading,
+    Visit,
+    give_up,
+)
+from swarm.web.http.failures import Trouble, trouble_in
+from swarm.web.http.response import Failure
+from swarm.web.http.spool import NoRoom
+from swarm.web.urls import duplicate_key, normalise
+
+log = logging.getLogger(__name__)
+
+# How soon a host asks again when its domain's last pages are reserved by other hosts.
+RESERVED_SECONDS = 0.1
+# A body that the disk cannot take is asked for again after this, or ten times what the try took.
+NO_ROOM_SECONDS = 30.0
+
+Step = Callable[[Visit], Awaitable[Answer]]
+
+
+class VisitChain:
+    """The list of a visit's steps, and the loop that takes a visit through them."""
+
+    def __init__(
+        self,
+        *,
+        crawldb: CrawlDb,
+        preconditions: Preconditions,
+        pinning: Pinning,
+        domain_budget: DomainBudget,
+        gate: Gate,
+        robots_cache: RobotsCache,
+        reader: Reader,
+        recorder: Recorder,
+        outcomes: Outcomes,
+        feed: Feed,
+    ) -> None:
+        self._crawldb = crawldb
+        self._domain_budget = domain_budget
+        self._gate = gate
+        self._robots_cache = robots_cache
+        self._reader = reader
+        self._recorder = recorder
+        self._outcomes = outcomes
+        self._feed = feed
+        self._steps: tuple[Step, ...] = (
+            preconditions.check_rules,
+            preconditions.check_snooze,
+            pinning.pin_domain,
+            preconditions.check_robots,
+            self._reserve_page,
+            self._fetch,
+            self._compare,
+            self._extract_links,
+        )
+
+    async def run(self, lease: HostLease) -> Record | None:
+        """Visits the lease's URL. Returns its done record if the visit made a capture."""
+        record = self._refresh_record(lease)
+        if record is None:
+            return None
+        visit = Visit(lease, record)
+        try:
+            for step in self._steps:
+                answer = await step(visit)
+                if answer is not PROCEED:
+                    self._outcomes.write_answer(visit, answer)
+                    return None
+            return await self._archive(visit)
+        except NoRoom as error:
+            seconds = max(NO_ROOM_SECONDS, 10 * (trio.current_time() - visit.started_at))
+            text = "The disk has no room for %s (%s). Its host waits for %d s."
+            log.warning(text, record.url, error.strerror, seconds)
+            self._gate.hold_back(lease, visit.host_name, seconds)
+            return None
+        finally:
+            visit.close()
+            if visit.has_reservation:
+                self._domain_budget.release(visit.key)
+
+    def _refresh_record(self, lease: HostLease) -> Record | None:
+        """Brings the lease's record up to date. Returns it if it is still to be fetched now."""
+        crawldb = self._crawldb
+        if crawldb.review(lease.key):
+            return None
+        record = crawldb.get(lease.key)
+        if record is None or record.queue_rank != lease.rank:
+            return None
+        # We may have captured the URL, given its partition away, and since got it back.
+        own = crawldb.own_capture(lease.key)
+        if own and own.state == CAPTURED and own.round >= record.round:
+            crawldb.merge(lease.key, own)
+            return None
+        # A redirect may have asked for another spelling of the URL, such as with a new session id.
+        spelling = record.detail and normalise(record.detail)
+        if spelling and duplicate_key(spelling) == duplicate_key(record.url):
+            return record._replace(url=spelling)
+        return record
+
+    async def _reserve_page(self, visit: Visit) -> Answer:
+        if visit.record.role == REQUISITE or self._domain_budget.has_paid(visit.record):
+            return PROCEED
+        visit.has_reservation = self._domain_budget.reserve(visit.key)
+        if visit.has_reservation:
+            return PROCEED
+        visit.host.wait_until(trio.current_time() + RESERVED_SECONDS)
+        return WAIT
+
+    async def _fetch(self, visit: Visit) -> Answer:
+        visit.cookie_version = self._gate.fetcher.cookie_version(visit.request.url)
+        visit.earlier = self._usable_history(visit.record)
+        result = await self._gate.send(
+            visit.lease, visit.request, visit.record.attempts, visit.earlier.conditions
+        )
+        if result is None:
+            return WAIT
+        if not isinstance(result, Failure):
+            visit.receive(result)
+        trouble = trouble_in(result)
+        if trouble and self._is_worth_retrying(visit, trouble):
+            return RETRY
+        # An error response that is not tried again is archived like any other.
+        return give_up(result) if isinstance(result, Failure) else PROCEED
+
+    async def _compare(self, visit: Visit) -> Answer:
+        response = visit.response
+        digest = await self._recorder.content_digest(response)
+        change = visit.earlier.change_in(response, digest)
+        is_whole = response.status in (200, 304) and not response.truncated
+        is_revisit = change == UNCHANGED and is_whole and bool(visit.earlier.agent)
+        visit.comparison = Comparison(change, digest, is_revisit)
+        return PROCEED
+
+    async def _extract_links(self, visit: Visit) -> Answer:
+        if visit.comparison.is_revisit:
+            # An unchanged body has the links that it had, and they are all known.
+            visit.reading = Reading(is_page=visit.earlier.page)
+        else:
+            visit.reading = await self._reader.read(visit.record, visit.response, visit.key)
+        return PROCEED
+
+    async def _archive(self, visit: Visit) -> Record:
+        draft = await self._recorder.prepare(visit.response, visit.earlier, visit.comparison)
+        # There is no `await` from here on, so that one commit has the capture and its done record.
+        reading = visit.reading
+        place = self._recorder.keep(draft, visit.record.depth, reading.is_page)
+        done = self._outcomes.write_capture(visit, draft, place)
+        budget = self._domain_budget
+        if not budget.has_paid(visit.record):
+            budget.charge(visit.key, reading.is_page, done.size, reading.is_near_duplicate)
+            budget.update_site_penalty(visit.host, visit.key)
+        return done
+
+    def _usable_history(self, record: Record) -> History:
+        """The URL's history, less its last capture unless a revisit record may refer to that."""
+        history = history_in(record.history)
+        if history.agent and (
+            self._crawldb.is_lost(history.agent, history.serial)
+            or not self._feed.can_deliver(history.place)
+            # The page has come nearer to a seed, and its links must be read again to follow it.
+            or (record.depth < history.depth and self._crawldb.order.max_depth is not None)
+        ):
+            return history.without_capture()
+        return history
+
+    def _is_worth_retrying(self, visit: Visit, trouble: Trouble) -> bool:
+        if visit.host.snooze_reason or visit.record.flags & GUESSED:
+            return False
+        if visit.has_attempts_left:
+            return True
+        # A server that has answered before may be restarting. Its URLs go on trying until the
+        # host's consecutive failures snooze it.
+        return trouble is Trouble.UNREACHABLE and self._robots_cache.has_answered(visit.origin)
