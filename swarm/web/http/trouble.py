@@ -1,3 +1,0 @@
-from swarm.web.http.failures import Trouble, retry_after, trouble_in
-
-__all__ = ["Trouble", "retry_after", "trouble_in"]
