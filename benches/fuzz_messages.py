@@ -26,8 +26,9 @@ import trio
 
 from swarm.agent.admin.commands import Commands
 from swarm.agent.agent import open_agent
+from swarm.agent.launch import Launch
 from swarm.agent.model.keys import URL_KEY_BYTES
-from swarm.agent.world import Launch, Web, World
+from swarm.agent.world import Web, World
 from swarm.codec import MAX_INTEGER, ProtocolError
 from swarm.errors import SwarmError
 from swarm.exchange import messages

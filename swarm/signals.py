@@ -1,8 +1,8 @@
 """The two ways in which one part tells another that something has happened.
 
 A `Signal` wakes a task, which then looks for itself at what has changed. An `Event` calls its
-listeners at once, with the details. Whoever builds the parts makes these objects and hands them to
-both sides' constructors, so a part cannot be built with a connection missing.
+listeners at once, with the details. A part is handed what it must wake, or listen to, by its
+constructor, so it cannot be built with a connection missing.
 """
 
 import math
@@ -68,8 +68,8 @@ class Event(Generic[*Details]):
 
     __slots__ = ("_listeners",)
 
-    def __init__(self) -> None:
-        self._listeners: list[Callable[[*Details], object]] = []
+    def __init__(self, *listeners: Callable[[*Details], object]) -> None:
+        self._listeners = list(listeners)
 
     def subscribe(self, listener: Callable[[*Details], object]) -> None:
         self._listeners.append(listener)

@@ -24,11 +24,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from swarm.agent.admin.client import open_stopped
     from swarm.agent.admin.orders import Stop
     from swarm.agent.admin.outcomes import OUTCOMES, Outcome, merged_outcome
     from swarm.agent.admin.report import Rates
     from swarm.agent.admin.statistics import AgentStatistics, Statistics
+    from swarm.agent.admin.stopped import open_stopped
     from swarm.agent.admin.why import Trace
     from swarm.agent.agent import Agent, open_agent
     from swarm.agent.cluster.idle import PEERS_WORK
@@ -69,7 +69,7 @@ __all__ = [
 
 # Each name is loaded on first use, because `swarm --help` imports `swarm.agent.settings`.
 _NAMES_BY_MODULE = {
-    "admin.client": ["open_stopped"],
+    "admin.stopped": ["open_stopped"],
     "admin.outcomes": ["OUTCOMES", "Outcome", "merged_outcome"],
     "admin.orders": ["Stop"],
     "admin.report": ["Rates"],

@@ -1,4 +1,8 @@
-"""What an agent is given: its seams to the world, and what this run of it is to do."""
+"""An agent's seams to the outside: the network, the disk, the clock and chance.
+
+The simulator runs the real agent by giving it another `World`. So an agent must reach none of these
+things in any other way.
+"""
 
 import socket
 import time
@@ -15,49 +19,55 @@ from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.uploading import Storage
 from swarm.archive.warc.writer import ROTATE_BYTES
 from swarm.exchange.link import Link
+from swarm.signals import Event
 from swarm.web.net.dns import Resolver
 
 if TYPE_CHECKING:
     import httpx
 
-# Two generations of this many take about 20 MB, and catch the menus of all the hosts under way.
+# The size of one generation of the seen cache. Two take about 20 MB, and hold the links in the
+# menus of all the hosts that are being crawled.
 RECENT_LINKS = 100_000
 
 
 class Web(NamedTuple):
-    """None is our own. A transport with no resolver looks names up for itself."""
+    """The way to the web. None stands for Swarm's own HTTP client, or its own resolver.
+
+    A transport that is given with no resolver looks names up for itself.
+    """
 
     transport: "httpx.AsyncBaseTransport | None" = None
     resolver: Resolver | None = None
 
 
 class Crossed(NamedTuple):
-    """The adaptive mode has switched for one peer."""
+    """The adaptive mode's choice for one peer, with the two times that it was based on."""
 
     peer: str
     mode: str
-    exchange_seconds: float
-    retrieval_seconds: float
+    exchange_seconds: float  # How long a link takes to reach the peer.
+    retrieval_seconds: float  # How long a fetch takes.
 
 
-async def _itself(address: str) -> list[str]:
+async def _only_itself(address: str) -> list[str]:
     return [address]
 
 
 @dataclass(frozen=True, kw_only=True)
 class World:
-    """The lab swaps these and nothing else. Monotonic time is trio's clock."""
+    """All that the lab replaces to run an agent. Monotonic time is trio's clock, and not here."""
 
-    open_link: Callable[[], AbstractAsyncContextManager[Link]]
-    # A function, since an agent that joins or resumes learns its settings late.
+    open_link: Callable[[], AbstractAsyncContextManager[Link]]  # Opens the link to our peers.
+    # This is a function because an agent that joins or resumes learns its settings late.
     web: Callable[[Settings], Web] = lambda settings: Web()
-    # The addresses that one to join stands for.
-    expand: Callable[[str], Awaitable[Sequence[str]]] = _itself
+    # Resolves the address of a seed node to all the addresses that it stands for.
+    expand: Callable[[str], Awaitable[Sequence[str]]] = _only_itself
     disk: Disk = field(default_factory=Disk)
-    storage: Storage = field(default_factory=Storage)
+    storage: Storage = field(default_factory=Storage)  # Object storage, for `--upload`.
     clock: Callable[[], float] = time.time
     random: Random = field(default_factory=Random)
     machine: str = field(default_factory=socket.gethostname)
-    rotate_bytes: int = ROTATE_BYTES
+    rotate_bytes: int = ROTATE_BYTES  # A WARC file is sealed once it is this large.
     recent_links: int = RECENT_LINKS
-    on_switch: Callable[[Crossed], None] = lambda crossed: None
+    # The adaptive mode has switched for a peer. The lab listens to this.
+    switched: Event[Crossed] = field(default_factory=Event)

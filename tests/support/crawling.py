@@ -11,11 +11,12 @@ import httpx
 import trio
 import trio.testing
 
-from swarm.agent.admin.commands import outcome_of
+from swarm.agent.admin.outcomes import outcome_of
 from swarm.agent.admin.statistics import Statistics
 from swarm.agent.agent import open_agent
+from swarm.agent.launch import Launch
 from swarm.agent.model.wire import decode_trusted
-from swarm.agent.world import Launch, Web, World
+from swarm.agent.world import Web, World
 from swarm.archive.storage.disk import Disk
 from swarm.archive.warc.reader import records
 from swarm.lab.sim.disk import SimulatedDisk

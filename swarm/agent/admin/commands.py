@@ -8,9 +8,6 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from swarm.agent.admin.orders import Orders
-from swarm.agent.admin.outcomes import OUTCOMES as OUTCOMES
-from swarm.agent.admin.outcomes import Outcome as Outcome
-from swarm.agent.admin.outcomes import outcome_of as outcome_of
 from swarm.agent.admin.statistics import Statistics
 from swarm.agent.admin.why import Tracer
 from swarm.agent.state.crawldb import CrawlDb

@@ -82,6 +82,3 @@ class StatusReport:
     seconds: float = 0.0  # The time that it has spent crawling.
     waiting: str = ""  # What it waits for.
     activity: Activity = Activity()
-
-
-Figures = StatusReport

@@ -5,7 +5,8 @@ ended, so it is renewed on every tick. The second is the `StatusReport`, which o
 """
 
 from swarm.agent.admin.metrics import Metrics
-from swarm.agent.admin.report import Figures
+from swarm.agent.admin.report import StatusReport
+from swarm.agent.admin.stopped import LastRun
 from swarm.agent.cluster.crawl_budget import CrawlBudget
 from swarm.agent.cluster.delivery import Delivery
 from swarm.agent.cluster.gossip import Gossiper
@@ -99,10 +100,10 @@ class Reporter:
         self._budget.save()
         self._metrics.save()
         ended = self._termination.recorded_end or "stopped"
-        self._store.local.save(b"outcome", (ended, sorted(self._gossiper.absent)))
+        LastRun(ended, tuple(sorted(self._gossiper.absent))).save(self._store)
 
     def _status_report(self) -> bytes:
-        report = Figures(
+        report = StatusReport(
             tally=self._crawldb.tally.to_names(),
             work=self._crawldb.work.to_report(),
             seconds=self._budget.seconds,

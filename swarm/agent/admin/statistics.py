@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from swarm.agent.admin.report import Activity, BusyHost, Rates, StalledHost, StatusReport
-from swarm.agent.cluster.idle import PEERS_WORK as PEERS_WORK
+from swarm.agent.cluster.idle import PEERS_WORK
 from swarm.agent.model.history import CHANGES
 from swarm.agent.state.counters import Tally, Work
 from swarm.agent.state.shared import BLOCKED, DELAYS, PAUSED, RECRAWL, SAFE, SharedState

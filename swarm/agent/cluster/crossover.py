@@ -92,7 +92,7 @@ class CrossOver:
                     cost,
                     retrieval,
                 )
-                self._world.on_switch(self.costs[peer])
+                self._world.switched.emit(self.costs[peer])
             if switch.crossing:
                 sample = outbox.sample(SAMPLED_LINKS) if outbox else ()
                 self._router.send(peer, LeaseWanted(now, sample))

@@ -27,6 +27,7 @@ from swarm.lab.sim.result import Fetch, ModeSwitch, Result
 from swarm.lab.synthetic.responder import LoggedRequest
 from swarm.lab.synthetic.spec import WebSpec
 from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.signals import Event
 from swarm.web.seeds.lists import Seed
 
 # For all the processes to start, on a machine with far fewer cores than agents.
@@ -111,7 +112,7 @@ async def _agent(
     seams = World(
         open_link=partial(open_link, "127.0.0.1:0", None, secret),
         web=lambda settings: Web(web.transport(), web.resolver),
-        on_switch=lambda crossed: switches.append((time.monotonic(), crossed)),
+        switched=Event(lambda crossed: switches.append((time.monotonic(), crossed))),
         **world,
     )
     if not launch.listed:

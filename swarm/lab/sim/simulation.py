@@ -30,7 +30,7 @@ from swarm.lab.sim.result import ModeSwitch, Result
 from swarm.lab.sim.virtual import run_virtually
 from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.ring.partitions import Ring
-from swarm.signals import Signal
+from swarm.signals import Event, Signal
 from swarm.web.seeds.lists import Seed
 
 # The wall clock at the start of every run.
@@ -263,7 +263,7 @@ class Simulation:
             clock=_wall_clock,
             random=Random(self._random.random()),
             machine=machine.address,
-            on_switch=lambda crossed: self._switched(machine, crossed),
+            switched=Event(lambda crossed: self._switched(machine, crossed)),
         )
         world = dataclasses.replace(world, **self._world)
         machine.start(self._nursery, launch, world, lambda: self._exited(machine))

@@ -6,8 +6,8 @@ from itertools import pairwise
 import pytest
 import trio
 
+from swarm.agent.launch import Launch
 from swarm.agent.state.shared import SharedState
-from swarm.agent.world import Launch
 from swarm.errors import UsageError
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb

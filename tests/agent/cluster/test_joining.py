@@ -8,7 +8,8 @@ import pytest
 import trio
 
 from swarm.agent.agent import open_agent
-from swarm.agent.world import Launch, Web, World
+from swarm.agent.launch import Launch
+from swarm.agent.world import Web, World
 from swarm.errors import SwarmError
 from swarm.lab.sim.disk import SimulatedDisk
 from swarm.lab.sim.network import Network

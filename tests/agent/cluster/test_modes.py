@@ -7,11 +7,13 @@ from functools import partial
 import trio
 
 from swarm.agent.agent import open_agent
-from swarm.agent.world import Launch, Web, World
+from swarm.agent.launch import Launch
+from swarm.agent.world import Web, World
 from swarm.exchange.zeromq import open_link
 from swarm.lab import Simulation, SyntheticWeb
 from swarm.lab.bench.scenarios import start_pages
 from swarm.ring.partitions import Ring, partition_of
+from swarm.signals import Event
 from swarm.web.seeds.lists import Seed
 from tests.support.commands import PATIENCE_SECONDS, SECRET, free_address
 from tests.support.relay import open_relay
@@ -105,7 +107,7 @@ async def test_the_switch_on_real_sockets_through_a_thin_relay(tmp_path, caplog)
         world = World(
             open_link=partial(open_link, addresses[number], relay.address, SECRET),
             web=lambda settings: Web(web.transport(str(number)), web.resolver),
-            on_switch=switches.append,
+            switched=Event(switches.append),
         )
         async with open_agent(Launch(folder=tmp_path / str(number), **launch), world) as running:
             agents.append(running)
