@@ -111,6 +111,3 @@ def _archives_below(folder: AnyPath, seen: set[Path]) -> Iterator[AnyPath]:
                 file = path.with_suffix("")
                 if not file.exists() and (uploaded := uploaded_as(file)):
                     yield uploaded  # It was deleted here once its upload was checked.
-
-
-Names = WarcPaths  # The former name, until its last importers have changed.

@@ -24,7 +24,6 @@ from swarm.web.http.response import Response
 from swarm.web.http.spool import Spool
 
 __all__ = [
-    "Archive",
     "CaptureLocation",
     "Position",
     "Prepared",
@@ -82,6 +81,7 @@ class WarcWriter:
     def __init__(
         self,
         folder: Path,
+        *,
         agent: str,
         warcinfo: Mapping[str, str],
         disk: Disk,
@@ -292,6 +292,3 @@ def read_capture(folder: Path, agent: str, serial: int, offset: int) -> Response
     if following and following.kind == "request":
         response.request_head = b"".join(following.block())
     return response
-
-
-Archive = WarcWriter  # The former name, until its last importers have changed.
