@@ -339,8 +339,8 @@ class Wiring:
         self.shared.changed.subscribe(self.commits.hurry)
         self.gate.requested.subscribe(self.metrics.requested)
         self.dispatcher.captured.subscribe(self.metrics.captured)
-        self.ownership.ring_changed.subscribe(self.reconciler.look)
-        self.ownership.partitions_held.subscribe(self.reconciler.rescan)
+        self.ownership.ring_changed.subscribe(self.reconciler.partitions_changed)
+        self.ownership.partitions_held.subscribe(self.reconciler.offer_hosts_again)
 
     def _admit(self, host: Host, key: bytes) -> None:
         self.politeness.admit(host, key)

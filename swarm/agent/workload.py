@@ -12,7 +12,7 @@ from swarm.agent.cluster.crawl_budget import CrawlBudget
 from swarm.agent.cluster.crossover import CrossOver
 from swarm.agent.cluster.termination import Termination
 from swarm.agent.frontier.queue import Frontier
-from swarm.agent.model.priority import is_guests
+from swarm.agent.model.priority import is_guest_rank
 from swarm.agent.phase import Lifecycle, Trigger
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import PAUSED, STOPPED, SharedState
@@ -88,16 +88,16 @@ class Workload:
 
     def _cross_over(self, obstacle: str | None, now: float) -> None:
         self._crossover.step(self._is_starved(obstacle, now), now)
-        hosts_of = self._crossover.leases.owners(now)
-        if hosts_of != self._crawldb.hosts_of:
-            self._crawldb.hosts_of = hosts_of
-            self._reconciler.look()
+        guest_of = self._crossover.leases.owners(now)
+        if guest_of != self._crawldb.guest_of:
+            self._crawldb.guest_of = guest_of
+            self._reconciler.partitions_changed()
 
     def _is_starved(self, obstacle: str | None, now: float) -> bool:
         """Whether we are free to fetch, and have nothing of our own under way or queued."""
         if not self._dispatcher.open or obstacle is not None:
             return False
-        if not all(is_guests(lease.rank) for lease in self._frontier.leases.values()):
+        if not all(is_guest_rank(lease.rank) for lease in self._frontier.leases.values()):
             return False
         has_own_work, _ = self._dispatcher.obstacle(now, own_only=True)
         return not has_own_work

@@ -200,7 +200,7 @@ class Delivery:
         taken = (
             all(keys.partition_in(key) in owned for key, _ in rows)
             and self._seed_set.covers(batch.seeds)
-            and not (self._commits.crowded or self._commits.full)
+            and not (self._commits.backpressure or self._commits.full)
         )
         self._router.send(sender, Receipt(batch.number, taken))
         if not taken:

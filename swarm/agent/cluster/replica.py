@@ -136,7 +136,7 @@ class ReplicaStore:
             return
         if self._commits.full:  # Answers would pile up behind a commit that cannot be written.
             return
-        if piece.number == replica.pieces and not self._commits.crowded:
+        if piece.number == replica.pieces and not self._commits.backpressure:
             if piece.last:
                 held = range(replica.whole_pieces, replica.pieces)
                 self._rows(replica).apply(held, piece.data)

@@ -133,7 +133,7 @@ class Termination:
             case NextStep.ALLOT:
                 self._budget.allot(room, sorted(name for name in states if states[name].wants))
             case NextStep.DEEPEN:
-                self._shared.deepen()
+                self._shared.open_next_level()
             case NextStep.LIMIT:
                 self._end(NextStep.LIMIT)
             case NextStep.COMPLETE if not self._shared.settings.continuous:

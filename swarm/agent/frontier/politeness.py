@@ -22,7 +22,7 @@ from swarm.agent.cluster.handover import Ownership
 from swarm.agent.frontier.host import MAX_WAIT_SECONDS, Host
 from swarm.agent.model.keys import partition_in
 from swarm.agent.model.placement import Placement
-from swarm.agent.model.priority import is_guests
+from swarm.agent.model.priority import is_guest_rank
 from swarm.agent.model.records import HostState
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
@@ -81,7 +81,7 @@ class Politeness:
         partition = partition_in(key)
         if partition in self._ownership.held:
             return True
-        if partition in self._placement.owned or not is_guests(rank):
+        if partition in self._placement.owned or not is_guest_rank(rank):
             return False
         if self._shared.settings.mode == Mode.CROSSOVER:
             return self._ownership.settled
@@ -93,7 +93,7 @@ class Politeness:
         if stored := self._crawldb.host_state(key):
             until = trio.current_time() + stored.until - self._clock()
             crawl_delay = 0.0 if self._shared.settings.robots == "ignore" else stored.gap
-            host.restore(until, crawl_delay, stored.closed)
+            host.restore(until, crawl_delay, stored.snooze_reason)
         self._outwait_last_owner(host, key)
 
     def outwait_other_agents(self, host: Host, name: str, key: bytes, now: float) -> bool:

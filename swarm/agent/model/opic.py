@@ -94,7 +94,3 @@ def shares_of(url: str, amount: int, links: Links) -> Shares:
 def site_penalty(pages: int) -> int:
     """How many times a site's cash is halved, for having had so many pages fetched."""
     return (pages // SITE_PAGES).bit_length()
-
-
-# TRANSITION
-SITEMAP_LEVELS, ENTRY_LEVELS = SITEMAP_HALVINGS, ENTRY_HALVINGS

@@ -123,17 +123,10 @@ def level_in(rank: int) -> int:
     return rank >> _LEVEL_SHIFT
 
 
-def is_guests(rank: int) -> bool:
+def is_guest_rank(rank: int) -> bool:
     """Whether this is the rank of a peer's URL."""
     return bool((rank >> _GUEST_SHIFT) & _TWO_BITS)
 
 
 def needs_token(rank: int) -> bool:
     return bool((rank >> _TOKEN_SHIFT) & 1)
-
-
-# TRANSITION
-from swarm.agent.model import keys  # noqa: E402
-
-RANK_BYTES, HOST_ID_BYTES = 8, 10
-entry_of, rank_in, key_in = keys.queue_entry, keys.rank_in_entry, keys.key_in_entry

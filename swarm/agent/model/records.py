@@ -103,7 +103,7 @@ class HostState(NamedTuple):
 
     until: float  # Wall time.
     gap: float  # Its Crawl-delay, which a new owner must keep before it has read robots.txt.
-    closed: str  # If set, the host is snoozed: its URLs fail with this reason until then.
+    snooze_reason: str  # If set, its URLs fail with this reason until then, instead of waiting.
 
 
 class DomainUsage(NamedTuple):
@@ -146,39 +146,42 @@ _QUEUE_RANK = Record._fields.index("queue_rank")
 
 
 def merge(a: Record, b: Record) -> Record:
-    """Joins two records of one URL. The result has no queue rank.
+    """Joins two records of one URL.
 
-    The order of the arguments matters in one way: of two equally short vias, `a` keeps its source.
+    The order of the arguments matters only for what agents need not agree on: the result has the
+    queue rank of `a`, and its source too if the two vias are equally short.
     """
     via = b if _via_order(b) < _via_order(a) else a
     outcome = b if _outcome_order(b) > _outcome_order(a) else a
+    # These are in the order of the fields. Keywords would make each link a quarter slower to add.
     return Record(
-        url=via.url,
-        depth=via.depth,
-        role=via.role,
-        hops=via.hops,
-        scope_extension=via.scope_extension,
-        source=via.source,
-        flags=(a.flags & b.flags) | ((a.flags | b.flags) & BARE),
-        cash=merge_cash(a.cash, b.cash),
-        priority=max(a.priority, b.priority),
-        modified=max(a.modified, b.modified),
-        history=max(a.history, b.history),
-        requeues=max(a.requeues, b.requeues),
-        round=outcome.round,
-        state=outcome.state,
-        attempts=outcome.attempts,
-        earlier_pages=outcome.earlier_pages,
-        earlier_bytes=outcome.earlier_bytes,
-        agent=outcome.agent,
-        serial=outcome.serial,
-        offset=outcome.offset,
-        size=outcome.size,
-        status=outcome.status,
-        page=outcome.page,
-        change=outcome.change,
-        reason=outcome.reason,
-        detail=outcome.detail,
+        via.url,
+        via.depth,
+        via.role,
+        via.hops,
+        via.scope_extension,
+        via.source,
+        (a.flags & b.flags) | ((a.flags | b.flags) & BARE),
+        merge_cash(a.cash, b.cash),
+        max(a.priority, b.priority),
+        max(a.modified, b.modified),
+        max(a.history, b.history),
+        max(a.requeues, b.requeues),
+        outcome.round,
+        outcome.state,
+        outcome.attempts,
+        outcome.earlier_pages,
+        outcome.earlier_bytes,
+        outcome.agent,
+        outcome.serial,
+        outcome.offset,
+        outcome.size,
+        outcome.status,
+        outcome.page,
+        outcome.change,
+        outcome.reason,
+        outcome.detail,
+        a.queue_rank,
     )
 
 
@@ -232,27 +235,3 @@ def _via_order(record: Record) -> tuple[int, int, int, int, str, str]:
     """The lowest is the shortest via. The URL breaks a tie between two spellings of one key."""
     extension = record.scope_extension
     return record.depth, record.role, record.hops, len(extension), extension, record.url
-
-
-# TRANSITION
-DOMAIN_KEY, PIN_KEY, HOST_KEY, URL_KEY = 8, 9, 12, 22
-
-
-def partition_in(key: bytes) -> int:
-    return key[0] << 8 | key[1]
-
-
-def prefix_of(partition: int) -> bytes:
-    return partition.to_bytes(2, "big")
-
-
-def load(value: bytes) -> Record:
-    import msgpack
-
-    return Record._make(msgpack.unpackb(value))
-
-
-def vet(key: bytes, value: bytes) -> Value:
-    from swarm.agent.model import wire
-
-    return wire.decode(key, value)

@@ -75,7 +75,7 @@ class Uploads:
         self._finishing = trio.CancelScope()
         self._checked_destination: S3Path | None = None
         self._options = self._current_options()
-        commits.on_sealed = self._wake.set
+        commits.sealed.subscribe(self._wake.set)
         shared.changed.subscribe(self._follow_options)
 
     def conclude(self, ended: bool) -> bool:

@@ -63,8 +63,6 @@ class GroupCommit:
     ) -> None:
         self.position = committed_position(store)
         self.sealed: Event[()] = Event()  # A finished WARC file has been sealed.
-        self.on_sealed: Callback = lambda: None  # TRANSITION
-        self.sealed.subscribe(lambda: self.on_sealed())
         self._store = store
         self._archive = archive
         self._disk = disk
@@ -106,14 +104,14 @@ class GroupCommit:
 
     async def pace(self) -> None:
         """For long jobs to call between steps: other tasks run, and memory stays bounded."""
-        if self.crowded:
+        if self.backpressure:
             await self.flush()
         else:
             await trio.lowlevel.checkpoint()
 
     @property
-    def crowded(self) -> bool:
-        """Backpressure: whether so much is uncommitted that whatever makes more should wait."""
+    def backpressure(self) -> bool:
+        """Whether so much is uncommitted that whatever makes more should wait."""
         return (
             self._archive.pending_bytes > MAX_PENDING_BYTES
             or self._store.pending > MAX_PENDING_WRITES

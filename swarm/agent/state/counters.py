@@ -1,72 +1,85 @@
-"""The agent's counters, as typed attributes over the names under which they are stored."""
+"""An agent's counters. They are saved with each commit, so they always agree with the records.
+
+On disk and in reports to peers, a set of counters is a flat map from names to numbers. A `Counter`
+attribute gives one name for each of its keys, behind a prefix that ends in a colon. The names are
+part of the stored format. To add a counter, add an attribute and its line in `_NAMES`.
+"""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
 
 from swarm.agent.model.records import CAPTURED, GUESSED, PARKED, QUEUED, SEED, Record
 
-
-def _number(name: str) -> Any:
-    return property(lambda self: self[name], lambda self, value: self.__setitem__(name, value))
-
-
-class _Family:
-    def __init__(self, counts: Counter[str], prefix: str) -> None:
-        self._counts, self._prefix = counts, prefix
-
-    def __getitem__(self, name: object) -> int:
-        return self._counts[f"{self._prefix}{name}"]
-
-    def __setitem__(self, name: object, value: int) -> None:
-        self._counts[f"{self._prefix}{name}"] = value
-
-    def pop(self, name: object, default: int) -> int:
-        return self._counts.pop(f"{self._prefix}{name}", default)
-
-    def items(self) -> list[tuple[str, int]]:
-        rows = self._counts.items()
-        return [(k.removeprefix(self._prefix), n) for k, n in rows if k.startswith(self._prefix)]
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(Counter(dict(self.items())), name)
-
-    def __iter__(self) -> Any:
-        return iter(dict(self.items()))
+_FILE_PREFIX = "file:"
+_PEER_PREFIX = "peer:"
 
 
-def _family(prefix: str) -> Any:
-    view: Callable[[Any], _Family] = lambda self: _Family(self, prefix)  # noqa: E731
-    return property(view)
+class _Counters:
+    """The conversion between a class's attributes and the flat map."""
 
+    __slots__ = ()
+    _NAMES: ClassVar[dict[str, str]]  # By attribute, its name or prefix.
 
-class _Counters(Counter[str]):
     @classmethod
     def from_names(cls, counts: Mapping[str, int]) -> Self:
-        return cls(counts)
+        counters = cls()
+        counters.add(counts)
+        return counters
 
     def add(self, counts: Mapping[str, int]) -> None:
-        self.update(counts)
-
-
-class Tally(_Counters):
-    """Counts of the records that an agent holds now."""
-
-    queued: int = _number("queued")
-    pages: int = _number("pages")
-    bytes: int = _number("bytes")
-    requeues: int = _number("requeues")
-    seeds_failed: int = _number("seeds_failed")
-    captured: Counter[str] = _family("captured:")
-    changes: Counter[str] = _family("change:")
-    skipped: Counter[str] = _family("skipped:")
-    failed: Counter[str] = _family("failed:")
+        """Adds a flat map, such as a peer's, to these counters. Unknown names are ignored."""
+        for attribute, name in self._NAMES.items():
+            value = getattr(self, attribute)
+            if isinstance(value, int):
+                setattr(self, attribute, value + counts.get(name, 0))
+                continue
+            for full_name, count in counts.items():
+                if full_name.startswith(name):
+                    value[full_name.removeprefix(name)] += count
 
     def to_names(self) -> dict[str, int]:
-        return dict(+self)
+        """The flat map. It leaves out whatever has not been counted."""
+        counts = {}
+        for attribute, name in self._NAMES.items():
+            value = getattr(self, attribute)
+            if isinstance(value, int):
+                counts[name] = value
+            else:
+                counts.update({f"{name}{key}": count for key, count in value.items()})
+        return {name: count for name, count in counts.items() if count > 0}
+
+
+@dataclass(slots=True)
+class Tally(_Counters):
+    """Sums over the records that an agent holds now. They move with a record to its next owner."""
+
+    queued: int = 0
+    # What their visits have spent of the crawl budget.
+    pages: int = 0
+    bytes: int = 0
+    requeues: int = 0
+    seeds_failed: int = 0  # Seeds that failed or are parked.
+    captured: Counter[str] = field(default_factory=Counter)  # By the agent that has the capture.
+    changes: Counter[str] = field(default_factory=Counter)  # By what the last visit found.
+    skipped: Counter[str] = field(default_factory=Counter)  # Parked URLs, by reason.
+    failed: Counter[str] = field(default_factory=Counter)  # By reason.
+
+    _NAMES: ClassVar = {
+        "queued": "queued",
+        "pages": "pages",
+        "bytes": "bytes",
+        "requeues": "requeues",
+        "seeds_failed": "seeds_failed",
+        "captured": "captured:",
+        "changes": "change:",
+        "skipped": "skipped:",
+        "failed": "failed:",
+    }
 
     def count(self, record: Record, sign: int) -> None:
-        """Adds a record to the counts if `sign` is 1, and takes it out if that is -1."""
+        """Adds a record to the sums if `sign` is 1, and takes it out if that is -1."""
         if record.requeues:
             self.requeues += sign * record.requeues
         if record.earlier_bytes:
@@ -89,23 +102,48 @@ class Tally(_Counters):
                 self.seeds_failed += sign
 
 
+@dataclass(slots=True)
 class Work(_Counters):
-    """Counts of what an agent has done."""
+    """Counts of what an agent has done. They stay with it, wherever the records go."""
 
-    captures: int = _number("captures")
-    links_sent: int = _number("sent")
-    links_handed_over: int = _number("handed")
-    messages: int = _number("messages")
-    malformed: int = _number("malformed")
-    unuploaded: int = _number("unuploaded")
-    dropped: Counter[str] = _family("dropped:")
-    traffic: Counter[str] = _family("traffic:")
-    bytes_to: Counter[str] = _family("peer:bytes:")
-    links_to: Counter[str] = _family("peer:links:")
-    captures_in_file: Counter[int] = _family("file:")
+    captures: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)  # Links not followed, by reason.
 
-    def to_names(self) -> dict[str, int]:
-        return dict(self)
+    links_sent: int = 0  # To their owners, as they were found.
+    links_handed_over: int = 0  # With their partitions.
+    messages: int = 0  # Sent.
+    malformed: int = 0  # Messages and replicated rows that we could not read.
+    traffic: Counter[str] = field(default_factory=Counter)  # Bytes sent, by kind of message.
+    bytes_to: Counter[str] = field(default_factory=Counter)  # By peer.
+    links_to: Counter[str] = field(default_factory=Counter)  # By peer.
+
+    unuploaded: int = 0  # Sealed WARC files that wait for upload.
+    # By the serial number of each WARC file that is not yet uploaded.
+    captures_in_file: Counter[int] = field(default_factory=Counter)
+
+    _NAMES: ClassVar = {
+        "captures": "captures",
+        "dropped": "dropped:",
+        "links_sent": "sent",
+        "links_handed_over": "handed",
+        "messages": "messages",
+        "malformed": "malformed",
+        "traffic": "traffic:",
+        "bytes_to": _PEER_PREFIX + "bytes:",
+        "links_to": _PEER_PREFIX + "links:",
+        "unuploaded": "unuploaded",
+        "captures_in_file": _FILE_PREFIX,
+    }
+
+    @classmethod
+    def from_stored(cls, counts: Mapping[str, int]) -> Self:
+        """Reads our own `to_names`, which unlike a report has the serial numbers of files."""
+        work = cls.from_names(counts)
+        by_text = work.captures_in_file
+        work.captures_in_file = Counter({int(serial): count for serial, count in by_text.items()})
+        return work
 
     def to_report(self) -> dict[str, int]:
-        return {name: n for name, n in self.items() if not name.startswith(("peer:", "file:"))}
+        """The flat map less the counts by peer and by file, which grow and concern only us."""
+        private = (_PEER_PREFIX, _FILE_PREFIX)
+        return {name: n for name, n in self.to_names().items() if not name.startswith(private)}

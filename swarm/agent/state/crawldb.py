@@ -69,9 +69,9 @@ class CrawlDb:
         self, store: Store, shared: SharedState, placement: Placement, clock: Callable[[], float]
     ) -> None:
         self.tally = Tally.from_names(store.local.load(b"tally", dict[str, int], {}))
-        self.work = Work.from_names(store.local.load(b"work", dict[str, int], {}))
+        self.work = Work.from_stored(store.local.load(b"work", dict[str, int], {}))
         self.activity = 0  # Rises with every write, so an idle agent can show that it stayed idle.
-        self.hosts_of: frozenset[str] = frozenset()  # The peers whose URLs we hold a lease on.
+        self.guest_of: frozenset[str] = frozenset()  # The peers whose URLs we hold a lease on.
         self._store = store
         self._table = store.records
         self._queue = store.queue
@@ -198,8 +198,8 @@ class CrawlDb:
             if self._table.get(key) is None:
                 continue
             value = stored.decode(checks.kind_at(key), data)
-            is_guests = isinstance(value, Record) and value.flags & GUEST
-            if not is_guests and _batch_kind(value) is kind:
+            stays_here = isinstance(value, Record) and value.flags & GUEST
+            if not stays_here and _batch_kind(value) is kind:
                 yield key, wire.encode(value)
 
     def remove_delivered(self, key: bytes, sent: bytes) -> None:
@@ -344,7 +344,7 @@ class CrawlDb:
         if record.state == QUEUED:
             if owned:
                 rank = rank_of(record, self.order, Standing.OWNER, gain)
-            elif stays_here or self._placement.ring.owners[partition] in self.hosts_of:
+            elif stays_here or self._placement.ring.owners[partition] in self.guest_of:
                 rank = rank_of(record, self.order, self._guest_standing(key), gain)
         if rank != record.queue_rank:
             record = records.with_queue_rank(record, rank)
@@ -398,19 +398,6 @@ class CrawlDb:
         self.activity += 1
         if self._sends and not self._owns(key):
             self._changes.outgoing[_batch_kind(value), keys.partition_in(key)] += 1
-
-    # TRANSITION
-    def note(self, key: bytes, kind: type[V]) -> V | None:
-        return self._get_as(kind, key)
-
-    def merge_note(self, key: bytes, note: V) -> None:
-        self.receive(key, note, 0.0)
-
-    def remove(self, key: bytes) -> None:
-        if data := self._table.get(key):
-            self._remove(key, stored.decode(checks.kind_at(key), data))
-
-    # END
 
 
 def _batch_kind(value: Value) -> BatchKind:

@@ -117,7 +117,6 @@ class SharedState:
         self.published_digest = self.roster.digest
         self.news: list[Entry] = []  # Published entries of our own making, for gossip to spread.
         self.changed: Event[()] = Event()
-        self.on_change = self.changed._listeners
         self._table = store.roster
         self._local_options = {name: value for name, value in options.items() if name not in SHARED}
         self._mine: list[Entry] = []  # Entries of our own making, since the last cut.
@@ -168,7 +167,7 @@ class SharedState:
         recrawl, level = self.roster[LEVELS].get("", (0, 0))
         return level if recrawl == self.counter(RECRAWL) else 0
 
-    def deepen(self) -> None:
+    def open_next_level(self) -> None:
         """Opens the next level. Any level of a later recrawl has a later version."""
         recrawl = self.counter(RECRAWL)
         level = self.level + 1

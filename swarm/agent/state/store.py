@@ -161,7 +161,6 @@ class Store:
         self.feed = self._table("feed")  # Captures that an embedding program has yet to take.
         self.log = self._table("log")  # Commits on their way to our replicas.
         self.mirrors = self._table("mirrors")  # Our replicas of peers' state.
-        self.replicated = (self.roster, self.seeds, self.records)  # TRANSITION
         self.snapshot: Any = self.environment.begin()
 
     def _table(self, name: str) -> Table:

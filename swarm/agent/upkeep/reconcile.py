@@ -123,7 +123,7 @@ class Reconciler:
         self._busy = False
         self._pass_wanted = False
         self._wake = Signal()
-        self.look()
+        self.partitions_changed()
         self._check_settings()
         self._save()
         shared.changed.subscribe(self._check_settings)
@@ -133,17 +133,17 @@ class Reconciler:
         """Whether a pass is under way or owed."""
         return self._busy
 
-    def look(self) -> None:
+    def partitions_changed(self) -> None:
         """Call this when the partitions that we own, or are a guest in, have changed."""
         ring, owned = self._placement.ring, self._placement.owned
-        self._fetchable = owned.union(*map(ring.owned_by, self._crawldb.hosts_of))
+        self._fetchable = owned.union(*map(ring.owned_by, self._crawldb.guest_of))
         self._indexing &= owned
         if not self._indexed <= owned:
             self._indexed &= owned
             self._save()
-        self.rescan()
+        self.offer_hosts_again()
 
-    def rescan(self) -> None:
+    def offer_hosts_again(self) -> None:
         """Call this when some hosts that could not be fetched now can."""
         self._offer_wanted = True
         self._want_pass()

@@ -10,7 +10,7 @@ import trio
 
 from swarm.agent.cluster.crawl_budget import DEPTH, LEVEL, CrawlBudget
 from swarm.agent.frontier.queue import Frontier, HostLease
-from swarm.agent.model.priority import is_guests
+from swarm.agent.model.priority import is_guest_rank
 from swarm.agent.model.records import Record
 from swarm.agent.output.feed import Feed
 from swarm.agent.state.commit import GroupCommit
@@ -69,7 +69,7 @@ class Dispatcher:
         """
         obstacles = set()
         for rank in self._frontier.ranks(now):
-            if own_only and is_guests(rank):
+            if own_only and is_guest_rank(rank):
                 continue
             obstacle = self._budget.obstacle(rank)
             if obstacle is None:
@@ -87,7 +87,7 @@ class Dispatcher:
                 now = trio.current_time()
                 wake_at = math.inf
                 is_behind = False
-                if commits.crowded:
+                if commits.backpressure:
                     commits.hurry()
                     is_behind = True
                 elif self.open and not (commits.full or self._feed.lagging):
@@ -115,9 +115,9 @@ class Dispatcher:
         started = 0
         while (rank := frontier.top(now)) is not None and not self._budget.obstacle(rank):
             if len(frontier.leases) >= self._max_visits:
-                return math.inf, not is_guests(rank)
+                return math.inf, not is_guest_rank(rank)
             if started == self._starts_at_once:
-                return now, not is_guests(rank)
+                return now, not is_guest_rank(rank)
             started += 1
             if lease := frontier.take():
                 nursery.start_soon(self._visit, lease, self._budget.reserve(rank))

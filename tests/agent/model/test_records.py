@@ -102,7 +102,6 @@ MERGES = {
         {"depth": 4, "source": "far", **CAPTURE},
         {"depth": 1, "source": "near", **CAPTURE},
     ),
-    "no queue rank": ({"queue_rank": 7}, {"queue_rank": 8}, {}),
 }
 
 
@@ -114,6 +113,10 @@ def test_a_merge_keeps(case):
     a, b, expected = (Record(URL)._replace(**fields) for fields in (first, second, merged))
     assert merge(a, b) == expected
     assert merge(b, a) == expected
+
+
+def test_the_first_keeps_its_queue_rank():
+    assert merge(Record(URL, queue_rank=7), Record(URL, round=1, queue_rank=8)).queue_rank == 7
 
 
 def test_of_two_equal_vias_the_first_keeps_its_source():

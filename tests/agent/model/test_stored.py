@@ -14,7 +14,7 @@ FORMAT_1 = {
     "page change reason detail queue_rank",
     History: "at visits changes span status page digest content depth when agent serial offset "
     "etag last_modified",
-    HostState: "until gap closed",
+    HostState: "until gap snooze_reason",
     DomainUsage: "recrawl pages bytes near_duplicate hosts",
     Pin: "partition",
 }
