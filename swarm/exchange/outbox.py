@@ -34,7 +34,7 @@ class BatchKind(IntEnum):
     """The two kinds of record, in order of sending. Links give their owner work, so go first."""
 
     LINKS = 0  # URLs that are still to be fetched.
-    MARKS = 1  # Done records, host state and domain usage.
+    DONE = 1  # Done records, host state and domain usage.
 
 
 # Gives the rows of one kind in a partition, from a key on.

@@ -63,9 +63,9 @@ def test_a_batch_is_sent_again_only_once_a_probe_has_overtaken_it():
 
 def test_links_go_before_done_records():
     disk = Disk()
-    disk.add(0, BatchKind.MARKS, 1)
+    disk.add(0, BatchKind.DONE, 1)
     disk.add(1, BatchKind.LINKS, 1)
-    assert [key[1] for key, _ in disk.outbox.pack(0, 0).rows] == [BatchKind.LINKS, BatchKind.MARKS]
+    assert [key[1] for key, _ in disk.outbox.pack(0, 0).rows] == [BatchKind.LINKS, BatchKind.DONE]
 
 
 def test_a_hand_over_is_owed_until_it_is_safe():

@@ -404,4 +404,4 @@ def _batch_kind(value: Value) -> BatchKind:
     """URLs still to be fetched are sent first, since they give their owner work."""
     if isinstance(value, Record) and value.state < FAILED:
         return BatchKind.LINKS
-    return BatchKind.MARKS
+    return BatchKind.DONE

@@ -160,7 +160,7 @@ class Store:
         self.robots = self._table("robots")
         self.feed = self._table("feed")  # Captures that an embedding program has yet to take.
         self.log = self._table("log")  # Commits on their way to our replicas.
-        self.mirrors = self._table("mirrors")  # Our replicas of peers' state.
+        self.replicas = self._table("mirrors")  # Our replicas of peers' state.
         self.snapshot: Any = self.environment.begin()
 
     def _table(self, name: str) -> Table:

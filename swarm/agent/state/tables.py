@@ -218,7 +218,7 @@ class ReplicaRows:
     """Our copy of one peer's replicated tables, as one of its streams has built it."""
 
     def __init__(self, store: Store, owner: str, stream: int) -> None:
-        self._table = store.mirrors
+        self._table = store.replicas
         self._prefix = keys.replica_prefix(owner, stream)
 
     def hold(self, number: int, data: bytes) -> None:

@@ -62,7 +62,7 @@ def test_a_record_that_changed_after_it_was_sent_stays_until_it_is_sent_again(st
     crawldb.merge(key, Record(THEIRS, role=PAGE, state=CAPTURED, agent="me"))
     crawldb.remove_delivered(key, link)
     assert sent(BatchKind.LINKS) == []
-    (done,) = sent(BatchKind.MARKS)
+    (done,) = sent(BatchKind.DONE)
     crawldb.remove_delivered(key, done)
     assert crawldb.get(key) is None
     assert crawldb.own_capture(key).state == CAPTURED
