@@ -74,7 +74,6 @@ class Wiring:
         link: Link,
         first: bool,
     ) -> None:
-        me, folder, now = shared.me, launch.folder, trio.current_time()
         self.store = store
         self.shared = shared
         self.lifecycle = Lifecycle()
@@ -84,9 +83,33 @@ class Wiring:
         self.incarnation = store.local.load(b"incarnation", int, 0) + 1
         store.local.save(b"incarnation", self.incarnation)
         web = world.web(shared.settings)
-        self.fetcher = open_fetcher(shared, web, folder, world.clock)
+        self.fetcher = open_fetcher(shared, web, launch.folder, world.clock)
 
-        # What is on disk.
+        self._build_state(launch, world)
+        self._build_cluster(launch, world, link)
+        self._build_frontier(launch, world, first)
+        self._build_visits(world, web)
+        self._build_upkeep(launch, world)
+        self._build_tick()
+        self._subscribe()
+
+    def tasks(self) -> list[Callable[[], Awaitable[None]]]:
+        """The loops that run for as long as the agent crawls. Commits outlast them."""
+        return [
+            self.router.run,
+            self.delivery.run,
+            self.replicas.run,
+            self.reconciler.run,
+            self.dispatcher.run,
+            self.revisit_queue.run,
+            self.seed_nodes.run,
+            self.file_server.run,
+            self.uploads.run,
+            self.tick.run,
+        ]
+
+    def _build_state(self, launch: Launch, world: World) -> None:
+        store, shared, me, folder = self.store, self.shared, self.shared.me, launch.folder
         self.timers = timers = Timers()
         self.archive = WarcWriter(
             folder,
@@ -101,12 +124,15 @@ class Wiring:
         self.commits = commits = GroupCommit(
             store, self.archive, world.disk, folder, timers, self._cut
         )
-        self.placement = placement = Placement(me, shared.settings.key)
-        self.crawldb = crawldb = CrawlDb(store, shared, placement, world.clock)
+        self.placement = Placement(me, shared.settings.key)
+        self.crawldb = crawldb = CrawlDb(store, shared, self.placement, world.clock)
         self.feed = Feed(store, folder, launch.feed, self.wake_dispatcher)
         self.uploads = Uploads(folder, world, shared, commits, self.feed, crawldb.work)
 
-        # The swarm.
+    def _build_cluster(self, launch: Launch, world: World, link: Link) -> None:
+        store, shared, me, folder = self.store, self.shared, self.shared.me, launch.folder
+        commits, placement, crawldb = self.commits, self.placement, self.crawldb
+        now = trio.current_time()
         self.router = router = Router(link, shared, crawldb.work)
         self.file_server = FileServer(folder, me, world.disk, commits, router)
         detector = FailureDetector(me, self.incarnation, now)
@@ -147,7 +173,9 @@ class Wiring:
             wake_tick=self.wake_tick,
         )
 
-        # The web.
+    def _build_frontier(self, launch: Launch, world: World, first: bool) -> None:
+        store, shared, seed_set = self.store, self.shared, self.seed_set
+        commits, placement, crawldb = self.commits, self.placement, self.crawldb
         self.frontier = frontier = Frontier(
             store,
             lambda key, rank: self.politeness.may_fetch(key, rank),
@@ -158,50 +186,10 @@ class Wiring:
             shared, commits, placement, self.delivery, seed_set, frontier.leases
         )
         self.politeness: Politeness = Politeness(
-            world, shared, gossiper, placement, crawldb, self.ownership, self.crossover, first
+            world, shared, self.gossiper, placement, crawldb, self.ownership, self.crossover, first
         )
-        self.discovery = discovery = Discovery(
-            store, shared, placement, crawldb, seed_set, launch, world
-        )
+        self.discovery = Discovery(store, shared, placement, crawldb, seed_set, launch, world)
         self.domain_budget = DomainBudget(shared, crawldb)
-        self._build_visits(world, web)
-        self.rebalancer = Rebalancer(
-            store, shared, crawldb, self.ownership, frontier, self.dispatcher
-        )
-        self.metrics = Metrics(store, shared, crawldb, frontier, self.crossover)
-        self.revisit_queue = RevisitQueue(world.clock, commits, shared, crawldb)
-        self.reconciler = Reconciler(
-            folder=folder,
-            disk=world.disk,
-            store=store,
-            commits=commits,
-            shared=shared,
-            placement=placement,
-            crawldb=crawldb,
-            frontier=frontier,
-            seed_set=seed_set,
-            discovery=discovery,
-            reader=self.reader,
-            wake_tick=self.wake_tick,
-        )
-
-        self._build_tick()
-        self._subscribe()
-
-    def tasks(self) -> list[Callable[[], Awaitable[None]]]:
-        """The loops that run for as long as the agent crawls. Commits outlast them."""
-        return [
-            self.router.run,
-            self.delivery.run,
-            self.replicas.run,
-            self.reconciler.run,
-            self.dispatcher.run,
-            self.revisit_queue.run,
-            self.seed_nodes.run,
-            self.file_server.run,
-            self.uploads.run,
-            self.tick.run,
-        ]
 
     def _build_visits(self, world: World, web: Web) -> None:
         self.gate = Gate(
@@ -262,7 +250,28 @@ class Wiring:
             wake_tick=self.wake_tick,
         )
 
+    def _build_upkeep(self, launch: Launch, world: World) -> None:
+        self.rebalancer = Rebalancer(
+            self.store, self.shared, self.crawldb, self.ownership, self.frontier, self.dispatcher
+        )
+        self.revisit_queue = RevisitQueue(world.clock, self.commits, self.shared, self.crawldb)
+        self.reconciler = Reconciler(
+            folder=launch.folder,
+            disk=world.disk,
+            store=self.store,
+            commits=self.commits,
+            shared=self.shared,
+            placement=self.placement,
+            crawldb=self.crawldb,
+            frontier=self.frontier,
+            seed_set=self.seed_set,
+            discovery=self.discovery,
+            reader=self.reader,
+            wake_tick=self.wake_tick,
+        )
+
     def _build_tick(self) -> None:
+        self.metrics = Metrics(self.store, self.shared, self.crawldb, self.frontier, self.crossover)
         self.workload = Workload(
             lifecycle=self.lifecycle,
             shared=self.shared,
@@ -334,8 +343,8 @@ class Wiring:
         )
 
     def _subscribe(self) -> None:
-        wake_tick = self.wake_tick.set
-        self.shared.changed.subscribe(wake_tick)
+        """Adds the listeners that are not handed their event by a constructor."""
+        self.shared.changed.subscribe(self.wake_tick.set)
         self.shared.changed.subscribe(self.commits.hurry)
         self.gate.requested.subscribe(self.metrics.requested)
         self.dispatcher.captured.subscribe(self.metrics.captured)
@@ -347,7 +356,7 @@ class Wiring:
         self.domain_budget.update_site_penalty(host, key)
 
     def _cut(self) -> Callable[[], None]:
-        """Completes the commit that is being cut. Gives what is to follow it."""
+        """Completes the commit that is being cut. Returns what to call once it is on disk."""
         activity = self.crawldb.activity
         changes = self.crawldb.cut()
         publish = self.shared.cut()

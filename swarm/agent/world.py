@@ -12,8 +12,6 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
-from swarm.agent.launch import Hyperlink as Hyperlink
-from swarm.agent.launch import Launch as Launch
 from swarm.agent.settings import Settings
 from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.uploading import Storage

@@ -11,7 +11,7 @@ from swarm.agent.admin.orders import Orders
 from swarm.agent.admin.statistics import Statistics
 from swarm.agent.admin.why import Tracer
 from swarm.agent.state.crawldb import CrawlDb
-from swarm.agent.state.shared import RETRY, SharedState
+from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Row, Store
 from swarm.codec import ProtocolError, convert
 from swarm.errors import UsageError
@@ -37,7 +37,6 @@ class Commands:
         self._actions: dict[str, Callable[..., Any]] = {
             "status": self.status,
             "records": self.records,
-            "retry": self.retry,
             "leave": self.leave,
             "forget": self.forget,
             "trace": Tracer(store, shared, crawldb).trace,
@@ -70,10 +69,6 @@ class Commands:
     def records(self, start: bytes) -> tuple[list[Row], bytes | None]:
         """Returns a page of this agent's URL records, and the `start` of the next if any."""
         return self._crawldb.list_urls(start)
-
-    def retry(self) -> None:
-        """Has every agent queue its failed URLs again."""
-        self._shared.raise_counter(RETRY)
 
     def leave(self, agent: str) -> str:
         """Asks an agent to hand everything over and go. Returns its name."""

@@ -6,14 +6,13 @@ A link that is dropped leaves no record, so the scope is asked again which rule 
 from typing import NamedTuple
 
 from swarm.agent.frontier.scope import Scope
-from swarm.agent.model import keys
+from swarm.agent.model import keys, wire
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.records import QUEUED, Record
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import ScopeIndex
-from swarm.codec import pack
 from swarm.errors import UsageError
 from swarm.exchange.modes import Mode
 from swarm.ring.partitions import Ring
@@ -57,7 +56,7 @@ class Tracer:
             key=key,
             pinned=key != plain,
             owner=ring.owners[keys.partition_in(key)],
-            record=pack(record) if record else b"",
+            record=wire.encode(record) if record else b"",
             dropped=bool(dropping),
             rule=dropping or self._held_by(url, record),
         )

@@ -1,3 +1,0 @@
-from swarm.signals import Signal
-
-__all__ = ["Signal"]
