@@ -28,7 +28,7 @@ class Report(NamedTuple):
     orders: int = 0  # A digest of the user's orders that it has heard.
     # A change in the last two is not urgent, since no peer waits for it.
     load: float | None = None  # See `ring.balance`.
-    figures: bytes = b""  # Packed, since only a status looks inside.
+    status: bytes = b""  # Packed, since only a status looks inside.
 
     def is_news(self, earlier: "Report") -> bool:
         """Whether it differs from `earlier` in something that a peer may be waiting for."""

@@ -63,7 +63,7 @@ class Reporter:
 
     def current(self) -> Report:
         """Our last report, with a status report that is up to date."""
-        return self._gossiper.mine._replace(figures=self._status_report())
+        return self._gossiper.mine._replace(status=self._status_report())
 
     def step(
         self, snapshot: Snapshot, obstacle: str | None, load: float | None, now: float
@@ -84,13 +84,13 @@ class Reporter:
             ended=done and durable and uploaded,
             orders=self._shared.orders,
             load=load,
-            figures=old.figures,
+            status=old.status,
         )
         if report != old or now >= self._renew_at:
             slowdown = max(1.0, len(self._gossiper.present) / STATUS_PEERS)
             self._renew_at = now + STATUS_SECONDS * slowdown
             self._commits.check_room()
-            self._gossiper.say(report._replace(figures=self._status_report()))
+            self._gossiper.say(report._replace(status=self._status_report()))
 
     def save(self, now: float) -> None:
         """Writes what `swarm status` and a resume need to know of a run that is over."""

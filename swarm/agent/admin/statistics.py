@@ -195,7 +195,7 @@ def _members(
         report = StatusReport()
         if name in reports:
             with suppress(ProtocolError):  # An agent's first gossip has no status report yet.
-                report = unpack(StatusReport, reports[name].figures)
+                report = unpack(StatusReport, reports[name].status)
         members[name] = _Member(_state(shared, name, name in absent, ended), report)
     return members
 

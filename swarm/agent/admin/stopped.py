@@ -122,14 +122,14 @@ def _as_stopped(agent: _Opened, reports: dict[str, Report], names: list[str]) ->
     folder, store, shared = agent
     crawldb = CrawlDb(store, shared, Placement(shared.me, shared.settings.key), time.time)
     report = reports.get(shared.me)
-    if report and report.figures:
+    if report and report.status:
         # After a kill, an agent's last report is some seconds behind its last commit.
         status = replace(
-            unpack(StatusReport, report.figures),
+            unpack(StatusReport, report.status),
             tally=crawldb.tally.to_names(),
             work=crawldb.work.to_report(),
         )
-        reports[shared.me] = report._replace(figures=pack(status))
+        reports[shared.me] = report._replace(status=pack(status))
 
     last_run = LastRun.load(store)
     absent = [name for name in last_run.absent if name not in names]
