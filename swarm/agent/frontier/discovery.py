@@ -220,17 +220,20 @@ class Discovery:
 
     def _add(self, record: Record, kind: str, cash: int) -> None:
         """Adds a URL that is in scope. `kind` is what the caller's functions are told it is."""
-        link = Hyperlink(record.url, record.source, kind, record.depth)
         link_hash = hash(record.url)
         priority = 0
         if self._callers_priority:
-            priority = priority_of(self._callers_priority(link))
+            priority = priority_of(self._callers_priority(_hyperlink(record, kind)))
             # Another link to the same URL may be given a higher priority, and must get through.
             link_hash = hash((record.url, priority))
         distance = _distance(record.depth, record.role)
         least_distance, old_cash = self._seen.get(link_hash)
         is_nearer = distance < least_distance
-        if is_nearer and self._callers_follow and not self._callers_follow(link):
+        if (
+            is_nearer
+            and self._callers_follow
+            and not self._callers_follow(_hyperlink(record, kind))
+        ):
             return
         new_cash = old_cash + cash
         if is_nearer or new_cash.bit_length() > old_cash.bit_length() or record.modified:
@@ -262,6 +265,10 @@ class Discovery:
 
     def _count_out_of_scope(self) -> None:
         self._crawldb.work.dropped[Reason.OUT_OF_SCOPE] += 1
+
+
+def _hyperlink(record: Record, kind: str) -> Hyperlink:
+    return Hyperlink(record.url, record.source, kind, record.depth)
 
 
 def _one_hop_from(parent: Record, url: str, role: Role) -> Record:

@@ -67,7 +67,10 @@ class DomainBudget:
         if not self._reserved[domain]:
             del self._reserved[domain]
 
-    def charge(self, key: bytes, is_page: bool, size: int, is_near_duplicate: bool) -> None:
+    def charge(
+        self, host: Host, key: bytes, is_page: bool, size: int, is_near_duplicate: bool
+    ) -> None:
+        """Charges the domain for a capture from this host, and updates the host's site penalty."""
         recrawl, pages, total_size, near_duplicates, hosts = self.usage(key)
         if is_page:
             pages += 1
@@ -75,6 +78,7 @@ class DomainBudget:
             near_duplicates += 1
         usage = DomainUsage(recrawl, pages, total_size + size, near_duplicates, hosts)
         self._crawldb.merge_domain_usage(key, usage)
+        self._penalise(host, pages)
 
     def count_sub_domain(self, key: bytes, limit: int) -> bool:
         """Counts the URL's host, once. Returns False if it is new and the domain is at `limit`."""
@@ -89,6 +93,9 @@ class DomainBudget:
         return True
 
     def update_site_penalty(self, host: Host, key: bytes) -> None:
+        self._penalise(host, self.usage(key).pages)
+
+    def _penalise(self, host: Host, pages: int) -> None:
         """In the order by importance, a host gives way to others as its domain's pages add up."""
         by_importance = self._shared.settings.order == "importance"
-        host.set_site_penalty(opic.site_penalty(self.usage(key).pages) if by_importance else 0)
+        host.set_site_penalty(opic.site_penalty(pages) if by_importance else 0)

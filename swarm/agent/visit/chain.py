@@ -176,8 +176,9 @@ class VisitChain:
         done = self._outcomes.write_capture(visit, draft, place)
         budget = self._domain_budget
         if not budget.has_paid(visit.record):
-            budget.charge(visit.key, reading.is_page, done.size, reading.is_near_duplicate)
-            budget.update_site_penalty(visit.host, visit.key)
+            budget.charge(
+                visit.host, visit.key, reading.is_page, done.size, reading.is_near_duplicate
+            )
         return done
 
     def _usable_history(self, record: Record) -> History:
