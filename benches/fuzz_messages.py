@@ -32,7 +32,7 @@ from swarm.agent.world import Web, World
 from swarm.codec import MAX_INTEGER, ProtocolError
 from swarm.errors import SwarmError
 from swarm.exchange import messages
-from swarm.exchange.link import MAX_MESSAGE_BYTES
+from swarm.exchange.bus import MAX_MESSAGE_BYTES
 from swarm.exchange.messages import Command, Gossip, Lease, LeaseWanted, Refusal
 from swarm.lab.sim.disk import SimulatedDisk
 from swarm.lab.sim.network import Network
@@ -158,7 +158,7 @@ class Round:
             join_seconds=seconds,
         )
         world = World(
-            open_link=lambda: self._open_link(ADDRESSES[index]),
+            open_bus=lambda: self._open_bus(ADDRESSES[index]),
             web=lambda settings: Web(self._web.transport(NAMES[index]), self._web.resolver),
             disk=SimulatedDisk(),
             clock=lambda: 1.8e9 + trio.current_time(),
@@ -171,16 +171,16 @@ class Round:
                 agent.statistics().as_dict()
 
     @asynccontextmanager
-    async def _open_link(self, address):
-        async with self._network.open_link(address) as link:
-            send = link.send
+    async def _open_bus(self, address):
+        async with self._network.open_bus(address) as bus:
+            send = bus.send
 
             def send_damaged(target, lane, data):
                 for each in self._tampered(data):
                     send(target, lane, each)
 
-            link.send = send_damaged
-            yield link
+            bus.send = send_damaged
+            yield bus
 
     def _tampered(self, data):
         random, envelope = self._random, messages.decode(data)

@@ -44,12 +44,12 @@ async def open_agent(launch: Launch, world: World) -> AsyncIterator["Agent"]:
             # A new folder's name could be lost in a power cut unless its parent is synced.
             for folder in (launch.folder / "state", launch.folder, launch.folder.parent):
                 world.disk.sync_folder(folder)
-            async with world.open_link() as link:
+            async with world.open_bus() as bus:
                 shared = SharedState(store, _claim_name(store, launch, world), launch.options)
                 seeds = SeedLoader(launch, world.disk, store, shared)
                 seeded = await seeds.check()
-                first = await bootstrap(shared, link, launch, world, seeded=seeded)
-                agent = Agent(Wiring(launch, world, store, shared, link, first), launch, world)
+                first = await bootstrap(shared, bus, launch, world, seeded=seeded)
+                agent = Agent(Wiring(launch, world, store, shared, bus, first), launch, world)
                 async with trio.open_nursery() as nursery:
                     await nursery.start(agent.run, seeds)
                     try:
@@ -83,7 +83,7 @@ class Agent:
 
     def __init__(self, parts: Wiring, launch: Launch, world: World) -> None:
         self.name = parts.shared.me
-        self.address = parts.router.link.address
+        self.address = parts.router.bus.address
         self.folder = launch.folder
         self.feed = parts.feed
         self.finished = parts.lifecycle.finished

@@ -17,7 +17,7 @@ from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import PAUSED, SharedState
 from swarm.agent.upkeep.reconcile import Reconciler
 from swarm.agent.visit.connectivity import Outage
-from swarm.agent.workload import Work
+from swarm.agent.workload import WorkAtHand
 
 
 class Observer:
@@ -63,7 +63,7 @@ class Observer:
         assert activity >= self._committed_activity, "commits finish in the order they are cut"
         self._committed_activity = activity
 
-    def snapshot(self, work: Work, now: float) -> Snapshot:
+    def snapshot(self, work: WorkAtHand, now: float) -> Snapshot:
         shared = self._shared
         view = shared.view
         absent = self._gossiper.absent

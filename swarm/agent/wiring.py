@@ -57,7 +57,7 @@ from swarm.agent.visit.robots_cache import RobotsCache
 from swarm.agent.workload import Workload
 from swarm.agent.world import Web, World
 from swarm.archive.warc.writer import WarcWriter
-from swarm.exchange.link import Link
+from swarm.exchange.bus import Bus
 from swarm.ring.failure_detector import FailureDetector
 from swarm.signals import Signal
 
@@ -71,7 +71,7 @@ class Wiring:
         world: World,
         store: Store,
         shared: SharedState,
-        link: Link,
+        bus: Bus,
         first: bool,
     ) -> None:
         self.store = store
@@ -86,7 +86,7 @@ class Wiring:
         self.fetcher = open_fetcher(shared, web, launch.folder, world.clock)
 
         self._build_state(launch, world)
-        self._build_cluster(launch, world, link)
+        self._build_cluster(launch, world, bus)
         self._build_frontier(launch, world, first)
         self._build_visits(world, web)
         self._build_upkeep(launch, world)
@@ -129,11 +129,11 @@ class Wiring:
         self.feed = Feed(store, folder, launch.feed, self.wake_dispatcher)
         self.uploads = Uploads(folder, world, shared, commits, self.feed, crawldb.work)
 
-    def _build_cluster(self, launch: Launch, world: World, link: Link) -> None:
+    def _build_cluster(self, launch: Launch, world: World, bus: Bus) -> None:
         store, shared, me, folder = self.store, self.shared, self.shared.me, launch.folder
         commits, placement, crawldb = self.commits, self.placement, self.crawldb
         now = trio.current_time()
-        self.router = router = Router(link, shared, crawldb.work)
+        self.router = router = Router(bus, shared, crawldb.work)
         self.file_server = FileServer(folder, me, world.disk, commits, router)
         detector = FailureDetector(me, self.incarnation, now)
         self.seed_nodes = SeedNodes(launch.join, world.expand)

@@ -21,7 +21,7 @@ from swarm.agent.visit.dispatcher import Dispatcher
 from swarm.exchange.messages import Report
 
 
-class Work(NamedTuple):
+class WorkAtHand(NamedTuple):
     """What an agent has to fetch, as one tick found it."""
 
     fetching: bool
@@ -57,7 +57,7 @@ class Workload:
         self._dispatcher = dispatcher
         self._reconciler = reconciler
 
-    def find_work(self, reports: Mapping[str, Report], now: float) -> Work:
+    def find_work(self, reports: Mapping[str, Report], now: float) -> WorkAtHand:
         """Trades tokens and host leases with our peers, and returns the work that we then have."""
         fetching = bool(self._frontier.leases)
         available, obstacle = self._dispatcher.obstacle(now, own_only=False)
@@ -65,7 +65,7 @@ class Workload:
         if obstacle:  # A transfer may have just removed it.
             available, obstacle = self._dispatcher.obstacle(now, own_only=False)
         self._cross_over(obstacle, now)
-        return Work(
+        return WorkAtHand(
             fetching=fetching,
             available=available,
             obstacle=obstacle,

@@ -16,7 +16,7 @@ from swarm.agent.settings import Settings
 from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.uploading import Storage
 from swarm.archive.warc.writer import ROTATE_BYTES
-from swarm.exchange.link import Link
+from swarm.exchange.bus import Bus
 from swarm.signals import Event
 from swarm.web.net.dns import Resolver
 
@@ -55,7 +55,7 @@ async def _only_itself(address: str) -> list[str]:
 class World:
     """All that the lab replaces to run an agent. Monotonic time is trio's clock, and not here."""
 
-    open_link: Callable[[], AbstractAsyncContextManager[Link]]  # Opens the link to our peers.
+    open_bus: Callable[[], AbstractAsyncContextManager[Bus]]  # Opens the message bus to our peers.
     # This is a function because an agent that joins or resumes learns its settings late.
     web: Callable[[Settings], Web] = lambda settings: Web()
     # Resolves the address of a seed node to all the addresses that it stands for.

@@ -20,7 +20,7 @@ WAIT_SECONDS = 1.0
 MAX_AGENT_ROWS = 12
 
 
-class _Sample(NamedTuple):
+class _ProgressSample(NamedTuple):
     """The crawl's totals at one moment."""
 
     time: float
@@ -32,11 +32,11 @@ class _RateMeter:
     """The maker of the progress line, whose rates come from a sliding window of samples."""
 
     def __init__(self) -> None:
-        self._samples: deque[_Sample] = deque(maxlen=int(RATE_SECONDS / POLL_SECONDS))
+        self._samples: deque[_ProgressSample] = deque(maxlen=int(RATE_SECONDS / POLL_SECONDS))
 
     def line(self, status: Statistics) -> str:
         """Takes a sample, and returns the line."""
-        last = _Sample(trio.current_time(), status.pages, status.bytes)
+        last = _ProgressSample(trio.current_time(), status.pages, status.bytes)
         self._samples.append(last)
         first = self._samples[0]
         seconds = last.time - first.time

@@ -1,4 +1,4 @@
-"""What agents say to each other, and the transport that carries it.
+"""What agents say to each other, and the message bus that carries it.
 
 The protocol, which does no I/O and is driven by `swarm.agent.cluster`:
 
@@ -8,9 +8,9 @@ The protocol, which does no I/O and is driven by `swarm.agent.cluster`:
 - `modes`: when to fetch a slow peer's URLs in place of sending them (cross-over).
 - `leases`: the permission to do so, which keeps the swarm polite.
 
-The transport:
+The message bus:
 
-- `link`: its interface, which the simulator implements too.
+- `bus`: its interface, which the simulator implements too.
 - `zeromq`, `dialling`: the real one's listening and sending halves.
 - `endpoints`, `secret`: addresses, and the keys that keep strangers out.
 

@@ -1,4 +1,4 @@
-"""The sending half of the ZeroMQ transport: for each peer, one DEALER socket for each lane.
+"""The sending half of the ZeroMQ bus: for each peer, one DEALER socket for each lane.
 
 Only one task touches a socket. ZeroMQ's descriptor is edge-triggered, so any call on the socket may
 consume the event that another task waits for.
@@ -16,8 +16,8 @@ import zmq
 from zmq.utils.monitor import parse_monitor_message
 
 from swarm.errors import UsageError
+from swarm.exchange.bus import LINGER_SECONDS, Lane, Trouble, has_room
 from swarm.exchange.endpoints import join_address, look_up, split_address
-from swarm.exchange.link import LINGER_SECONDS, Lane, Trouble, has_room
 from swarm.exchange.secret import Keys
 
 Socket = zmq.Socket[bytes]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
 from swarm.codec import ProtocolError, convert, pack, unpack
-from swarm.exchange.link import Lane
+from swarm.exchange.bus import Lane
 from swarm.ring.escrow import Account
 from swarm.ring.failure_detector import Beat
 from swarm.ring.roster import Entry

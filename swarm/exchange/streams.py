@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from swarm.ring.membership import Member
 
-# Pieces on their way to one replica. The transport's own queue is no shorter.
+# Pieces on their way to one replica. The bus's own queue is no shorter.
 WINDOW = 8
 FIRST_RESEND_SECONDS = 1.0
 MAX_RESEND_SECONDS = 8.0

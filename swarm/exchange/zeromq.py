@@ -1,4 +1,4 @@
-"""The real transport: one ROUTER that listens, and DEALERs that dial, behind CURVE.
+"""The real bus: one ROUTER that listens, and DEALERs that dial, behind CURVE.
 
 Nothing is read from a client that has not proved the secret, and nothing is sent to a listener
 that has not. The ROUTER never sends: an answer is a message of its own, to the sender's address.
@@ -14,6 +14,7 @@ import zmq
 from zmq.utils import z85
 
 from swarm.errors import SwarmError, UsageError, ungroup
+from swarm.exchange.bus import LINGER_SECONDS, MAX_MESSAGE_BYTES, Bus, Lane, Trouble, check_size
 from swarm.exchange.dialling import DIAL_SECONDS, Context, Dialler, Socket, is_ready, until_ready
 from swarm.exchange.endpoints import (
     is_wildcard,
@@ -22,7 +23,6 @@ from swarm.exchange.endpoints import (
     outbound_host,
     split_address,
 )
-from swarm.exchange.link import LINGER_SECONDS, MAX_MESSAGE_BYTES, Lane, Link, Trouble, check_size
 from swarm.exchange.secret import Keys, derive_keys
 
 # Unread messages held for each connection; past that, TCP makes the sender wait.
@@ -40,9 +40,9 @@ _DRAIN_POLL_SECONDS = 0.005
 
 
 @asynccontextmanager
-async def open_link(
+async def open_bus(
     listen: str, advertise: str | None, secret: str, *, toward: str | None = None
-) -> AsyncIterator[Link]:
+) -> AsyncIterator[Bus]:
     """Listens on `listen`, where port 0 picks a free one; port 0 in `advertise` stands for it.
 
     A wildcard with no `advertise` gives our address on the route to the member at `toward`.
@@ -61,11 +61,11 @@ async def open_link(
             address = join_address(public_host, public_port or port)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(_admit_members, zap_handler, z85.decode(keys.client_public))
-                link = _ZeroMQLink(address, router, keys, nursery)
+                bus = _ZeroMQBus(address, router, keys, nursery)
                 try:
-                    yield link
+                    yield bus
                 finally:
-                    await link.close()
+                    await bus.close()
                     nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
         error = ungroup(group)
@@ -78,8 +78,8 @@ async def open_link(
     raise error
 
 
-class _ZeroMQLink:
-    """A `Link` that reads from one ROUTER socket, and sends through a `Dialler` an address."""
+class _ZeroMQBus:
+    """A `Bus` that reads from one ROUTER socket, and sends through a `Dialler` an address."""
 
     def __init__(self, address: str, router: Socket, keys: Keys, nursery: trio.Nursery) -> None:
         self.address = address

@@ -10,7 +10,7 @@ import pytest
 from swarm.errors import SwarmError
 from swarm.lab import BrokenInvariant
 from swarm.lab.bench.sweeps import Sweep
-from swarm.lab.bench.trials import Outcome, Trial
+from swarm.lab.bench.trials import Trial, TrialResult
 from swarm.lab.synthetic.spec import WebSpec
 from tests.support.commands import ended, started
 
@@ -79,7 +79,7 @@ def test_the_cache_saves_overhead(tmp_path):
 
 @pytest.mark.parametrize(("times", "middle"), [([1, None, 5], 5), ([None, None, 5], None)])
 def test_a_coverage_that_never_came_is_the_longest_time(times, middle):
-    done = {seed: Outcome({"time": time}, [], {}) for seed, time in enumerate(times)}
+    done = {seed: TrialResult({"time": time}, [], {}) for seed, time in enumerate(times)}
     sweep = Sweep(WebSpec(), {"mode": ["firewall"], "agents": [2], "seed": range(3)}, done=done)
     assert sweep.medians() == [{"time": middle}]
 

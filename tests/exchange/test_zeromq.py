@@ -1,4 +1,4 @@
-"""What only real sockets can get wrong. The contract is in test_link.py."""
+"""What only real sockets can get wrong. The contract is in test_bus.py."""
 
 import math
 import socket
@@ -11,9 +11,9 @@ import zmq
 
 from swarm.errors import UsageError
 from swarm.exchange import dialling, endpoints, secret
-from swarm.exchange.link import MAX_MESSAGE_BYTES, Lane
-from swarm.exchange.zeromq import open_link
-from tests.support.links import OTHER_SECRET, SECRET, deliver, receive, trouble_with
+from swarm.exchange.bus import MAX_MESSAGE_BYTES, Lane
+from swarm.exchange.zeromq import open_bus
+from tests.support.buses import OTHER_SECRET, SECRET, deliver, receive, trouble_with
 from tests.support.relay import open_relay
 
 
@@ -23,8 +23,8 @@ def quick(monkeypatch):
     monkeypatch.setitem(dialling.PATIENCE_SECONDS, Lane.CONTROL, 0.2)
 
 
-def link(listen="127.0.0.1:0", advertise=None, secret=SECRET):
-    return open_link(listen, advertise, secret)
+def bus(listen="127.0.0.1:0", advertise=None, secret=SECRET):
+    return open_bus(listen, advertise, secret)
 
 
 @contextmanager
@@ -55,7 +55,7 @@ async def hung_up(monitor):
 
 @pytest.mark.parametrize("keys", [None, zmq.curve_keypair()], ids=["plain", "own keys"])
 async def test_knowing_the_listeners_public_key_is_not_enough(keys):
-    async with link() as a:
+    async with bus() as a:
         with raw_client(a.address, keys) as (dealer, monitor):
             dealer.send(b"let me in")
             await hung_up(monitor)
@@ -63,7 +63,7 @@ async def test_knowing_the_listeners_public_key_is_not_enough(keys):
 
 
 async def test_several_frames_and_oversize_frames_are_dropped():
-    async with link() as a:
+    async with bus() as a:
         with raw_client(a.address, member_keys()) as (dealer, monitor):
             dealer.send_multipart([b"one", b"two", b"three"])
             dealer.send(b"single")
@@ -74,7 +74,7 @@ async def test_several_frames_and_oversize_frames_are_dropped():
 
 
 async def test_garbage_and_silence_stop_nobody():
-    async with link() as a, AsyncExitStack() as streams:
+    async with bus() as a, AsyncExitStack() as streams:
         for garbage in [b"", b"GET / HTTP/1.1\r\n\r\n", b"\xff" * 200, b"\x01\x00\x02\x00x"]:
             stream = await trio.open_tcp_stream(*endpoints.split_address(a.address))
             await (await streams.enter_async_context(stream)).send_all(garbage)
@@ -83,28 +83,28 @@ async def test_garbage_and_silence_stop_nobody():
 
 async def test_a_tunnel_with_nothing_behind_it_is_not_taken_for_a_wrong_secret():
     with open_relay() as relay:
-        async with link() as a:
+        async with bus() as a:
             assert await trouble_with(a, relay.address) == "unreachable"
 
 
 async def test_a_silent_listener_is_unreachable(monkeypatch):
     monkeypatch.setattr(dialling, "DIAL_SECONDS", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        async with link() as a:
+        async with bus() as a:
             assert await trouble_with(a, f"127.0.0.1:{silent.getsockname()[1]}") == "unreachable"
 
 
 async def test_a_peer_is_reached_once_its_secret_is_put_right():
-    async with link() as a:
-        async with link(secret=OTHER_SECRET) as b:
+    async with bus() as a:
+        async with bus(secret=OTHER_SECRET) as b:
             assert await trouble_with(a, b.address) == "secret"
-        async with link(b.address) as b:
+        async with bus(b.address) as b:
             await deliver(a, b, b"hello")
             assert a.trouble(b.address) is None
 
 
 async def test_both_lanes_recover_after_a_split():
-    async with link() as a, link() as b:
+    async with bus() as a, bus() as b:
         with open_relay(b.address) as relay:
             await deliver(a, b, b"before", Lane.BULK, relay.address)
             relay.target = None
@@ -116,7 +116,7 @@ async def test_both_lanes_recover_after_a_split():
 
 async def test_control_overtakes_bulk_on_a_thin_line():
     batch = bytes(2**20)
-    async with link() as a, link() as b:
+    async with bus() as a, bus() as b:
         with open_relay(b.address) as relay:
             await deliver(a, b, b"ready", Lane.BULK, relay.address)
             relay.bandwidth = 5000
@@ -129,10 +129,10 @@ async def test_control_overtakes_bulk_on_a_thin_line():
 
 
 async def test_closing_does_not_wait_for_a_peer_that_takes_nothing():
-    async with link() as b:
+    async with bus() as b:
         with open_relay(b.address) as relay:
             start = trio.current_time()
-            async with link() as a:
+            async with bus() as a:
                 await deliver(a, b, b"ready", Lane.BULK, relay.address)
                 relay.bandwidth = 0
                 for _ in range(20):
@@ -144,7 +144,7 @@ async def test_closing_does_not_wait_for_a_peer_that_takes_nothing():
 @pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="needs /proc")
 async def test_every_descriptor_is_given_back():
     before = len(list(Path("/proc/self/fd").iterdir()))
-    async with link() as a, link(secret=OTHER_SECRET) as stranger:
+    async with bus() as a, bus(secret=OTHER_SECRET) as stranger:
         await deliver(a, a, b"own", Lane.BULK)
         await trouble_with(a, stranger.address)
     assert len(list(Path("/proc/self/fd").iterdir())) <= before
@@ -154,7 +154,7 @@ async def test_every_descriptor_is_given_back():
 async def test_names_and_ipv6(host):
     if host == "[::1]" and endpoints._source_for("::1") is None:
         pytest.skip("no IPv6 here")
-    async with link() as a, link(f"{host}:0") as b:
+    async with bus() as a, bus(f"{host}:0") as b:
         assert b.address.startswith(f"{host}:")
         await deliver(a, b, b"hello")
 
@@ -165,7 +165,7 @@ async def test_each_address_of_a_name_is_tried(monkeypatch):
 
     monkeypatch.setattr(dialling, "look_up", look_up)
     monkeypatch.setattr(dialling, "DIAL_SECONDS", 1)
-    async with link() as a, link(advertise="peer.test:0") as b:
+    async with bus() as a, bus(advertise="peer.test:0") as b:
         assert b.address.startswith("peer.test:")
         await deliver(a, b, b"hello")
         assert await trouble_with(a, "unknown.test:7400") == "unreachable"
@@ -182,7 +182,7 @@ async def test_each_address_of_a_name_is_tried(monkeypatch):
 )
 async def test_bad_addresses(listen, advertise, message):
     with pytest.raises(UsageError, match=message):
-        async with link(listen, advertise):
+        async with bus(listen, advertise):
             pass
 
 
@@ -192,7 +192,7 @@ async def test_a_name_with_no_address_here(monkeypatch):
 
     monkeypatch.setattr("swarm.exchange.zeromq.look_up", look_up)
     with pytest.raises(UsageError, match="not an address of this machine"):
-        async with link("elsewhere.test:7400"):
+        async with bus("elsewhere.test:7400"):
             pass
 
 

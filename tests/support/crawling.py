@@ -164,7 +164,7 @@ async def _crawl(folder, seeds, options, web, disk):
     )
     stop_after, since = options.pop("stop_after", 10**6), options.pop("since", 0)
     world = World(
-        open_link=lambda: network.open_link("agent:1"),
+        open_bus=lambda: network.open_bus("agent:1"),
         web=lambda settings: web,
         disk=disk,
         clock=lambda: EPOCH + since + trio.current_time() - started,

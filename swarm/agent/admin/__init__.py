@@ -3,7 +3,7 @@
     commands     the table of commands, which a running and a stopped agent both answer
     orders       the commands that change the crawl: pause, stop, block, delay and add
     outcomes     what became of each URL, and `why` explains one of them
-    server       receives commands over the link
+    server       receives commands over the bus
     stopped      opens the folder of an agent that is not running
     metrics      measures this agent's rates, and its busiest and stalled hosts
     reporter     gives gossip this agent's report, part of which is defined in `report`

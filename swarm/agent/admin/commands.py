@@ -1,7 +1,7 @@
 """What a user can ask of a swarm, through any one agent, running or stopped.
 
 A command is a name and a dictionary of arguments. Arguments and results are plain data, since they
-may cross the link, and the arguments are checked against the annotations of the command's method.
+may cross the bus, and the arguments are checked against the annotations of the command's method.
 """
 
 from collections.abc import Callable, Collection, Mapping

@@ -1,4 +1,4 @@
-"""Answers the commands that reach a running agent over the link, carrying out each at most once."""
+"""Answers the commands that reach a running agent over the bus, carrying out each at most once."""
 
 from swarm.agent.admin.commands import Commands
 from swarm.agent.cluster.router import Router

@@ -21,7 +21,7 @@ from swarm.agent.state.shared import (
 )
 from swarm.agent.world import World
 from swarm.errors import SwarmError, UsageError
-from swarm.exchange.link import Link
+from swarm.exchange.bus import Bus
 from swarm.ring.membership import LEAVING, MEMBERS, WEIGHTS, Member
 from swarm.ring.roster import digest_of
 from swarm.web.domains import suffix_list_digest
@@ -30,7 +30,7 @@ from swarm.web.urls import split
 
 
 async def bootstrap(
-    shared: SharedState, link: Link, launch: Launch, world: World, seeded: bool
+    shared: SharedState, bus: Bus, launch: Launch, world: World, seeded: bool
 ) -> bool:
     """Fills `shared` with the crawl. Gives True if the crawl begins with this agent alone.
 
@@ -52,14 +52,14 @@ async def bootstrap(
                 "there is nothing to crawl: give a URL, or a file of them with --seeds"
             )
         _found(shared, launch, f"{world.random.getrandbits(64):016x}")
-    elif await join(shared, link, launch, world, common_crawl if seeded else ""):
+    elif await join(shared, bus, launch, world, common_crawl if seeded else ""):
         _check_agreement(shared, swarm_wide, list(swarm_wide), "join")
     else:
         _found(shared, launch, common_crawl)
     _check_requirements(shared, given)
     _set_options(shared, given, swarm_wide)
     _name_origins(shared, launch)
-    _register(shared, launch, given, Member(link.address, world.machine))
+    _register(shared, launch, given, Member(bus.address, world.machine))
     _start_round(shared, launch)
     return alone
 

@@ -160,7 +160,7 @@ class Gossiper:
         """A message with these roster entries, and with the reports of the agents named."""
         beats = self.detector.beats
         return Gossip(
-            self._router.link.address,
+            self._router.bus.address,
             leg,
             self._shared.published_digest,
             roster,

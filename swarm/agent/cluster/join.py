@@ -17,7 +17,7 @@ from swarm.agent.world import World
 from swarm.codec import ProtocolError
 from swarm.errors import SwarmError
 from swarm.exchange import messages
-from swarm.exchange.link import Lane, Link
+from swarm.exchange.bus import Bus, Lane
 from swarm.exchange.messages import Envelope, Gossip, Hello, Refusal, UnknownVersion
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ QUIET_SECONDS = 30.0
 FOUNDING_SECONDS = 2.0
 
 
-async def join(shared: SharedState, link: Link, launch: Launch, world: World, crawl: str) -> bool:
+async def join(shared: SharedState, bus: Bus, launch: Launch, world: World, crawl: str) -> bool:
     """Gets the roster from any member, and gives True. Gives False if we are to found the crawl.
 
     `crawl` is the id that it would then have. It is empty if we have no seeds, and so cannot found
@@ -54,12 +54,12 @@ async def join(shared: SharedState, link: Link, launch: Launch, world: World, cr
             look_up_at = trio.current_time() + LOOK_UP_SECONDS
         # Only a candidate names a crawl.
         our_crawl = crawl if candidate else ""
-        hello = messages.encode(Envelope(our_crawl, shared.me, "", Hello(link.address)))
+        hello = messages.encode(Envelope(our_crawl, shared.me, "", Hello(bus.address)))
         for address in seed_nodes.addresses:
-            link.send(address, Lane.CONTROL, hello)
+            bus.send(address, Lane.CONTROL, hello)
         with trio.move_on_after(HELLO_SECONDS):
             while True:
-                their_crawl, sender = await _hear(shared, link)
+                their_crawl, sender = await _hear(shared, bus)
                 if shared.crawl:
                     return True
                 if crawl and sender == shared.me and not candidate:
@@ -69,10 +69,10 @@ async def join(shared: SharedState, link: Link, launch: Launch, world: World, cr
                 elif candidate and their_crawl and sender < shared.me:
                     # That candidate goes before us, so we wait for it to found the crawl.
                     deadline = trio.current_time() + FOUNDING_SECONDS
-        if seed_nodes.addresses and _refusing(link, seed_nodes) == seed_nodes.addresses:
+        if seed_nodes.addresses and _refusing(bus, seed_nodes) == seed_nodes.addresses:
             break
     # Beside a swarm that we cannot talk to, a crawl of our own would ask each host twice.
-    if refusing := _refusing(link, seed_nodes):
+    if refusing := _refusing(bus, seed_nodes):
         raise SwarmError(f"the agent at {refusing[0]} has another secret: use the swarm's own")
     if candidate:
         return False
@@ -80,15 +80,15 @@ async def join(shared: SharedState, link: Link, launch: Launch, world: World, cr
         raise SwarmError(f"DNS has no address for {names}: check the name to --join")
     raise SwarmError(
         f"no agent answers at {names}: check that the first one is running, "
-        f"and that it can reach us at {link.address}"
+        f"and that it can reach us at {bus.address}"
     )
 
 
-async def _hear(shared: SharedState, link: Link) -> tuple[str, str]:
+async def _hear(shared: SharedState, bus: Bus) -> tuple[str, str]:
     """Takes in the next message, and gives its crawl and its sender."""
     while True:
         try:
-            crawl, sender, _, message = messages.decode(await link.receive())
+            crawl, sender, _, message = messages.decode(await bus.receive())
             if crawl and isinstance(message, Gossip) and message.roster:
                 shared.merge(message.roster)
         except UnknownVersion as error:
@@ -100,6 +100,6 @@ async def _hear(shared: SharedState, link: Link) -> tuple[str, str]:
         return crawl, sender
 
 
-def _refusing(link: Link, seed_nodes: SeedNodes) -> list[str]:
+def _refusing(bus: Bus, seed_nodes: SeedNodes) -> list[str]:
     """The seed nodes that have another secret."""
-    return [address for address in seed_nodes.addresses if link.trouble(address) == "secret"]
+    return [address for address in seed_nodes.addresses if bus.trouble(address) == "secret"]

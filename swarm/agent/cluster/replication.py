@@ -24,7 +24,7 @@ from swarm.exchange.streams import Flow, ReplicaStream, choose_replicas
 from swarm.ring.membership import REPLICAS, TAKEN_OVER, Replicas, stream_name
 from swarm.signals import Signal
 
-# A commit is split into pieces of this size, so that a full window fits in the transport's queue.
+# A commit is split into pieces of this size, so that a full window fits in the bus's queue.
 PIECE_BYTES = 2**19
 
 

@@ -8,7 +8,7 @@ from swarm.agent.state.counters import Work
 from swarm.agent.state.shared import SharedState
 from swarm.codec import ProtocolError
 from swarm.exchange import messages
-from swarm.exchange.link import Link
+from swarm.exchange.bus import Bus
 from swarm.exchange.messages import (
     Batch,
     Command,
@@ -30,10 +30,6 @@ log = logging.getLogger(__name__)
 
 M = TypeVar("M", bound=Message)
 
-# Counts by peer, whose name follows.
-TO_PEER = "peer:"
-BYTES_TO, LINKS_TO = TO_PEER + "bytes:", TO_PEER + "links:"
-
 # The kind of traffic that each type of message counts as. All the rest count as gossip.
 _TRAFFIC: dict[type, str] = {
     **dict.fromkeys([Batch, Receipt, Safe], "links"),
@@ -49,8 +45,8 @@ class Router:
     belongs to another crawl, is dropped unless its type is one that anyone may send.
     """
 
-    def __init__(self, link: Link, shared: SharedState, work: Work) -> None:
-        self.link = link
+    def __init__(self, bus: Bus, shared: SharedState, work: Work) -> None:
+        self.bus = bus
         self._work = work
         self._shared = shared
         self._handlers: dict[type, Callable[[str, Any], None]] = {}
@@ -79,7 +75,7 @@ class Router:
         if name in self._shared.view.members:
             self._work.bytes_to[name] += len(data)
         self._dialled[address] = True
-        self.link.send(address, messages.lane_of(message), data)
+        self.bus.send(address, messages.lane_of(message), data)
 
     def hang_up(self) -> None:
         """Closes the connections that lead to no member and were unused since the last call."""
@@ -89,11 +85,11 @@ class Router:
             self._dialled[address] = False
             if not used and address not in members:
                 del self._dialled[address]
-                self.link.drop(address)
+                self.bus.drop(address)
 
     async def run(self) -> None:
         while True:
-            self.deliver(await self.link.receive())
+            self.deliver(await self.bus.receive())
 
     def deliver(self, data: bytes) -> None:
         try:

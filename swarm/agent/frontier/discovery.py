@@ -48,7 +48,7 @@ from swarm.agent.world import World
 from swarm.web.domains import domain_of
 from swarm.web.extract.links import Kind, Links
 from swarm.web.extract.robots import Robots
-from swarm.web.extract.sitemaps import Entry
+from swarm.web.extract.sitemaps import SitemapEntry
 from swarm.web.urls import split
 
 # Looking up an enum's member is slow, and this one is needed for every link.
@@ -143,7 +143,7 @@ class Discovery:
             else:
                 self._add(Record(url, depth, PAGE, 0, extension, parent.url, flags), "page", cash)
 
-    def add_sitemap_entries(self, sitemap: Record, entries: Iterable[Entry]) -> None:
+    def add_sitemap_entries(self, sitemap: Record, entries: Iterable[SitemapEntry]) -> None:
         scope = self.scope
         now = self._world.clock()
         cash = amount_of(sitemap.cash) >> ENTRY_HALVINGS

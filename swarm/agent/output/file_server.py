@@ -1,7 +1,7 @@
-"""Serves this agent's sealed WARC files to `swarm collect`, a block at a time, over the link.
+"""Serves this agent's sealed WARC files to `swarm collect`, a block at a time, over the bus.
 
 Files are read in a thread, so that no heartbeat waits for the disk. A request names a file by its
-serial alone: no path crosses the link, so no other file can be asked for.
+serial alone: no path crosses the bus, so no other file can be asked for.
 """
 
 from contextlib import suppress

@@ -12,9 +12,9 @@ from swarm.agent import AgentStatistics, Block, Listed, SealedFiles, Statistics
 from swarm.api.client.rpc import RpcClient, reply_address
 from swarm.archive.storage.layout import serials
 from swarm.codec import convert
-from swarm.exchange.link import Link
+from swarm.exchange.bus import Bus
 from swarm.exchange.messages import FileRequest
-from swarm.exchange.zeromq import open_link
+from swarm.exchange.zeromq import open_bus
 
 # Blocks under way from one agent: 4 MiB, which is 40 MB/s over a round trip of 100 ms.
 WINDOW = 8
@@ -60,8 +60,8 @@ def file_clients(
             return
         # A lone agent has just answered at `at`, whatever address it advertises.
         address = at if at and len(agents) == 1 else agent.address
-        async with open_link(await reply_address(address), None, find_secret()) as link:
-            yield RemoteFileClient(link, agent.name, address)
+        async with open_bus(await reply_address(address), None, find_secret()) as bus:
+            yield RemoteFileClient(bus, agent.name, address)
 
     return {agent.name: partial(open_client, agent) for agent in agents}
 
@@ -86,12 +86,12 @@ class LocalFileClient:
 
 
 class RemoteFileClient:
-    """The `FileClient` for a running agent's file server. It needs a link of its own."""
+    """The `FileClient` for a running agent's file server. It needs a bus of its own."""
 
     agent_is_running = True
 
-    def __init__(self, link: Link, agent: str, address: str) -> None:
-        self._rpc = RpcClient(link, address, recipient=agent)
+    def __init__(self, bus: Bus, agent: str, address: str) -> None:
+        self._rpc = RpcClient(bus, address, recipient=agent)
 
     async def seal(self) -> None:
         # Sealing can take longer than we wait for a first reply, so a quick request goes ahead.

@@ -1,9 +1,9 @@
-"""Requests to an agent and its replies, over a link that may lose, repeat or reorder messages.
+"""Requests to an agent and its replies, over a bus that may lose, repeat or reorder messages.
 
 This is at-least-once RPC. Each request has a number, which its reply repeats, and it is sent again
 until that reply comes. Agents recognise a repeat by its number where doing it twice would matter.
 
-A link carries messages one way, so a request also names the address to which to send the reply.
+A bus carries messages one way, so a request also names the address to which to send the reply.
 """
 
 from collections.abc import Mapping
@@ -16,8 +16,8 @@ import trio
 from swarm.codec import ProtocolError
 from swarm.errors import SwarmError, UsageError
 from swarm.exchange import messages
+from swarm.exchange.bus import Bus, Lane
 from swarm.exchange.endpoints import is_wildcard, join_address, outbound_host, split_address
-from swarm.exchange.link import Lane, Link
 from swarm.exchange.messages import Command, Envelope, FileRequest, Reply
 from swarm.web.net.dns import fixed_addresses
 from swarm.web.net.guard import is_loopback
@@ -42,12 +42,12 @@ class WrongSecret(SwarmError):
 class RpcClient:
     """A series of requests to one agent, of which several may be under way at once.
 
-    It must be the link's only reader while it is in use. With a `recipient`, only the agent of that
+    It must be the bus's only reader while it is in use. With a `recipient`, only the agent of that
     name accepts the requests.
     """
 
-    def __init__(self, link: Link, address: str, recipient: str = "") -> None:
-        self._link = link
+    def __init__(self, bus: Bus, address: str, recipient: str = "") -> None:
+        self._bus = bus
         self._address = address
         self._recipient = recipient
         self._numbers = count(getrandbits(60))  # So they differ from every other client's.
@@ -57,10 +57,10 @@ class RpcClient:
 
     def send(self, kind: type[Command | FileRequest], action: str, arguments: Any) -> int:
         """Sends a request, and returns the number under which to await its `result`."""
-        request = kind(self._link.address, next(self._numbers), action, arguments)
+        request = kind(self._bus.address, next(self._numbers), action, arguments)
         data = messages.encode(Envelope("", "", self._recipient, request))
         self._unanswered[request.number] = data
-        self._link.send(self._address, Lane.CONTROL, data)
+        self._bus.send(self._address, Lane.CONTROL, data)
         return request.number
 
     async def result(self, number: int) -> Any:
@@ -88,22 +88,22 @@ class RpcClient:
                     return
                 if self._has_replied:
                     pause *= 2
-                elif self._link.trouble(self._address) == "secret":
+                elif self._bus.trouble(self._address) == "secret":
                     raise WrongSecret(
                         f"the agent at {self._address} has another secret: use the swarm's own"
                     )
                 for data in self._unanswered.values():
-                    self._link.send(self._address, Lane.CONTROL, data)
+                    self._bus.send(self._address, Lane.CONTROL, data)
         raise NoAnswer(
             f"no agent answers at {self._address}: check that it is running, "
-            f"and can reach {self._link.address}"
+            f"and can reach {self._bus.address}"
         )
 
     async def _receive_reply(self) -> None:
         """Reads messages until one answers an open request. The others are late or repeated."""
         while True:
             try:
-                reply = messages.decode(await self._link.receive()).message
+                reply = messages.decode(await self._bus.receive()).message
             except ProtocolError as error:
                 raise SwarmError(str(error)) from None
             if isinstance(reply, Reply) and reply.number in self._unanswered:
@@ -113,9 +113,9 @@ class RpcClient:
                 return
 
 
-async def send_command(link: Link, address: str, action: str, arguments: Mapping[str, Any]) -> Any:
+async def send_command(bus: Bus, address: str, action: str, arguments: Mapping[str, Any]) -> Any:
     """Has the agent at `address` perform one admin command, and returns the result."""
-    client = RpcClient(link, address)
+    client = RpcClient(bus, address)
     return await client.result(client.send(Command, action, dict(arguments)))
 
 

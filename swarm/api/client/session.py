@@ -20,9 +20,9 @@ from swarm.api.portal import Portal
 from swarm.api.urls import Perform
 from swarm.codec import ProtocolError, pack, unpack
 from swarm.errors import SwarmError, UsageError
-from swarm.exchange.link import Link
+from swarm.exchange.bus import Bus
 from swarm.exchange.secret import VARIABLE, load_secret
-from swarm.exchange.zeromq import open_link
+from swarm.exchange.zeromq import open_bus
 
 log = logging.getLogger(__name__)
 
@@ -150,7 +150,7 @@ def _stopped_session(stack: ExitStack, folder: Folder) -> Session:
 
 
 def _as_statistics(result: object) -> Statistics:
-    """Gives a status its type back, since it crosses the link as plain data."""
+    """Gives a status its type back, since it crosses the bus as plain data."""
     try:
         return unpack(Statistics, pack(result))
     except ProtocolError:
@@ -158,13 +158,13 @@ def _as_statistics(result: object) -> Statistics:
 
 
 class _BlockingRpc:
-    """A sender of commands for a caller with no event loop. It runs its links in a thread."""
+    """A sender of commands for a caller with no event loop. It runs its buses in a thread."""
 
     def __init__(self, secret: str) -> None:
         self._secret = secret
         self._portal = Portal()
-        # There is one link for each of our own addresses on which some agent's replies arrive.
-        self._links: dict[str, Link] = {}
+        # There is one bus for each of our own addresses on which some agent's replies arrive.
+        self._buses: dict[str, Bus] = {}
 
     def perform(self, address: str, action: str, arguments: dict[str, Any]) -> Any:
         return self._portal.submit(self._perform, address, action, arguments).result()
@@ -174,6 +174,6 @@ class _BlockingRpc:
 
     async def _perform(self, address: str, action: str, arguments: dict[str, Any]) -> Any:
         ours = await reply_address(address)
-        if ours not in self._links:
-            self._links[ours] = await self._portal.enter(open_link(ours, None, self._secret))
-        return await send_command(self._links[ours], address, action, arguments)
+        if ours not in self._buses:
+            self._buses[ours] = await self._portal.enter(open_bus(ours, None, self._secret))
+        return await send_command(self._buses[ours], address, action, arguments)

@@ -19,7 +19,7 @@ from swarm.api.client.session import AdminClient
 from swarm.api.folder import Folder, InUse
 from swarm.api.portal import Portal
 from swarm.errors import SwarmError
-from swarm.exchange.zeromq import open_link
+from swarm.exchange.zeromq import open_bus
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +94,8 @@ async def _deliver(
         with trio.move_on_after(max(seconds, FIRST_REPLY_SECONDS)):
             while True:
                 with suppress(SwarmError):
-                    async with open_link(await reply_address(agent.address), None, secret) as link:
-                        await send_command(link, agent.address, "heed", order._asdict())
+                    async with open_bus(await reply_address(agent.address), None, secret) as bus:
+                        await send_command(bus, agent.address, "heed", order._asdict())
                     reached.add(agent.name)
                     return
                 await trio.sleep(_RECONNECT_SECONDS)

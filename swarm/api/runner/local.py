@@ -19,7 +19,7 @@ from swarm.agent.world import Web, World
 from swarm.api.job import web_for
 from swarm.archive.storage.disk import Disk
 from swarm.exchange.endpoints import expand
-from swarm.exchange.zeromq import open_link
+from swarm.exchange.zeromq import open_bus
 from swarm.web.seeds.lists import Seed
 
 
@@ -72,7 +72,7 @@ async def open_local(get_spec: GetSpec) -> AsyncIterator["LocalAgent"]:
     """Runs an agent on the real network and disk for as long as the block lasts."""
     spec = await get_spec()
     world = World(
-        open_link=partial(open_link, spec.listen, spec.advertise, spec.secret, toward=spec.toward),
+        open_bus=partial(open_bus, spec.listen, spec.advertise, spec.secret, toward=spec.toward),
         web=partial(web_for, spec.web),
         expand=expand,
         disk=Disk(spec.durable),

@@ -38,7 +38,7 @@ IDLE_SECONDS = 60
 _MACHINE_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EMFILE, errno.ENFILE}
 
 
-class _Worker:
+class _WorkerState:
     """The state that a worker process keeps between tasks: the function and the open file."""
 
     def __init__(self, log: int) -> None:
@@ -121,7 +121,7 @@ def main() -> None:
     channel, log = map(int, sys.argv[1:])
     for descriptor in (channel, log):
         os.set_inheritable(descriptor, False)  # Or a child of ours would hide our death.
-    worker = _Worker(log)
+    worker = _WorkerState(log)
     scratch = tempfile.gettempdir()
     try:
         with open(channel, "rb") as tasks:  # noqa: PTH123

@@ -9,7 +9,7 @@ from swarm.archive.report import HtmlReport
 from swarm.lab.bench.axes import spelt
 from swarm.lab.bench.scenarios import NetworkScenario
 from swarm.lab.bench.sweeps import Sweep
-from swarm.lab.bench.trials import Outcome, Row
+from swarm.lab.bench.trials import Row, TrialResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,7 +69,7 @@ def measures(page: HtmlReport, sweep: Sweep) -> None:
 def coverage(page: HtmlReport, sweep: Sweep) -> None:
     """A panel for each mix of the axes but the mode, and a line for each mode's first seed."""
     others = [name for name in sweep.swept if name != "mode"]
-    cases: dict[str, list[Outcome]] = {}
+    cases: dict[str, list[TrialResult]] = {}
     for first, *_ in sweep.groups():
         cases.setdefault(_label(sweep, first.row, others), []).append(first)
     shown = list(cases.items())[:MAX_PANELS]
@@ -93,7 +93,7 @@ def pairs(page: HtmlReport, sweep: Sweep) -> None:
     _note_omitted(page, MAX_PAIR_PLOTS, len(cases), "cases with a switch")
 
 
-def _pairs(page: HtmlReport, sweep: Sweep, outcome: Outcome) -> None:
+def _pairs(page: HtmlReport, sweep: Sweep, outcome: TrialResult) -> None:
     row = outcome.row
     crossings = outcome.crossings
     every = list(permutations(range(row["agents"]), 2))

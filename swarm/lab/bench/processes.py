@@ -21,7 +21,7 @@ from swarm.agent.agent import open_agent
 from swarm.agent.launch import Launch
 from swarm.agent.settings import SHARED
 from swarm.agent.world import Crossed, Web, World
-from swarm.exchange.zeromq import open_link
+from swarm.exchange.zeromq import open_bus
 from swarm.lab.bench.workers import open_workers
 from swarm.lab.sim.result import Fetch, ModeSwitch, Result
 from swarm.lab.synthetic.responder import LoggedRequest
@@ -110,7 +110,7 @@ async def _agent(
     web = SyntheticWeb(spec, log=True)
     switches = []
     seams = World(
-        open_link=partial(open_link, "127.0.0.1:0", None, secret),
+        open_bus=partial(open_bus, "127.0.0.1:0", None, secret),
         web=lambda settings: Web(web.transport(), web.resolver),
         switched=Event(lambda crossed: switches.append((time.monotonic(), crossed))),
         **world,

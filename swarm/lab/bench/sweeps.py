@@ -13,7 +13,7 @@ from typing import Any
 from swarm.errors import UsageError
 from swarm.lab.bench.axes import AXES, spelt
 from swarm.lab.bench.measures import MEASURES, Measure
-from swarm.lab.bench.trials import Outcome, Row, Trial
+from swarm.lab.bench.trials import Row, Trial, TrialResult
 from swarm.lab.bench.workers import open_workers
 from swarm.lab.sim.checker import BrokenInvariant
 from swarm.lab.synthetic.spec import WebSpec
@@ -32,7 +32,7 @@ class Sweep:
     chosen: Mapping[str, Sequence[Any]]  # By axis. One that is left out has its default.
     real: bool = False
     title: str = "Results"
-    done: dict[int, Outcome] = field(default_factory=dict)  # By the trial's place in `trials`.
+    done: dict[int, TrialResult] = field(default_factory=dict)  # By the trial's place in `trials`.
 
     def __post_init__(self) -> None:
         self.values = {
@@ -50,7 +50,7 @@ class Sweep:
         return [name for name, values in self.values.items() if len(values) > 1 and name != "seed"]
 
     @property
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[TrialResult]:
         return [self.done[number] for number in sorted(self.done)]
 
     @property
@@ -59,9 +59,9 @@ class Sweep:
         rows = [outcome.row for outcome in self.outcomes]
         return [each for each in MEASURES if any(row[each.name] is not None for row in rows)]
 
-    def groups(self) -> list[list[Outcome]]:
+    def groups(self) -> list[list[TrialResult]]:
         """The outcomes, in groups that differ only in their seed."""
-        groups: dict[tuple[Any, ...], list[Outcome]] = {}
+        groups: dict[tuple[Any, ...], list[TrialResult]] = {}
         for outcome in self.outcomes:
             groups.setdefault(tuple(outcome.row[name] for name in self.swept), []).append(outcome)
         return list(groups.values())
@@ -111,7 +111,7 @@ def run(sweeps: Sequence[Sweep], jobs: int) -> Generator[str | None, None, None]
                 yield _keep(sweep, number, future.result())
 
 
-def _run(trial: Trial, root: str) -> Outcome | str:
+def _run(trial: Trial, root: str) -> TrialResult | str:
     with tempfile.TemporaryDirectory(dir=root) as folder:
         try:
             return trial.run(Path(folder))
@@ -120,7 +120,7 @@ def _run(trial: Trial, root: str) -> Outcome | str:
             return f"with {place}: {error}"
 
 
-def _keep(sweep: Sweep, number: int, outcome: Outcome | str) -> str | None:
+def _keep(sweep: Sweep, number: int, outcome: TrialResult | str) -> str | None:
     if isinstance(outcome, str):
         return outcome
     sweep.done[number] = outcome

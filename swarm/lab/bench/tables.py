@@ -12,7 +12,7 @@ from swarm.lab.bench.trials import Row
 _COUNTS = {"I": "reachable", "U": "distinct", "N": "fetches", "E": "sent"}
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
     """A sweep's results as rows of text."""
 
     columns: list[str]
@@ -20,7 +20,7 @@ class Table(NamedTuple):
     numbers: list[int]  # The columns that hold numbers, which are aligned right.
 
 
-def table(sweep: Sweep) -> Table:
+def table(sweep: Sweep) -> ResultTable:
     axes = _shown(sweep)
     measures = sweep.measures
     columns = [*axes, *(measure.title for measure in measures), *_COUNTS]
@@ -33,7 +33,7 @@ def table(sweep: Sweep) -> Table:
         for row in sweep.medians()
     ]
     words = [n for n, name in enumerate(axes) if isinstance(sweep.values[name][0], str | bool)]
-    return Table(columns, rows, [n for n in range(len(columns)) if n not in words])
+    return ResultTable(columns, rows, [n for n in range(len(columns)) if n not in words])
 
 
 def caption(sweep: Sweep) -> str:

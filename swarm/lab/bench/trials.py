@@ -26,7 +26,7 @@ _STARVED_DRAWS = 40
 Row = dict[str, Any]
 
 
-class Outcome(NamedTuple):
+class TrialResult(NamedTuple):
     """What is kept of a trial, for the tables and plots."""
 
     row: Row  # The trial's place on each axis, its measures and its raw counts.
@@ -66,14 +66,14 @@ class Trial:
         values = {**vars(self), **self.options}
         return {name: values[name] for name in AXES if name in values}
 
-    def run(self, folder: Path) -> Outcome:
+    def run(self, folder: Path) -> TrialResult:
         web = SyntheticWeb(replace(self.web, seed=self.web.seed + self.seed))
         if not web.reachable:
             raise UsageError("no page of this web can be reached: give it other start pages")
         result = self._crawl(web, folder)
         measured = {measure.name: measure.of(result, web) for measure in MEASURES}
         row = self.place | measured | raw_counts(result) | {"web": str(web.spec), "real": self.real}
-        return Outcome(row, _curve(result), result.crossings)
+        return TrialResult(row, _curve(result), result.crossings)
 
     @property
     def _settings(self) -> dict[str, Any]:

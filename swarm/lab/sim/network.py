@@ -1,4 +1,4 @@
-"""The peer link in virtual time: the same seed gives the same run.
+"""The message bus in virtual time: the same seed gives the same run.
 
 There is no task here. Sending works out when the message arrives and puts it in the receiver's
 heap, and the receiver sleeps until the earliest. Like TCP, a lane keeps its order, unless
@@ -18,8 +18,8 @@ from typing import Any
 import trio
 
 from swarm.errors import SwarmError, UsageError
+from swarm.exchange.bus import LINGER_SECONDS, Bus, Lane, Trouble, check_size, has_room
 from swarm.exchange.endpoints import join_address, split_address
-from swarm.exchange.link import LINGER_SECONDS, Lane, Link, Trouble, check_size, has_room
 
 # A repeated or reordered message comes up to so much later: longer than a heartbeat's interval.
 MAX_STRAGGLE_SECONDS = 2.0
@@ -65,7 +65,7 @@ class _Message:
     """One message on its way to a receiver."""
 
     payload: bytes
-    receiver: "_SimulatedLink"
+    receiver: "_SimulatedBus"
     pair: "_Pair"
     cuts: int
     """The pair's count of cuts when it was sent: a later cut loses it."""
@@ -108,7 +108,7 @@ class _Pair:
         self.lane_queues = (_LaneQueue(), _LaneQueue())
         self._random = random
 
-    def carry(self, lane: Lane, payload: bytes, receiver: "_SimulatedLink") -> None:
+    def carry(self, lane: Lane, payload: bytes, receiver: "_SimulatedBus") -> None:
         now = trio.current_time()
         lane_queue = self.lane_queues[lane]
         lane_queue.advance(now)
@@ -173,7 +173,7 @@ class _Pair:
 
 
 class Network:
-    """Links between simulated agents. Keywords are the `Conditions` that every pair starts with."""
+    """The simulated agents' network. Keywords are the `Conditions` that every pair starts with."""
 
     def __init__(self, random: Random, **conditions: Any) -> None:
         self.observers: list[Observer] = []
@@ -182,23 +182,23 @@ class Network:
         self._default = Conditions(**conditions)
         self._changes: list[tuple[str | None, str | None, dict[str, Any]]] = []
         self._pairs: dict[tuple[str, str], _Pair] = {}
-        self._links: dict[str, _SimulatedLink] = {}
+        self._buses: dict[str, _SimulatedBus] = {}
 
     @asynccontextmanager
-    async def open_link(self, address: str, secret: str = "") -> AsyncIterator[Link]:
-        """Port 0 picks a free one. What was on its way to a link that closes is lost."""
+    async def open_bus(self, address: str, secret: str = "") -> AsyncIterator[Bus]:
+        """Port 0 picks a free one. What was on its way to a bus that closes is lost."""
         host, port = split_address(address)
         if port == 0:
             free = (join_address(host, port) for port in itertools.count(_FIRST_FREE_PORT))
-            address = next(address for address in free if address not in self._links)
-        if address in self._links:
+            address = next(address for address in free if address not in self._buses)
+        if address in self._buses:
             raise SwarmError(f"cannot listen on {address}: the port is in use")
-        link = self._links[address] = _SimulatedLink(self, address, secret)
+        bus = self._buses[address] = _SimulatedBus(self, address, secret)
         try:
-            yield link
+            yield bus
         finally:
-            del self._links[address]
-            link.close()
+            del self._buses[address]
+            bus.close()
 
     def set(self, source: str | None = None, target: str | None = None, **changes: Any) -> None:
         """Changes the `Conditions` from `source` to `target`, at once; None stands for anyone."""
@@ -248,8 +248,8 @@ class Network:
         return pair
 
 
-class _SimulatedLink:
-    """One agent's end of the simulated network. It meets the `Link` protocol."""
+class _SimulatedBus:
+    """One agent's end of the simulated network. It meets the `Bus` protocol."""
 
     def __init__(self, network: Network, address: str, secret: str) -> None:
         self.address = address
@@ -272,7 +272,7 @@ class _SimulatedLink:
         traffic = pair.lane_queues[lane].traffic
         traffic.messages += 1
         traffic.bytes += len(payload)
-        receiver = self._network._links.get(address)
+        receiver = self._network._buses.get(address)
         if receiver is None or pair.conditions.cut:
             self._troubles[address] = "unreachable"
         elif receiver._secret != self._secret:

@@ -257,7 +257,7 @@ class Simulation:
             self.web.transport(str(machine.index)), self.checker, machine.index
         )
         world = World(
-            open_link=lambda: self.network.open_link(machine.address),
+            open_bus=lambda: self.network.open_bus(machine.address),
             web=lambda settings: Web(transport, self.web.resolver),
             disk=machine.disk,
             clock=_wall_clock,

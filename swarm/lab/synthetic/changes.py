@@ -9,7 +9,7 @@ from swarm.lab.synthetic.spec import WebSpec
 FIRST_PUBLISHED = 946_684_800
 
 
-class Changes:
+class ChangeSchedule:
     """The schedule on which pages change. A page is named by its label."""
 
     def __init__(self, spec: WebSpec, chance: Chance) -> None:

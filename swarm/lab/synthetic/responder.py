@@ -8,7 +8,7 @@ from random import Random
 
 from swarm.lab.synthetic import bodies
 from swarm.lab.synthetic.chance import Chance, around
-from swarm.lab.synthetic.changes import Changes
+from swarm.lab.synthetic.changes import ChangeSchedule
 from swarm.lab.synthetic.graphs import HTML, PDF, PNG, PRIVATE, Graph, Page, has_robots
 from swarm.lab.synthetic.spec import WebSpec
 
@@ -60,7 +60,7 @@ class Responder:
         self._graph = graph
         self._clock = clock
         self._chance = Chance(spec.seed)
-        self._changes = Changes(spec, self._chance)
+        self._changes = ChangeSchedule(spec, self._chance)
         self._failed: set[Page] = set()
 
     def latency(self, page: Page) -> float:

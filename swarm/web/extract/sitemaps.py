@@ -43,7 +43,7 @@ _DOCUMENT = re.compile(r"<(?:[!?]|html|head|body|script|textarea|pre|code|xmp)",
 _LINE_END = re.compile(r"[\r\n]+")
 
 
-class Entry(NamedTuple):
+class SitemapEntry(NamedTuple):
     """A page or a further sitemap, with when it last changed (Unix time) if the file says."""
 
     url: str
@@ -62,8 +62,8 @@ class Listing:
         self.cut = ""
         self._response = response
 
-    def __iter__(self) -> Iterator[list[Entry]]:
-        batch: list[Entry] = []
+    def __iter__(self) -> Iterator[list[SitemapEntry]]:
+        batch: list[SitemapEntry] = []
         children = {hash(self._response.url)}  # The sitemaps met so far, hashed to save memory.
         count = 0
         for entry in self._entries():
@@ -85,7 +85,7 @@ class Listing:
             batch.append(entry)
         yield batch
 
-    def _entries(self) -> Iterator[Entry | None]:
+    def _entries(self) -> Iterator[SitemapEntry | None]:
         """None marks a moment to pause at."""
         pieces = _unpacked(self._response, MAX_SITEMAP_BYTES + 1)
         start, chunks = _text(self._note_size_limit(pieces))
@@ -158,7 +158,7 @@ def _blocks(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield bytes(held)
 
 
-def _text_entries(chunks: Iterable[str]) -> Iterator[Entry | None]:
+def _text_entries(chunks: Iterable[str]) -> Iterator[SitemapEntry | None]:
     """The entries of a text sitemap, which has one URL a line. None marks a moment to pause at."""
     rest = ""
     for chunk in chain(chunks, "\n"):
@@ -166,11 +166,11 @@ def _text_entries(chunks: Iterable[str]) -> Iterator[Entry | None]:
         rest = rest[:_MAX_FIELD_CHARS]
         for line in lines:
             if _ABSOLUTE.match(line) and (url := normalise(line)):
-                yield Entry(url, Kind.PAGE, None)
+                yield SitemapEntry(url, Kind.PAGE, None)
         yield None
 
 
-def _entry(kind: Kind, fields: dict[str, str], base: str) -> Entry | None:
+def _entry(kind: Kind, fields: dict[str, str], base: str) -> SitemapEntry | None:
     reference = (fields.get("loc") or fields.get("link", "")).strip()
     if not reference:
         # An RSS item may have only a permalink, and a careless index a URL with no <loc>.
@@ -179,7 +179,7 @@ def _entry(kind: Kind, fields: dict[str, str], base: str) -> Entry | None:
     if not reference or UNKNOWN in reference or not (url := normalise(reference, base)):
         return None
     date = next(filter(None, map(fields.get, _DATES)), None)
-    return Entry(url, kind, _timestamp(date.strip()) if date else None)
+    return SitemapEntry(url, kind, _timestamp(date.strip()) if date else None)
 
 
 def _records(events: Iterable[tuple[str, str]]) -> Iterator[tuple[Kind, dict[str, str]] | None]:

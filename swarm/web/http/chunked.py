@@ -10,7 +10,7 @@ MAX_CHUNK_LINE_BYTES = 4096
 _SIZE_LINE = re.compile(rb"[ \t]*+([0-9a-fA-F]{1,16})[ \t]*+(?:;[^\n]*+|\r?)\n")
 
 
-class State(Enum):
+class ChunkState(Enum):
     """What a `Dechunker` expects next, or how the body has ended."""
 
     FIRST_SIZE = auto()
@@ -24,7 +24,7 @@ class State(Enum):
 
 
 # Looking a member up on its enum is slow, and `feed` would do so several times a chunk.
-_FIRST_SIZE, _SIZE, _DATA, _DATA_END, _TRAILER, _DONE, _BROKEN, _UNFRAMED = State
+_FIRST_SIZE, _SIZE, _DATA, _DATA_END, _TRAILER, _DONE, _BROKEN, _UNFRAMED = ChunkState
 _LINE_FEED = ord("\n")
 
 
@@ -34,7 +34,7 @@ class Dechunker:
     __slots__ = ("_left", "_line", "chunks", "state")
 
     def __init__(self) -> None:
-        self.state: State = _FIRST_SIZE
+        self.state: ChunkState = _FIRST_SIZE
         self.chunks = 0  # Counts the chunks that ended as they should, and the trailer's lines.
         self._left = 0  # Bytes of the current chunk that are still to come.
         self._line = b""  # The start of a line whose end is still to come.
@@ -79,7 +79,7 @@ class Dechunker:
         """The payload that was held back in case it was the first size."""
         return self._line if self.state is _FIRST_SIZE else b""
 
-    def _after(self, state: State, line: bytes) -> State:
+    def _after(self, state: ChunkState, line: bytes) -> ChunkState:
         """Takes in a whole line, and returns the next state."""
         if state is _DATA_END:
             if line != b"\r\n" and line != b"\n":

@@ -5,7 +5,7 @@ The parsers do no I/O, and give the same result however the input is split into 
 
 import re
 
-from swarm.web.http.chunked import Dechunker, State
+from swarm.web.http.chunked import ChunkState, Dechunker
 from swarm.web.http.failures import Fault
 from swarm.web.http.head import Head
 
@@ -92,9 +92,9 @@ class BodyParser:
         if self.dechunker is not None:
             payload, used = self.dechunker.feed(data)
             wire = data[:used]
-            if self.dechunker.state is State.BROKEN:
+            if self.dechunker.state is ChunkState.BROKEN:
                 self._end()
-            elif self.dechunker.state is State.DONE:
+            elif self.dechunker.state is ChunkState.DONE:
                 self.done = True
         elif self._left is None:
             wire = payload = data
@@ -114,7 +114,11 @@ class BodyParser:
         if self.dechunker is None:
             self.truncated = bool(self._left)
         else:
-            whole = self.dechunker.state in (State.DONE, State.TRAILER, State.UNFRAMED)
+            whole = self.dechunker.state in (
+                ChunkState.DONE,
+                ChunkState.TRAILER,
+                ChunkState.UNFRAMED,
+            )
             self.truncated = not whole and not self.held_back()
         self.done = True
         self.reusable = False

@@ -38,7 +38,7 @@ def crawl(folder, starts, seed=0, dns=lambda: ADDRESSES, script=None):
             join=["crawlers.test:7400"],
         )
         world = World(
-            open_link=lambda: network.open_link(ADDRESSES[index]),
+            open_bus=lambda: network.open_bus(ADDRESSES[index]),
             web=lambda settings: Web(web.transport(), web.resolver),
             expand=expand,
             disk=SimulatedDisk(),

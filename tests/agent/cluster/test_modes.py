@@ -9,7 +9,7 @@ import trio
 from swarm.agent.agent import open_agent
 from swarm.agent.launch import Launch
 from swarm.agent.world import Web, World
-from swarm.exchange.zeromq import open_link
+from swarm.exchange.zeromq import open_bus
 from swarm.lab import Simulation, SyntheticWeb
 from swarm.lab.bench.scenarios import start_pages
 from swarm.ring.partitions import Ring, partition_of
@@ -105,7 +105,7 @@ async def test_the_switch_on_real_sockets_through_a_thin_relay(tmp_path, caplog)
 
     async def agent(number, relay, task_status, **launch):
         world = World(
-            open_link=partial(open_link, addresses[number], relay.address, SECRET),
+            open_bus=partial(open_bus, addresses[number], relay.address, SECRET),
             web=lambda settings: Web(web.transport(str(number)), web.resolver),
             switched=Event(switches.append),
         )

@@ -141,7 +141,7 @@ async def test_lost_requests_and_answers_are_asked_for_again(
 ):
     autojump_clock.autojump_threshold = 0.01
     network = Network(Random(1), loss=0.2)
-    async with network.open_link("a:1") as ours, network.open_link("b:1") as theirs:
+    async with network.open_bus("a:1") as ours, network.open_bus("b:1") as theirs:
         with Store(tmp_path / "agent") as store:
             router = Router(theirs, SharedState(store, NAME, {}), Counter())
             file_server = FileServer(tmp_path / "agent", NAME, Disk(), AsyncMock(), router)

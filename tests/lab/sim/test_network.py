@@ -1,4 +1,4 @@
-"""Conditions on the simulated link. Its contract is in tests/exchange/test_link.py."""
+"""Conditions on the simulated bus. Its contract is in tests/exchange/test_bus.py."""
 
 from contextlib import asynccontextmanager
 from random import Random
@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from swarm.errors import UsageError
-from swarm.exchange.link import MAX_QUEUED_MESSAGES, Lane
+from swarm.exchange.bus import MAX_QUEUED_MESSAGES, Lane
 from swarm.lab.sim.network import Network, Traffic
 
 A, B = "a:1", "b:1"
@@ -16,15 +16,15 @@ A, B = "a:1", "b:1"
 @asynccontextmanager
 async def pair(seed=0, **conditions):
     network = Network(Random(seed), **conditions)
-    async with network.open_link(A) as a, network.open_link(B) as b:
+    async with network.open_bus(A) as a, network.open_bus(B) as b:
         yield network, a, b
 
 
-async def arrivals(link, seconds=1000):
+async def arrivals(bus, seconds=1000):
     start, got = trio.current_time(), []
     with trio.move_on_after(seconds):
         while True:
-            payload = await link.receive()
+            payload = await bus.receive()
             got.append((round(trio.current_time() - start, 6), payload))
     return got
 
@@ -81,8 +81,8 @@ async def test_a_one_way_cut_loses_what_is_in_flight_and_heals(autojump_clock):
 
 async def test_what_has_not_left_dies_with_its_sender(autojump_clock):
     network = Network(Random(0), bandwidth=10)
-    async with network.open_link(B) as b:
-        async with network.open_link(A) as a:
+    async with network.open_bus(B) as b:
+        async with network.open_bus(A) as a:
             a.send(B, Lane.BULK, b"x")
             a.send(B, Lane.BULK, b"y" * 100)
         assert [payload for _, payload in await arrivals(b)] == [b"x"]

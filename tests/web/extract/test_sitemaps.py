@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from swarm.web.extract import sitemaps, xml
 from swarm.web.extract.links import Kind
-from swarm.web.extract.sitemaps import Entry, Listing, is_sitemap
+from swarm.web.extract.sitemaps import Listing, SitemapEntry, is_sitemap
 from tests.support.pages import conformance_folder, quick, response
 
 XML = b"""<?xml version="1.0"?><!-- <url><loc>/no</loc></url> -->
@@ -73,8 +73,8 @@ def test_an_index_gives_each_child_once():
     locs = ["/a?x&#38;y", "<![CDATA[/a?x&y]]>", "\n  /b\n ", "/index.xml", ""]
     body = "<sitemapindex>" + "".join(f"<sitemap><loc>{loc}</loc></sitemap>" for loc in locs)
     assert list(entries(response(body, url="http://a.test/index.xml"))) == [
-        Entry("http://a.test/a?x&y", Kind.SITEMAP, None),
-        Entry("http://a.test/b", Kind.SITEMAP, None),
+        SitemapEntry("http://a.test/a?x&y", Kind.SITEMAP, None),
+        SitemapEntry("http://a.test/b", Kind.SITEMAP, None),
     ]
 
 

@@ -1,17 +1,17 @@
-"""What tests of a link do again and again."""
+"""What tests of a bus do again and again."""
 
 import trio
 
-from swarm.exchange.link import Lane
+from swarm.exchange.bus import Lane
 
 SECRET = "correct horse battery staple"
 OTHER_SECRET = "another swarm's long secret"
 PATIENCE_SECONDS = 20
 
 
-async def receive(link):
+async def receive(bus):
     with trio.fail_after(PATIENCE_SECONDS):
-        return await link.receive()
+        return await bus.receive()
 
 
 async def deliver(sender, receiver, payload, lane=Lane.CONTROL, address=None):
@@ -26,10 +26,10 @@ async def deliver(sender, receiver, payload, lane=Lane.CONTROL, address=None):
                 return others
 
 
-async def trouble_with(link, address, payload=b"anyone there?"):
-    """Sends until the link knows why it cannot."""
+async def trouble_with(bus, address, payload=b"anyone there?"):
+    """Sends until the bus knows why it cannot."""
     with trio.fail_after(PATIENCE_SECONDS):
-        while link.trouble(address) is None:
-            link.send(address, Lane.CONTROL, payload)
+        while bus.trouble(address) is None:
+            bus.send(address, Lane.CONTROL, payload)
             await trio.sleep(0.01)
-    return link.trouble(address)
+    return bus.trouble(address)

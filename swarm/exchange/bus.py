@@ -1,6 +1,6 @@
-"""The interface of the transport between agents: opaque messages, whole or not at all.
+"""The message bus between agents, as an interface: opaque messages, whole or not at all.
 
-The transport may lose, repeat or reorder messages. Numbering, acknowledging and resending are the
+The bus may lose, repeat or reorder messages. Numbering, acknowledging and resending are the
 caller's job.
 """
 
@@ -12,7 +12,7 @@ MAX_MESSAGE_BYTES = 4 * 2**20
 # What may wait for one address on one lane. The real backlog belongs in the caller's outbox.
 MAX_QUEUED_MESSAGES = 256
 MAX_QUEUED_BYTES = 2 * MAX_MESSAGE_BYTES
-# How long the last messages get to leave when a link closes.
+# How long the last messages get to leave when a bus closes.
 LINGER_SECONDS = 0.5
 
 Trouble = Literal["secret", "unreachable"]  # Why a peer could not be reached.
@@ -25,7 +25,7 @@ class Lane(IntEnum):
     BULK = 1
 
 
-class Link(Protocol):
+class Bus(Protocol):
     """An agent's connection to all its peers, over ZeroMQ or the simulator's network."""
 
     address: str
