@@ -22,6 +22,7 @@ MAX_ZSTD_WINDOW_LOG = 25
 
 _OUTPUT_BYTES = 256 * 2**10
 _INPUT_BYTES = 16 * 2**10
+_TAIL_BYTES = 12  # The gzip trailer, and two line ends.
 _ERRORS = (zlib.error, brotli.error, zstd.ZstdError)
 # The values of zlib's `wbits` that select each format.
 _GZIP = 16 + zlib.MAX_WBITS
@@ -58,39 +59,33 @@ def capped(pieces: Iterable[bytes], limit: int | None) -> Iterator[bytes]:
 
 
 def _undo(codec: _Codec, source: Source, limit: int | None) -> Iterator[bytes]:
-    """Undoes one coding, as far as the input is sound. A body not in that coding passes through.
+    """Undoes one coding, as far as the input is sound. A body not in that coding passes through."""
+    has_output = False
+    try:
+        for output in codec(_slices(capped(source(), limit))):
+            if output:
+                has_output = True
+                yield output
+    except _ERRORS:
+        if not has_output:
+            yield from source()
 
-    zlib and brotli discard all the output of a call that fails, which for a small page with a wrong
-    checksum, or with a stray byte after its end, is the whole page. So after an error the input is
-    decoded once more, with the slice that failed fed a byte at a time.
+
+def _slices(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Cuts the input into slices, and its last few bytes into one slice each.
+
+    zlib and brotli discard all the output of a call that fails. This way the page is out before
+    the decoder meets a wrong checksum or a stray line end, both of which browsers forgive.
     """
-    fed = 0  # Bytes of input in this pass.
-    given = 0  # Bytes of output that the caller has had, in either pass.
-
-    def slices(damaged: range) -> Iterator[bytes]:
-        nonlocal fed
-        fed = 0
-        for piece in capped(source(), limit):
-            for start in range(0, len(piece), _INPUT_BYTES):
-                part = piece[start : start + _INPUT_BYTES]
-                step = 1 if fed in damaged else len(part)
-                fed += len(part)
-                yield from (part[at : at + step] for at in range(0, len(part), step))
-
-    damaged = range(0)
-    for _ in range(2):
-        made = 0
-        try:
-            for output in codec(slices(damaged)):
-                made += len(output)
-                if made > given:
-                    yield output[given - made :]
-                    given = made
-            return
-        except _ERRORS:
-            damaged = range(fed - _INPUT_BYTES, fed)
-    if not given:
-        yield from source()
+    tail = b""
+    for piece in pieces:
+        for start in range(0, len(piece), _INPUT_BYTES):
+            part = tail + piece[start : start + _INPUT_BYTES]
+            part, tail = part[:-_TAIL_BYTES], part[-_TAIL_BYTES:]
+            if part:
+                yield part
+    for index in range(len(tail)):
+        yield tail[index : index + 1]
 
 
 def _zlib_family(pieces: Iterator[bytes], *, bare: bool = False) -> Iterator[bytes]:
