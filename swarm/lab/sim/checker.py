@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-import httpx
 import trio
 
 from swarm.agent.settings import Settings
@@ -15,7 +14,7 @@ from swarm.exchange import messages
 from swarm.exchange.messages import Receipt, Safe
 from swarm.exchange.modes import Mode
 from swarm.lab.sim.disk import SimulatedDisk
-from swarm.lab.sim.result import Fetch
+from swarm.lab.sim.result import Fetch, WebRequest
 from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.ring.failure_detector import ABSENT_SECONDS, SUSPECT_SECONDS
 
@@ -39,10 +38,12 @@ class Checker:
 
     def __init__(self, web: SyntheticWeb, settings: Settings) -> None:
         self.fetches: list[Fetch] = []
+        self.requests: list[WebRequest] = []
         self.agents = 0
         self.interrupted = False  # An agent has died or stopped, so a page may be fetched again.
         self.elsewhere: Path | None = None  # The folder that stands in for object storage.
         self.repeats = False  # A cross-over or a takeover may have put a page in two archives.
+        self.narrowed = False  # The script may have put some pages out of the crawl's reach.
         self._web = web
         self._settings = settings
         self._mode = Mode(settings.mode)
@@ -153,7 +154,7 @@ class Checker:
         """Whether the settings let the crawl get to every reachable page."""
         settings = self._settings
         narrowed = settings.scope != "all" or settings.include or settings.exclude
-        return not (narrowed or self._mode is Mode.FIREWALL)
+        return not (narrowed or self.narrowed or self._mode is Mode.FIREWALL)
 
     def _pages(self, folder: Path) -> Counter[str]:
         if not any(folder.glob("*.warc.gz")):
@@ -167,19 +168,3 @@ class Checker:
             for record in records(path)
             if record.is_capture and record.url in self._served and record.response.status == 200
         )
-
-
-class WatchedTransport(httpx.AsyncBaseTransport):
-    """An httpx transport that shows each of one agent's requests to the checker."""
-
-    def __init__(self, inner: httpx.AsyncBaseTransport, checker: Checker, agent: int) -> None:
-        self._inner = inner
-        self._checker = checker
-        self._agent = agent
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        host = request.url.host
-        self._checker.request(host)
-        response = await self._inner.handle_async_request(request)
-        self._checker.response(self._agent, host, str(request.url), response.status_code)
-        return response

@@ -57,6 +57,11 @@ class SimulatedDisk(Disk):
         """A new process on the same machine: what was written is still there, synced or not."""
         self.crashed = None
 
+    def replace_files(self) -> None:
+        """Notes that the files were changed from outside, so all that is there now is synced."""
+        self._files.clear()
+        self._synced_names.clear()
+
     def power_cut(self, random: Random | None = None) -> None:
         """Drops all that is unsynced, and restarts.
 

@@ -1,5 +1,6 @@
 """One simulated machine: a disk, an address, and the real agent that runs on it or does not."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,10 @@ from swarm.agent import Agent, Statistics, open_agent
 from swarm.agent.launch import Launch
 from swarm.agent.world import World
 from swarm.lab.sim.disk import Crashed, SimulatedDisk
+from swarm.lab.sim.virtual import Process
+
+# The wall clock at the start of every run.
+EPOCH = 1_800_000_000.0
 
 MachineState = Literal["new", "running", "finished", "left", "stopped", "down", "destroyed"]
 
@@ -26,11 +31,16 @@ class Machine:
     state: MachineState = "new"
     agent: Agent | None = None  # It is set from when the agent has joined until it exits.
     statistics: Statistics | None = None  # From the end of its last run.
+    clock_error: float = 0.0  # The seconds by which its wall clock is ahead.
+    process: Process = field(default_factory=Process)
     _scope: trio.CancelScope = field(default_factory=trio.CancelScope)
 
     @property
     def address(self) -> str:
         return f"agent{self.index}.test:7400"
+
+    def clock(self) -> float:
+        return true_clock() + self.clock_error
 
     def start(
         self, nursery: trio.Nursery, launch: Launch, world: World, on_exit: Callable[[], None]
@@ -44,8 +54,29 @@ class Machine:
         """Kills the agent. The disk refuses all work from now on, so no clean-up code can write."""
         self.disk.crashed = "a kill"
         self._scope.cancel()
+        self.process.thaw()
+
+    def back_up(self) -> None:
+        """Copies the folder at one instant, as a snapshot of the file system does."""
+        shutil.rmtree(self._backup, ignore_errors=True)
+        if self.folder.exists():
+            shutil.copytree(self.folder, self._backup)
+
+    def restore(self) -> None:
+        """Puts the backup in the folder's place. The agent must not be running."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+        if self._backup.exists():
+            shutil.copytree(self._backup, self.folder)
+        self.disk.replace_files()
+        self.state = "down"
+
+    @property
+    def _backup(self) -> Path:
+        # It is two levels down, since an agent looks for WARC files in the folders beside its own.
+        return self.folder.parent / "backups" / self.folder.name
 
     async def _run(self, launch: Launch, world: World, on_exit: Callable[[], None]) -> None:
+        self.process.enter()
         state: MachineState = "down"
         try:
             with self._scope:
@@ -64,4 +95,10 @@ class Machine:
             pass
         self.agent = None
         self.state = state
+        self.process.thaw()
         on_exit()
+
+
+def true_clock() -> float:
+    """The wall clock of the web, and of each machine whose clock is right."""
+    return EPOCH + trio.current_time()

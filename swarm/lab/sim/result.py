@@ -22,6 +22,24 @@ class Fetch(NamedTuple):
     url: str
 
 
+class WebRequest(NamedTuple):
+    """A line of the web's log: any request, whatever came of it."""
+
+    start: float
+    end: float
+    agent: int
+    url: str
+    status: int  # It is 0 if there was no answer.
+
+
+class Summary(NamedTuple):
+    """What an agent said as it finished or stopped."""
+
+    time: float
+    agent: int
+    statistics: Statistics
+
+
 class ModeSwitch(NamedTuple):
     """An agent's switch between exchange and cross-over for one peer, with both costs then."""
 
@@ -46,6 +64,8 @@ class Result:
     archived: tuple[Counter[str], ...] = ()  # By agent, how often its archive has each page.
     reruns: int = 0  # Times that finished agents were started again, for one that missed the end.
     epoch: float | None = None  # The web's clock at the start, if it was simulated.
+    requests: tuple[WebRequest, ...] = ()  # In the order of their ends.
+    summaries: tuple[Summary, ...] = ()  # One for each run of an agent that was not killed.
 
     @cached_property
     def fetched(self) -> frozenset[str]:

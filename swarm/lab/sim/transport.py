@@ -1,0 +1,39 @@
+"""One agent's way to the simulated web, on which the checker sees every request."""
+
+import httpx
+import trio
+
+from swarm.lab.sim.checker import Checker
+from swarm.lab.sim.result import WebRequest
+from swarm.lab.sim.sites import Sites
+from swarm.lab.sim.virtual import outside_process
+from swarm.lab.synthetic.responder import NO_ANSWER
+
+
+class WatchedTransport(httpx.AsyncBaseTransport):
+    """An httpx transport that asks the scripted `Sites` first, and then the synthetic web."""
+
+    def __init__(
+        self, web: httpx.AsyncBaseTransport, sites: Sites, checker: Checker, agent: int
+    ) -> None:
+        self._web = web
+        self._sites = sites
+        self._checker = checker
+        self._agent = agent
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        host = request.url.host
+        url = str(request.url)
+        start = trio.current_time()
+        status = NO_ANSWER
+        self._checker.request(host)
+        async with outside_process():
+            try:
+                response = await self._sites.answer(request)
+                response = response or await self._web.handle_async_request(request)
+                status = response.status_code
+            finally:
+                logged = WebRequest(start, trio.current_time(), self._agent, url, status)
+                self._checker.requests.append(logged)
+            self._checker.response(self._agent, host, url, status)
+        return response
