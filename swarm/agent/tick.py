@@ -90,7 +90,7 @@ class Tick:
         # Find out whether the crawl, or our part in it, is over.
         snapshot = self.observer.snapshot(work, now)
         idle = why_not_idle(snapshot) is None
-        self.termination.step(idle, work.obstacle, snapshot.unsure, now)
+        self.termination.step(idle, work.obstacle, snapshot.unsure, now, snapshot.unfinished)
         self.departure.leave_if_ready(snapshot, reports)
         self.workload.admit_work(reports, now)
 

@@ -12,7 +12,7 @@ from swarm.agent.settings import Settings
 from swarm.api.job import Job
 from swarm.api.runner.engine import Engine
 from swarm.api.runner.worker import tune_garbage_collector
-from swarm.cli import DONE, FAILED, INTERRUPTED, output, summary
+from swarm.cli import DONE, FAILED, INCOMPLETE, INTERRUPTED, output, summary
 from swarm.cli.output import count
 from swarm.cli.progress import show_progress
 
@@ -47,7 +47,9 @@ def run_job(job: Job, as_json: bool) -> int:
     if final.ended == "complete" and not final.pages:
         output.say("swarm: no seed could be fetched")
         return FAILED
-    return FAILED if not_uploaded else DONE
+    if not_uploaded:
+        return FAILED
+    return INCOMPLETE if final.ended == "incomplete" else DONE
 
 
 def _closing_lines(engine: Engine, job: Job) -> list[str]:

@@ -10,7 +10,13 @@ from swarm.cli.output import count
 # `swarm status --urls` and `--json` have the rest.
 MAX_REASONS = 10
 
-_STATES = {None: "Running", "complete": "Complete", "limit": "At a limit", "stopped": "Stopped"}
+_STATES = {
+    None: "Running",
+    "complete": "Complete",
+    "limit": "At a limit",
+    "incomplete": "Incomplete",
+    "stopped": "Stopped",
+}
 _LIMITS = [
     name
     for name in OPTIONS
@@ -60,13 +66,16 @@ def details(status: Statistics, folder: str, settings: Settings | None = None) -
         lines.append(f"Pages: {', '.join(f'{n:,} {name}' for name, n in status.changes.items())}.")
     if status.ended == "limit":
         lines.append(f"To go on, resume with a higher {_limits(settings)}.")
+    if status.ended == "incomplete":
+        lines += [f"Left to do: {work.message}." for work in status.unfinished]
+        lines.append(f"To go on, resume with `swarm crawl --out {folder}`.")
     if len(status.agents) > 1:
         overlap = "unknown" if status.overlap is None else f"{status.overlap:.3f}"
         lines.append(
             f"Overlap {overlap} (fetches a URL); overhead {status.overhead:.2f} "
             "(links sent to peers a fetch)."
         )
-    if status.repeats and status.ended in ("complete", "limit"):
+    if status.repeats and status.ended in ("complete", "limit", "incomplete"):
         lines.append(f"Archived by more than one agent: {count(status.repeats, 'repeat')}.")
     if status.failed:
         seeds = f", {status.seeds_failed:,} of them seeds" if status.seeds_failed else ""

@@ -14,7 +14,7 @@ from swarm.ring.failure_detector import Beat
 from swarm.ring.roster import Entry
 from swarm.ring.waves import IdleState
 
-VERSION = 1
+VERSION = 2
 
 
 class Report(NamedTuple):

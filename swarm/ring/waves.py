@@ -14,6 +14,14 @@ from typing import NamedTuple
 ASK_AGAIN_SECONDS = 1.0
 
 
+class Unfinished(NamedTuple):
+    """Work that an idle agent cannot do now, and that a later run may."""
+
+    cause: str
+    amount: int
+    names: tuple[str, ...] = ()  # Of a few of the things that it concerns.
+
+
 class IdleState(NamedTuple):
     """An idle agent's answer."""
 
@@ -26,6 +34,7 @@ class IdleState(NamedTuple):
     deeper: bool  # It has work at a depth that the swarm has not opened yet.
     held_back: bool  # It has work that a limit holds back for good.
     unsure: bool = False  # It is still finding out what work it has, which tokens need not await.
+    unfinished: tuple[Unfinished, ...] = ()
 
 
 class NextStep(StrEnum):
@@ -35,6 +44,7 @@ class NextStep(StrEnum):
     ALLOT = "allot"  # Tokens are wanted, and the limit leaves room for more.
     DEEPEN = "deepen"  # Under a depth limit the crawl goes one depth at a time.
     LIMIT = "limit"  # The crawl ends with work that a limit holds back.
+    INCOMPLETE = "incomplete"  # It ends with work that a plain resume may finish.
     COMPLETE = "complete"
 
 
@@ -46,12 +56,15 @@ def conclude(states: Sequence[IdleState], room: Mapping[str, int]) -> NextStep:
         return NextStep.ALLOT
     if any(state.unsure for state in states):
         return NextStep.WAIT
+    unfinished = any(state.unfinished for state in states)
     if exhausted:
-        return NextStep.LIMIT
+        return NextStep.INCOMPLETE if unfinished else NextStep.LIMIT
     if wanted:
         return NextStep.WAIT
     if any(state.deeper for state in states):
         return NextStep.DEEPEN
+    if unfinished:
+        return NextStep.INCOMPLETE
     return NextStep.LIMIT if any(state.held_back for state in states) else NextStep.COMPLETE
 
 

@@ -12,8 +12,9 @@ from typing import Any
 from swarm.agent.admin.report import Activity, BusyHost, Rates, StalledHost, StatusReport
 from swarm.agent.cluster.idle import PEERS_WORK
 from swarm.agent.model.history import CHANGES
+from swarm.agent.model.unfinished import UnfinishedWork, describe
 from swarm.agent.state.counters import Tally, Work
-from swarm.agent.state.shared import BLOCKED, DELAYS, PAUSED, RECRAWL, SAFE, SharedState
+from swarm.agent.state.shared import BLOCKED, DELAYS, PAUSED, RECRAWL, SAFE, UNFINISHED, SharedState
 from swarm.codec import ProtocolError, unpack
 from swarm.exchange.messages import Report
 from swarm.exchange.modes import Mode
@@ -62,7 +63,7 @@ class Pair:
 class Statistics:
     """The state of the whole crawl at one moment, as one agent knows it."""
 
-    ended: str | None  # "complete", "limit" or "stopped".
+    ended: str | None  # "complete", "limit", "incomplete" or "stopped".
     waiting: str  # What the crawl waits for, if anything.
     paused: bool
     rates: Rates
@@ -95,6 +96,7 @@ class Statistics:
     stalled: tuple[StalledHost, ...]  # Those with the longest waits.
     blocked: tuple[str, ...]
     delays: dict[str, float]  # By host, where one has its own.
+    unfinished: tuple[UnfinishedWork, ...] = ()  # What an `incomplete` crawl has left.
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it."""
@@ -137,6 +139,7 @@ def gather(
     stalled = [host for activity in activities for host in activity.stalled]
     stalled.sort(key=lambda host: -host.retry_seconds)
     delays = sorted(shared.roster[DELAYS].items())
+    unfinished = shared.roster[UNFINISHED].get("", ()) if ended == "incomplete" else ()
     return Statistics(
         ended=ended,
         waiting=_crawl_waits_for(shared, members, stalled, ended),
@@ -171,6 +174,7 @@ def gather(
         stalled=tuple(stalled[:MAX_HOSTS_SHOWN]),
         blocked=tuple(sorted(host for host, on in shared.roster[BLOCKED].items() if on)),
         delays={host: seconds for host, seconds in delays if seconds is not None},
+        unfinished=tuple(map(describe, unfinished)),
     )
 
 

@@ -28,7 +28,7 @@ from swarm.web.seeds.lists import Seed
 class LastRun(NamedTuple):
     """How an agent's last run ended, as it is saved for `swarm status`."""
 
-    ended: str  # "complete", "limit" or "stopped". A run that was killed counts as stopped.
+    ended: str  # As in `Statistics`. A run that was killed counts as stopped.
     absent: tuple[str, ...]  # The agents that were absent then.
 
     @classmethod

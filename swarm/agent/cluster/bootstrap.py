@@ -24,6 +24,7 @@ from swarm.errors import SwarmError, UsageError
 from swarm.exchange.bus import Bus
 from swarm.ring.membership import LEAVING, MEMBERS, WEIGHTS, Member
 from swarm.ring.roster import digest_of
+from swarm.ring.waves import NextStep
 from swarm.web.domains import suffix_list_digest
 from swarm.web.seeds.bare import http_twin
 from swarm.web.urls import split
@@ -46,6 +47,8 @@ async def bootstrap(
         _check_agreement(shared, swarm_wide, fixed, "resume")
         if shared.roster[STOPPED].get("") and not launch.revived:
             shared.set(STOPPED, "", False)
+        if not launch.revived:
+            _reopen_if_incomplete(shared)
     elif alone:
         if not (seeded or given.get("stay")):
             raise UsageError(
@@ -62,6 +65,13 @@ async def bootstrap(
     _register(shared, launch, given, Member(bus.address, world.machine))
     _start_round(shared, launch)
     return alone
+
+
+def _reopen_if_incomplete(shared: SharedState) -> None:
+    """Voids an `incomplete` end, by giving it a stamp that no job has."""
+    end = shared.roster[TERMINATION].get("")
+    if end and end.ended == NextStep.INCOMPLETE:
+        shared.set(TERMINATION, "", end._replace(stamp=0))
 
 
 def _set_options(

@@ -10,6 +10,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from swarm.ring.waves import Unfinished
+
 # Every start and every join has a hand-over, so a shorter one is not worth reporting.
 SLOW_HAND_OVER_SECONDS = 5.0
 # An idle agent waits for this. It says nothing of the crawl as a whole, so a summary omits it.
@@ -37,6 +39,8 @@ class Snapshot:
     has_work: bool = False  # Some host has a URL that the crawl's limits allow.
     tokens_in_transit: bool = False  # A peer has not acknowledged a transfer of crawl budget.
     replicas_behind: bool = False
+    # Work that does not keep it busy, and that a plain resume may finish. See `model.unfinished`.
+    unfinished: tuple[Unfinished, ...] = ()
 
     # What only the status needs.
     started: bool = True  # As many agents as `--expect` asks for have met.

@@ -6,7 +6,7 @@ is quiescent (see `ring.waves`), and the poller does one of three things: it all
 the crawl budget, opens the next depth, or writes the end of the crawl into the shared state.
 
 The end names the job that it ends: the options, seeds, blocks and round. If the user changes any of
-them, the end is void and the crawl goes on.
+them, the end is void and the crawl goes on. A resume is enough to void an `incomplete` end.
 """
 
 from collections import Counter
@@ -17,6 +17,7 @@ from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.router import Router
 from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.model.reasons import DOMAIN_LIMITS
+from swarm.agent.model.unfinished import add_up
 from swarm.agent.phase import Lifecycle
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import (
@@ -25,12 +26,13 @@ from swarm.agent.state.shared import (
     OPTIONS,
     RECRAWL,
     TERMINATION,
+    UNFINISHED,
     CrawlEnd,
     SharedState,
 )
 from swarm.exchange.messages import Idle, Poll
 from swarm.ring.roster import digest_of
-from swarm.ring.waves import IdleState, NextStep, Waves, conclude
+from swarm.ring.waves import IdleState, NextStep, Unfinished, Waves, conclude
 from swarm.signals import Signal
 
 
@@ -75,8 +77,15 @@ class Termination:
         """How the crawl ended. It is None while we read seeds, since a new one voids the end."""
         return None if self._lifecycle.is_loading else self.recorded_end
 
-    def step(self, idle: bool, obstacle: str | None, unsure: bool, now: float) -> None:
-        """`obstacle` is the limit that holds back our queued URLs. `unsure` is a `Snapshot`'s."""
+    def step(
+        self,
+        idle: bool,
+        obstacle: str | None,
+        unsure: bool,
+        now: float,
+        unfinished: tuple[Unfinished, ...] = (),
+    ) -> None:
+        """`obstacle` is the limit that holds back our queued URLs. See `Snapshot` for the rest."""
         if self._lifecycle.is_loading or self.recorded_end:
             return
         if self._budget.out_of_time:
@@ -88,7 +97,8 @@ class Termination:
             self._poll(stamp, now)
         polls, self._polls = self._polls, {}
         for poller, wave in polls.items():
-            self._router.send(poller, Idle(wave, self._idle_state(stamp, obstacle, unsure)))
+            state = self._idle_state(stamp, obstacle, unsure)._replace(unfinished=unfinished)
+            self._router.send(poller, Idle(wave, state))
 
     def _poll(self, stamp: int, now: float) -> None:
         # An absent agent is polled too until it is taken over, so the crawl cannot end without it.
@@ -136,6 +146,10 @@ class Termination:
                 self._shared.open_next_level()
             case NextStep.LIMIT:
                 self._end(NextStep.LIMIT)
+            case NextStep.INCOMPLETE if not self._shared.settings.continuous:
+                left = add_up(work for state in states.values() for work in state.unfinished)
+                self._shared.set(UNFINISHED, "", left)
+                self._end(NextStep.INCOMPLETE)
             case NextStep.COMPLETE if not self._shared.settings.continuous:
                 self._end(NextStep.COMPLETE)
 

@@ -3,6 +3,7 @@
 records     what we know of a URL, a host or a domain, and how two copies merge
 history     what a URL's earlier visits found
 reasons     why a URL was parked or failed
+unfinished  why a crawl ended with work left
 keys        the layout of every stored key
 stored      the form of records on disk
 wire        their form between agents

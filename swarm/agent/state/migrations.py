@@ -26,6 +26,8 @@ class Migration(NamedTuple):
     rewrite: Callable[[bytes, bytes], bytes | None] | None = None
 
 
-MIGRATIONS: tuple[Migration, ...] = ()
+MIGRATIONS: tuple[Migration, ...] = (
+    Migration("The roster says what an incomplete crawl has left."),
+)
 
 FORMAT = FIRST_FORMAT + len(MIGRATIONS)

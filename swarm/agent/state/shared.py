@@ -19,6 +19,7 @@ from swarm.errors import UsageError
 from swarm.ring import membership
 from swarm.ring.membership import View
 from swarm.ring.roster import Entry, Roster, Section, digest_of
+from swarm.ring.waves import Unfinished
 from swarm.signals import Event
 from swarm.web.domains import enclosing
 
@@ -69,6 +70,8 @@ COUNTERS = Section("counter", int, lambda name, n: 0 <= n < 2**30)
 LEVELS = Section("level", tuple[int, int])  # A recrawl, and the depth that it has reached.
 ALLOTMENTS = Section("allotment", Allotment)
 TERMINATION = Section("verdict", CrawlEnd)
+# What the crawl had left when it last ended `incomplete`.
+UNFINISHED = Section("unfinished", tuple[Unfinished, ...])
 PAUSED = Section("paused", bool)
 STOPPED = Section("stopped", bool)  # An agent that resumes with this set clears it.
 
@@ -97,6 +100,7 @@ SECTIONS: tuple[Section[Any], ...] = (
     LEVELS,
     ALLOTMENTS,
     TERMINATION,
+    UNFINISHED,
     *ORDERS,
 )
 

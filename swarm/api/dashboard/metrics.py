@@ -14,7 +14,7 @@ from swarm.agent import Statistics
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-_STATES = ("running", "paused", "complete", "limit", "stopped")
+_STATES = ("running", "paused", "complete", "limit", "incomplete", "stopped")
 
 
 def render(status: Statistics | None) -> bytes:

@@ -2,6 +2,7 @@
 
 const MAX_REASONS = 10;
 const MOODS = {
+  incomplete: "warn",
   running: "good", complete: "good", paused: "warn", limit: "warn", joining: "warn", leaving: "warn",
   crossover: "warn", absent: "bad", "taken over": "bad", "out of reach": "bad",
 };
@@ -32,6 +33,7 @@ function showHeader({ status, trouble, seen_at }) {
   show("summary", `${counted(members.length, "agent")} · ${duration(status.seconds)} of crawling`);
   show(
     "notices",
+    ...status.unfinished.map((work) => notice("warn", `Left to do: ${work.message}.`)),
     status.waiting ? notice("warn", `Waiting for ${status.waiting}.`) : null,
     status.captures_on_absent_agents > 0 &&
       notice("warn", `On absent agents: ${counted(status.captures_on_absent_agents, "capture")}.`),

@@ -252,8 +252,13 @@ class Engine:
         live = self.supervisor.statistics()
         with open_stopped(self._folder.agents().values()) as stopped:
             if stopped and live:
-                ended = (self.supervisor.termination or live).ended
-                self.final = replace(stopped[0].commands.status(), ended=ended, stages=live.stages)
+                end = self.supervisor.termination or live
+                self.final = replace(
+                    stopped[0].commands.status(),
+                    ended=end.ended,
+                    unfinished=end.unfinished,
+                    stages=live.stages,
+                )
         if not stopped:  # The run was stopped before it had made a crawl.
             self._folder.undo(keep_agents=False)
         elif self.setup.out is None:  # The temporary folder is about to be deleted.

@@ -32,7 +32,7 @@ RESTART_SECONDS = 0.5
 STRAGGLER_SECONDS = 3.0
 
 # The endings that a crawl reaches by itself, without being stopped.
-_TERMINATED = ("complete", "limit")
+_TERMINATED = ("complete", "limit", "incomplete")
 
 
 class Supervisor:

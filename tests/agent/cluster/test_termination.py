@@ -11,12 +11,12 @@ from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import DOMAIN_LIMITS
 from swarm.agent.phase import Lifecycle, Trigger
 from swarm.agent.state.crawldb import CrawlDb
-from swarm.agent.state.shared import BLOCKED, OPTIONS, PAUSED, RETRY, SharedState
+from swarm.agent.state.shared import BLOCKED, OPTIONS, PAUSED, RETRY, UNFINISHED, SharedState
 from swarm.agent.state.store import Store
 from swarm.exchange.messages import Idle, Poll
 from swarm.ring.failure_detector import FailureDetector
 from swarm.ring.membership import MEMBERS, REPLICAS, Member, Replicas
-from swarm.ring.waves import IdleState
+from swarm.ring.waves import IdleState, Unfinished
 from swarm.signals import Signal
 
 EARLIER, ME, PEER = "0000000a", "0000000b", "0000000c"
@@ -53,11 +53,11 @@ class Rig:
     def send(self, name, message):
         self.in_flight.append((name, message))
 
-    def step(self, times=1, idle=True, obstacle=None, unsure=False):
+    def step(self, times=1, idle=True, obstacle=None, unsure=False, unfinished=()):
         """Returns how the crawl has ended. A wave takes two steps: one polls, and one answers."""
         for _ in range(times):
             self.now += 0.25
-            self.termination.step(idle, obstacle, unsure, self.now)
+            self.termination.step(idle, obstacle, unsure, self.now, unfinished)
             while self.in_flight:
                 self.deliver(*self.in_flight.popleft())
             if self.peer_state and self.peers_wave:
@@ -161,6 +161,17 @@ def test_what_is_left_of_the_page_limit_is_allotted(rig, pages, tokens, ended):
     rig.crawldb.tally.pages = pages
     assert rig.step(4, obstacle=PAGES) == ended
     assert rig.budget.balances[PAGES].tokens == tokens
+
+
+@pytest.mark.parametrize("obstacle", [None, DEPTH])
+def test_unfinished_work_is_added_up_and_ends_the_crawl_incomplete(rig, obstacle):
+    rig.gossiper.present = (PEER,)
+    ours = (Unfinished("hosts away", 1, ("b.test",)),)
+    theirs = (Unfinished("hosts away", 2, ("a.test", "c.test")),)
+    assert rig.step(4, obstacle=obstacle, unfinished=ours) is None
+    rig.peer_state = lambda ours: ours._replace(unfinished=theirs)
+    assert rig.step(20, obstacle=obstacle, unfinished=ours) == "incomplete"
+    assert rig.shared.roster[UNFINISHED][""] == (("hosts away", 3, ("a.test", "b.test", "c.test")),)
 
 
 def test_the_time_limit_ends_even_a_busy_crawl(rig):

@@ -1,0 +1,57 @@
+"""The work that a crawl leaves when it ends `incomplete`, which a plain resume may finish.
+
+Each agent lists its own in its answers to the termination waves. The agent that ends the crawl adds
+the lists up, and writes the result into the shared state beside the ending.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+from swarm.ring.waves import Unfinished
+
+# The names travel in every wave, and are shown on one line.
+MAX_NAMES = 5
+
+
+class Cause(StrEnum):
+    """Why work is left. Users see these strings and the roster stores them, so reword none."""
+
+    HOSTS_AWAY = "hosts away"  # Counts hosts that have queued URLs, and names some.
+
+
+# What the user is told of one, and of several. `{names}` is empty or starts with a space.
+_MESSAGES: dict[str, tuple[str, str]] = {
+    Cause.HOSTS_AWAY: (
+        "1 host is away{names}, and its URLs are still queued",
+        "{count:,} hosts are away{names}, and their URLs are still queued",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class UnfinishedWork:
+    """One cause of an `incomplete` ending. Its fields are public."""
+
+    cause: str  # A `Cause`, which says what is counted and named.
+    count: int
+    names: tuple[str, ...]  # The first few.
+    message: str  # All of this in words.
+
+
+def add_up(parts: Iterable[Unfinished]) -> tuple[Unfinished, ...]:
+    """Gives one item for each cause, with the sum of its counts and the first of its names."""
+    sums: dict[str, Unfinished] = {}
+    for part in parts:
+        old = sums.get(part.cause, Unfinished(part.cause, 0))
+        names = tuple(sorted({*old.names, *part.names})[:MAX_NAMES])
+        sums[part.cause] = Unfinished(str(part.cause), old.amount + part.amount, names)
+    return tuple(sorted(sums.values()))
+
+
+def describe(work: Unfinished) -> UnfinishedWork:
+    one, several = _MESSAGES.get(work.cause, ("{cause}: {count:,}{names}",) * 2)
+    names = f" ({', '.join(work.names)})" if work.names else ""
+    text = one if work.amount == 1 else several
+    message = text.format(cause=work.cause, count=work.amount, names=names)
+    return UnfinishedWork(work.cause, work.amount, work.names, message)
