@@ -38,7 +38,7 @@ class Agent:
 
     @property
     def name(self):
-        return until(lambda: next(self.folder.rglob("*.warc.gz*"), None)).name.split("-")[0]
+        return until(lambda: next(self.folder.rglob("*.warc.gz*"), None)).name.split("-")[-2]
 
     def start(self, program=SWARM):
         with (self._scratch / "out").open("w") as out, (self._scratch / "err").open("w") as err:

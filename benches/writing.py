@@ -4,7 +4,7 @@ import time
 from random import Random
 
 from swarm.archive.storage.disk import Disk
-from swarm.archive.warc.writer import WarcWriter
+from swarm.archive.warc.writer import FilePlan, WarcWriter
 
 
 def new_writer(folder, agent, seed=0):
@@ -12,7 +12,7 @@ def new_writer(folder, agent, seed=0):
     return WarcWriter(
         folder,
         agent=agent,
-        warcinfo={},
+        plan=FilePlan,
         disk=Disk(durable=False),
         committed=None,
         clock=time.time,

@@ -114,6 +114,8 @@ class Settings:
     user_agent: str = _option(f"Swarm/{VERSION}", "The name that servers see.", "TEXT")
     contact: str | None = _option(None, "Where a site's owner can reach you.", "URL")
     warcinfo: Sequence[str] = _option((), "A field for each WARC file's header.", "KEY=VALUE")
+    name: str | None = _option(None, "Begin each WARC file's name with this.", "TEXT")
+    warc_size: int = _option(10**9, "Begin a new WARC file at this size.", "SIZE", least=1)
     allow_private: Sequence[str] = _option((), "Non-public addresses to fetch from.", "CIDR")
 
     expect: int = _option(1, "Start once this many agents are there.", "N", least=1, most=4096)
@@ -237,6 +239,14 @@ def _check_text(name: str, option: Option, text: str) -> None:
             raise UsageError(f"{flag(name)} {text!r} is no regular expression: {error}") from None
     elif option.metavar == "KEY=VALUE" and not re.match(r"[\w.-]+=", text, re.ASCII):
         raise UsageError(f"write {flag(name)} as KEY=VALUE, not {text!r}")
+    elif name == "name":
+        from swarm.archive.storage.layout import NAME
+
+        if not NAME.fullmatch(text):
+            raise UsageError(
+                "--name takes up to 100 of A-Z, a-z, 0-9, '.', '-' and '_', starting with a letter "
+                f"or a digit, not {text!r}"
+            )
     elif option.metavar == "CIDR":
         from swarm.web.net.guard import parse_network
 

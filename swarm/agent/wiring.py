@@ -3,7 +3,7 @@
 This is the composition root: the one place that knows every part. No part is given the `Wiring`.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 
 import trio
 
@@ -32,9 +32,9 @@ from swarm.agent.model.placement import Placement
 from swarm.agent.observer import Observer
 from swarm.agent.output.feed import Feed
 from swarm.agent.output.file_server import FileServer
+from swarm.agent.output.provenance import file_plan
 from swarm.agent.output.uploads import Uploads
 from swarm.agent.phase import Lifecycle
-from swarm.agent.settings import VERSION, Settings
 from swarm.agent.state.commit import GroupCommit, committed_position
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
@@ -114,12 +114,11 @@ class Wiring:
         self.archive = WarcWriter(
             folder,
             agent=me,
-            warcinfo=_warcinfo(shared.settings),
+            plan=lambda: file_plan(shared.settings, self._seed_urls(), world.rotate_bytes),
             disk=world.disk,
             committed=committed_position(store),
             clock=world.clock,
             random=world.random,
-            rotate_bytes=world.rotate_bytes,
         )
         self.commits = commits = GroupCommit(
             store, self.archive, world.disk, folder, timers, self._cut
@@ -128,6 +127,9 @@ class Wiring:
         self.crawldb = crawldb = CrawlDb(store, shared, self.placement, world.clock)
         self.feed = Feed(store, folder, launch.feed, self.wake_dispatcher)
         self.uploads = Uploads(folder, world, shared, commits, self.feed, crawldb.work)
+
+    def _seed_urls(self) -> Iterator[str]:
+        return (seed.url for chunk in self.seed_set.chunks() for seed in chunk)
 
     def _build_cluster(self, launch: Launch, world: World, bus: Bus) -> None:
         store, shared, me, folder = self.store, self.shared, self.shared.me, launch.folder
@@ -373,14 +375,3 @@ class Wiring:
             self.wake_tick.set()
 
         return committed
-
-
-def _warcinfo(settings: Settings) -> dict[str, str]:
-    info = {
-        "software": f"Swarm/{VERSION}",
-        "robots": settings.robots,
-        "http-header-user-agent": settings.full_user_agent,
-    }
-    if settings.contact:
-        info["operator"] = settings.contact
-    return info | dict(field.split("=", 1) for field in settings.warcinfo)

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from swarm.agent.settings import Settings
 from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.uploading import Storage
-from swarm.archive.warc.writer import ROTATE_BYTES
 from swarm.exchange.bus import Bus
 from swarm.signals import Event
 from swarm.web.net.dns import Resolver
@@ -65,7 +64,7 @@ class World:
     clock: Callable[[], float] = time.time
     random: Random = field(default_factory=Random)
     machine: str = field(default_factory=socket.gethostname)
-    rotate_bytes: int = ROTATE_BYTES  # A WARC file is sealed once it is this large.
+    rotate_bytes: int | None = None  # It overrides `--warc-size`, so that the lab seals often.
     recent_links: int = RECENT_LINKS
     # The adaptive mode has switched for a peer. The lab listens to this.
     switched: Event[Crossed] = field(default_factory=Event)

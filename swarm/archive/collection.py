@@ -15,6 +15,7 @@ from swarm.archive.storage.sources import Paths, find_sources, listed
 from swarm.archive.warc import cdxj, dates
 from swarm.archive.warc.reader import ReadPosition, WarcReader, records
 from swarm.archive.warc.record import WarcRecord
+from swarm.archive.warc.record_builder import revisit_head
 from swarm.archive.warc.surt import surt
 from swarm.errors import SwarmError
 from swarm.web.urls import normalise
@@ -219,7 +220,7 @@ def _revisit_head(revisit: WarcRecord) -> bytes | None:
     if after is None or after.kind != "metadata":
         return None
     belongs = after.headers.get("warc-concurrent-to") == revisit.headers.get("warc-record-id")
-    return after.head if belongs else None
+    return revisit_head(after) if belongs else None
 
 
 def _bare(digest: str) -> str:

@@ -170,7 +170,9 @@ def test_many_files_are_searched_as_one(tmp_path):
 def test_an_index_of_other_contents_is_an_error_and_never_a_wrong_page(tmp_path):
     write_archive(tmp_path / "a", [response("http://a.test/")])
     write_archive(tmp_path / "b", [response("http://b.test/")])
-    (tmp_path / "b/ant-00000.warc.gz").replace(tmp_path / "a/ant-00000.warc.gz")
+    (tmp_path / "b/swarm-20231114221320-ant-00000.warc.gz").replace(
+        tmp_path / "a/swarm-20231114221320-ant-00000.warc.gz"
+    )
     with pytest.raises(SwarmError, match="does not match its index"):
         swarm.archive.open(tmp_path / "a").get("a.test")
 

@@ -131,7 +131,9 @@ def test_a_lost_disk_is_forgotten_and_its_pages_are_fetched_again(tmp_path):
     with serve(SLOW_WEB) as served:
         command = ("crawl", *served.seeds, *ANYWHERE, *SLOWLY, "--agents", 2, "--out", tmp_path)
         with started(*command) as process:
-            lost = until(lambda: next(tmp_path.glob("agent-1/*.warc.gz.open"), None)).name[:8]
+            lost = until(lambda: next(tmp_path.glob("agent-1/*.warc.gz.open"), None)).name.split(
+                "-"
+            )[-2]
             process.terminate()
             ended(process, 130)
         shutil.rmtree(tmp_path / "agent-1")

@@ -3,7 +3,7 @@
 from random import Random
 
 from swarm.archive.storage.disk import Disk
-from swarm.archive.warc.writer import WarcWriter
+from swarm.archive.warc.writer import FilePlan, WarcWriter
 from swarm.web.http.response import Response
 
 WHEN = 1_700_000_000.0  # 2023-11-14T22:13:20Z
@@ -26,12 +26,11 @@ def open_archive(folder, committed=None, disk=None, info=None, **options):
     return WarcWriter(
         folder,
         agent="ant",
-        warcinfo=info,
+        plan=lambda: FilePlan(warcinfo=list(info.items()), **options),
         disk=disk,
         committed=committed,
         clock=lambda: WHEN,
         random=random,
-        **options,
     )
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from swarm.agent.model.history import Place
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import FeedItems
-from swarm.archive.storage.layout import WarcPaths
+from swarm.archive.storage.layout import find_paths
 from swarm.signals import Signal
 
 # Backpressure: fetching waits while the consumer is this far behind, plus two of its batches.
@@ -35,8 +35,7 @@ class Item(NamedTuple):
 def folder_with(place: Place, folder: Path) -> Path | None:
     """Finds the folder that has this capture: `folder`, or that of another agent beside it."""
     for candidate in chain([folder], folder.parent.iterdir()):
-        paths = WarcPaths(candidate, place.agent, place.serial)
-        if paths.open.exists() or paths.sealed.exists() or paths.receipt.exists():
+        if find_paths(candidate, place.agent, place.serial).has_records():
             return candidate
     return None
 

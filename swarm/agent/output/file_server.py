@@ -14,7 +14,7 @@ from xxhash import xxh3_128_digest
 from swarm.agent.cluster.router import Router
 from swarm.agent.state.commit import GroupCommit
 from swarm.archive.storage.disk import Disk
-from swarm.archive.storage.layout import WarcPaths, serials
+from swarm.archive.storage.layout import agent_files, find_paths
 from swarm.codec import ProtocolError, convert
 from swarm.exchange.messages import FileRequest, Reply
 
@@ -32,6 +32,7 @@ class Listed(NamedTuple):
     state: str  # "sealed", "open", or "uploaded" and no longer here.
     size: int
     index_size: int
+    label: str  # What its name begins with.
 
 
 class Block(NamedTuple):
@@ -53,21 +54,22 @@ class SealedFiles:
     def files(self, start: int) -> list[Listed]:
         """Lists up to `LISTED_AT_ONCE` files, from the serial `start` on."""
         found = []
-        for serial in [s for s in serials(self._folder, self._agent) if s >= start]:
-            paths = WarcPaths(self._folder, self._agent, serial)
+        for serial, paths in agent_files(self._folder, self._agent).items():
+            if serial < start:
+                continue
             if paths.open.exists():
-                found.append(Listed(serial, "open", 0, 0))
+                found.append(Listed(serial, "open", 0, 0, paths.label))
             elif size := _size(paths.sealed):
-                found.append(Listed(serial, "sealed", size, _size(paths.index)))
+                found.append(Listed(serial, "sealed", size, _size(paths.index), paths.label))
             elif paths.receipt.exists():
-                found.append(Listed(serial, "uploaded", 0, 0))
+                found.append(Listed(serial, "uploaded", 0, 0, paths.label))
             if len(found) == LISTED_AT_ONCE:
                 break
         return found
 
     def read(self, block: Block) -> bytes | None:
         """Returns the block, or None if the client has it already."""
-        paths = WarcPaths(self._folder, self._agent, block.serial)
+        paths = find_paths(self._folder, self._agent, block.serial)
         with (paths.index if block.of_index else paths.sealed).open("rb") as file:
             file.seek(block.offset)
             data = file.read(BLOCK_BYTES)

@@ -17,7 +17,7 @@ from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.counters import Work
 from swarm.agent.state.shared import SAFE, SharedState
 from swarm.agent.world import World
-from swarm.archive.storage.layout import WarcPaths, serials, uploaded_as
+from swarm.archive.storage.layout import WarcPaths, agent_files, find_paths, uploaded_as
 from swarm.archive.storage.s3 import S3Path
 from swarm.archive.warc import sealing
 from swarm.errors import SwarmError
@@ -200,7 +200,7 @@ class Uploads:
         shared, me = self._shared, self._shared.me
         announced = shared.view.uploaded.get(me, 0)
         uploaded = announced
-        while WarcPaths(self._folder, me, uploaded).receipt.exists():
+        while find_paths(self._folder, me, uploaded).receipt.exists():
             uploaded += 1
         if uploaded > announced:
             shared.set(UPLOADED, me, uploaded, version=uploaded)
@@ -217,8 +217,7 @@ class Uploads:
         if destination is None:
             return []
         found = []
-        for serial in serials(self._folder, me):
-            paths = WarcPaths(self._folder, me, serial)
+        for serial, paths in agent_files(self._folder, me).items():
             if paths.sealed.exists():
                 uploaded = uploaded_as(paths.sealed) == destination / paths.sealed.name
                 found.append(_LocalFile(serial, paths, uploaded))

@@ -22,7 +22,7 @@ from swarm.agent import BLOCK_BYTES, LISTED_AT_ONCE, Block, Listed
 from swarm.api.client.file_client import FileClient, OpenFileClient
 from swarm.api.client.rpc import NoAnswer, WrongSecret
 from swarm.archive.storage.disk import Disk
-from swarm.archive.storage.layout import WarcPaths
+from swarm.archive.storage.layout import LABEL, WarcPaths
 from swarm.codec import ProtocolError
 from swarm.errors import SwarmError, UsageError, ungroup
 
@@ -126,8 +126,10 @@ class _Copier:
                 return
 
     async def _collect_file(self, listed: Listed) -> None:
-        # A peer cannot choose the path: it is made of a number and a name that `WarcPaths` checks.
-        paths = WarcPaths(self._into, self._agent, listed.serial)
+        # A peer cannot choose the path: it is made of a number and two names that are checked.
+        if not LABEL.fullmatch(listed.label):
+            raise ProtocolError("its list of files makes no sense")
+        paths = WarcPaths(self._into, self._agent, listed.serial, listed.label)
         result = self._result
         if listed.state == "open":
             # A running agent has begun this file since it sealed the last one for us.

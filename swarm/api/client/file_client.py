@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from swarm.agent import AgentStatistics, Block, Listed, SealedFiles, Statistics
 from swarm.api.client.rpc import RpcClient, reply_address
-from swarm.archive.storage.layout import serials
+from swarm.archive.storage.layout import agent_files
 from swarm.codec import convert
 from swarm.exchange.bus import Bus
 from swarm.exchange.messages import FileRequest
@@ -54,7 +54,7 @@ def file_clients(
 
     @asynccontextmanager
     async def open_client(agent: AgentStatistics) -> AsyncIterator[FileClient]:
-        folder = next((each for each in folders if serials(each, agent.name)), None)
+        folder = next((each for each in folders if agent_files(each, agent.name)), None)
         if folder and agent.state not in ("running", "joining", "leaving"):
             yield LocalFileClient(SealedFiles(folder, agent.name))
             return

@@ -20,7 +20,7 @@ def record_from(document: Document, kind: str, media_type: str, block: bytes) ->
 
 def write_records(out: BinaryIO, description: str, records: Iterable[bytes]) -> int:
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    info = record_builder.info_block({"software": "Swarm", "description": description})
+    info = record_builder.info_block([("software", "Swarm"), ("description", description)])
     fields = {"WARC-Date": now, "Content-Type": "application/warc-fields"}
     out.write(record_builder.derived("warcinfo", fields, info))
     return write_all(out, records)

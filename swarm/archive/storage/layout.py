@@ -2,8 +2,10 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -16,15 +18,29 @@ Located = TypeVar("Located", bound=AnyPath)
 
 OPEN = ".open"
 RECEIPT = ".uploaded"
+# What `--name` may be. It leaves room for the rest of a name in a file system's 255 bytes.
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+DEFAULT_NAME = "swarm"
+# A label is the name and the date that a file's name begins with. Swarm 0.1.0 wrote none.
+LABEL = re.compile(rf"(?:{NAME.pattern}-[0-9]{{14}}-)?")
 _ARCHIVE_SUFFIX = re.compile(r"\.w?arc(\.gz)?(\.open)?$", re.I)
 
 
 class WarcPaths:
-    """The paths that belong to one of an agent's WARC files."""
+    """The paths that belong to one of an agent's WARC files, such as `news-DATE-AGENT-00007`.
 
-    def __init__(self, folder: Path, agent: str, serial: int) -> None:
+    The agent and the serial number identify a file. Its label is only for people to read, so the
+    state does not hold it, and `find_paths` reads it from the folder.
+    """
+
+    def __init__(self, folder: Path, agent: str, serial: int, label: str) -> None:
+        if not re.fullmatch(r"\w[\w.-]*", agent, re.A):
+            raise UsageError(
+                f"{agent!r} cannot name a file: use letters, digits, '.', '-' and '_'."
+            )
         self.folder = folder
-        stem = _stem(agent, serial)
+        self.label = label
+        stem = f"{label}{agent}-{serial:05d}"
         self.sealed = folder / f"{stem}.warc.gz"
         self.open = folder / f"{stem}.warc.gz{OPEN}"
         self.receipt = folder / f"{stem}.warc.gz{RECEIPT}"  # It holds the URL of the upload.
@@ -32,27 +48,46 @@ class WarcPaths:
         self.open_index = folder / f"{stem}.cdxj{OPEN}"
         self.lines = folder / f"{stem}.lines{OPEN}"  # Index lines in the order of writing.
 
-
-def file_name(agent: str, serial: int) -> str:
-    """The name of a WARC file once it is sealed."""
-    return f"{_stem(agent, serial)}.warc.gz"
-
-
-def _stem(agent: str, serial: int) -> str:
-    if not re.fullmatch(r"\w[\w.-]*", agent, re.A):
-        raise UsageError(f"{agent!r} cannot name a file: use letters, digits, '.', '-' and '_'.")
-    return f"{agent}-{serial:05d}"
+    def has_records(self) -> bool:
+        """Whether the WARC file is here, open or sealed, or has been uploaded."""
+        return self.open.exists() or self.sealed.exists() or self.receipt.exists()
 
 
-def serials(folder: Path, agent: str) -> list[int]:
-    """The serials under which the agent has left anything in the folder."""
+def new_label(name: str, when: float) -> str:
+    """The label of a file that is begun at this Unix time."""
+    return f"{name}-{time.strftime('%Y%m%d%H%M%S', time.gmtime(when))}-"
+
+
+def agent_files(folder: Path, agent: str) -> dict[int, WarcPaths]:
+    """The paths of each serial under which the agent has left anything in the folder, in order."""
+    labels = sorted(_labels(folder, agent).items())
+    return {serial: WarcPaths(folder, agent, serial, label) for serial, label in labels}
+
+
+def find_paths(folder: Path, agent: str, serial: int) -> WarcPaths:
+    """The paths of one file. If the folder has no trace of it, a `*` stands for its label."""
+    known = _known_labels(folder, agent)
+    paths = WarcPaths(folder, agent, serial, known.get(serial, "*"))
+    if paths.has_records():
+        return paths
+    labels = _labels(folder, agent) if folder.is_dir() else {}
+    known.update(labels)
+    return WarcPaths(folder, agent, serial, labels.get(serial, "*"))
+
+
+@lru_cache(maxsize=1024)
+def _known_labels(folder: Path, agent: str) -> dict[int, str]:
+    """What `find_paths` last saw in a folder, which saves it a listing for each capture read."""
+    return {}
+
+
+def _labels(folder: Path, agent: str) -> dict[int, str]:
     ours = re.compile(
-        re.escape(agent)
-        + r"-([0-9]{5,})\.(?:(?:warc\.gz|cdxj)(?:\.open)?|lines\.open|warc\.gz\.uploaded)"
+        rf"({LABEL.pattern}){re.escape(agent)}-([0-9]{{5,}})"
+        r"\.(?:(?:warc\.gz|cdxj)(?:\.open)?|lines\.open|warc\.gz\.uploaded)"
     )
-    return sorted(
-        {int(name[1]) for path in folder.iterdir() if (name := ours.fullmatch(path.name))}
-    )
+    names = (ours.fullmatch(path.name) for path in folder.iterdir())
+    return {int(name[2]): name[1] for name in names if name}
 
 
 def locate(name: PathName) -> AnyPath:

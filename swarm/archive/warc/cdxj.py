@@ -4,15 +4,21 @@ import json
 from json.encoder import encode_basestring_ascii as _quoted
 from typing import NamedTuple
 
+from swarm.archive.warc.methods import RequestQuery
 from swarm.archive.warc.record import WarcRecord
 from swarm.archive.warc.surt import surt
 
 REVISIT_TYPE = "warc/revisit"
 
 
-def line_start(url: str, timestamp: str, mime: str, status: int, digest: str) -> str:
+def line_start(
+    url: str, timestamp: str, mime: str, status: int, digest: str, query: RequestQuery | None = None
+) -> str:
     """The part of a line that is known before its record has a place."""
-    start = f'{surt(url)} {timestamp} {{"url": {_quoted(url)}, "mime": {_quoted(mime or "unk")}'
+    key = surt(query.added_to(url) if query else url)
+    start = f'{key} {timestamp} {{"url": {_quoted(url)}, "mime": {_quoted(mime or "unk")}'
+    if query:
+        start += f', "method": {_quoted(query.method)}, "requestBody": {_quoted(query.body)}'
     if status:
         start += f', "status": "{status}"'
     return f'{start}, "digest": {_quoted(digest)}' if digest else start

@@ -10,6 +10,10 @@ from swarm.archive.storage.layout import AnyPath
 from swarm.web.http.response import Response
 from swarm.web.http.spool import Spool
 
+# These extension fields of a capture's WARC header say why the crawl fetched it.
+ROLE_FIELD = "Swarm-Role"
+REFERRER_FIELD = "Swarm-Referrer"
+
 
 class ArchiveFault(NamedTuple):
     """A problem at one place in an archive file: damage, or a record that a job skipped."""

@@ -3,7 +3,8 @@
 A capture is a response record and then its request. An unchanged page is a revisit record,
 a metadata record with the answer's head, and the request. The revisit itself is empty
 because replay tools lay its head over the old body: a 304 would replay as nothing, and a
-new Content-Length would misread a body that was stored in chunks.
+new Content-Length would misread a body that was stored in chunks. The head is a field of the
+metadata record, because pywb would index and replay one that held an HTTP message.
 """
 
 import re
@@ -15,10 +16,11 @@ from itertools import chain, product
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote_to_bytes
 
-from swarm.archive.warc import cdxj
+from swarm.archive.warc import cdxj, methods
 from swarm.archive.warc.gzip_members import deflated, streamed, worth_deflating
+from swarm.archive.warc.record import REFERRER_FIELD, ROLE_FIELD, WarcRecord
 from swarm.errors import UsageError
 from swarm.web.http.response import Response
 from swarm.web.http.spool import Spool
@@ -30,6 +32,9 @@ _END = b"\r\n\r\n"
 _PROFILE = "http://netpreserve.org/warc/1.1/revisit/"
 _RESPONSE_TYPE = "Content-Type: application/http; msgtype=response\r\n"
 _REQUEST_TYPE = "Content-Type: application/http; msgtype=request\r\n"
+_FIELDS_TYPE = "Content-Type: application/warc-fields\r\n"
+_HEAD_FIELD = b"http-response-head: "
+_PLAIN_IN_HEAD = bytes(byte for byte in range(0x20, 0x7F) if byte != ord("%"))
 _NOT_IN_WORD = re.compile(r"[^!-~]+")
 _NOT_IN_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 _FIELD_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -45,6 +50,17 @@ class Revisit(NamedTuple):
     payload_digest: bytes
 
 
+class CaptureDetails(NamedTuple):
+    """What the archive keeps of a capture beside its response."""
+
+    role: str = ""  # Why the URL was wanted: "seed", "page", "requisite", "sitemap" or "robots".
+    referrer: str = ""  # The URL that led to it.
+    request_body: bytes = b""
+
+
+NO_DETAILS = CaptureDetails()
+
+
 class Prepared(NamedTuple):
     """A capture's finished records, which do not have a place in a file yet."""
 
@@ -58,7 +74,12 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    response: Response, when: float, revisit: Revisit | None, random: Random, scratch: Path
+    response: Response,
+    when: float,
+    revisit: Revisit | None,
+    random: Random,
+    scratch: Path,
+    details: CaptureDetails = NO_DETAILS,
 ) -> Prepared:
     """Builds the records of one capture. A large body is spooled to the folder `scratch`."""
     url = _escaped(response.url)
@@ -71,9 +92,13 @@ def prepare(
     concurrent = f"{shared}WARC-Concurrent-To: {record_id}\r\n"
     request = b""
     if response.request_head:
-        request = _record(
-            "request", _record_id(random), concurrent + _REQUEST_TYPE, response.request_head
-        )
+        sent = response.request_head + details.request_body
+        request = _record("request", _record_id(random), concurrent + _REQUEST_TYPE, sent)
+    query = methods.request_query(response.request_head, details.request_body)
+    if details.role:
+        shared += f"{ROLE_FIELD}: {_escaped(details.role)}\r\n"
+    if details.referrer:
+        shared += f"{REFERRER_FIELD}: {_escaped(details.referrer)}\r\n"
 
     # With any other status the head matters, as a redirect's does, so it is stored in full.
     if revisit and status in (200, 304):
@@ -86,8 +111,9 @@ def prepare(
             f"WARC-Payload-Digest: {digest}\r\n"
         )
         first = _record("revisit", record_id, fields, b"")
-        head = _record("metadata", _record_id(random), concurrent + _RESPONSE_TYPE, response.head)
-        line_start = cdxj.line_start(url, timestamp, cdxj.REVISIT_TYPE, 0, digest)
+        head_field = _HEAD_FIELD + quote(response.head, _PLAIN_IN_HEAD).encode() + b"\r\n"
+        head = _record("metadata", _record_id(random), concurrent + _FIELDS_TYPE, head_field)
+        line_start = cdxj.line_start(url, timestamp, cdxj.REVISIT_TYPE, 0, digest, query)
         return Prepared(Spool(first + head + request), len(first), line_start)
 
     digest = _digest_field(response.payload_digest)
@@ -104,14 +130,23 @@ def prepare(
         members = Spool(folder=scratch)
         for piece in pieces:
             members.write(piece)
-    line_start = cdxj.line_start(url, timestamp, media_type, status, digest)
+    line_start = cdxj.line_start(url, timestamp, media_type, status, digest, query)
     return Prepared(members, len(members) - len(request), line_start)
 
 
-def info_block(info: Mapping[str, str]) -> bytes:
+def revisit_head(metadata: WarcRecord) -> bytes:
+    """The HTTP head in the metadata record that follows a revisit. Empty if it has none."""
+    if metadata.head:  # Swarm 0.1.0 stored it as an HTTP message.
+        return metadata.head
+    if not next(metadata.body.chunks(), b"").startswith(_HEAD_FIELD):
+        return b""
+    return unquote_to_bytes(metadata.body.read().removeprefix(_HEAD_FIELD).removesuffix(b"\r\n"))
+
+
+def info_block(info: Iterable[tuple[str, str]]) -> bytes:
     """The body of each file's warcinfo record. A line break in a value becomes a space."""
     lines = []
-    for name, value in {"format": "WARC File Format 1.1", **info}.items():
+    for name, value in [("format", "WARC File Format 1.1"), *info]:
         if not _FIELD_NAME.fullmatch(name):
             raise UsageError(f"{name!r} cannot name a warcinfo field: use letters, digits and '-'.")
         lines.append(f"{name}: {_NOT_IN_TEXT.sub(' ', value).strip()}\r\n")
@@ -120,10 +155,7 @@ def info_block(info: Mapping[str, str]) -> bytes:
 
 def warcinfo(filename: str, block: bytes, when: float, random: Random) -> Spool:
     """Builds the warcinfo record with which each file begins."""
-    fields = (
-        f"WARC-Date: {_dates(int(when))[0]}\r\nWARC-Filename: {filename}\r\n"
-        "Content-Type: application/warc-fields\r\n"
-    )
+    fields = f"WARC-Date: {_dates(int(when))[0]}\r\nWARC-Filename: {filename}\r\n{_FIELDS_TYPE}"
     return Spool(_record("warcinfo", _record_id(random), fields, block))
 
 

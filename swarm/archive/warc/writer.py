@@ -7,7 +7,7 @@ the captures, `take_batch`, `flush` the batch, commit its position to the state,
 """
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,16 +15,18 @@ from random import Random
 from typing import NamedTuple
 
 from swarm.archive.storage.disk import Disk
-from swarm.archive.storage.layout import WarcPaths, file_name, serials
+from swarm.archive.storage.layout import DEFAULT_NAME, WarcPaths, agent_files, find_paths, new_label
 from swarm.archive.warc import cdxj, record_builder, sealing
 from swarm.archive.warc.reader import records
-from swarm.archive.warc.record_builder import Prepared, Revisit
+from swarm.archive.warc.record_builder import NO_DETAILS, CaptureDetails, Prepared, Revisit
 from swarm.errors import SwarmError
 from swarm.web.http.response import Response
 from swarm.web.http.spool import Spool
 
 __all__ = [
+    "CaptureDetails",
     "CaptureLocation",
+    "FilePlan",
     "Position",
     "Prepared",
     "Revisit",
@@ -35,6 +37,14 @@ __all__ = [
 
 # The size that the WARC standard recommends. A single larger capture gets a file to itself.
 ROTATE_BYTES = 10**9
+
+
+class FilePlan(NamedTuple):
+    """What a new WARC file is to be like."""
+
+    name: str = DEFAULT_NAME  # What its name begins with.
+    rotate_bytes: int = ROTATE_BYTES
+    warcinfo: Sequence[tuple[str, str]] = ()  # The fields of its first record.
 
 
 class Position(NamedTuple):
@@ -57,6 +67,7 @@ class _Extent:
     """The contiguous bytes that one batch adds to a WARC file, with their index lines."""
 
     serial: int
+    paths: WarcPaths
     start: int  # The offset in the WARC file.
     lines_start: int  # The offset in the file of unsorted index lines.
     members: list[Spool] = field(default_factory=list)
@@ -72,8 +83,9 @@ class WriteBatch:
 
 
 class WarcWriter:
-    """The only writer of one agent's WARC files, which it rotates at `rotate_bytes`.
+    """The only writer of one agent's WARC files.
 
+    It asks for a `plan` as it begins each file, since a crawl's options and seeds can change.
     `committed` is the position that the agent's state holds. The constructor blocks while it
     recovers from any crash, by cutting the files back to that position.
     """
@@ -83,12 +95,11 @@ class WarcWriter:
         folder: Path,
         *,
         agent: str,
-        warcinfo: Mapping[str, str],
+        plan: Callable[[], FilePlan],
         disk: Disk,
         committed: Position | None,
         clock: Callable[[], float],
         random: Random,
-        rotate_bytes: int = ROTATE_BYTES,
     ) -> None:
         self.pending_bytes = 0
         self._folder = folder
@@ -96,8 +107,10 @@ class WarcWriter:
         self._disk = disk
         self._clock = clock
         self._random = random
-        self._rotate_bytes = rotate_bytes
-        self._warcinfo = record_builder.info_block(warcinfo)
+        self._plan = plan
+        self._rotate_bytes = ROTATE_BYTES
+        self._current: WarcPaths | None = None  # None until this run first appends to the file.
+        self._resumed: WarcPaths | None = None  # The file that an earlier run left open.
         self._queued: list[_Extent] = []
         self._position = committed  # Where the last batch ended.
         self._end_requested = False
@@ -112,28 +125,35 @@ class WarcWriter:
         if committed and lines_length:
             self._length = committed.length
             self._lines_length = lines_length
+            self._resumed = self._paths(committed.serial)
         elif committed:  # Its file is sealed, so the next capture begins another.
             self._begin_file(committed.serial + 1)
         self._first_unsealed = self._serial
 
-    def prepare(self, response: Response, when: float, revisit: Revisit | None = None) -> Prepared:
+    def prepare(
+        self,
+        response: Response,
+        when: float,
+        revisit: Revisit | None = None,
+        details: CaptureDetails = NO_DETAILS,
+    ) -> Prepared:
         """Builds a capture's records, in any thread. `response` may be closed afterwards."""
-        return record_builder.prepare(response, when, revisit, self._random, self._folder)
+        return record_builder.prepare(response, when, revisit, self._random, self._folder, details)
 
     def append(self, prepared: Prepared) -> CaptureLocation:
-        """Queues the records and returns where they will lie. It does no I/O."""
-        if self._length and self._length + len(prepared.members) > self._rotate_bytes:
+        """Queues the records and returns where they will lie. It writes nothing."""
+        has_captures = self._length > 0
+        paths = self._current_file()
+        if has_captures and self._length + len(prepared.members) > self._rotate_bytes:
             self._end_extent()
             self._begin_file(self._serial + 1)
+            paths = self._current_file()
         if not self._queued or self._queued[-1].serial != self._serial:
-            self._queued.append(_Extent(self._serial, self._length, self._lines_length))
-        if not self._length:
-            self._queue(
-                record_builder.warcinfo(self._name, self._warcinfo, self._clock(), self._random)
-            )
+            self._queued.append(_Extent(self._serial, paths, self._length, self._lines_length))
         capture = CaptureLocation(self._serial, self._length, prepared.length)
         self._queue(prepared.members)
-        self._queue_line(cdxj.line(prepared.line_start, self._name, capture.offset, capture.length))
+        name = paths.sealed.name
+        self._queue_line(cdxj.line(prepared.line_start, name, capture.offset, capture.length))
         return capture
 
     def end_file(self) -> None:
@@ -157,7 +177,7 @@ class WarcWriter:
     def flush(self, batch: WriteBatch) -> None:
         """Writes and syncs. After an `OSError` it may be called again with the same batch."""
         for extent in batch.extents:
-            paths = self._paths(extent.serial)
+            paths = extent.paths
             if extent.start == 0:  # This is a new file, whose name must last too.
                 self._disk.open(paths.open).close()
                 self._disk.open(paths.lines).close()
@@ -199,12 +219,26 @@ class WarcWriter:
                 self._disk.sync_folder(self._folder)
 
     def _paths(self, serial: int) -> WarcPaths:
-        return WarcPaths(self._folder, self._agent, serial)
+        return find_paths(self._folder, self._agent, serial)
 
     def _begin_file(self, serial: int) -> None:
         self._serial = serial
-        self._name = file_name(self._agent, serial)
+        self._current = self._resumed = None
         self._length = self._lines_length = 0
+
+    def _current_file(self) -> WarcPaths:
+        """The file to append to. A new one gets its name and its warcinfo record here."""
+        if self._current is None:
+            plan, now = self._plan(), self._clock()
+            self._rotate_bytes = plan.rotate_bytes
+            label = new_label(plan.name, now)
+            paths = self._resumed or WarcPaths(self._folder, self._agent, self._serial, label)
+            if not self._length:
+                block = record_builder.info_block(plan.warcinfo)
+                self._queued.append(_Extent(self._serial, paths, 0, 0))
+                self._queue(record_builder.warcinfo(paths.sealed.name, block, now, self._random))
+            self._current = paths
+        return self._current
 
     def _queue(self, members: Spool) -> None:
         self._queued[-1].members.append(members)
@@ -236,8 +270,8 @@ class WarcWriter:
         Returns the size of that file's index lines, or 0 if it is not open for more records.
         """
         last = committed.serial if committed else -1
-        present = serials(self._folder, self._agent)
-        uncommitted = [self._paths(serial) for serial in present if serial > last]
+        present = agent_files(self._folder, self._agent)
+        uncommitted = [paths for serial, paths in present.items() if serial > last]
         self._check_matches_state(committed, uncommitted)
         for paths in uncommitted:  # These go first, which frees disk space for sealing.
             sealing.discard(self._disk, paths)
@@ -246,9 +280,9 @@ class WarcWriter:
             lines_length = sealing.truncate_to_commit(
                 self._disk, self._paths(last), committed.length
             )
-        for serial in present:
+        for serial, paths in present.items():
             if serial < last or (serial == last and not lines_length):
-                sealing.seal(self._disk, self._paths(serial))
+                sealing.seal(self._disk, paths)
         self._disk.sync_folder(self._folder)
         return lines_length
 
@@ -277,18 +311,19 @@ class WarcWriter:
 
 def read_capture(folder: Path, agent: str, serial: int, offset: int) -> Response:
     """Reads a flushed capture back. A revisit gives the head that was received, and no body."""
-    paths = WarcPaths(folder, agent, serial)
+    paths = find_paths(folder, agent, serial)
     try:
         with closing(records(paths.open, offset)) as found:
             record = next(found, None)
             if record is None or not record.is_capture:
                 raise SwarmError(f"{paths.sealed} has no capture at {offset}: run `swarm verify`.")
-            if record.kind == "revisit":  # Its head is in the metadata record that follows.
-                record = next(found, record)
             response = record.response
+            if record.kind == "revisit" and (metadata := next(found, None)):
+                head = record_builder.revisit_head(metadata)
+                response = Response.from_wire(record.url, head, b"", address=response.address)
             following = next(found, None)
     except FileNotFoundError:
         raise SwarmError(f"{paths.sealed} is missing: restore it to read its pages.") from None
     if following and following.kind == "request":
-        response.request_head = b"".join(following.block())
+        response.request_head = following.head
     return response

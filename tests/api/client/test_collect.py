@@ -67,7 +67,7 @@ def test_a_running_swarm_is_collected_over_the_link_and_a_stopped_one_from_its_f
     assert main(["collect", str(tmp_path / "part"), "--out", str(out)]) == 1
     said = capsys.readouterr().out
     assert "Copied 1 WARC file " in said
-    assert f"Absent, so their files may be missing: {away.name[:8]}." in said
+    assert f"Absent, so their files may be missing: {away.name.split('-')[-2]}." in said
 
 
 def contents(folder):
@@ -123,7 +123,7 @@ async def test_a_block_that_never_arrives_right_leaves_no_archive(tmp_path, seal
 )
 async def test_no_name_from_a_peer_leaves_the_folder(tmp_path, sealed_files, name, serial):
     before = files(tmp_path)
-    sealed_files.files = lambda start: [Listed(serial, "sealed", len(DATA), 5)]
+    sealed_files.files = lambda start: [Listed(serial, "sealed", len(DATA), 5, "")]
     assert (await collect_from(LocalFileClient(sealed_files), tmp_path / "copy", name)).problems
     assert files(tmp_path) == before
 

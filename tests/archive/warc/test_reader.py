@@ -127,7 +127,11 @@ def test_archives_are_found_once_below_folders(tmp_path):
     for name in ("b.ARC", "c.warc.gz.open", "c.lines.open", "._b.arc", "notes.txt"):
         (tmp_path / name).touch()
     found = find_archives([tmp_path, tmp_path / "one"])
-    assert [path.name for path in found] == ["b.ARC", "c.warc.gz.open", "ant-00000.warc.gz"]
+    assert [path.name for path in found] == [
+        "b.ARC",
+        "c.warc.gz.open",
+        "swarm-20231114221320-ant-00000.warc.gz",
+    ]
     with pytest.raises(UsageError, match="does not exist"):
         find_archives([tmp_path / "none"])
 
@@ -137,7 +141,9 @@ def test_no_part_of_a_folder_is_passed_over_in_silence(tmp_path, monkeypatch):
     (tmp_path / "all/shut").mkdir(parents=True)
     (tmp_path / "all/linked").symlink_to("../elsewhere")
     (tmp_path / "all/loop").symlink_to(".")
-    assert find_archives([tmp_path / "all"]) == [tmp_path / "all/linked/ant-00000.warc.gz"]
+    assert find_archives([tmp_path / "all"]) == [
+        tmp_path / "all/linked/swarm-20231114221320-ant-00000.warc.gz"
+    ]
     (tmp_path / "all/gone.warc").symlink_to("unmounted")
     with pytest.raises(UsageError, match=r"gone\.warc"):
         find_sources(tmp_path / "all")

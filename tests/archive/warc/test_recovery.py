@@ -137,7 +137,7 @@ def test_a_file_shorter_than_the_commit_is_refused(tmp_path, name, message):
     archive = open_archive(tmp_path)
     archive.append(archive.prepare(response(), WHEN))
     position = commit(archive)
-    os.truncate(tmp_path / f"ant-00000.{name}", 50)
+    os.truncate(tmp_path / f"swarm-20231114221320-ant-00000.{name}", 50)
     with pytest.raises(SwarmError, match=message):
         open_archive(tmp_path, position)
 

@@ -22,14 +22,14 @@ def test_a_sound_archive_is_counted(tmp_path, captures):
 
 
 def test_a_changed_body_fails_both_digests(tmp_path, captures):
-    data = gzip.decompress((tmp_path / "ant-00000.warc.gz").read_bytes())
+    data = gzip.decompress((tmp_path / "swarm-20231114221320-ant-00000.warc.gz").read_bytes())
     (tmp_path / "b.warc").write_bytes(data.replace(b"hello", b"jello", 1))
     block, payload = faults(tmp_path / "b.warc")
     assert "block digest" in block and "payload digest" in payload and "a.test/0" in block
 
 
 def test_a_torn_file_is_named_with_its_offset(tmp_path, captures):
-    path = tmp_path / "ant-00000.warc.gz"
+    path = tmp_path / "swarm-20231114221320-ant-00000.warc.gz"
     path.write_bytes(path.read_bytes()[: captures[2].offset + 50])
     assert set(verify([tmp_path]).faults) == {
         (path, captures[2].offset, "a gzip member is cut short"),
@@ -51,12 +51,12 @@ def test_a_torn_file_is_named_with_its_offset(tmp_path, captures):
     ],
 )
 def test_an_untrue_index_is_a_fault(tmp_path, captures, change, fault):
-    index = tmp_path / "ant-00000.cdxj"
+    index = tmp_path / "swarm-20231114221320-ant-00000.cdxj"
     index.write_bytes(b"".join(change(index.read_bytes().splitlines(keepends=True))))
     assert faults(tmp_path) == [fault]
 
 
 def test_a_lost_file_is_a_fault_and_a_lost_index_is_counted(tmp_path, captures):
-    (tmp_path / "ant-00000.warc.gz").rename(tmp_path / "moved.warc.gz")
+    (tmp_path / "swarm-20231114221320-ant-00000.warc.gz").rename(tmp_path / "moved.warc.gz")
     assert faults(tmp_path) == ["the file is missing, though its index is here"]
     assert verify([tmp_path]).unindexed_files == 1

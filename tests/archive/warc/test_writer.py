@@ -17,7 +17,7 @@ from swarm.errors import SwarmError, UsageError
 from swarm.web.http.spool import Spool
 from tests.support.archives import WHEN, commit, open_archive, response, write_archive
 
-FIRST = "ant-00000.warc.gz"
+FIRST = "swarm-20231114221320-ant-00000.warc.gz"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 NOISE = Random(1).randbytes(1_500_000)
 
@@ -54,7 +54,9 @@ def test_other_readers_accept_every_record_and_digest(tmp_path):
 
 def test_index_is_sorted_and_each_line_names_one_gzip_member(tmp_path):
     write_archive(tmp_path, mixed())
-    lines = (tmp_path / "ant-00000.cdxj").read_bytes().splitlines(keepends=True)
+    lines = (
+        (tmp_path / "swarm-20231114221320-ant-00000.cdxj").read_bytes().splitlines(keepends=True)
+    )
     assert lines == sorted(cdxj.line_of(r) for r in records(tmp_path / FIRST) if r.is_capture)
     assert lines[0].startswith(b"test,a)/empty 20231114221320 {")
     data = (tmp_path / FIRST).read_bytes()
@@ -96,7 +98,7 @@ def test_no_value_can_break_a_record_or_an_index_line(tmp_path):
     assert record.url == 'http://a.test/%20%C3%A9"\\%0D%0AWARC-Type:%20x%0D%0A%0D%0A'
     assert verify([tmp_path]).clean
     with pytest.raises(UsageError, match="warcinfo"):
-        open_archive(tmp_path, info={"a: b": "c"})
+        write_archive(tmp_path / "other", [response()], info={"a: b": "c"})
 
 
 def test_rotation_keeps_files_under_the_limit_and_none_empty(tmp_path):
@@ -104,9 +106,11 @@ def test_rotation_keeps_files_under_the_limit_and_none_empty(tmp_path):
     captures = write_archive(tmp_path, pages, rotate_bytes=2000)
     assert [capture.serial for capture in captures] == [0, 1, 1, 2]
     assert sorted(path.name for path in tmp_path.iterdir()) == [
-        f"ant-0000{n}.{suffix}" for n in range(3) for suffix in ("cdxj", "warc.gz")
+        f"swarm-20231114221320-ant-0000{n}.{suffix}"
+        for n in range(3)
+        for suffix in ("cdxj", "warc.gz")
     ]
-    assert (tmp_path / "ant-00001.warc.gz").stat().st_size <= 2000
+    assert (tmp_path / "swarm-20231114221320-ant-00001.warc.gz").stat().st_size <= 2000
 
 
 def test_nothing_committed_leaves_nothing(tmp_path):
