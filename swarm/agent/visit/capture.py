@@ -15,7 +15,7 @@ from swarm.agent.output.feed import Feed, Item
 from swarm.agent.timers import Timers
 from swarm.agent.visit.visit import FIRST_CAPTURE, Comparison
 from swarm.agent.world import World
-from swarm.archive.warc.writer import Prepared, Revisit, WarcWriter
+from swarm.archive.warc.writer import CaptureDetails, Prepared, Revisit, WarcWriter
 from swarm.web.http.response import Response
 
 T = TypeVar("T")
@@ -71,13 +71,18 @@ class Recorder:
         return await self.parse(response, lambda: content_digest(response))
 
     async def prepare(
-        self, response: Response, earlier: History = NEVER, comparison: Comparison = FIRST_CAPTURE
+        self,
+        response: Response,
+        details: CaptureDetails,
+        earlier: History = NEVER,
+        comparison: Comparison = FIRST_CAPTURE,
     ) -> Draft:
         """Makes the WARC records. A revisit refers to the `earlier` capture, and has no body."""
         when = self._world.clock() - response.elapsed
         size = len(response.body)
         refers_to = Revisit(earlier.when, earlier.digest) if comparison.is_revisit else None
-        job = partial(self._timers.timed, "write", self._writer.prepare, response, when, refers_to)
+        prepare = partial(self._writer.prepare, response, when, refers_to, details)
+        job = partial(self._timers.timed, "write", prepare)
         if size > MAX_INLINE_BYTES:
             records = await self._world.disk.run(job)
         else:

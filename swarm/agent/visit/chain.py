@@ -12,7 +12,7 @@ import trio
 from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.frontier.queue import HostLease
 from swarm.agent.model.history import UNCHANGED, History, history_in
-from swarm.agent.model.records import CAPTURED, GUESSED, REQUISITE, Record
+from swarm.agent.model.records import CAPTURED, GUESSED, REQUISITE, Record, Role
 from swarm.agent.output.feed import Feed
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.visit.capture import Recorder
@@ -32,6 +32,7 @@ from swarm.agent.visit.visit import (
     Visit,
     give_up,
 )
+from swarm.archive.warc.writer import CaptureDetails
 from swarm.web.http.failures import Trouble, trouble_in
 from swarm.web.http.response import Failure
 from swarm.web.http.spool import NoRoom
@@ -169,7 +170,11 @@ class VisitChain:
         return PROCEED
 
     async def _archive(self, visit: Visit) -> Record:
-        draft = await self._recorder.prepare(visit.response, visit.earlier, visit.comparison)
+        role = Role(visit.record.role).name.lower()
+        details = CaptureDetails(role, visit.record.source, visit.request.body)
+        draft = await self._recorder.prepare(
+            visit.response, details, visit.earlier, visit.comparison
+        )
         # There is no `await` from here on, so that one commit has the capture and its done record.
         reading = visit.reading
         place = self._recorder.keep(draft, visit.record.depth, reading.is_page)

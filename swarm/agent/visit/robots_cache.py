@@ -22,6 +22,7 @@ from swarm.agent.state.tables import RobotsFiles
 from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.gate import Gate
 from swarm.agent.visit.request import Request
+from swarm.archive.warc.writer import CaptureDetails
 from swarm.lru import LruCache
 from swarm.web.extract.links import extract
 from swarm.web.extract.robots import ALLOW_ALL, MAX_ROBOTS_BYTES, Robots, product_token
@@ -139,7 +140,8 @@ class RobotsCache:
             progress.attempts += 1
             if progress.attempts < BUSY_ATTEMPTS:
                 return
-        self._recorder.keep(await self._recorder.prepare(response), depth=0, is_page=False)
+        draft = await self._recorder.prepare(response, CaptureDetails("robots"))
+        self._recorder.keep(draft, depth=0, is_page=False)
         if fault:
             self._store(origin, progress.url, reason=Reason.ROBOTS_UNAVAILABLE, detail=fault)
         elif 200 <= response.status < 300:
