@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo test lint bench
+.PHONY: demo test acceptance lint bench
 
 demo: .venv-demo/installed
 	rm -rf demo
@@ -11,6 +11,11 @@ demo: .venv-demo/installed
 
 test: .venv/installed
 	.venv/bin/pytest -n 2
+
+# Needs Debian 12, and root for the first run. Try ACCEPTANCE="-k dokuwiki".
+acceptance: .venv/installed
+	acceptance/install
+	.venv/bin/pytest acceptance -n 2 --dist loadfile --timeout 600 --tb short $(ACCEPTANCE)
 
 lint: .venv/installed
 	.venv/bin/ruff check .
