@@ -13,11 +13,12 @@ The rooms, from the top down. Each imports only those below it.
     model                 records, keys and priorities, with no I/O
     phase                 the stages in the life of a run
     launch, world         what a run is asked to do, and its seams to the outside
+    remembered            how a run's options combine with those that the crawl has
     settings, units       the options
     timers                where the time goes
 
 This module is the facade through which `swarm.api` sees an agent. Beside it, the API imports only
-`settings`, `units`, `launch` and `world`, and so it never meets a table, a key or a record.
+`settings`, `remembered`, `units`, `launch` and `world`, and so it never meets a table or a record.
 """
 
 from importlib import import_module

@@ -30,6 +30,7 @@ class Launch:
     listed: Iterable[Seed] = ()  # Seeds from a list, which is read once, off the event loop.
     added: Sequence[Seed] = ()  # Seeds given to this crawl while it was not running.
     may_seed: bool = True  # If false, a seed that the folder's crawl lacks is refused as a mistake.
+    amends: bool = False  # The run names no seeds, so it adds to the filters. See `remembered`.
 
     join: Sequence[str] = ()  # The addresses of seed nodes.
     join_seconds: float = 15.0  # How long to wait for one of them to answer.

@@ -6,6 +6,7 @@ of its own, behind a `Portal`.
 
 import asyncio
 import contextvars
+import gc
 import inspect
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -171,6 +172,9 @@ class Crawl:
     def _end(self, kind: type[BaseException] | None) -> None:
         if self._portal:
             self._portal.close()
+        # An agent's parts refer to each other, so only the garbage collector can free them. Left to
+        # itself in a large program, it would not look at them for dozens of crawls.
+        gc.collect()
         if kind is None:
             self._engine.raise_if_failed()
             _, left = self._engine.upload_counts()

@@ -73,6 +73,8 @@ class Folder:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        # Closing is not enough, since a process that the program has forked shares the lock.
+        fcntl.flock(self.lock, fcntl.LOCK_UN)
         os.close(self.lock)
 
     def agent(self, number: int) -> Path:

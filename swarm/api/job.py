@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from swarm.agent.launch import Hyperlink
-from swarm.agent.settings import EVERY_OPTION, SETUP, Settings
+from swarm.agent.settings import EVERY_OPTION, LAB_KEYS, SETUP, Settings
 from swarm.agent.world import Web
 from swarm.api.options import absolute, read_options
 from swarm.errors import UsageError
@@ -107,6 +107,11 @@ def make_job(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], 
         options["synthetic"] = str(WebSpec.parse(str(spec), spec.path and absolute(spec.path)))
         if not (named or lists):
             lists.append(_SyntheticSeeds(options["synthetic"]))
+    if options.get("key") in LAB_KEYS and not options.get("synthetic"):
+        raise UsageError(
+            f"--key {options['key']} would split a domain among agents and void its limits, "
+            "so it is only for --synthetic: use domain or ip"
+        )
     return Job(options=options, setup=setup, named=named, lists=lists, **rest)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
+from swarm.agent.remembered import CLEAR, FILTERS
 from swarm.agent.settings import EVERY_OPTION, TYPES, check, flag
 from swarm.agent.units import UNITS, quantity
 from swarm.errors import UsageError, nearest
@@ -64,8 +65,10 @@ def _read_repeatable(name: str, value: Any) -> Any:
         value = [f"{key}{_PAIRED_BY[name]}{text}" for key, text in value.items()]
     if not isinstance(value, list | tuple | set | frozenset):
         return value
-    # Empty strings are left out, so that `--exclude ""` clears the filter of a resumed crawl.
+    # An empty string clears the option of a resumed crawl, as in `--exclude ""`.
     items = [item for item in value if item != ""]
+    if name in FILTERS and items and "" in value:
+        return (CLEAR, *items)
     return tuple(sorted(items, key=str) if isinstance(value, set | frozenset) else items)
 
 

@@ -20,6 +20,7 @@ from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import FeedItems
+from swarm.archive.storage.layout import agent_files
 from swarm.codec import pack, unpack
 from swarm.exchange.messages import Report, Revision
 from swarm.web.seeds.lists import Seed
@@ -66,6 +67,11 @@ class Stopped(NamedTuple):
     def accountable_agents(self) -> Collection[str]:
         """The names of the agents that may hold some of the crawl's URLs."""
         return self.shared.view.accountable
+
+    @property
+    def has_open_files(self) -> bool:
+        """Whether it was killed before it had sealed its WARC files."""
+        return any(paths.open.exists() for paths in agent_files(self.folder, self.name).values())
 
     @property
     def is_member(self) -> bool:

@@ -6,6 +6,7 @@ if any of it is refused, the folder stays as it was.
 
 from swarm.agent.cluster.join import join
 from swarm.agent.launch import Launch
+from swarm.agent.remembered import combine
 from swarm.agent.settings import OPTIONS as DECLARED
 from swarm.agent.settings import SHARED, Reach, Settings, check, check_schedule, flag
 from swarm.agent.state.shared import (
@@ -38,6 +39,8 @@ async def bootstrap(
     `seeded` says that this run has seed URLs to give.
     """
     given = {name: check(name, value) for name, value in launch.options.items()}
+    new_round = launch.recrawl and _round_has_ended(shared)
+    given = combine(shared.settings, given, amends=launch.amends, new_round=new_round)
     swarm_wide = {name: value for name, value in given.items() if name in SHARED}
     alone = not shared.crawl and not launch.join
     # If two agents with the same command both found a crawl, it has one id, and they merge later.
@@ -54,11 +57,11 @@ async def bootstrap(
             raise UsageError(
                 "there is nothing to crawl: give a URL, or a file of them with --seeds"
             )
-        _found(shared, launch, f"{world.random.getrandbits(64):016x}")
+        _found(shared, launch, given, f"{world.random.getrandbits(64):016x}")
     elif await join(shared, bus, launch, world, common_crawl if seeded else ""):
         _check_agreement(shared, swarm_wide, list(swarm_wide), "join")
     else:
-        _found(shared, launch, common_crawl)
+        _found(shared, launch, given, common_crawl)
     _check_requirements(shared, given)
     _set_options(shared, given, swarm_wide)
     _name_origins(shared, launch)
@@ -110,20 +113,24 @@ def _register(
 
 def _start_round(shared: SharedState, launch: Launch) -> None:
     """Starts a recrawl if one is asked for and the last has ended, or else a retry of failures."""
-    last_end = shared.roster[TERMINATION].get("")
-    if launch.recrawl and last_end and last_end.recrawl == shared.counter(RECRAWL):
+    if launch.recrawl and _round_has_ended(shared):
         # Agents that all do this at once raise it to the same value, and so start one round.
         shared.raise_counter(RECRAWL)
     elif launch.retry_failed:
         shared.raise_counter(RETRY)
 
 
-def _found(shared: SharedState, launch: Launch, crawl: str) -> None:
+def _round_has_ended(shared: SharedState) -> bool:
+    last_end = shared.roster[TERMINATION].get("")
+    return last_end is not None and last_end.recrawl == shared.counter(RECRAWL)
+
+
+def _found(shared: SharedState, launch: Launch, given: dict[str, object], crawl: str) -> None:
     """Begins a new crawl with this id."""
     shared.set(FACTS, "crawl", crawl)
     shared.set(FACTS, "suffixes", suffix_list_digest())
     # Defaults are stored too, so that a crawl does not change when a later release changes one.
-    settings = Settings.of(launch.defaults, launch.options)
+    settings = Settings.of(launch.defaults, given)
     for name in sorted(SHARED):
         shared.set(OPTIONS, name, getattr(settings, name))
     for name, option in DECLARED.items():

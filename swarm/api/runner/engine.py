@@ -4,10 +4,11 @@ It locks the folder, settles the options and the secret, has a supervisor run th
 out the final statistics. If seeds are added after the crawl has ended, it runs the agents again.
 """
 
+import logging
 import os
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from pathlib import Path
 import trio
 
 from swarm.agent import Outcome, Statistics, open_stopped
+from swarm.agent.remembered import remembered
 from swarm.agent.settings import Setup
 from swarm.api.folder import Folder
 from swarm.api.job import Job
@@ -27,6 +29,8 @@ from swarm.errors import SwarmError, ungroup
 from swarm.exchange.secret import VARIABLE, load_secret
 from swarm.signals import Signal
 from swarm.web.seeds.lists import Seed
+
+log = logging.getLogger(__name__)
 
 
 class Engine:
@@ -55,7 +59,8 @@ class Engine:
 
     async def run(self) -> None:
         try:
-            with ExitStack() as stack:
+            async with AsyncExitStack() as stack:
+                stack.push_async_callback(self._close_transport)
                 out = self._job.setup.get("out")
                 if not out:
                     out = stack.enter_context(tempfile.TemporaryDirectory(prefix="swarm-"))
@@ -72,7 +77,11 @@ class Engine:
 
     async def start(self) -> None:
         """Waits until the agents have started."""
-        await self._until(lambda supervisor: supervisor.started)
+        supervisor = await self._until(lambda supervisor: supervisor.started)
+        lead = supervisor.lead.info
+        if lead and (options := remembered(lead.settings, self._job.options)):
+            text = "In force from earlier runs: %s. The value `none` lifts one."
+            log.info(text, ", ".join(options))
 
     async def finish(self) -> None:
         """Waits until the crawl has ended or been stopped, and the agents have saved."""
@@ -169,6 +178,12 @@ class Engine:
         assert self.supervisor
         return self.supervisor
 
+    async def _close_transport(self) -> None:
+        """Closes the caller's transport, which every start of the agents has shared."""
+        if transport := self._job.web.transport:
+            with trio.CancelScope(shield=True):
+                await transport.aclose()
+
     async def _keep_late_seeds(self, supervisor: Supervisor, seeds: list[Seed]) -> None:
         """Saves seeds that came after the end of the crawl, for the agents' next start."""
         names = supervisor.agent_names
@@ -223,13 +238,13 @@ class Engine:
         """Merges the job's setup with the folder's, finds the secret, and saves the result."""
         job = self._job
         folder = self._folder
-        remembered = dict(folder.remembered)
+        kept = dict(folder.remembered)
         secret_given = bool(job.secret or os.environ.get(VARIABLE))
         if secret_given:
-            remembered.pop("secret_file", None)
-        if "listen" in job.setup and job.setup["listen"] != remembered.get("listen"):
-            remembered.pop("advertise", None)
-        merged = remembered | dict(job.setup)
+            kept.pop("secret_file", None)
+        if "listen" in job.setup and job.setup["listen"] != kept.get("listen"):
+            kept.pop("advertise", None)
+        merged = kept | dict(job.setup)
         setup = Setup(**merged)
         self.setup = setup
 

@@ -76,8 +76,14 @@ class LaunchPlan:
             self.before = stopped[0].commands.status() if stopped else None
             still_gathering = bool(stopped) and not stopped[0].crawl_has_started
             known_members = {agent.folder: len(agent.known_agents) for agent in stopped}
-            # These must run whatever `--agents` says: they own work, or hold undelivered pages.
-            needed = {a.folder for a in stopped if a.is_member or (a.unread and job.feed)}
+            # These must run whatever `--agents` says: they own work, or have files to seal or
+            # pages to deliver.
+            members = {agent.folder for agent in stopped if agent.is_member}
+            needed = members | {
+                agent.folder
+                for agent in stopped
+                if agent.has_open_files or (agent.unread and job.feed)
+            }
 
         numbers = set(range(1, setup.agents + 1))
         numbers.update(number for number, path in existing.items() if path in needed)
@@ -91,8 +97,11 @@ class LaunchPlan:
             )
             for number in sorted(numbers)
         ]
-        # The lead is the first slot that is needed, or else the first that holds the crawl.
-        self.lead = min(self.slots, key=lambda s: (s.folder not in needed, not s.has_state))
+        # The lead is the first member, or else the first that is needed, or that holds the crawl.
+        self.lead = min(
+            self.slots,
+            key=lambda s: (s.folder not in members, s.folder not in needed, not s.has_state),
+        )
 
         # On a resume the lead waits until it knows of this many agents. Otherwise a short crawl
         # could end before the new agents are there to take their share.
@@ -132,6 +141,7 @@ class LaunchPlan:
             named=job.named if is_lead else (),
             added=self._added_seeds if is_lead else (),
             may_seed=job.may_seed or is_restart,
+            amends=not (job.named or job.lists),
             join=self._addresses_to_join(slot),
             join_seconds=EXPECTING_SECONDS if "expect" in job.options else JOIN_SECONDS,
             company=self._awaited_members if is_lead else 0,

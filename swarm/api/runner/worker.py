@@ -15,6 +15,7 @@ from typing import Any
 
 import trio
 
+from swarm.agent.world import Web
 from swarm.api.runner.local import AgentSpec, LocalAgent, open_local
 from swarm.api.runner.pipe import Pipe, picklable_error
 from swarm.errors import SwarmError, UsageError, ungroup
@@ -70,6 +71,7 @@ class _Worker:
         self._pipe = Pipe(connection)
         self._send_spec, self._receive_spec = trio.open_memory_channel[bytes](1)
         self._agent: LocalAgent | None = None
+        self._web = Web()
         self._running = trio.CancelScope()  # Cancelling it makes the agent save and close.
 
     async def run(self) -> None:
@@ -83,6 +85,8 @@ class _Worker:
                     await self._serve()
             except Exception as error:  # noqa: BLE001 (The parent raises it.)
                 self._pipe.send("error", picklable_error(ungroup(error)))
+            if self._web.transport:
+                await self._web.transport.aclose()  # It is this process's own copy.
             # This goes through the same queue as the log records, so the last of them is sent.
             token.run_sync_soon(self._pipe.finish_sending)
 
@@ -102,6 +106,7 @@ class _Worker:
             spec: AgentSpec = pickle.loads(await self._receive_spec.receive())
         except (ImportError, AttributeError) as error:
             raise UsageError(f"an agent's process cannot load what it was given: {error}") from None
+        self._web = spec.web
         return spec
 
     async def _receive_messages(self, nursery: trio.Nursery) -> None:

@@ -54,7 +54,7 @@ class HttpxBackend:
             raise
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        """Leaves the transport open. Its owner may have more use for it, and closes it."""
 
 
 class HttpxResponse:

@@ -1,0 +1,24 @@
+"""An agent that has left is not started again, unless its folder needs it."""
+
+import swarm
+from swarm.archive.storage.layout import agent_files
+from swarm.archive.warc import sealing
+
+
+def test_the_open_file_of_an_agent_that_was_killed_after_it_left_is_sealed(tmp_path):
+    with swarm.crawl(synthetic="pages=80,hosts=20,latency=0", agents=2, out=tmp_path) as pages:
+        count = len(list(pages))
+    with swarm.crawl(agents=1, out=tmp_path, recrawl=True) as pages:
+        assert len(list(pages)) == count
+    (left,) = [agent.name for agent in pages.statistics().agents if agent.state == "left"]
+    # This is how a kill between its leaving and its exit leaves its last file.
+    *_, last = agent_files(tmp_path / "agent-2", left).values()
+    marker = sealing.commit_marker(last.sealed.stat().st_size)
+    last.lines.write_bytes(last.index.read_bytes() + marker)
+    last.index.unlink()
+    last.sealed.rename(last.open)
+
+    with swarm.crawl(out=tmp_path) as pages:
+        assert list(pages) == []
+    assert not list(tmp_path.rglob("*.open"))
+    assert last.sealed.exists()
