@@ -12,9 +12,11 @@ import trio
 from swarm.web import urls
 from swarm.web.fetch.http1 import Http1Client, Http1Response
 from swarm.web.fetch.proxies import Proxies
+from swarm.web.fetch.trust import Trust
 from swarm.web.http.failures import Fault
 from swarm.web.http.response import Response
 from swarm.web.net.dns import Resolver, system_resolver
+from swarm.web.net.guard import GUARD_IN_FORCE
 
 _READ_BYTES = 64 * 2**10
 _LINE_BREAK = re.compile(rb"[\r\n\0]")
@@ -28,8 +30,8 @@ _ERRORS: dict[str, type[httpx.TransportError]] = {
 class Transport(httpx.AsyncBaseTransport):
     """An httpx transport that speaks HTTP/1.1 under trio, as tolerantly as a browser.
 
-    A request's "address" extension pins the address to dial. Like any transport it dials what it is
-    told to, private addresses too. A request's body is sent from memory.
+    A request's "address" extension pins the address to dial. In a crawl it obeys the address guard.
+    Elsewhere, like any transport, it dials private addresses too. A body is sent from memory.
     """
 
     def __init__(
@@ -40,7 +42,7 @@ class Transport(httpx.AsyncBaseTransport):
         resolver: Resolver = system_resolver,
     ) -> None:
         ca_path = Path(ca_file) if ca_file else None
-        self._client = Http1Client(Proxies(proxy, os.environ), ca_path, resolver)
+        self._client = Http1Client(Proxies(proxy, os.environ), Trust(ca_path), resolver)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url = urls.normalise(str(request.url))
@@ -55,9 +57,8 @@ class Transport(httpx.AsyncBaseTransport):
         addresses: tuple[str, ...] = (address,) if address else ()
         try:
             with trio.move_on_after(connect + read if connect < math.inf else read):
-                if not addresses and not self._client.proxies.choose(origin, host):
-                    addresses = await self._client.resolve(host)
-                response = await self._client.send(url, addresses, data, connect, request.method)
+                addresses = addresses or await self._addresses(url, origin, host)
+                response = await self._client.send(url, addresses, data, connect)
                 return httpx.Response(
                     response.head.status,
                     headers=Response.from_wire(url, response.head.raw, b"").headers,
@@ -74,6 +75,19 @@ class Transport(httpx.AsyncBaseTransport):
 
     async def aclose(self) -> None:
         await self._client.aclose()
+
+    async def _addresses(self, url: str, origin: str, host: str) -> tuple[str, ...]:
+        """Those that may be dialled. There are none if a proxy finds them."""
+        guard = GUARD_IN_FORCE.get()
+        if not self._client.needs_addresses(url):
+            if guard and (refusal := await guard.refusal_by_proxy(origin, host, self._client.dns)):
+                raise Fault("private address", refusal, transient=False)
+            return ()
+        found = await self._client.resolve(host)
+        permitted = guard.permitted(origin, found) if guard else found
+        if not permitted:
+            raise Fault("private address", found[0], transient=False)
+        return permitted
 
 
 class _Body(httpx.AsyncByteStream):

@@ -28,7 +28,8 @@ _LINE = re.compile(
 )
 _TOKEN = re.compile(r"[A-Za-z0-9_-]+")
 _SECONDS = re.compile(r"(\d++[.,]?\d*+|\.\d++) ?(?:s|secs?|seconds?)?", re.ASCII | re.IGNORECASE)
-_UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
+# These mean the same escaped or not. So do "/" and "?", but only in a query.
+_UNESCAPED = frozenset(string.ascii_letters + string.digits + "-._~:[]@!&()+,;=")
 # "*" and "$" are escaped too, which is how a rule names them literally; "'", as browsers do.
 _NOT_CANONICAL = re.compile(r"%[0-9a-fA-F]{2}|[^A-Za-z0-9._~:/?\[\]@!&()+,;=-]")
 
@@ -48,7 +49,8 @@ class _Rule(NamedTuple):
     @classmethod
     def parse(cls, pattern: str, allow: bool) -> Self:
         anchored = pattern.endswith("$")
-        prefix, *pieces = map(_canonical, pattern.removesuffix("$").split("*"))
+        escaped = "*".join(map(_canonical, pattern.removesuffix("$").split("*")))
+        prefix, *pieces = _with_plain_query(escaped).split("*")
         length = len("*".join([prefix, *pieces]))
         if anchored:
             length += len("$")
@@ -137,7 +139,16 @@ class Robots:
         if not self._by_prefix:
             return True
         target = _canonical(url[url.index("/", 8) :])
-        best = (0, True)  # The length of the best rule so far, and whether it allows.
+        best = self._best_rule(target)
+        # A rule such as "/*%2F" does not say whether it means the path or the query.
+        if "%" in target and (plain := _with_plain_query(target)) != target:
+            best = max(best, self._best_rule(plain))
+        _, allowed = best
+        return allowed or target == "/robots.txt"
+
+    def _best_rule(self, target: str) -> tuple[int, bool]:
+        """The length of the rule that decides, and whether it allows."""
+        best = (0, True)
         for length in self._prefix_lengths:
             if length > len(target):
                 break
@@ -145,8 +156,7 @@ class Robots:
                 if rule.matches_after_prefix(target):
                     best = max(best, (rule.length, rule.allow))
                     break  # The others with this prefix have lower precedence.
-        _, allowed = best
-        return allowed or target == "/robots.txt"
+        return best
 
 
 ALLOW_ALL = Robots()
@@ -177,6 +187,11 @@ def _canonical(text: str) -> str:
     return _NOT_CANONICAL.sub(_canonical_character, text)
 
 
+def _with_plain_query(canonical: str) -> str:
+    path, mark, query = canonical.partition("?")
+    return path + mark + query.replace("%2F", "/").replace("%3F", "?")
+
+
 def _canonical_character(match: re.Match[str]) -> str:
     code = int(match[0][1:], 16) if len(match[0]) == 3 else ord(match[0])
-    return chr(code) if chr(code) in _UNRESERVED else f"%{code:02X}"
+    return chr(code) if chr(code) in _UNESCAPED else f"%{code:02X}"

@@ -8,10 +8,11 @@
     bandwidth      the rate limit
     backend        the protocol between `Fetcher` and an HTTP client
     httpx_backend  the backend for any httpx transport
-    http1          the default backend: our HTTP/1.1 client, built on the next three
+    http1          the default backend: our HTTP/1.1 client, built on the next four
     pool           idle connections
     proxies        which proxy serves a URL
     streams        TCP and TLS
+    trust          which TLS servers are accepted
 
 Of `swarm.web` it may import `net`, `http`, `urls` and `domains`.
 """

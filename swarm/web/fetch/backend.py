@@ -47,7 +47,7 @@ class Backend(Protocol):
     async def send(
         self, url: str, addresses: Sequence[str], request: bytes, connect_seconds: float
     ) -> ResponseStream:
-        """Sends `request`, the head of a GET for the normalised `url`, to one of `addresses`.
+        """Sends `request`, a head and any body for the normalised `url`, to one of `addresses`.
 
         Raises `Fault` if no response comes.
         """

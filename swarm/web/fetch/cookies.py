@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from email.utils import mktime_tz, parsedate_tz
 from math import inf
+from urllib.parse import parse_qsl
 
 from swarm.lru import LruCache
 from swarm.web.domains import domain_of
@@ -26,6 +27,10 @@ MAX_COOKIES_PER_RESPONSE = 150
 _OVERHEAD_BYTES = 400
 _CONTROL = re.compile(r"[\0-\x08\x0a-\x1f\x7f]")
 _SECONDS = re.compile(r"-?[0-9]+")
+# A preference is a short word, such as "fi_FI" or "dark". A session's token is longer.
+_MAX_PREFERENCE_CHARS = 15
+_PREFERENCE_PARAMETER = re.compile(r"lang|locale|^hl$|^lng$|theme|skin|currency|mobile", re.I)
+_CONSENT = re.compile(r"1|y|yes|true|on|ok|all|(?:accept|agree|allow|confirm)\w*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +76,16 @@ class CookieJar:
         for cookie in given:
             self._given.setdefault(domain_of(cookie.domain), {})[_key(cookie)] = cookie
 
-    def header(self, origin: str, host: str, target: str) -> str:
+    @property
+    def given_domains(self) -> Iterable[str]:
+        return self._given.keys()
+
+    def header(self, origin: str, host: str, target: str, *, with_given: bool = True) -> str:
         """The value of the Cookie header, or "" for none."""
         if not self._learnt.weight and not self._given:
             return ""
         domain = domain_of(host)
-        given = self._given.get(domain) or {}
+        given = self._given.get(domain, {}) if with_given else {}
         learnt = self._learnt.get(domain) or {}
         if not given and not learnt:
             return ""
@@ -95,8 +104,20 @@ class CookieJar:
         chosen.sort(key=lambda cookie: -len(cookie.path))
         return "; ".join(cookie.pair for cookie in chosen)
 
-    def learn(self, origin: str, host: str, target: str, set_cookies: list[str]) -> None:
-        """Stores the cookies in a response's Set-Cookie headers, and drops those it expires."""
+    def learn(
+        self,
+        origin: str,
+        host: str,
+        target: str,
+        set_cookies: list[str],
+        *,
+        keep_preferences: bool = True,
+    ) -> None:
+        """Stores the cookies in a response's Set-Cookie headers, and drops those it expires.
+
+        A *preference* is a cookie that the URL itself chooses, as `?lang=fi` does. A crawler
+        follows every such link, and keeping one would change all the pages that come after it.
+        """
         domain = domain_of(host)
         now = self._now()
         secure = _is_secure(origin, host)
@@ -105,6 +126,8 @@ class CookieJar:
         for line in set_cookies[:MAX_COOKIES_PER_RESPONSE]:
             cookie = _parse(line, host, target, now)
             if cookie is None or (cookie.secure and not secure):
+                continue
+            if not keep_preferences and _is_preference(cookie, target):
                 continue
             key = _key(cookie)
             if key in given:  # A renewed session is still the user's.
@@ -132,6 +155,20 @@ def _cost(cookies: _Cookies) -> int:
 
 def _is_secure(origin: str, host: str) -> bool:
     return origin.startswith("https") or any(map(is_loopback, fixed_addresses(host) or ()))
+
+
+def _is_preference(cookie: Cookie, target: str) -> bool:
+    value = cookie.value.strip('"').lower()
+    if not 0 < len(value) <= _MAX_PREFERENCE_CHARS:
+        return False
+    path, _, query = target.lower().partition("?")
+    parameters = parse_qsl(query)
+    if cookie.expires < inf and any(_PREFERENCE_PARAMETER.search(name) for name, _ in parameters):
+        return True
+    if _CONSENT.fullmatch(value):  # This opens a gate, and chooses nothing.
+        return False
+    words = {*path.split("/"), *(word for _, word in parameters)} - {""}
+    return value in words or re.split("[_-]", value)[0] in words
 
 
 def _parse(line: str, host: str, target: str, now: float) -> Cookie | None:

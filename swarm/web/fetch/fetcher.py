@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
@@ -12,6 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from swarm.errors import UsageError
 from swarm.web import urls
+from swarm.web.domains import domain_of
 from swarm.web.fetch.backend import Backend, ResponseStream
 from swarm.web.fetch.bandwidth import Bandwidth
 from swarm.web.fetch.cookies import CookieJar
@@ -20,7 +22,9 @@ from swarm.web.fetch.http1 import Http1Client
 from swarm.web.fetch.options import FetchOptions, read_cookie_file
 from swarm.web.fetch.pool import DESCRIPTORS_PER_FETCH, MAX_CONNECTIONS, spare_descriptors
 from swarm.web.fetch.proxies import NO_PROXY, Proxies
-from swarm.web.fetch.request import RequestWriter
+from swarm.web.fetch.request import RequestWriter, without_cookie_values
+from swarm.web.fetch.trust import Trust
+from swarm.web.http import codings
 from swarm.web.http.failures import Fault
 from swarm.web.http.response import Failure, Response
 from swarm.web.net.dns import Resolver, system_resolver
@@ -35,6 +39,10 @@ BULK_BYTES = 4 * 2**20
 BULK_THREADS = 4
 # The bytes that all such bodies together may have read and not yet written.
 BULK_BUFFER_BYTES = 8 * 2**20
+# How much of a compressed body with no framing is decoded, to see whether it is whole.
+MAX_CHECKED_BYTES = 64 * 2**20
+# Up to this size on the wire, that is done on the event loop.
+_INLINE_CHECK_BYTES = 16 * 2**10
 _READ_BYTES = 256 * 2**10
 # Less than this is cheaper to write than to hand to a thread.
 _BULK_PIECE_BYTES = 48 * 2**10
@@ -56,14 +64,28 @@ class Fetcher:
         wall_clock: Callable[[], float] = time.time,
     ) -> None:
         self.max_connections = min(spare_descriptors() // DESCRIPTORS_PER_FETCH, MAX_CONNECTIONS)
-        self._options = options
-        self._requests = RequestWriter(options)
+        self.trust = Trust(options.ca_file)
         given = read_cookie_file(options.cookie_file) if options.cookie_file else []
         self._cookies = CookieJar(given, wall_clock)
         self._bandwidth = Bandwidth(options.max_bandwidth) if options.max_bandwidth else None
         self._bulk_bodies: WeakSet[BodyWriter] = WeakSet()
         self._bulk_threads = trio.CapacityLimiter(BULK_THREADS)
-        self._backend = _make_backend(options, transport, resolver)
+        self._backend = _make_backend(options, transport, self.trust, resolver)
+        self.configure(options)
+
+    def configure(self, options: FetchOptions) -> None:
+        """Takes up new options. The files, the proxy and the bandwidth stay as they began."""
+        self._options = options
+        self._requests = RequestWriter(options)
+        self.trust.insecure = options.insecure
+        places = [each + "/" for h in (*options.headers, *options.auth) for each in h.origins]
+        places += [options.login_url] if options.login_url else []
+        self._credential_domains = {domain_of(urls.split(place)[1]) for place in places}
+        self._credential_domains.update(self._cookies.given_domains)
+
+    def has_credentials_for(self, host: str) -> bool:
+        """Whether the user has given a header, a login or cookies for the host's domain."""
+        return bool(self._credential_domains) and domain_of(host) in self._credential_domains
 
     def resolves(self, url: str) -> bool:
         """False when a proxy looks this URL's name up, so `fetch` needs no addresses."""
@@ -80,53 +102,92 @@ class Fetcher:
         addresses: Sequence[str],
         headers: Sequence[tuple[str, str]] = (),
         max_size: int | None = None,
+        *,
+        method: str = "GET",
+        body: bytes = b"",
+        keeps_preferences: Callable[[int], bool] = lambda status: True,
     ) -> Response | Failure:
-        """GETs the normalised `url` from one of `addresses`. Follows no redirect.
+        """Requests the normalised `url` from one of `addresses`. Follows no redirect.
 
-        `max_size` takes the place of the option of that name.
+        `max_size` takes the place of the option of that name. `keeps_preferences` says, for the
+        response's status, whether to keep the cookies that `CookieJar.learn` calls preferences.
         """
         start = trio.current_time()
         timeout = self._options.timeout
         max_size = max_size or self._options.max_size
         origin, host, target = urls.split(url)
-        cookies = self._cookies.header(origin, host, target)
-        request, redacted = self._requests.write(origin, target, cookies, headers)
+        is_unverified = self.trust.is_insecure(host) and origin.startswith("https")
+        head, redacted = self._requests.write(
+            origin,
+            target,
+            self._cookies_for(origin, host, target, is_unverified),
+            headers,
+            method=method,
+            body_bytes=len(body),
+            with_secrets=not is_unverified,
+        )
         stream: ResponseStream | None = None
-        body: BodyWriter | None = None
+        writer: BodyWriter | None = None
         try:
             with trio.CancelScope(deadline=start + timeout) as scope:
-                stream = await self._backend.send(url, addresses, request, timeout * CONNECT_SHARE)
+                connect_seconds = timeout * CONNECT_SHARE
+                stream = await self._backend.send(url, addresses, head + body, connect_seconds)
                 if set_cookies := stream.head.fields.get("set-cookie"):
-                    self._cookies.learn(origin, host, target, set_cookies)
-                body = BodyWriter(stream.head.raw, self._options.spool_folder)
-                await self._read_body(stream, body, scope, stream.address or host, max_size)
+                    keep = keeps_preferences(stream.head.status)
+                    self._cookies.learn(origin, host, target, set_cookies, keep_preferences=keep)
+                    if self.has_credentials_for(host):  # The cookie may be the user's session.
+                        stream.head = without_cookie_values(stream.head)
+                writer = BodyWriter(stream.head.raw, self._options.spool_folder)
+                await self._read_body(stream, writer, scope, stream.address or host, max_size)
         except Fault as fault:
             return fault.failure(url)
         finally:
             if stream is not None:
                 await stream.aclose()
-        if stream is None or body is None:
+        if stream is None or writer is None:
             return Failure(url, "timeout", f"no answer in {timeout:g} s", transient=True)
         truncated = stream.truncated
         if scope.cancelled_caught:
             truncated = "time"
         elif not stream.done:
             truncated = "length"
-        return Response(
+        response = Response(
             url,
             stream.head,
-            body.spool,
+            writer.spool,
             request_head=redacted,
             address=stream.address,
             truncated=truncated,
             elapsed=trio.current_time() - start,
             latency=stream.latency,
             connect_time=stream.connect_time,
-            digests=body.digests(stream.held_back()),
+            digests=writer.digests(stream.held_back()),
+            is_unverified=is_unverified,
         )
+        # With no length and no chunks, only the compression can show that the body was cut.
+        is_unframed = stream.length is None and not stream.head.chunked
+        if is_unframed and not truncated and await self._ends_early(response):
+            response.truncated = "disconnect"
+        return response
 
     async def aclose(self) -> None:
         await self._backend.aclose()
+
+    def _cookies_for(self, origin: str, host: str, target: str, is_unverified: bool) -> str:
+        if is_unverified and self.has_credentials_for(host):
+            return ""
+        https_only = self._options.https_only
+        in_clear = bool(https_only) and origin.startswith("http:") and domain_of(host) in https_only
+        return self._cookies.header(origin, host, target, with_given=not in_clear)
+
+    async def _ends_early(self, response: Response) -> bool:
+        names = response.parsed.tokens("content-encoding")
+        if not names or not len(response.body):
+            return False
+        check = partial(codings.ends_early, response.payload, names[-1], MAX_CHECKED_BYTES)
+        if len(response.body) > _INLINE_CHECK_BYTES and self._backend.allows_threads:
+            return await trio.to_thread.run_sync(check, limiter=self._bulk_threads)
+        return check()
 
     async def _read_body(
         self,
@@ -180,12 +241,17 @@ class Fetcher:
 
 
 def _make_backend(
-    options: FetchOptions, transport: "httpx.AsyncBaseTransport | None", resolver: Resolver
+    options: FetchOptions,
+    transport: "httpx.AsyncBaseTransport | None",
+    trust: Trust,
+    resolver: Resolver,
 ) -> Backend:
     if transport is None:
-        return Http1Client(Proxies(options.proxy, os.environ), options.ca_file, resolver)
-    if options.ca_file or options.proxy not in (None, NO_PROXY):
-        raise UsageError("with a transport of your own, set the proxy and the CA on it")
+        return Http1Client(Proxies(options.proxy, os.environ), trust, resolver)
+    if options.ca_file or options.insecure or options.proxy not in (None, NO_PROXY):
+        raise UsageError(
+            "with a transport of your own, set the proxy and the CA on it, and what is insecure"
+        )
     from swarm.web.fetch.httpx_backend import HttpxBackend  # httpx is slow to import.
 
     return HttpxBackend(transport)

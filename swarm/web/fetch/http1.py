@@ -2,15 +2,14 @@
 
 import ssl
 from collections.abc import Sequence
-from functools import cached_property
-from pathlib import Path
 
 import trio
 
 from swarm.web import urls
 from swarm.web.fetch.pool import TLS_WEIGHT, Connection, Pool, spare_descriptors
 from swarm.web.fetch.proxies import Proxies, Proxy, port_of
-from swarm.web.fetch.streams import MAX_READ_BYTES, Stream, Tls, dial, tls_context
+from swarm.web.fetch.streams import MAX_READ_BYTES, Stream, Tls, dial
+from swarm.web.fetch.trust import Trust
 from swarm.web.http.failures import Fault, describe
 from swarm.web.http.head import Head
 from swarm.web.http.parser import BodyParser, HeadParser
@@ -104,39 +103,29 @@ class Http1Client:
 
     allows_threads = True
 
-    def __init__(self, proxies: Proxies, ca_file: Path | None, resolver: Resolver) -> None:
+    def __init__(self, proxies: Proxies, trust: Trust, resolver: Resolver) -> None:
         self.proxies = proxies
-        self._ca_file = ca_file
-        self._dns = DnsCache(resolver)
+        self._trust = trust
+        self.dns = DnsCache(resolver)
         self._pool = Pool(spare_descriptors())
         self._scratch = memoryview(bytearray(MAX_READ_BYTES))
-        if ca_file is not None:
-            self._context  # noqa: B018 A bad file is the caller's mistake, so find it now.
-
-    @cached_property
-    def _context(self) -> ssl.SSLContext:
-        return tls_context(self._ca_file)
 
     def needs_addresses(self, url: str) -> bool:
         origin, host, _ = urls.split(url)
         return not self.proxies.choose(origin, host) or bool(fixed_addresses(host))
 
     async def resolve(self, host: str) -> tuple[str, ...]:
-        found = await self._dns.resolve(host)
+        found = await self.dns.resolve(host)
         if isinstance(found, Failure):
             raise Fault("dns", found.detail, transient=found.transient, local=found.local)
         return found
 
     async def send(
-        self,
-        url: str,
-        addresses: Sequence[str],
-        request: bytes,
-        connect_seconds: float,
-        method: str = "GET",
+        self, url: str, addresses: Sequence[str], request: bytes, connect_seconds: float
     ) -> Http1Response:
         """Sends `request` to one of `addresses`, or through the origin's proxy."""
         origin, host, _ = urls.split(url)
+        method = request[: request.index(b" ")].decode()
         proxy = self.proxies.choose(origin, host)
         # A proxy forwards plain HTTP, for which it needs the whole URL. HTTPS goes in a tunnel.
         forwarded = proxy is not None and not origin.startswith("https")
@@ -181,9 +170,8 @@ class Http1Client:
         if proxy is None:
             return await self._open(origin, host, addresses, seconds)
         try:
-            hop = await self._open(
-                proxy.origin, proxy.host, await self.resolve(proxy.host), seconds
-            )
+            found = await self.resolve(proxy.host)
+            hop = await self._open(proxy.origin, proxy.host, found, seconds, is_proxy=True)
         except Fault as fault:
             raise Fault("proxy", f"{proxy.origin}: {fault.detail}", local=True) from fault
         if not origin.startswith("https"):
@@ -201,17 +189,23 @@ class Http1Client:
         return Connection(origin, None, tunnel, hop.weight + TLS_WEIGHT)
 
     async def _open(
-        self, origin: str, host: str, addresses: Sequence[str], seconds: float
+        self,
+        origin: str,
+        host: str,
+        addresses: Sequence[str],
+        seconds: float,
+        is_proxy: bool = False,
     ) -> Connection:
         tcp = await dial(addresses, port_of(origin), seconds, self._scratch)
         if origin.startswith("https"):
-            return Connection(origin, tcp.address, await self._secure(tcp, host), TLS_WEIGHT)
+            tls = await self._secure(tcp, host, is_proxy)
+            return Connection(origin, tcp.address, tls, TLS_WEIGHT)
         return Connection(origin, tcp.address, tcp, 1)
 
-    async def _secure(self, stream: Stream, host: str) -> Tls:
+    async def _secure(self, stream: Stream, host: str, is_proxy: bool = False) -> Tls:
         try:
-            tls = Tls(stream, self._context, host)
-            await tls.handshake()
+            tls = Tls(stream, self._trust.context_for(host, is_proxy=is_proxy), host)
+            await tls.handshake(self._trust, host)
         except BaseException:
             stream.close()
             raise

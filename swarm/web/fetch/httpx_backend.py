@@ -38,9 +38,12 @@ class HttpxBackend:
         await trio.lowlevel.checkpoint()
         start = trio.current_time()
         address = addresses[0] if addresses else None
-        headers = _headers_of(request)
+        method, headers, body = _parts_of(request)
+        extensions = {"address": address}
         try:
-            outgoing = httpx.Request("GET", url, headers=headers, extensions={"address": address})
+            outgoing = httpx.Request(
+                method, url, headers=headers, content=body, extensions=extensions
+            )
         except (httpx.InvalidURL, UnicodeError) as error:
             raise Fault("protocol", describe(error), transient=False) from error
         try:
@@ -48,7 +51,7 @@ class HttpxBackend:
         except _ERRORS as error:
             raise _fault(error, address or "") from error
         try:
-            return HttpxResponse(response, address, trio.current_time() - start)
+            return HttpxResponse(response, method, address, trio.current_time() - start)
         except Fault:
             await response.aclose()
             raise
@@ -63,7 +66,9 @@ class HttpxResponse:
     Its head leaves out the headers that no longer describe the body that the transport gives us.
     """
 
-    def __init__(self, response: httpx.Response, address: str | None, latency: float) -> None:
+    def __init__(
+        self, response: httpx.Response, method: str, address: str | None, latency: float
+    ) -> None:
         self.address = address
         self.latency = latency
         self.connect_time = 0.0
@@ -79,7 +84,7 @@ class HttpxResponse:
         elif "chunked" in response.headers.get("transfer-encoding", "").lower():
             dropped.add(b"content-length")
         self.head = _rebuild(response, dropped)
-        self._body = BodyParser(self.head)
+        self._body = BodyParser(self.head, method)
         self.length = self._body.length
         self.done = self._body.done
         self._pieces: AsyncIterator[bytes] = aiter(cast(AsyncIterable[bytes], stream))
@@ -115,10 +120,12 @@ class HttpxResponse:
         await self._response.aclose()
 
 
-def _headers_of(request: bytes) -> list[tuple[bytes, bytes]]:
-    """The headers in a request head that `RequestWriter` wrote."""
-    _request_line, *lines = request.removesuffix(b"\r\n\r\n").split(b"\r\n")
-    return [(name, value) for name, _, value in (line.partition(b": ") for line in lines)]
+def _parts_of(request: bytes) -> tuple[str, list[tuple[bytes, bytes]], bytes]:
+    """The method, the headers and the body of a request whose head `RequestWriter` wrote."""
+    head, _, body = request.partition(b"\r\n\r\n")
+    request_line, *lines = head.split(b"\r\n")
+    headers = [(name, value) for name, _, value in (line.partition(b": ") for line in lines)]
+    return request_line.partition(b" ")[0].decode(), headers, body
 
 
 def _rebuild(response: httpx.Response, dropped: set[bytes]) -> Head:

@@ -28,7 +28,7 @@ _SITE = r"(?:https?://)?(?:[^:=/@]+|\[[^]]+\])(?::\d+)?/?"
 _HEADER = re.compile(rf"(?:({_SITE})=\s*)?([A-Za-z0-9_!#$%&'*+.^`|~-]+) *:(?!//)(.*)", re.I | re.S)
 _LOGIN = re.compile(rf"(?:({_SITE})=)?(?!https?://)([^:]*:.*)", re.IGNORECASE)
 _LOGIN_IN_URL = re.compile(rf"(?!{_SITE}=)(https?://)(.*:.*)@([^@]+)", re.IGNORECASE)
-_CONNECTION_HEADERS = {
+CONNECTION_HEADERS = {
     "host",
     "content-length",
     "transfer-encoding",
@@ -54,8 +54,12 @@ class FetchOptions:
     headers: tuple[Header, ...] = ()  # From `parse_header`.
     auth: tuple[Header, ...] = ()  # From `parse_auth`.
     cookie_file: Path | None = None
+    login_url: str | None = None  # Where a form is filled in, so that cookies are credentials.
+    # The domains at which the cookie file's cookies are never sent over plain http.
+    https_only: frozenset[str] = frozenset()
     proxy: str | None = field(default=None, repr=False)  # None: the environment's. "none": none.
     ca_file: Path | None = None  # Trusted beside the system's.
+    insecure: tuple[str, ...] = ()  # Hosts whose TLS is not checked, or "*". They get no secret.
     max_bandwidth: float | None = None  # Bytes a second.
     max_size: int = DEFAULT_MAX_SIZE  # Bytes of one body, on the wire.
     timeout: float = DEFAULT_TIMEOUT  # Seconds for the head, and for any silence after it.
@@ -76,7 +80,7 @@ def parse_header(text: str, seeds: Iterable[str] = ()) -> Header:
     if match is None or CONTROL.search(match[0]):
         raise UsageError("write a header on one line, as 'Name: value' or 'HOST=Name: value'")
     site, name, value = match.groups()
-    if name.lower() in _CONNECTION_HEADERS:
+    if name.lower() in CONNECTION_HEADERS:
         raise UsageError(f"the {name} header belongs to the connection, and cannot be set")
     origins = _origins(site, seeds)
     if not origins:

@@ -10,14 +10,11 @@ import socket
 import ssl
 from collections.abc import Sequence
 from itertools import chain, zip_longest
-from pathlib import Path
 from typing import Protocol
 
-import certifi
 import trio
 
-from swarm.errors import UsageError
-from swarm.userfiles import read_small
+from swarm.web.fetch.trust import Trust
 from swarm.web.http.failures import Fault, connect_fault, describe, tls_fault
 
 # How long an address has before the next is tried beside it (RFC 8305).
@@ -26,8 +23,6 @@ NEXT_ADDRESS_SECONDS = 0.25
 MAX_ADDRESSES = 6
 ATTEMPTS_AT_ONCE = 2
 MAX_READ_BYTES = 2**20
-# All the authorities that browsers trust take a quarter of a megabyte.
-MAX_CA_FILE_BYTES = 16 * 2**20
 
 # OpenSSL's buffers never shrink, so it is fed one record's worth at a time.
 _RECORD_BYTES = 17 * 2**10
@@ -103,11 +98,12 @@ class Tls:
         except (ValueError, ssl.SSLError) as error:  # A name that TLS cannot carry.
             raise tls_fault(error) from error
 
-    async def handshake(self) -> None:
+    async def handshake(self, trust: Trust, host: str) -> None:
         try:
             while True:
                 try:
                     self._tls.do_handshake()
+                    trust.check_name(host, self._tls)
                     return  # Our last flight goes out with the request.
                 except ssl.SSLWantReadError:
                     await self._inner.send(self._outgoing.read())
@@ -116,7 +112,7 @@ class Tls:
                 else:
                     raise Fault("tls", "the server hung up during the handshake")
         except ssl.SSLError as error:
-            raise tls_fault(error) from error
+            raise trust.fault(host, self._tls, error) from error
         except OSError as error:
             raise Fault("tls", describe(error)) from error
 
@@ -129,6 +125,8 @@ class Tls:
         plain: list[bytes] = []
         self._decrypt(plain)
         while not plain and not self._ended:
+            if self._outgoing.pending:  # The server renegotiates, and waits for our part.
+                await self._inner.send(self._outgoing.read())
             data = memoryview(await self._inner.receive(size_hint))
             self._ended = not data  # Few servers send close_notify, and browsers do not mind.
             for start in range(0, len(data), _RECORD_BYTES):
@@ -157,25 +155,6 @@ class Tls:
 
     def close(self) -> None:
         self._inner.close()
-
-
-def tls_context(ca_file: Path | None) -> ssl.SSLContext:
-    """Trusts what the system trusts, and `ca_file` too."""
-    context = ssl.create_default_context()
-    context.set_alpn_protocols(["http/1.1"])
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Browsers accept what this would refuse.
-    system = ssl.get_default_verify_paths()
-    if not system.cafile and not system.capath:
-        context.load_verify_locations(certifi.where())
-    if ca_file is not None:
-        data = read_small(ca_file, "the CA file", MAX_CA_FILE_BYTES, "give a PEM file")
-        # A PEM file may have a BOM, UTF-16 or any text around it. Anything else may be DER.
-        text = data.decode("ascii", "ignore").replace("\0", "")
-        try:
-            context.load_verify_locations(cadata=text if "-----BEGIN" in text else data)
-        except (ssl.SSLError, ValueError) as error:
-            raise UsageError(f"{ca_file} holds no certificate: give a PEM file") from error
-    return context
 
 
 async def dial(addresses: Sequence[str], port: int, seconds: float, scratch: memoryview) -> Tcp:

@@ -34,11 +34,29 @@ Source = Callable[[], Iterable[bytes]]
 _Codec = Callable[[Iterator[bytes]], Iterator[bytes]]
 
 
+class _Unfinished(Exception):
+    """A codec's input ended before its stream did."""
+
+
 def decode(source: Source, codings: Sequence[str], limit: int | None) -> Iterator[bytes]:
     """At most `limit` bytes of `source` with `codings` undone. An unknown coding is skipped."""
     for coding in [name for name in reversed(codings) if name in _CODECS][:MAX_CODINGS]:
         source = partial(_undo, _CODECS[coding], source, input_limit(limit))
     return capped(source(), limit)
+
+
+def ends_early(source: Source, coding: str, limit: int) -> bool:
+    """Whether `source` stops in the middle of a compressed stream, within `limit` decoded bytes."""
+    if coding not in _CODECS:
+        return False
+    try:
+        for _ in capped(_CODECS[coding](_slices(source())), limit):
+            pass
+    except _Unfinished:
+        return True
+    except _ERRORS:
+        pass
+    return False
 
 
 def input_limit(limit: int | None) -> int | None:
@@ -66,6 +84,8 @@ def _undo(codec: _Codec, source: Source, limit: int | None) -> Iterator[bytes]:
             if output:
                 has_output = True
                 yield output
+    except _Unfinished:
+        pass
     except _ERRORS:
         if not has_output:
             yield from source()
@@ -114,9 +134,11 @@ def _is_zlib_header(header: int) -> bool:
 
 def _inflate(window: int, pieces: Iterator[bytes]) -> Iterator[bytes]:
     decoder = zlib.decompressobj(window)
+    is_whole = False  # Stray bytes after a whole member do not make it unfinished.
     for piece in pieces:
         while True:
             yield (output := decoder.decompress(piece, _OUTPUT_BYTES))
+            is_whole = decoder.eof or (is_whole and not output)
             if decoder.eof:
                 if window != _GZIP:  # Only gzip may have further members.
                     return
@@ -124,6 +146,8 @@ def _inflate(window: int, pieces: Iterator[bytes]) -> Iterator[bytes]:
                 decoder = zlib.decompressobj(window)
             elif not (piece := decoder.unconsumed_tail) and len(output) < _OUTPUT_BYTES:
                 break
+    if not is_whole:
+        raise _Unfinished
 
 
 def _brotli(pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -134,19 +158,24 @@ def _brotli(pieces: Iterator[bytes]) -> Iterator[bytes]:
             piece = b""
         if decoder.is_finished():
             return
+    raise _Unfinished
 
 
 def _zstd(pieces: Iterator[bytes]) -> Iterator[bytes]:
     options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: MAX_ZSTD_WINDOW_LOG}
     decoder = zstd.ZstdDecompressor(options=options)
+    is_whole = False
     for piece in pieces:
         while piece:
-            yield decoder.decompress(piece, _OUTPUT_BYTES)
+            yield (output := decoder.decompress(piece, _OUTPUT_BYTES))
             while not decoder.eof and not decoder.needs_input:
                 yield decoder.decompress(b"", _OUTPUT_BYTES)
             piece = decoder.unused_data
+            is_whole = decoder.eof or (is_whole and not output)
             if decoder.eof:
                 decoder = zstd.ZstdDecompressor(options=options)
+    if not is_whole:
+        raise _Unfinished
 
 
 _CODECS: dict[str, _Codec] = {

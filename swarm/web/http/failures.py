@@ -27,7 +27,13 @@ class Fault(Exception):
     """The exception that carries a `Failure` up to the code that knows the URL."""
 
     def __init__(
-        self, reason: str, detail: str, *, transient: bool = True, local: bool = False
+        self,
+        reason: str,
+        detail: str,
+        *,
+        transient: bool = True,
+        local: bool = False,
+        issuer_url: str = "",
     ) -> None:
         # A detail may quote a server, and ends up on a terminal.
         self.detail = "".join(c if c.isprintable() else " " for c in detail[:MAX_DETAIL_CHARS])
@@ -35,9 +41,10 @@ class Fault(Exception):
         self.reason = reason
         self.transient = transient
         self.local = local
+        self.issuer_url = issuer_url
 
     def failure(self, url: str) -> Failure:
-        return Failure(url, self.reason, self.detail, self.transient, self.local)
+        return Failure(url, self.reason, self.detail, self.transient, self.local, self.issuer_url)
 
 
 def describe(error: BaseException) -> str:

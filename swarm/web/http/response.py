@@ -26,6 +26,7 @@ class Failure:
     detail: str = ""  # One line, with no secrets.
     transient: bool = False  # Worth trying again.
     local: bool = False  # It looks like our own network, resolver, proxy or disk.
+    issuer_url: str = ""  # Where to get a certificate that the server's chain lacks.
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -42,6 +43,7 @@ class Response:
     latency: float = 0.0  # Seconds from sending the request to receiving the head.
     connect_time: float = 0.0  # Seconds spent connecting.
     digests: tuple[bytes, bytes] | None = None  # Block and payload; worked out when first needed.
+    is_unverified: bool = False  # It came over TLS from a server that was not authenticated.
     _content: bytes | None = field(default=None, init=False)  # All of it, if `fits` decoded it.
     _media_type: str | None = field(default=None, init=False)
 

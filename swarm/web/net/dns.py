@@ -3,7 +3,8 @@
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache
+from pathlib import Path
 from typing import Protocol
 
 import trio
@@ -22,6 +23,7 @@ MAX_ADDRESSES_PER_NAME = 16
 MAX_LOOKUPS = 64
 # The system gives up well before this, which leaves time to wait for a thread.
 LOOKUP_SECONDS = 60
+HOSTS_FILE = Path("/etc/hosts")
 
 Resolution = tuple[str, ...] | Failure
 
@@ -40,10 +42,31 @@ async def system_resolver(host: str) -> list[str]:
         limiter = _threads.get()
     except LookupError:
         _threads.set(limiter := trio.CapacityLimiter(MAX_LOOKUPS))
+    return await trio.to_thread.run_sync(_look_up, host, abandon_on_cancel=True, limiter=limiter)
+
+
+def _look_up(host: str) -> list[str]:
+    # A final dot keeps a dead name from being tried under the resolver's search domains. A name of
+    # one label needs those, and the hosts file is not matched with the dot.
+    is_plain = "." in host and not host.endswith(".") and not fixed_addresses(host)
+    if is_plain and host not in _listed_names():
+        host += "."
     # As bytes, or Python would put the name through an outdated IDNA codec.
-    look_up = partial(socket.getaddrinfo, host.encode(), None, type=socket.SOCK_STREAM)
-    found = await trio.to_thread.run_sync(look_up, abandon_on_cancel=True, limiter=limiter)
+    found = socket.getaddrinfo(host.encode(), None, type=socket.SOCK_STREAM)
     return [str(entry[4][0]) for entry in found]
+
+
+def _listed_names() -> frozenset[str]:
+    try:
+        return _names_in(HOSTS_FILE, HOSTS_FILE.stat().st_mtime_ns)
+    except OSError:
+        return frozenset()
+
+
+@lru_cache(maxsize=1)
+def _names_in(hosts_file: Path, modified: int) -> frozenset[str]:
+    lines = hosts_file.read_text("latin-1").lower().splitlines()
+    return frozenset(name for line in lines for name in line.partition("#")[0].split()[1:])
 
 
 def fixed_addresses(host: str) -> tuple[str, ...] | None:

@@ -153,3 +153,17 @@ def test_googles_specification_tests():
                 differing[path.stem, url] += 1
     assert count > 100
     assert differing == EXCEPTIONS
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("/wiki/Special:", "/wiki/Special%3a"),
+        ("/p?u=https://a.test", "/p?u=https%3A%2F%2Fa.test"),
+        ("/a,b@c", "/a%2Cb%40c"),
+    ],
+)
+def test_a_rule_bars_both_spellings_of_a_reserved_character(one, other):
+    for rule, target in [(one, other), (other, one)]:
+        body = f"User-agent: *\nDisallow: {rule}".encode()
+        assert not Robots.parse(body, "swarm", "http://a.test/").allows(f"http://a.test{target}B")

@@ -1,6 +1,7 @@
 """Headers, logins and cookies go only where they belong, and never into the archive."""
 
 from base64 import b64decode
+from hashlib import sha1
 
 import pytest
 
@@ -169,3 +170,39 @@ async def test_the_cookie_version_follows_what_would_be_sent(serve, fetcher):
         versions.append(one.cookie_version(url))
     assert versions[0] != versions[1] == versions[2]
     assert [request.headers.get("cookie") for request in server.log] == [None, "k=v"]
+
+
+@pytest.mark.parametrize("given", ["cookie_file", "headers"])
+async def test_set_cookie_is_masked_where_credentials_went(serve, fetcher, tmp_path, given):
+    lines = ["Set-Cookie: wide=r3newed; Path=/", "set-cookie:r3newed", "Set-Cookie: a=\r\n r3newed"]
+    server = serve({"*": reply("page", headers=[*lines, "ETag: kept"])})
+    url = server.url(host="a.test")
+    (tmp_path / "c.txt").write_text(COOKIE_FILE)
+    options = {"cookie_file": tmp_path / "c.txt", "headers": (parse_header("X-Key: 1", [url]),)}
+    one = fetcher(**{given: options[given]})
+    response = await one.fetch(url, HERE)
+    assert b"r3newed" not in response.head
+    assert b"Set-Cookie: wide=[redacted]; Path=/\r\n" in response.head
+    assert response.header("etag") == "kept"
+    assert response.block_digest == sha1(response.head + b"page").digest()
+    await one.fetch(url, HERE)
+    assert "wide=r3newed" in server.log[1].headers["cookie"]
+    assert b"wide=r3newed" in (await one.fetch(server.url(host="b.test"), HERE)).head
+
+
+@pytest.mark.parametrize(
+    ("target", "cookie", "is_kept"),
+    [
+        ("/?lang=fi", "lang=fi; Max-Age=99999", False),
+        ("/?l=fi", "site=fi_FI", False),
+        ("/?lang=fi", "choice=2; Max-Age=99999", False),
+        ("/fi/about", "pll_language=fi; Max-Age=99999", False),
+        ("/?lang=fi", "PHPSESSID=8f14e45fceea167a5a36dedd4bea2543", True),
+        ("/consent?accept=yes", "consent=yes; Max-Age=99999", True),
+        ("/gate?next=/a", "seen=1; Max-Age=99999", True),
+    ],
+)
+def test_a_preference_that_a_link_chooses_is_not_kept(target, cookie, is_kept):
+    jar = CookieJar([], lambda: 1000)
+    jar.learn("http://a.test", "a.test", target, [cookie + "; Path=/"], keep_preferences=False)
+    assert bool(sent(jar, "http://a.test/")) == is_kept

@@ -10,6 +10,8 @@ from hashlib import sha1
 from itertools import chain, repeat
 from pathlib import Path
 
+import brotli
+import httpx
 import pytest
 import trio
 
@@ -288,3 +290,29 @@ async def test_a_bad_ca_file_is_refused_at_once(fetcher, authority, tmp_path):
         fetcher(ca_file=Path("/dev/zero"))
     with pytest.raises(UsageError, match="cannot read"):
         fetcher(ca_file=tmp_path / "missing")
+
+
+@pytest.mark.parametrize(("coding", "compress"), [("gzip", gzip.compress), ("br", brotli.compress)])
+async def test_half_a_compressed_body_that_ends_by_closing(serve, fetcher, coding, compress):
+    body = compress(random.Random(1).randbytes(3000).hex().encode())
+    head = OK + f"Content-Encoding: {coding}\r\n\r\n".encode()
+    bodies = {"/half": body[:1500], "/whole": body, "/stray": body + b"\n", "/empty": b""}
+    server = serve({path: [head + sent, CLOSE] for path, sent in bodies.items()})
+    results = [await fetcher().fetch(server.url(path), HERE) for path in bodies]
+    assert [each.truncated for each in results] == ["disconnect", None, None, None]
+
+
+@pytest.mark.parametrize("transport", [None, httpx.AsyncHTTPTransport])
+async def test_any_method_and_body(serve, fetcher, transport):
+    server = serve({"/": reply("made"), "/head": OK + b"Content-Length: 9\r\n\r\n"})
+    one = fetcher(transport and transport())
+    body = b'{"a": "b /\r\n\r\nc"}'
+    kind = [("Content-Type", "application/json"), ("Content-Length", "1")]
+    response = await one.fetch(server.url(), HERE, kind, method="POST", body=body)
+    assert (response.content(None), response.request_head) == (b"made", server.log[0].raw)
+    assert (server.log[0].method, server.log[0].body) == ("POST", body)
+    await one.fetch(server.url(), HERE, method="PUT")
+    assert server.log[1].headers["content-length"] == "0"
+    assert (await one.fetch(server.url("/head"), HERE, method="HEAD")).truncated is None
+    with pytest.raises(UsageError, match="method"):
+        await one.fetch(server.url(), HERE, method="GET /x")

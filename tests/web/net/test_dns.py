@@ -79,3 +79,13 @@ async def test_literals_need_no_resolver():
 
 async def test_the_system_resolver():
     assert await system_resolver("127.0.0.1") == ["127.0.0.1"]
+
+
+async def test_a_name_with_a_dot_is_not_tried_under_search_domains(monkeypatch, tmp_path):
+    asked = []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda name, *_, **__: asked.append(name) or [])
+    (tmp_path / "hosts").write_text("127.0.0.1 other Listed.test # dead.test\n")
+    monkeypatch.setattr(dns, "HOSTS_FILE", tmp_path / "hosts", raising=False)
+    for name in ("dead.test", "dead.test.", "wiki", "listed.test"):
+        await system_resolver(name)
+    assert asked == [b"dead.test.", b"dead.test.", b"wiki", b"listed.test"]
