@@ -76,6 +76,9 @@ class Settings:
     exclude: Sequence[str] = _option((), "Fetch no URL that matches a pattern.", "RE")
     requisites: bool = _option(True, "Fetch images, styles, scripts and fonts, off-site too.")
     sitemaps: bool = _option(True, "Look for sitemaps, unless --max-depth is set.")
+    actions: bool = _option(
+        False, "Also follow links that edit, log in, sort, filter or compare. Never log out."
+    )
     trap_defence: bool = _option(True, "Park URLs that look like a crawler trap.")
     order: str = _option(
         "importance",

@@ -7,6 +7,7 @@
     host            what we know of one host: its delay, back-off and robots.txt
     politeness      how long a host and an address rest, given the rest of the swarm
     domain_budget   the pages and bytes that one domain may use
+    actions         the rule that parks links which edit, sort or log out
     traps           the defence against crawler traps
 
 Nothing here touches the web. These modules may import `cluster`, `state` and `model`, and not

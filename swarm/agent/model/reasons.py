@@ -15,6 +15,9 @@ class Reason(StrEnum):
     BLOCKED = "blocked"
     OUT_OF_SCOPE = "out of scope"
     REQUISITE = "requisite"  # The crawl does not want requisites.
+    ACTION = "action link"
+    CHANGE_WHILE_LOGGED_IN = "edit link, while logged in"
+    LOGOUT = "logout link"
     PRIVATE_ADDRESS = "private address"
     ROBOTS = "robots.txt"
     LONG_CRAWL_DELAY = "long Crawl-delay"

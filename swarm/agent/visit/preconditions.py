@@ -2,6 +2,7 @@
 
 import trio
 
+from swarm.agent.frontier.actions import ActionRule
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.frontier.host import MAX_WAIT_SECONDS
@@ -35,6 +36,7 @@ class Preconditions:
         self._crawldb = crawldb
         self._discovery = discovery
         self._domain_budget = domain_budget
+        self._actions = ActionRule(shared)
         self._traps = traps
         self._politeness = politeness
         self._robots_cache = robots_cache
@@ -53,6 +55,8 @@ class Preconditions:
             return park(Reason.REQUISITE)
         if record.hops > MAX_HOPS:
             return park(Reason.TOO_MANY_HOPS)
+        if action := self._actions.screen(visit.key, record):
+            return park(action)
         if self._domain_budget.has_paid(record):
             return PROCEED
         if trap := self._traps.screen(visit.key, record):

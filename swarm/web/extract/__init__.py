@@ -7,6 +7,7 @@
     text      a body as decoded source, or as the text that a reader sees
     robots    the robots.txt parser and matcher
     sitemaps  sitemaps and feeds, read with the tokenizer in `xml`
+    actions   signs that a link edits, sorts or logs out, and leads to no content
     traps     signs of a crawler trap, and the fingerprint that finds near-duplicates
 
 Of `swarm.web` it may import `net`, `http`, `urls` and `domains`.

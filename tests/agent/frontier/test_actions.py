@@ -1,0 +1,52 @@
+import pytest
+
+from tests.support.crawling import MadeUpWeb, links, moved
+
+SEED = "http://a.test/"
+ARTICLE, EDIT, HISTORY, LOGOUT = (
+    SEED + path for path in ["Edit", "?id=a&do=edit", "?id=a&do=revisions", "logout"]
+)
+
+
+def wiki():
+    return MadeUpWeb({"*": links(ARTICLE, EDIT, HISTORY, LOGOUT)})
+
+
+def test_action_links_are_parked_until_they_are_asked_for(tmp_path):
+    web = wiki()
+    crawl = web.crawl(tmp_path, SEED)
+    assert web.urls == [SEED, ARTICLE]
+    assert crawl.statistics.skipped == {"action link": 2, "logout link": 1}
+    crawl = web.crawl(tmp_path, actions=True)
+    assert sorted(web.urls) == [EDIT, HISTORY]
+    assert crawl.problems == {LOGOUT: "logout link"}
+
+
+def test_a_logged_in_crawl_never_edits(tmp_path):
+    web = wiki()
+    crawl = web.crawl(tmp_path, SEED, actions=True, header=("Cookie: session=1",))
+    assert sorted(web.urls) == [SEED, HISTORY, ARTICLE]
+    assert crawl.problems == {EDIT: "edit link, while logged in", LOGOUT: "logout link"}
+
+
+@pytest.mark.parametrize("way", [moved("/logout"), "<img src=/logout>", "<iframe src=/logout>"])
+def test_no_way_leads_to_a_logout(tmp_path, way):
+    web = MadeUpWeb({"/": links("/a"), "/a": way})
+    assert web.crawl(tmp_path, SEED).problems == {LOGOUT: "logout link"}
+
+
+def test_a_seed_and_a_redirects_target_are_fetched_whatever_they_look_like(tmp_path):
+    web = MadeUpWeb({HISTORY: links("/a"), "/a": moved("/gate?returnto=/a"), "*": ""})
+    web.crawl(tmp_path, HISTORY)
+    assert web.urls == [HISTORY, SEED + "a", SEED + "gate?returnto=/a"]
+
+
+@pytest.mark.parametrize(("verbs", "is_wiki"), [(["edit", "history"], True), (["history"], False)])
+def test_a_verb_that_every_page_adds_to_its_path_is_a_command(tmp_path, verbs, is_wiki):
+    places = [f"{SEED}place-{n}" for n in range(30)]
+    routes = {place: links(*(f"{place}/{verb}" for verb in verbs)) for place in places}
+    web = MadeUpWeb({SEED: links(*places), "*": ""} | routes)
+    web.crawl(tmp_path, SEED)
+    assert set(places) <= set(web.urls)
+    histories = [url for url in web.urls if url.endswith("/history")]
+    assert len(histories) < 15 if is_wiki else len(histories) == 30
