@@ -4,6 +4,8 @@ The package knows of no swarm. Each line below imports only the lines after it:
 
     export, profiling, search   what the commands of those names make of an archive
     collection                  many files, read as one
+    selection                   chooses captures by URL and date
+    catalog                     lists captures, and finds the original of a revisit
     indexes                     finds or builds the CDXJ index of each file
     jobs                        runs a function over every record, in worker processes
     document                    one capture, with its content, text and links
@@ -16,14 +18,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from swarm.archive.collection import open
+    from swarm.archive.collection import map, open
     from swarm.archive.document import Document
-    from swarm.archive.jobs.runner import map
 
 __all__ = ["Document", "map", "open"]
 
 # These load on first use, so that an agent, which only writes, does not import the job runner.
-_HOMES = {"Document": "document", "map": "jobs.runner", "open": "collection"}
+_HOMES = {"Document": "document", "map": "collection", "open": "collection"}
 
 
 def __getattr__(name: str) -> Any:

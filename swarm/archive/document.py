@@ -1,11 +1,15 @@
 """A capture as its reader wants it: content, text and links, each worked out when asked for."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from swarm.archive.warc.record import WarcRecord
+from swarm.archive.warc.reader import record_at
+from swarm.archive.warc.record import REFERRER_FIELD, ROLE_FIELD, RecordPlace, WarcRecord
+from swarm.archive.warc.record_builder import revisit_head
 from swarm.errors import SwarmError
+from swarm.web.http.head import Head
 from swarm.web.http.response import Response
 
 if TYPE_CHECKING:
@@ -16,6 +20,8 @@ MAX_DECODED_BYTES = 256 * 2**20
 MAX_EXPANSION = 100
 # Search engines show a tenth of this.
 MAX_TITLE_CHARS = 1000
+
+_FROM_THE_START = re.compile(r"bytes 0-([0-9]{1,18})/([0-9]{1,18})")
 
 
 class TooLarge(SwarmError):
@@ -29,18 +35,34 @@ class Document:
     for a revisit that has been resolved.
     """
 
-    def __init__(
-        self, record: WarcRecord, original: WarcRecord | None = None, head: bytes | None = None
-    ) -> None:
+    def __init__(self, record: WarcRecord, original: WarcRecord | None = None) -> None:
         self.record = record
         self.original = original or record
-        # This is the HTTP head that was received at `timestamp`, even for a revisit.
-        self.head = head or record.head or self.original.head
         self.url = record.url
         self.timestamp = record.timestamp
 
     def __repr__(self) -> str:
         return f"<Document {self.timestamp} {self.url}>"
+
+    @cached_property
+    def head(self) -> bytes:
+        """The HTTP head that was received at `timestamp`, even for a revisit."""
+        return self.record.head or _head_beside(self.record) or self.original.head
+
+    @property
+    def referrer(self) -> str | None:
+        """The URL that led Swarm here. None for a seed, and in the files of other tools."""
+        return self.record.headers.get(REFERRER_FIELD.lower())
+
+    @property
+    def role(self) -> str | None:
+        """Why Swarm fetched it, such as "seed", "page" or "requisite". None if that is unknown."""
+        return self.record.headers.get(ROLE_FIELD.lower())
+
+    @property
+    def truncated(self) -> str | None:
+        """Why the content is only a part of the whole, if it is."""
+        return cut_short(self.original.headers, self.original.head)
 
     @property
     def status(self) -> int:
@@ -139,6 +161,36 @@ class Document:
         head = record.head or f"HTTP/1.1 200 OK\r\nContent-Type: {declared}\r\n\r\n".encode()
         url = normalise(self.url) or ""
         return Response.from_wire(url, head, record.body, truncated=record.response.truncated)
+
+
+def cut_short(warc_headers: dict[str, str], head: bytes) -> str | None:
+    """Why a record has only a part of its body: as in WARC-Truncated, or "range" for a 206."""
+    if "warc-truncated" in warc_headers:
+        return warc_headers["warc-truncated"] or "unspecified"
+    parsed = Head(head)
+    if parsed.status == 206:
+        span = _FROM_THE_START.fullmatch(parsed.fields.get("content-range", [""])[0])
+        if span is None or int(span[1]) + 1 != int(span[2]):
+            return "range"
+    # Some tools store a coded body decoded, under the head that came with it.
+    is_coded = parsed.chunked or "content-encoding" in parsed.fields
+    declared = parsed.fields.get("content-length", [""])[0]
+    if parsed.status in (200, 206) and not is_coded and re.fullmatch("[0-9]{1,18}", declared):
+        stored = int(warc_headers["content-length"]) - len(head)
+        if stored < int(declared) and warc_headers.get("warc-type") != "revisit":
+            return "unspecified"
+    return None
+
+
+def _head_beside(revisit: WarcRecord) -> bytes:
+    """The HTTP head received for one of our revisits, from the metadata record after it."""
+    if revisit.kind != "revisit" or revisit.length is None:
+        return b""
+    after = record_at(RecordPlace(revisit.path, revisit.offset + revisit.length, 0))
+    if after is None or after.kind != "metadata":
+        return b""
+    belongs = after.headers.get("warc-concurrent-to") == revisit.headers.get("warc-record-id")
+    return revisit_head(after) if belongs else b""
 
 
 def well_formed(text: str) -> str:

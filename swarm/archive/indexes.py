@@ -20,6 +20,7 @@ from swarm.archive.storage.outputs import new_file
 from swarm.archive.storage.sorting import sorted_lines
 from swarm.archive.storage.sources import Source
 from swarm.archive.warc import cdxj
+from swarm.archive.warc.reader import records
 from swarm.archive.warc.record import ArchiveFault
 from swarm.archive.warc.surt import surt
 
@@ -35,6 +36,7 @@ class Index:
 
     def __init__(self, sources: list[Source], runner: Runner) -> None:
         paths = _indexes(sources, runner)
+        self.faults = [fault for path in paths for fault in _faults_met_in_building(path)]
         # Each index file, with the number of its source. A merged one has that on every line.
         self._parts: list[tuple[Path, int | None]] = [(path, n) for n, path in enumerate(paths)]
         # Files that still grow are not merged, or each new capture would mean a new merge.
@@ -46,6 +48,16 @@ class Index:
     def lines(self, prefix: bytes = b"") -> Iterator[tuple[bytes, int]]:
         """The lines that start with `prefix`, in order, each with the number of its source."""
         return heapq.merge(*(_numbered(path, number, prefix) for path, number in self._parts))
+
+
+def has_records(source: Source) -> bool:
+    """Whether even one record of a file can be read. The cache remembers a yes."""
+    mark = _cached(source).with_suffix(".readable")
+    if not mark.exists():
+        with closing(records(source.path, on_fault=lambda fault: None)) as found:
+            if next(found, None):
+                mark.touch()
+    return mark.exists()
 
 
 def _numbered(path: Path, number: int | None, prefix: bytes) -> Iterator[tuple[bytes, int]]:
@@ -86,11 +98,12 @@ def _indexes(sources: list[Source], runner: Runner) -> list[Path]:
     }
     if missing:
         _build(missing, runner)
-    for path in paths:
-        if path.suffix == ".built" and path.with_suffix(".faults").exists():
-            for fault in pickle.loads(path.with_suffix(".faults").read_bytes()):
-                runner.on_fault(fault)
     return paths
+
+
+def _faults_met_in_building(index: Path) -> list[ArchiveFault]:
+    saved = index.with_suffix(".faults")
+    return pickle.loads(saved.read_bytes()) if index.suffix == ".built" and saved.exists() else []
 
 
 def _beside(source: Source) -> Path | None:
@@ -117,16 +130,14 @@ def _belongs(index: AnyPath, source: Source) -> bool:
             whole = lines.read(1) == b"\n"
     except (OSError, ValueError):
         return False
-    return whole and (first.filename, first.key) == (source.path.name, surt(first.url))
+    has_our_keys = first.key == surt(first.url) or first.method != "GET"
+    return whole and has_our_keys and first.filename == source.path.name
 
 
 def _searchable(index: Path) -> bool:
-    """Whether an index is sorted and has plain keys.
-
-    cdxj-indexer sorts only on request, and can put a POST's form in its key.
-    """
+    """Whether an index is sorted, which cdxj-indexer does only on request."""
     with index.open("rb") as lines:
-        return all(a <= b and b"__wb_method=" not in b for a, b in pairwise(lines))
+        return all(a <= b for a, b in pairwise(lines))
 
 
 def _cached(source: Source) -> Path:
@@ -147,8 +158,10 @@ def _download(source: Source, path: Path) -> bool:
     return path.exists()
 
 
-def _line(document: Document) -> tuple[str, bytes]:
-    return _stable_name(document.record.path), cdxj.line_of(document.record)
+def _facts(document: Document) -> tuple[str, cdxj.RecordFacts] | None:
+    facts = cdxj.facts_of(document.record)
+    matters = facts.is_capture or facts.query
+    return (_stable_name(document.record.path), facts) if matters else None
 
 
 def _stable_name(path: AnyPath) -> str:
@@ -172,9 +185,11 @@ def _build(missing: dict[Source, Path], runner: Runner) -> None:
             if name in faults:  # Kept, so that every use of the index can say what it lacks.
                 path.with_suffix(".faults").write_bytes(pickle.dumps(faults.pop(name)))
 
-    with closing(replace(runner, on_fault=keep).map(_line, list(missing))) as lines:
-        for name, group in groupby(lines, itemgetter(0)):
-            save(name, map(itemgetter(1), group))
+    job = replace(runner, on_fault=keep).map(_facts, list(missing), every_record=True)
+    with closing(job):
+        for name, group in groupby(job, itemgetter(0)):
+            joined = cdxj.with_requests(map(itemgetter(1), group))
+            save(name, (facts.line() for facts in joined if facts.is_capture))
     for name in list(paths):
         save(name, ())
 

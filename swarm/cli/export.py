@@ -5,15 +5,16 @@ from argparse import Namespace
 from dataclasses import replace
 
 from swarm.archive.export import FORMATS, export
-from swarm.cli import DONE, output
+from swarm.cli import output
 from swarm.cli.arguments import Parser
-from swarm.cli.reading import add_archive, archive_of
+from swarm.cli.reading import add_archive, add_selection, archive_of, exit_code
 from swarm.errors import UsageError
 
 
 def configure(parser: Parser) -> None:
     parser.add_argument("format", choices=FORMATS, metavar="FORMAT", help=", ".join(FORMATS))
     add_archive(parser)
+    add_selection(parser, "`now` for files and site, and `all` for the others")
     parser.add_argument(
         "--out",
         metavar="PLACE",
@@ -28,7 +29,7 @@ def run(args: Namespace) -> int:
     out = args.out or kind.default_name or "-"
     if out == "-" and kind.default_name and sys.stdout.isatty():
         raise UsageError(f"{args.format} is not text: redirect it, or name a place with --out")
-    archive = archive_of(args)
+    archive = archive_of(args).select(args.url, args.as_of)
     faults = 0
 
     def on_fault(fault: object) -> None:
@@ -37,10 +38,12 @@ def run(args: Namespace) -> int:
         output.say(str(fault))
 
     archive.runner = replace(archive.runner, on_fault=on_fault)
+    if args.as_of == "all" and args.format in ("files", "site"):
+        raise UsageError(f"{args.format} holds one version of each URL: give --as-of a date")
     count = export(args.format, archive, sys.stdout.buffer if out == "-" else out)
     if out != "-" and args.json:
         output.show_json({"format": args.format, "out": out, "count": count, "fault_count": faults})
     elif out != "-":
         despite = f", with {output.count(faults, 'fault')} named above" if faults else ""
         output.say(f"Wrote {output.count(count, kind.thing)} to {out}{despite}.")
-    return DONE
+    return exit_code(archive)

@@ -22,14 +22,14 @@ def configure(parser: Parser) -> None:
 def run(args: Namespace) -> int:
     document = archive_of(args).get(args.url, args.date)
     if args.json:
-        facts = ("url", "timestamp", "status", "media_type", "headers")
+        facts = ("url", "timestamp", "status", "media_type", "headers", "truncated", "referrer")
         place = {"file": document.original.path, "offset": document.original.offset}
         output.show_json({name: getattr(document, name) for name in facts} | place)
         return DONE
     if document.status >= 300:
         target = document.headers.get("location")
         output.say(f"The answer was {document.status}{f', to {target}' if target else ''}.")
-    if cause := document.original.response.truncated:
+    if cause := document.truncated:
         output.say(f"The body was cut short when it was captured: {cause}.")
     if args.headers:
         _write([document.head])

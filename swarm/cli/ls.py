@@ -2,24 +2,25 @@
 
 from argparse import Namespace
 
-from swarm.cli import DONE, output
+from swarm.cli import output
 from swarm.cli.arguments import Parser
-from swarm.cli.reading import add_archive, archive_of
+from swarm.cli.reading import URL_HELP, add_archive, archive_of, exit_code
 
 
 def configure(parser: Parser) -> None:
     add_archive(parser)
-    parser.add_argument("--url", help="One URL, all under `a.org/docs/*`, or all of `*.a.org`.")
+    parser.add_argument("--url", help=URL_HELP)
     parser.add_argument("--date", help="Only this year, month, day or moment, such as 2024-05.")
     parser.add_argument("--json", action="store_true", help="Print a line of JSON a capture.")
 
 
 def run(args: Namespace) -> int:
-    for found in archive_of(args).captures(args.url, args.date):
+    archive = archive_of(args)
+    for found in archive.captures(args.url, args.date):
         if args.json:
             output.show_json(found._asdict())
         else:
             output.show_row(
                 found.timestamp, found.status or "-", found.media_type or "-", found.url
             )
-    return DONE
+    return exit_code(archive)

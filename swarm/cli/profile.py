@@ -4,9 +4,9 @@ from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
 
-from swarm.cli import DONE, output
+from swarm.cli import output
 from swarm.cli.arguments import Parser, add_json
-from swarm.cli.reading import add_archive, archive_of
+from swarm.cli.reading import add_archive, archive_of, exit_code
 
 # A screenful. JSON, Parquet and HTML have them all.
 SHOWN_ROWS = 40
@@ -28,12 +28,13 @@ def run(args: Namespace) -> int:
     with ExitStack() as stack:
         # Opened first, so that a bad name does not come to light after hours of work.
         report = stack.enter_context(new_file(args.html)) if args.html else None
-        totals = profile(archive_of(args), args.parquet)
+        archive = archive_of(args)
+        totals = profile(archive, args.parquet)
         if report:
             report.write(views.html(totals).encode("utf-8", "replace"))
     if args.json:
         output.show_json(totals)
-        return DONE
+        return exit_code(archive)
     output.show(views.headline(totals))
     for title, columns, rows in views.tables(totals):
         numbers = [n for n, cell in enumerate(rows[0]) if not isinstance(cell, str)]
@@ -41,7 +42,7 @@ def run(args: Namespace) -> int:
         output.show("", title, *output.table([columns, *cells], numbers))
         if len(rows) > SHOWN_ROWS:
             output.show(f"and {len(rows) - SHOWN_ROWS:,} more, which --json and --html list")
-    return DONE
+    return exit_code(archive)
 
 
 def _cell(value: object) -> object:

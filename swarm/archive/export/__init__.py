@@ -31,6 +31,7 @@ FORMATS = {
     "jsonl": ExportFormat("capture", None, streams=True),
     "wacz": ExportFormat("capture", "export.wacz", streams=False),
     "files": ExportFormat("file", "export-files", streams=False, is_folder=True),
+    "site": ExportFormat("file", "export-site", streams=False, is_folder=True),
     "parquet": ExportFormat("capture", "export-parquet", streams=False, is_folder=True),
 }
 

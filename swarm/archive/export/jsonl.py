@@ -22,6 +22,8 @@ def _line(document: Document) -> bytes:
         "status": document.status or None,
         "media_type": document.media_type,
         "digest": record.headers.get("warc-payload-digest"),
+        "truncated": document.truncated,
+        "referrer": document.referrer,
         "headers": document.headers,
         "title": document.title,
         "text": document.plain_text,

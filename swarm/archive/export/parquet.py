@@ -72,7 +72,7 @@ def _rows(document: Document) -> tuple[_Cells, _Cells, list[_Cells]]:
         document.title or None,
         sum(map(len, record.response.payload())),
         record.headers.get("warc-payload-digest"),
-        record.headers.get("warc-truncated"),
+        document.truncated,
         well_formed(str(record.path)),
         record.offset,
         record.length,

@@ -15,40 +15,62 @@ from urllib.parse import quote, unquote
 MAX_NAME_BYTES = 180
 MAX_FOLDERS_BYTES = 500
 
+FRONT_PAGE = "index.html"
+
 _URL = re.compile(r"[^:/]*:/*(?:[^/?]*@)?([^/?]*)([^?]*)(.*)", re.DOTALL)
 # What Windows forbids, and a dot or a dash that would hide a file or pass it off as an option.
 _UNSAFE = re.compile(r'[<>:"/\\|?*]|\A[.-]|[. ]\Z')
 _EXTENSION = re.compile(r"(?<=.)\.[A-Za-z0-9]{1,10}\Z")
 _TYPES = mimetypes.MimeTypes()  # Python's own table, so the same on every machine.
+_EXTENSIONS = {
+    "text/html": [".html", ".htm"],
+    "application/xhtml+xml": [".xhtml"],
+    "text/javascript": [".js", ".mjs"],
+    "application/x-javascript": [".js", ".mjs"],
+}
+# A server says these of what it does not know, so the URL's extension is the better guide.
+_VAGUE_TYPES = ("application/octet-stream", "text/plain")
 
 
 class UrlPaths:
-    """The paths that have been given out in one tree. They are kept in SQLite, to bound memory."""
+    """The paths that have been given out in one tree. They are kept in SQLite, to bound memory.
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    `for_browser` gives each file the extension of its type, which is all that a browser goes by.
+    """
+
+    def __init__(self, database: sqlite3.Connection, for_browser: bool = False) -> None:
+        self._for_browser = for_browser
         self._database = database
         # `path` is folded for comparison. `owner` is a folder's exact spelling, or "" for a file.
         database.execute("CREATE TABLE taken (path TEXT PRIMARY KEY, owner TEXT) WITHOUT ROWID")
+        if for_browser:
+            self.reserve(FRONT_PAGE)
 
     def reserve(self, name: str) -> None:
         self._claim("", name, "", is_folder=False)
 
-    def path_for(self, url: str, media_type: str) -> str:
+    def path_for(self, url: str, media_type: str, is_truncated: bool = False) -> str:
         """Returns a new path on each call. If the natural one is taken, a hash is added to it."""
         parts = _URL.fullmatch(url)
         host, path, query = map(str, parts.groups() if parts else ("", url, ""))
         *folders, last = [host.replace(":", "_"), *path.removeprefix("/").split("/")]
         stem, extension = _split_extension(last or "index")
-        if media_type == "text/html" and extension.lower() not in (".html", ".htm"):
+        right = _EXTENSIONS.get(media_type) or _TYPES.guess_all_extensions(media_type)
+        must_be_right = self._for_browser and media_type not in _VAGUE_TYPES
+        if (
+            (must_be_right or media_type == "text/html")
+            and right
+            and extension.lower() not in right
+        ):
             stem += extension
-            extension = ".html"
+            extension = right[0]
         extension = extension or _TYPES.guess_extension(media_type) or ""
         parent = ""
         for folder in map(_safe, folders):
             if len(f"{parent}{folder}".encode()) > MAX_FOLDERS_BYTES:
                 break
             parent = self._claim(parent, folder, "", is_folder=True) + "/"
-        name = _safe(stem + query.replace("?", "@", 1))
+        name = _safe(stem + query.replace("?", "@", 1)) + ("~truncated" if is_truncated else "")
         return self._claim(parent, name, extension, is_folder=False, salt=url)
 
     def _claim(

@@ -1,44 +1,60 @@
-"""WACZ 1.1.1: the WARC files, their index and a list of pages in one ZIP file."""
+"""WACZ 1.1.1: the WARC files, their index and the lists of pages in one ZIP file.
+
+As in Browsertrix's files, `pages.jsonl` has the seeds and `extraPages.jsonl` the other pages, each
+with the text that ReplayWeb.page searches.
+"""
 
 import json
 import re
+import struct
 import tempfile
 import time
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
-from itertools import islice
+from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
 
 from swarm.archive.collection import Collection
 from swarm.archive.document import Document
 from swarm.archive.export import cdxj
+from swarm.archive.export.wacz_index import BlockIndex, rekeyed
+from swarm.archive.storage.sorting import sorted_lines
 from swarm.archive.storage.sources import Source
 from swarm.archive.warc import dates
-from swarm.archive.warc.gzip_members import deflated
-from swarm.archive.warc.stream import GZIP_MAGIC
+from swarm.archive.warc.compression import GZIP, compression_of
+from swarm.archive.warc.reader import records
 from swarm.errors import UsageError
 
-# A replay tool fetches this many index lines for a look-up.
-BLOCK_LINES = 1024
+# The player holds the text of all pages in the browser's memory. This is some 15,000 words.
+MAX_PAGE_TEXT_CHARS = 100_000
+
+_COPIED_BYTES = 2**20
 
 
 def write(archive: Collection, out: Path) -> int:
     names = [_name(number, source) for number, source in enumerate(archive.sources)]
-    with zipfile.ZipFile(out, "x") as zipped, tempfile.TemporaryFile(dir=out.parent) as blocks:
+    with (
+        closing(cdxj.KeptRecords(archive)) as kept,
+        zipfile.ZipFile(out, "x") as zipped,
+        tempfile.TemporaryFile(dir=out.parent) as summary,
+    ):
         package = _Package(zipped)
-        index = _BlockIndex(blocks)
-        package.add("indexes/index.cdx.gz", index.blocks(cdxj.lines(archive, names, _refuse)))
-        blocks.seek(0)
-        package.add("indexes/index.idx", blocks)
-        package.add("pages/pages.jsonl", _pages(archive), zipfile.ZIP_DEFLATED)
         for name, source in zip(names, archive.sources, strict=True):
-            with source.path.open("rb") as file:
-                package.add(f"archive/{name}", iter(partial(file.read, 2**20), b""))
-        package.finish()
+            if kept.has_any_of(source):
+                with source.path.open("rb") as file:
+                    package.add(f"archive/{name}", _content(source, file, kept))
+        index = BlockIndex(summary)
+        lines = map(rekeyed, cdxj.lines(archive, names, _refuse, kept))
+        package.add("indexes/index.cdx.gz", index.blocks(sorted_lines(lines, out.parent)))
+        summary.seek(0)
+        package.add("indexes/index.idx", summary)
+        main_page = _add_pages(package, archive, out.parent)
+        package.finish(_description(archive, main_page))
     return index.count
 
 
@@ -47,11 +63,13 @@ def _name(number: int, source: Source) -> str:
     if source.growing:
         raise UsageError(f"{source.path} is still open: let its crawl end, or stop it, first.")
     with source.path.open("rb") as file:
-        gzipped = file.read(len(GZIP_MAGIC)) == GZIP_MAGIC
+        compression = compression_of(file, [])
+    if compression not in (None, GZIP):
+        raise UsageError(f"{source.path} is in Zstandard, which no WACZ player reads: use gzip.")
     stem, _, kind = source.path.name.lower().removesuffix(".gz").rpartition(".")
     if kind == "arc":
         _refuse(source, "is an ARC file")
-    return f"{number}-{re.sub('[^a-z0-9_-]', '-', stem or kind)}.warc{'.gz' if gzipped else ''}"
+    return f"{number}-{re.sub('[^a-z0-9_-]', '-', stem or kind)}.warc{'.gz' if compression else ''}"
 
 
 def _refuse(source: Source, why: str = "is gzipped as a whole") -> None:
@@ -60,40 +78,92 @@ def _refuse(source: Source, why: str = "is gzipped as a whole") -> None:
     )
 
 
-def _pages(archive: Collection) -> Iterator[bytes]:
-    yield _json_line({"format": "json-pages-1.0", "id": "pages", "title": "All Pages"})
-    yield from archive.map(_page)
+def _content(source: Source, file: BinaryIO, kept: cdxj.KeptRecords) -> Iterator[bytes]:
+    """The file as it is or, of a selection, only the kept captures and what goes with them."""
+    if kept.is_everything:
+        yield from iter(partial(file.read, _COPIED_BYTES), b"")
+        return
+    written = 0
+    last_kept = None  # The id of the last capture, if that was kept.
+    # The job that lists the pages reports any damage.
+    for record in records(source.path, on_fault=lambda fault: None):
+        if record.length is None:
+            _refuse(source)
+        elif record.is_capture and kept.move(source, record.offset, written):
+            last_kept = record.headers.get("warc-record-id")
+        elif record.is_capture or (
+            record.kind != "warcinfo" and record.headers.get("warc-concurrent-to", "") != last_kept
+        ):
+            continue
+        left = record.length or 0
+        written += left
+        file.seek(record.offset)
+        while left and (piece := file.read(min(left, _COPIED_BYTES))):
+            left -= len(piece)
+            yield piece
 
 
-def _page(document: Document) -> bytes | None:
-    if not (document.is_page and document.is_html):
+def _add_pages(package: "_Package", archive: Collection, scratch: Path) -> dict[str, object]:
+    """Adds the lists of pages, and returns the first entry. With no seed there is one list."""
+    lists_revisits = archive.selection.until is not None
+    with (
+        tempfile.TemporaryFile(dir=scratch) as seeds,
+        tempfile.TemporaryFile(dir=scratch) as others,
+    ):
+        for is_seed, line in archive.map(partial(_page, lists_revisits)):
+            (seeds if is_seed else others).write(line)
+        if not seeds.tell():
+            lists = [("pages", "pages", "All Pages", others)]
+        else:
+            lists = [("pages", "pages", "Seed Pages", seeds)]
+            if others.tell():
+                lists.append(("extraPages", "extra-pages", "Non-Seed Pages", others))
+        for name, identity, title, lines in lists:
+            header = {"format": "json-pages-1.0", "id": identity, "title": title, "hasText": True}
+            lines.seek(0)
+            content = chain([_json_line(header)], lines)
+            package.add(f"pages/{name}.jsonl", content, zipfile.ZIP_DEFLATED)
+        first = seeds if len(lists) > 1 else lists[0][-1]
+        first.seek(0)
+        return dict(json.loads(first.readline() or "{}"))
+
+
+def _page(lists_revisits: bool, document: Document) -> tuple[bool, bytes] | None:
+    """A page's entry, and whether it is a seed. An unchanged page is listed only once."""
+    if not document.is_page or (document.record.kind == "revisit" and not lists_revisits):
         return None
-    identity = sha256(f"{document.timestamp} {document.url}".encode()).hexdigest()[:32]
-    when = dates.iso(document.timestamp)
-    title = document.title or document.url
-    return _json_line({"id": identity, "url": document.url, "ts": when, "title": title})
+    is_seed = document.role == "seed"
+    # Some servers answer with a page when asked for an image, a sitemap or robots.txt.
+    is_sitemap = document.url.split("/", 3)[-1] == "sitemap.xml"
+    was_linked = document.role == "page" or (document.role is None and not is_sitemap)
+    if not (is_seed or (was_linked and document.is_html)):
+        return None
+    entry = {
+        "id": sha256(f"{document.timestamp} {document.url}".encode()).hexdigest()[:32],
+        "url": document.url,
+        "ts": dates.iso(document.timestamp),
+        "title": document.title or document.url,
+        "mime": document.media_type,
+        "status": document.status or 200,
+        **({"seed": True} if is_seed else {}),
+        "text": document.plain_text[:MAX_PAGE_TEXT_CHARS],
+    }
+    return is_seed, _json_line(entry)
 
 
-class _BlockIndex:
-    """A ZipNum index: lines gzipped in blocks, with each block's first key in `summary`."""
-
-    def __init__(self, summary: IO[bytes]) -> None:
-        self._summary = summary
-        self.count = 0
-
-    def blocks(self, lines: Iterator[bytes]) -> Iterator[bytes]:
-        meta = {"format": "cdxj-gzip-1.0", "filename": "index.cdx.gz"}
-        self._summary.write(b"!meta 0 " + _json_line(meta))
-        offset = 0
-        while batch := list(islice(lines, BLOCK_LINES)):
-            block = deflated(b"".join(batch))
-            digest = f"sha256:{sha256(block).hexdigest()}"
-            place = _json_line({"offset": offset, "length": len(block), "digest": digest})
-            key, timestamp, _ = batch[0].split(b" ", 2)
-            self._summary.write(b" ".join([key, timestamp, place]))
-            offset += len(block)
-            self.count += len(batch)
-            yield block
+def _description(archive: Collection, main_page: dict[str, object]) -> dict[str, object]:
+    """The package's title, which is the crawl's `--name` or else that of its main page."""
+    with closing(records(archive.sources[0].path, end=1, on_fault=lambda fault: None)) as found:
+        first = next(found, None)
+    info = next(first.body.chunks(), b"") if first and first.kind == "warcinfo" else b""
+    fields = dict(re.findall(r"^(\w+): *(.*?)\r?$", info.decode(errors="replace"), re.MULTILINE))
+    described = {
+        "title": fields.get("isPartOf") or main_page.get("title"),
+        "description": fields.get("description"),
+        "mainPageUrl": main_page.get("url"),
+        "mainPageDate": main_page.get("ts"),
+    }
+    return {name: value for name, value in described.items() if value}
 
 
 class _Package:
@@ -105,24 +175,29 @@ class _Package:
 
     def add(self, path: str, chunks: Iterable[bytes], method: int = zipfile.ZIP_STORED) -> str:
         """Adds a member and returns its hash. Uncompressed, a player can read any range of it."""
-        info = zipfile.ZipInfo(path, time.localtime()[:6])
+        now = time.time()
+        info = zipfile.ZipInfo(path, time.localtime(now)[:6])
         info.compress_type = method
         info.external_attr = 0o100644 << 16  # This is the Unix mode of a regular file.
+        # ZIP64 gives the local header an extra field. ReplayWeb.page allows for that only if the
+        # central directory has one too, so each member gets the "extended timestamp" field.
+        info.extra = struct.pack("<2sHBI", b"UT", 5, 1, int(now) % 2**32)
         digest = sha256()
         size = 0
         with self._zipped.open(info, "w", force_zip64=True) as member:
             for chunk in chunks:
                 digest.update(chunk)
                 size += member.write(chunk)
-        name = path.rpartition("/")[2]
+        name = path.rpartition("/")[2].lower()
         label = f"sha256:{digest.hexdigest()}"
         self._resources.append({"name": name, "path": path, "hash": label, "bytes": size})
         return label
 
-    def finish(self) -> None:
+    def finish(self, described: dict[str, object]) -> None:
         description = {
             "profile": "data-package",
             "wacz_version": "1.1.1",
+            **described,
             "software": "Swarm",
             "created": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
             "resources": self._resources,

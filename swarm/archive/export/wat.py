@@ -10,6 +10,7 @@ from swarm.archive.document import Document
 from swarm.archive.export.derived import record_from, write_records
 from swarm.web.extract.html import Tag, TagFinder
 from swarm.web.extract.links import MAX_LINKS
+from swarm.web.http.response import Response
 
 _LINKS = {
     **dict.fromkeys(["a", "area"], "href"),
@@ -23,8 +24,10 @@ _CAPITALS = {"Warc": "WARC", "Uri": "URI", "Id": "ID", "Ip": "IP"}
 
 
 def write(archive: Collection, out: BinaryIO) -> int:
-    records = archive.runner.map(_metadata, archive.sources, every_record=True)
-    return write_records(out, "The metadata of each record", records)
+    if archive.selection.is_everything:
+        records = archive.runner.map(_metadata, archive.sources, every_record=True)
+        return write_records(out, "The metadata of each record", records)
+    return write_records(out, "The metadata of the selected captures", archive.map(_metadata))
 
 
 def _metadata(document: Document) -> bytes:
@@ -51,7 +54,7 @@ def _http(document: Document) -> dict[str, Any]:
     first = record.head.decode("latin-1").lstrip().partition("\n")[0].split(None, 2)
     words = [word.strip() for word in first]
     facts: dict[str, Any] = {
-        "Headers": {_spelt(name): value for name, value in document.headers.items()},
+        "Headers": _headers_as_sent(record.response),
         "Headers-Length": str(len(record.head)),
         "Entity-Length": str(len(record.body)),
     }
@@ -62,6 +65,18 @@ def _http(document: Document) -> dict[str, Any]:
         facts["HTML-Metadata"] = _html(document)
     message = dict(zip(("Version", "Status", "Reason"), words, strict=False))
     return {"HTTP-Response-Metadata": {"Response-Message": message, **facts}}
+
+
+def _headers_as_sent(response: Response) -> dict[str, str]:
+    """A header that came more than once has the spelling of its first line."""
+    names = (
+        line.partition(":")[0].rstrip(" \t") for line in response.head.decode("latin-1").split("\n")
+    )
+    spelling = {name.lower(): name for name in reversed(list(names))}
+    return {
+        spelling.get(name, name): ", ".join(values)
+        for name, values in response.parsed.fields.items()
+    }
 
 
 def _html(document: Document) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 
 from swarm.archive.jobs.pools import WorkerPool
-from swarm.archive.jobs.tasks import MapJob, Task, TaskResult
+from swarm.archive.jobs.tasks import Guide, MapJob, Task, TaskResult
 from swarm.archive.storage.sources import Source
 from swarm.archive.warc.reader import ReadPosition, records
 
@@ -28,7 +28,11 @@ PIECES_AHEAD = 4
 class Splitter:
     """The scheduler of one job: it cuts files into pieces, and yields their results in order."""
 
-    def __init__(self, job: MapJob, sources: list[Source], pool: WorkerPool) -> None:
+    def __init__(
+        self, job: MapJob, sources: list[Source], pool: WorkerPool, guide: Guide | None = None
+    ) -> None:
+        self._guide = guide
+        self._sends_notes = guide is not None and guide.selects
         self._job = job
         self._sources = sources
         self._pool = pool
@@ -42,15 +46,22 @@ class Splitter:
                 position = ReadPosition()
             result = wait()
             if position == task.start or (task.start.resyncing and position == result.first):
-                self._resize(task, result)
+                if not result.wants_notes:
+                    self._resize(task, result)
                 yield number, result
                 position = result.next
             # The worker guessed wrong or stopped early, so the rest of the piece runs again.
             while position.offset < task.end:
-                wait_again = self._pool.start(task._replace(start=position))
+                self._sends_notes = self._sends_notes or result.wants_notes
+                wait_again = self._start(task._replace(start=position))
                 result = wait_again()
                 yield number, result
                 position = result.next
+
+    def _start(self, task: Task) -> Callable[[], TaskResult]:
+        if self._guide and self._sends_notes:
+            task = task._replace(notes=self._guide.notes(task.source, task.start.offset, task.end))
+        return self._pool.start(task)
 
     def _started(
         self, tasks: Iterator[tuple[int, Task]]
@@ -58,7 +69,7 @@ class Splitter:
         """Starts tasks ahead of need, and yields each with a function that awaits its result."""
         ahead: deque[tuple[int, Task, Callable[[], TaskResult]]] = deque()
         for number, task in tasks:
-            ahead.append((number, task, self._pool.start(task)))
+            ahead.append((number, task, self._start(task)))
             while len(ahead) >= PIECES_AHEAD * self._pool.width():
                 yield ahead.popleft()
         while ahead:

@@ -3,11 +3,11 @@
 import os
 import pickle
 import sys
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import TypedDict, TypeVar, Unpack
+from typing import TypedDict, TypeVar
 
 from swarm.archive.document import Document
 from swarm.archive.jobs.journal import Journal, fingerprint, open_journal
@@ -15,8 +15,8 @@ from swarm.archive.jobs.pickling import pickled_function
 from swarm.archive.jobs.pieces import Splitter
 from swarm.archive.jobs.pools import dask_pool, local_pool
 from swarm.archive.jobs.progress import Progress
-from swarm.archive.jobs.tasks import MapJob, TaskResult
-from swarm.archive.storage.sources import Paths, Source, find_sources
+from swarm.archive.jobs.tasks import Guide, MapJob, TaskResult
+from swarm.archive.storage.sources import Source
 from swarm.archive.warc.reader import ReadPosition
 from swarm.archive.warc.record import ArchiveFault
 from swarm.errors import UsageError
@@ -72,27 +72,31 @@ class Runner:
         function: Callable[[Document], Value | None],
         sources: list[Source],
         every_record: bool = False,
+        guide: Guide | None = None,
     ) -> Generator[Value, None, None]:
-        """Yields the function's values for the captures of `sources`, or for every record."""
+        """Yields the function's values for the captures of `sources`, or for every record.
+
+        Only with a `guide` does a revisit get its body.
+        """
         try:
-            job = MapJob(
-                os.urandom(8).hex(), pickled_function(function), every_record, self.timeout
-            )
+            pickled = pickled_function(function)
         except (pickle.PicklingError, TypeError) as error:
             raise UsageError(
                 f"The function cannot go to another process ({error}): "
                 "open files, locks and connections inside it."
             ) from None
+        job = MapJob(os.urandom(8).hex(), pickled, every_record, self.timeout, guide is not None)
+        guidance = guide.identity if guide else None
         versions = [source.version for source in sources]
-        identity = (fingerprint(function), every_record, self.timeout, versions)
-        return self._values(job, sources, identity)
+        identity = (fingerprint(function), every_record, self.timeout, versions, guidance)
+        return self._values(job, sources, guide, identity)
 
     def _values(
-        self, job: MapJob, sources: list[Source], identity: object
+        self, job: MapJob, sources: list[Source], guide: Guide | None, identity: object
     ) -> Generator[Value, None, None]:
         with (
             open_journal(identity, self.resume) as journal,
-            closing(self._results(job, sources, journal)) as results,
+            closing(self._results(job, sources, guide, journal)) as results,
         ):
             for result in results:
                 for fault in result.faults:
@@ -101,7 +105,7 @@ class Runner:
                     yield pickle.loads(value)
 
     def _results(
-        self, job: MapJob, sources: list[Source], journal: Journal
+        self, job: MapJob, sources: list[Source], guide: Guide | None, journal: Journal
     ) -> Generator[TaskResult, None, None]:
         """Yields the results that the journal has, and then works out and saves the rest."""
         number, position = 0, ReadPosition()
@@ -112,23 +116,11 @@ class Runner:
         progress = Progress(starts[-1], starts[number] + position.offset, self.progress)
         with dask_pool(self.scheduler) if self.scheduler else local_pool(self.workers) as pool:
             try:
-                for current, result in Splitter(job, sources, pool).results(number, position):
+                splitter = Splitter(job, sources, pool, guide)
+                for current, result in splitter.results(number, position):
                     journal.append(current, result)
                     progress.clear()
                     yield result
                     progress.show(min(starts[current] + result.next.offset, starts[current + 1]))
             finally:
                 progress.clear()
-
-
-def map(
-    function: Callable[[Document], Value | None], paths: Paths, **options: Unpack[Options]
-) -> Iterator[Value]:
-    """Yields `function(capture)` for each capture, in the order of the files, less any None.
-
-    The function runs in other processes. A record on which it raises, crashes or hangs is
-    reported and skipped. After a kill, the same call gives the saved results and then the rest.
-    """
-    if not callable(function):
-        raise UsageError("The function comes first: map(function, paths).")
-    return Runner(**options).map(function, find_sources(paths))

@@ -15,7 +15,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
-from swarm.archive.jobs.tasks import RecordStart, Task, TaskResult, skipped
+from swarm.archive.jobs.tasks import NotesWanted, RecordStart, Task, TaskResult, skipped
 from swarm.archive.warc.reader import ReadPosition
 from swarm.archive.warc.record import ArchiveFault
 from swarm.errors import SwarmError
@@ -186,6 +186,9 @@ def _read_steps(steps: Iterator[object], result: TaskResult) -> RecordStart | No
                 result.values.append(step)
         elif isinstance(step, ArchiveFault):
             damage.append(step)
+            continue
+        elif isinstance(step, NotesWanted):
+            result.wants_notes = True
             continue
         elif isinstance(step, float):
             result.seconds += step

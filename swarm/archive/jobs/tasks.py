@@ -1,11 +1,11 @@
 """What passes between the runner and its workers."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from swarm.archive.storage.sources import Source
 from swarm.archive.warc.reader import ReadPosition
-from swarm.archive.warc.record import ArchiveFault
+from swarm.archive.warc.record import ArchiveFault, RecordPlace
 
 
 class MapJob(NamedTuple):
@@ -15,6 +15,28 @@ class MapJob(NamedTuple):
     function: bytes  # Pickled.
     every_record: bool  # If false, the function is called only on captures.
     timeout: float
+    has_guide: bool = False
+
+
+class Notes(NamedTuple):
+    """What the index says of a task's records, which a worker cannot know from its piece."""
+
+    # By offset and skip: where a revisit's body is. None for another capture, or if it is missing.
+    originals: dict[tuple[int, int], RecordPlace | None]
+    selects: bool  # The function is to be called only on the captures in `originals`.
+
+
+class Guide(Protocol):
+    """The source of a job's `Notes`."""
+
+    selects: bool  # If false, no notes are needed until a worker meets a revisit.
+    identity: object  # It differs whenever the notes would.
+
+    def notes(self, source: Source, start: int, end: int) -> Notes: ...
+
+
+class NotesWanted:
+    """What a worker logs as it stops at a revisit, because its task has no notes."""
 
 
 class Task(NamedTuple):
@@ -24,6 +46,7 @@ class Task(NamedTuple):
     source: Source
     start: ReadPosition
     end: int
+    notes: Notes | None = None
 
 
 @dataclass
@@ -35,6 +58,7 @@ class TaskResult:
     values: list[bytes] = field(default_factory=list)  # Each pickled.
     faults: list[ArchiveFault] = field(default_factory=list)
     seconds: float = 0.0  # Spent on records, and not on starting up.
+    wants_notes: bool = False
 
 
 class RecordStart(NamedTuple):

@@ -5,7 +5,8 @@ alarm ends it if a record takes too long: the kernel does that, so C code cannot
 
 The log is a series of pickles. Each record has a `RecordStart` and then its outcome: the pickled
 value, an `ArchiveFault` or None. An `ArchiveFault` between records is damage in the file. A task
-ends with the seconds that it took, and the `ReadPosition` at which it stopped.
+ends with the seconds that it took, and the `ReadPosition` at which it stopped, which
+`NotesWanted` precedes if it stopped for lack of notes.
 """
 
 import errno
@@ -21,10 +22,10 @@ from collections.abc import Callable
 
 from swarm.archive.document import Document, TooLarge
 from swarm.archive.jobs.pickling import pickled_value
-from swarm.archive.jobs.tasks import RecordStart, Task, skipped
+from swarm.archive.jobs.tasks import NotesWanted, RecordStart, Task, skipped
 from swarm.archive.storage.sources import Source
-from swarm.archive.warc.reader import ReadPosition, WarcReader
-from swarm.archive.warc.record import ArchiveFault
+from swarm.archive.warc.reader import ReadPosition, WarcReader, record_at
+from swarm.archive.warc.record import ArchiveFault, WarcRecord
 from swarm.errors import SwarmError
 
 # A task's results travel in memory, so it stops here and another goes on.
@@ -58,7 +59,11 @@ class _WorkerState:
         reader = self._reader(task.source)
         stop = None
         for record in reader.records(task.start, task.end, self._log_step):
-            wanted = task.job.every_record or record.is_capture
+            if task.job.has_guide and task.notes is None and record.kind == "revisit":
+                self._log_step(NotesWanted())
+                stop = ReadPosition(record.offset, record.skip, is_warc=True)
+                break
+            wanted = _is_wanted(task, record)
             # The first record is logged even if it is not wanted, to show where the piece began.
             if self._logged and not wanted:
                 continue
@@ -67,7 +72,7 @@ class _WorkerState:
             at = ReadPosition(record.offset, record.skip, is_warc=after.is_warc)
             entry = RecordStart(at, after, record.url[:500], allowed)
             self._log_step(entry)
-            self._log_step(self._call(task, entry, Document(record)) if wanted else None)
+            self._log_step(self._call(task, entry, record) if wanted else None)
             if self._logged > MAX_LOG_BYTES or os.getppid() != self._parent:
                 stop = after
                 break
@@ -86,12 +91,12 @@ class _WorkerState:
         return self._open[1]
 
     def _call(
-        self, task: Task, entry: RecordStart, document: Document
+        self, task: Task, entry: RecordStart, record: WarcRecord
     ) -> bytes | ArchiveFault | None:
         assert self._function
         signal.setitimer(signal.ITIMER_REAL, entry.allowed_seconds)
         try:
-            value = self._function(document)
+            value = self._function(_document(task, record))
         except Exception as error:
             if _ends_the_job(error):
                 raise
@@ -105,6 +110,17 @@ class _WorkerState:
         self._logged += len(data)
         while data:
             data = data[os.write(self._log, data) :]
+
+
+def _is_wanted(task: Task, record: WarcRecord) -> bool:
+    if task.notes and task.notes.selects:
+        return (record.offset, record.skip) in task.notes.originals
+    return task.job.every_record or record.is_capture
+
+
+def _document(task: Task, record: WarcRecord) -> Document:
+    place = task.notes.originals.get((record.offset, record.skip)) if task.notes else None
+    return Document(record, record_at(place) if place else None)
 
 
 def _ends_the_job(error: Exception) -> bool:

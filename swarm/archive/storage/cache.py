@@ -16,7 +16,7 @@ from swarm.errors import SwarmError
 
 # The version is part of every name, so entries of another version are never read, and expire.
 # Entries hold pickles, which name classes by their paths: raise it when such a class moves.
-VERSION = 2
+VERSION = 3
 # Longer than a holiday, so that an interrupted job is still there afterwards.
 UNUSED_SECONDS = 60 * 86400
 

@@ -3,17 +3,18 @@
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar, cast
 
 from swarm.archive.storage.s3 import SCHEME, S3Path
+from swarm.archive.storage.zipped import ZipMember, members
 from swarm.errors import UsageError
 
-AnyPath = Path | S3Path
-PathName = str | os.PathLike[str] | S3Path
+AnyPath = Path | S3Path | ZipMember
+PathName = str | os.PathLike[str] | S3Path | ZipMember
 Located = TypeVar("Located", bound=AnyPath)
 
 OPEN = ".open"
@@ -23,7 +24,7 @@ NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 DEFAULT_NAME = "swarm"
 # A label is the name and the date that a file's name begins with. Swarm 0.1.0 wrote none.
 LABEL = re.compile(rf"(?:{NAME.pattern}-[0-9]{{14}}-)?")
-_ARCHIVE_SUFFIX = re.compile(r"\.w?arc(\.gz)?(\.open)?$", re.I)
+_ARCHIVE_SUFFIX = re.compile(r"\.w?arc(\.gz|\.zst)?(\.open)?$", re.I)
 
 
 class WarcPaths:
@@ -94,7 +95,7 @@ def locate(name: PathName) -> AnyPath:
     """Turns what a user gave, a file name or an `s3://` URL, into a path."""
     if isinstance(name, str) and name.startswith(SCHEME):
         return S3Path.parse(name)
-    return name if isinstance(name, S3Path) else Path(name)
+    return name if isinstance(name, S3Path | ZipMember) else Path(name)
 
 
 def uploaded_as(archive: AnyPath) -> S3Path | None:
@@ -116,31 +117,51 @@ def index_path(archive: Located) -> Located:
 
 
 def find_archives(paths: Iterable[PathName]) -> list[AnyPath]:
-    """Each file that is named, and each WARC or ARC file below a folder that is, once."""
+    """Each file that is named, and each WARC or ARC file below a folder that is, once.
+
+    A WACZ file stands for the WARC files in it. Those in a folder are taken only if it has no other
+    archive, since an export that lies beside its crawl would give every capture twice.
+    """
     found: dict[AnyPath, AnyPath] = {}
     for path in map(locate, paths):
         if path.is_dir():
-            files: list[AnyPath] = sorted(_archives_below(path, set()), key=str)
+            below = sorted(_archives_below(path, set()), key=str)
+            files = [file for file in below if not _is_package(file.name)] or below
         elif path.exists():
             files = [path]
         else:
             raise UsageError(f"{str(path)!r} does not exist: name a crawl folder or a WARC file.")
         for file in files:
-            found.setdefault(file.resolve(), file)
+            for archive in _unpacked(file):
+                found.setdefault(archive.resolve(), archive)
     return list(found.values())
+
+
+def _is_package(name: str) -> bool:
+    return name.lower().endswith(".wacz") and not name.startswith("._")
+
+
+def _is_readable(name: str) -> bool:
+    return is_archive_name(name) or _is_package(name)
+
+
+def _unpacked(file: AnyPath) -> Sequence[AnyPath]:
+    if isinstance(file, ZipMember) or not _is_package(file.name):
+        return [file]
+    return members(file, is_archive_name)
 
 
 def _archives_below(folder: AnyPath, seen: set[Path]) -> Iterator[AnyPath]:
     """Walks a folder. `Path.rglob` would silently skip linked and unreadable folders."""
-    if isinstance(folder, S3Path):
-        yield from (path for path in folder.rglob("*") if is_archive_name(path.name))
+    if not isinstance(folder, Path):
+        yield from (path for path in folder.rglob("*") if _is_readable(path.name))
     elif folder.resolve() not in seen:
         seen.add(folder.resolve())
         for path in sorted(folder.iterdir()):
             # These are the file system's own folders, which only root may read.
             if path.name not in ("lost+found", ".Trashes", ".fseventsd") and path.is_dir():
                 yield from _archives_below(path, seen)
-            elif is_archive_name(path.name) and (path.is_file() or path.is_symlink()):
+            elif _is_readable(path.name) and (path.is_file() or path.is_symlink()):
                 yield path
             elif path.suffix == RECEIPT and is_archive_name(path.stem):
                 file = path.with_suffix("")

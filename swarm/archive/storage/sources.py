@@ -7,6 +7,7 @@ from typing import NamedTuple
 from swarm.archive.storage.cache import digest
 from swarm.archive.storage.layout import OPEN, AnyPath, PathName, find_archives
 from swarm.archive.storage.s3 import S3Path
+from swarm.archive.storage.zipped import ZipMember
 from swarm.errors import UsageError
 
 Paths = PathName | Iterable[PathName]
@@ -30,7 +31,7 @@ class Source(NamedTuple):
 
 
 def listed(paths: Paths) -> list[PathName]:
-    return [paths] if isinstance(paths, str | os.PathLike | S3Path) else list(paths)
+    return [paths] if isinstance(paths, str | os.PathLike | S3Path | ZipMember) else list(paths)
 
 
 def find_sources(paths: Paths) -> list[Source]:

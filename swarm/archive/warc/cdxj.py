@@ -1,14 +1,17 @@
 """The lines of a CDXJ index: `key timestamp {JSON}`, sorted as bytes."""
 
 import json
+from collections.abc import Iterable, Iterator
 from json.encoder import encode_basestring_ascii as _quoted
 from typing import NamedTuple
 
-from swarm.archive.warc.methods import RequestQuery
+from swarm.archive.warc.methods import MAX_BODY_BYTES, RequestQuery, request_query
 from swarm.archive.warc.record import WarcRecord
 from swarm.archive.warc.surt import surt
 
 REVISIT_TYPE = "warc/revisit"
+# A capture is a handful of records. This bounds memory if a tool gives them all one id.
+_MAX_CONCURRENT = 64
 
 
 def line_start(
@@ -30,12 +33,69 @@ def line(start: str, filename: str, offset: int, length: int | None, skip: int =
     return f'{start}, {extent}, "offset": "{offset}", "filename": {_quoted(filename)}}}\n'.encode()
 
 
+class RecordFacts(NamedTuple):
+    """All that an index needs of a record."""
+
+    is_capture: bool
+    ids: frozenset[str]  # Its own, and that of the record that it was written together with.
+    url: str
+    timestamp: str
+    mime: str
+    status: int
+    digest: str
+    query: RequestQuery | None  # It is set for a request other than GET.
+    filename: str
+    offset: int
+    length: int | None
+    skip: int
+
+    def line(self) -> bytes:
+        query = self.query if self.is_capture else None
+        start = line_start(self.url, self.timestamp, self.mime, self.status, self.digest, query)
+        return line(start, self.filename, self.offset, self.length, self.skip)
+
+
+def facts_of(record: WarcRecord) -> RecordFacts:
+    query = None
+    if record.kind == "request":
+        query = request_query(record.head, record.response.content(MAX_BODY_BYTES))
+    ids = (record.headers.get(name) for name in ("warc-record-id", "warc-concurrent-to"))
+    return RecordFacts(
+        is_capture=record.is_capture,
+        ids=frozenset(filter(None, ids)),
+        url=record.url,
+        timestamp=record.timestamp,
+        mime=REVISIT_TYPE if record.kind == "revisit" else record.media_type,
+        status=record.response.status,
+        digest=record.headers.get("warc-payload-digest", ""),
+        query=query,
+        filename=record.path.name,
+        offset=record.offset,
+        length=record.length,
+        skip=record.skip,
+    )
+
+
 def line_of(record: WarcRecord) -> bytes:
-    """The index line of a record. For one of ours, it equals the line that the writer made."""
-    mime = REVISIT_TYPE if record.kind == "revisit" else record.media_type
-    digest = record.headers.get("warc-payload-digest", "")
-    start = line_start(record.url, record.timestamp, mime, record.response.status, digest)
-    return line(start, record.path.name, record.offset, record.length, record.skip)
+    """The index line of a GET's record. For one of ours, it equals the writer's line."""
+    return facts_of(record).line()
+
+
+def with_requests(records: Iterable[RecordFacts]) -> Iterator[RecordFacts]:
+    """Yields a file's records in order, each capture with the query of the request beside it."""
+    group: list[RecordFacts] = []
+    for facts in records:
+        if group and (len(group) == _MAX_CONCURRENT or not facts.ids & group[-1].ids):
+            yield from _sharing_query(group)
+            group = []
+        group.append(facts)
+    yield from _sharing_query(group)
+
+
+def _sharing_query(group: list[RecordFacts]) -> Iterator[RecordFacts]:
+    queries = {facts.url: facts.query for facts in group if facts.query}
+    for facts in group:
+        yield facts._replace(query=queries[facts.url]) if facts.url in queries else facts
 
 
 class IndexEntry(NamedTuple):
@@ -51,6 +111,7 @@ class IndexEntry(NamedTuple):
     offset: int
     length: int | None
     skip: int
+    method: str = "GET"
 
 
 def parse(line: bytes) -> IndexEntry:
@@ -61,6 +122,7 @@ def parse(line: bytes) -> IndexEntry:
         url = str(fields["url"])
         filename = str(fields["filename"])
         mime, status, digest = (str(fields.get(name, "")) for name in ("mime", "status", "digest"))
+        method = str(fields.get("method", "GET"))
         offset = int(fields["offset"])
         skip = int(fields.get("skip", 0))
         length = int(fields["length"]) if "length" in fields else None
@@ -68,4 +130,6 @@ def parse(line: bytes) -> IndexEntry:
         raise ValueError("not an index line") from error
     if not (0 <= offset < 2**63 and 0 <= skip < 2**63):
         raise ValueError("no file has such an offset")
-    return IndexEntry(key, timestamp, url, mime, status, digest, filename, offset, length, skip)
+    return IndexEntry(
+        key, timestamp, url, mime, status, digest, filename, offset, length, skip, method
+    )

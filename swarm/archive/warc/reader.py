@@ -1,7 +1,7 @@
-"""Reads anyone's WARC and ARC files: plain, gzipped by the record, or gzipped as a whole.
+"""Reads anyone's WARC and ARC files: plain, or in gzip or Zstandard, by the record or whole.
 
 A record is handed out only once all of it has been read, so none is ever torn. Damage
-is a `ArchiveFault` with its offset, and reading goes on at the next record.
+is an `ArchiveFault` with its offset, and reading goes on at the next record.
 """
 
 import re
@@ -12,8 +12,9 @@ from typing import BinaryIO, NamedTuple
 
 from swarm.archive.storage.layout import OPEN, AnyPath, PathName, locate, uploaded_as
 from swarm.archive.warc import dates
-from swarm.archive.warc.record import ArchiveFault, WarcRecord
-from swarm.archive.warc.stream import GZIP_MAGIC, BrokenMember, InflatingStream
+from swarm.archive.warc.compression import compression_of
+from swarm.archive.warc.record import ArchiveFault, RecordPlace, WarcRecord
+from swarm.archive.warc.stream import BrokenMember, InflatingStream
 from swarm.errors import SwarmError
 from swarm.web.http.spool import Spool
 
@@ -22,13 +23,15 @@ MAX_HEADER_BYTES = 2**20
 # Records are read one at a time, so a body of this size is not worth a temporary file.
 MAX_HELD_BYTES = 2 * 2**20
 
-_VERSION = re.compile(rb"(?:\xef\xbb\xbf)?WARC/[0-9]+\.[0-9]+[ \t]*\r?\n")
+_VERSION = re.compile(rb"(?:\xef\xbb\xbf)?WARC/[0-9]+\.[0-9]+[ \t\r]*\n")
 # A header as nearly all are written, which is quicker to read in one go than by the line.
 _PLAIN_HEADER = re.compile(rb"(?:[A-Za-z0-9-]+:[ -~]*\r\n)+\r\n")
 _PLAIN_HEADER_BYTES = 2048
-_BLANK_LINE = re.compile(rb"\n\r?\n")
+# An HTTP head that does not end within this is taken to, when a record is only looked at.
+_OUTLINE_BYTES = 2**16
+_BLANK_LINE = re.compile(rb"\n\r?\n|\r\r\n\r\r\n")
 _LEADING_SPACE = re.compile(rb"\s{1,1024}")
-_HTTP_START = re.compile(rb"\s*+(?:HTTP/|[A-Z-]+ [^\n]* HTTP/[0-9.]+\r?\n)", re.I)
+_HTTP_START = re.compile(rb"\s*+(?:HTTP/|[A-Z-]+ [^\n]* HTTP/[0-9.]+\r*\n)", re.I)
 _LENGTH = re.compile(r"[0-9]{1,18}")
 _ARC_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:")
 _ARC_ADDRESS_AND_DATE = re.compile(r" ([0-9A-Fa-f.:]{1,45}|-) ([0-9]{14}) (\S*)")
@@ -71,6 +74,14 @@ def records(
         yield from reader.records(ReadPosition(start), end, on_fault)
 
 
+def record_at(place: RecordPlace) -> WarcRecord | None:
+    """Reads the record that begins exactly there, if a whole one does."""
+    with closing(WarcReader(place.file)) as reader:
+        start = ReadPosition(place.offset, place.skip)
+        record = next(reader.records(start, place.offset + 1, lambda fault: None), None)
+    return record if record and record.skip == place.skip else None
+
+
 def _open(path: AnyPath) -> tuple[AnyPath, BinaryIO]:
     """Opens a file, and follows it if it has been sealed or uploaded since it was listed."""
     try:
@@ -88,10 +99,7 @@ class WarcReader:
 
     def __init__(self, path: AnyPath) -> None:
         self._path, self._file = _open(path)
-        # The name counts too, since the damage may be in the very first bytes.
-        magic = self._file.read(len(GZIP_MAGIC))
-        named_gzip = ".gz" in self._path.suffixes and magic not in (b"WAR", b"fil")
-        self._stream = InflatingStream(self._file, 0, magic == GZIP_MAGIC or named_gzip)
+        self._stream = InflatingStream(self._file, compression_of(self._file, self._path.suffixes))
         self._on_fault: Callable[[ArchiveFault], object] = _refuse
         self._is_warc = False  # Once known, no line of a body can pass for an ARC header.
         self._resyncing = False  # After a fault, no other is reported until the next whole record.
@@ -128,7 +136,7 @@ class WarcReader:
                 if member.truncated and growing:
                     return
                 what = "is cut short" if member.truncated else "is damaged"
-                self._fault(member.offset, f"a gzip member {what}")
+                self._fault(member.offset, f"{member.unit} {what}")
                 if not stream.find_member(member.offset + 1):
                     return
             except _Damaged as damage:
@@ -139,14 +147,23 @@ class WarcReader:
                     self._resyncing = False
                     yield record
 
+    def outline(self, offset: int, skip: int) -> tuple[dict[str, str], bytes]:
+        """A record's WARC headers and HTTP head, without its body. Both are empty if damaged."""
+        try:
+            self._stream.go_to(offset, skip)
+            headers = self._headers(self._stream.line(MAX_HEADER_BYTES))
+            size = min(int(headers["content-length"]), _OUTLINE_BYTES)
+            return headers, _split_http_head(self._block(size, "-"), headers)[0]
+        except (BrokenMember, _Damaged):
+            return {}, b""
+
     def _fault(self, offset: int, what: str) -> None:
         if not self._resyncing:
             self._resyncing = True
             self._on_fault(ArchiveFault(self._path, offset, what))
 
-    def _record(self, line: bytes, offset: int, skip: int) -> WarcRecord:
-        """Reads the rest of the record whose first line is `line`."""
-        stream = self._stream
+    def _headers(self, line: bytes) -> dict[str, str]:
+        """Reads the rest of the header whose first line is `line`."""
         if _VERSION.fullmatch(line):
             self._is_warc = True
             headers = self._warc_headers()
@@ -154,6 +171,12 @@ class WarcReader:
             raise _Damaged("no WARC or ARC record begins here")
         if not _LENGTH.fullmatch(headers.get("content-length", "")):
             raise _Damaged("a record has no valid length")
+        return headers
+
+    def _record(self, line: bytes, offset: int, skip: int) -> WarcRecord:
+        """Reads the rest of the record whose first line is `line`."""
+        stream = self._stream
+        headers = self._headers(line)
         block = self._block(int(headers["content-length"]), headers.get("warc-target-uri", "-"))
         head, body = _split_http_head(block, headers)
         stream.skip_newlines()
@@ -192,10 +215,10 @@ class WarcReader:
         start, _ = stream.position()
         while missing:
             if not stream.peek(1):
-                if not stream.gzipped and self._path.suffix != OPEN:
+                if not stream.is_compressed and self._path.suffix != OPEN:
                     stream.seek(start)  # The length may be wrong, with records within it.
                 raise _Truncated(f"the file ends {missing:,} bytes short of the record of {url!r}")
-            if stream.gzipped and not stream.position()[1] and self._record_is_next():
+            if stream.is_compressed and not stream.position()[1] and self._record_is_next():
                 raise _Damaged(f"the record of {url!r} is shorter than it says")
             piece = stream.read(missing)
             missing -= len(piece)
@@ -215,7 +238,7 @@ def _split_http_head(block: Iterator[bytes], headers: dict[str, str]) -> tuple[b
         for piece in block:
             start += piece
             leading = _LEADING_SPACE.match(start)
-            unseen = max(len(start) - len(piece) - 2, leading.end() if leading else 0)
+            unseen = max(len(start) - len(piece) - 5, leading.end() if leading else 0)
             if blank := _BLANK_LINE.search(start, unseen):
                 end = blank.end()
             if end or len(start) > MAX_HEADER_BYTES:

@@ -15,6 +15,14 @@ ROLE_FIELD = "Swarm-Role"
 REFERRER_FIELD = "Swarm-Referrer"
 
 
+class RecordPlace(NamedTuple):
+    """Where a record lies. `skip` is as in `WarcRecord`."""
+
+    file: AnyPath
+    offset: int
+    skip: int
+
+
 class ArchiveFault(NamedTuple):
     """A problem at one place in an archive file: damage, or a record that a job skipped."""
 

@@ -1,15 +1,15 @@
 """Reads an archive file's bytes, inflating them if need be, and keeps track of the position.
 
 A position is an offset in the file and a number of bytes to skip after inflating from there. The
-second is 0 unless records share a gzip member, as in a file gzipped as a whole.
+second is 0 unless records share a gzip member, as in a file gzipped as a whole. A Zstandard
+frame counts as a member too.
 """
 
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from isal import igzip_lib
+from swarm.archive.warc.compression import DAMAGE, Compression, Decompressor
 
-GZIP_MAGIC = b"\x1f\x8b\x08"
 READ_BYTES = 2**16
 # A gzip member can expand a thousandfold, so it is inflated this much at a time.
 PIECE_BYTES = 2**20
@@ -18,26 +18,29 @@ PIECE_BYTES = 2**20
 class BrokenMember(Exception):
     """A gzip member that cannot be inflated to its end."""
 
-    def __init__(self, offset: int, truncated: bool) -> None:
+    def __init__(self, unit: str, offset: int, truncated: bool) -> None:
+        self.unit = unit  # What its format calls a member.
         self.offset = offset
-        self.truncated = (
-            truncated  # The file ends inside the member. Otherwise its data is damaged.
-        )
+        # The file ends inside the member. Otherwise its data is damaged.
+        self.truncated = truncated
 
 
 class InflatingStream:
     """A buffered reader that inflates gzip members one by one, or reads a plain file as it is."""
 
-    def __init__(self, file: BinaryIO, offset: int, gzipped: bool) -> None:
+    def __init__(self, file: BinaryIO, compression: Compression | None) -> None:
         self._file = file
-        self.gzipped = gzipped
-        self.seek(offset)
+        self._compression = compression
+        self.is_compressed = compression is not None
+        self.seek(0)
 
     def seek(self, offset: int) -> None:
+        if self._compression:
+            offset = max(offset, self._compression.first_member)
         self._file.seek(offset)
         self._read_to = offset
         self._raw = b""  # Read from the file and not yet given to an inflater.
-        self._inflater: igzip_lib.IgzipDecompressor | None = None
+        self._inflater: Decompressor | None = None
         self._member = offset  # Where the current gzip member begins in the file.
         self._piece = b""  # The latest inflated bytes.
         self._at = 0  # How many of them have been consumed.
@@ -45,7 +48,7 @@ class InflatingStream:
 
     def position(self) -> tuple[int, int]:
         """Where the next byte lies. After a member's last byte, that is the next member."""
-        if not self.gzipped:
+        if not self.is_compressed:
             return self._member + self._before + self._at, 0
         if self._inflater is None and self._at == len(self._piece):
             return self._read_to - len(self._raw), 0
@@ -100,28 +103,30 @@ class InflatingStream:
 
     def find_member(self, offset: int) -> bool:
         """Goes to the next thing that begins like a gzip member, if there is one."""
-        for start, window in self._windows(offset):
-            if (found := window.find(GZIP_MAGIC)) >= 0:
+        assert self._compression
+        magic = self._compression.magic
+        for start, window in self._windows(offset, magic):
+            if (found := window.find(magic)) >= 0:
                 self.seek(start + found)
                 return True
         return False
 
-    def _windows(self, offset: int) -> Iterator[tuple[int, bytes]]:
+    def _windows(self, offset: int, magic: bytes) -> Iterator[tuple[int, bytes]]:
         """Yields blocks of the file that overlap, so that no magic number is split by an edge."""
         while True:
             self._file.seek(offset)
             window = self._file.read(READ_BYTES)
-            if len(window) < len(GZIP_MAGIC):
+            if len(window) < len(magic):
                 return
             yield offset, window
-            offset += len(window) - len(GZIP_MAGIC) + 1
+            offset += len(window) - len(magic) + 1
 
     def _fill(self, next_member: bool = True) -> bool:
         """Makes sure that the piece has an unconsumed byte. Returns False if none is left."""
         while self._at == len(self._piece):
             self._before += self._at
             self._piece, self._at = b"", 0
-            if not self.gzipped:
+            if self._compression is None:
                 self._piece = self._read_raw()
                 return bool(self._piece)
             if self._inflater is None:
@@ -132,22 +137,22 @@ class InflatingStream:
                     return False
                 self._member = self._read_to - len(self._raw)
                 self._before = 0
-                self._inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP)
-            self._inflate(self._inflater)
+                self._inflater = self._compression.decompressor()
+            self._inflate(self._inflater, self._compression.unit)
         return True
 
-    def _inflate(self, inflater: igzip_lib.IgzipDecompressor) -> None:
+    def _inflate(self, inflater: Decompressor, unit: str) -> None:
         raw = self._read_raw() if inflater.needs_input else b""
         starved = inflater.needs_input and not raw
         try:
             self._piece = inflater.decompress(raw, PIECE_BYTES)
-        except igzip_lib.IsalError:  # type: ignore[misc]  # Its stub gives no class.
-            raise BrokenMember(self._member, truncated=False) from None
+        except DAMAGE:
+            raise BrokenMember(unit, self._member, truncated=False) from None
         if inflater.eof:
             self._raw = inflater.unused_data
             self._inflater = None
         elif starved and not self._piece:
-            raise BrokenMember(self._member, truncated=True)
+            raise BrokenMember(unit, self._member, truncated=True)
 
     def _read_raw(self) -> bytes:
         raw, self._raw = self._raw, b""

@@ -12,6 +12,7 @@ from swarm.archive.storage.sorting import sorted_lines
 from swarm.archive.warc import cdxj
 from swarm.archive.warc.reader import records
 from swarm.archive.warc.record import ArchiveFault, WarcRecord
+from swarm.archive.warc.surt import surt
 
 # More than anyone reads. The rest are counted, so that memory stays flat.
 MAX_LISTED_FAULTS = 10_000
@@ -83,6 +84,8 @@ def _check_not_orphaned(index: AnyPath, report: VerifyReport) -> None:
 def _checked(path: AnyPath, report: VerifyReport) -> Iterator[WarcRecord]:
     """Yields the file's records, counting each and checking its digests on the way."""
     try:
+        if path.suffix != OPEN and not path.stat().st_size:
+            report.add(ArchiveFault(path, 0, "the file is empty"))
         for record in records(path, on_fault=report.add):
             report.records += 1
             if record.is_capture:
@@ -99,6 +102,8 @@ def _check_digests(record: WarcRecord, report: VerifyReport) -> None:
     if record.kind != "revisit" and "warc-segment-number" not in record.headers:
         # Against the standard, Wget and warcio digest a chunked body with its framing.
         readings["payload"] = [record.response.payload, record.body.chunks]
+        if record.url.startswith("gemini:"):
+            readings["payload"].append(lambda: _after_first_line(record.body.chunks()))
     for part, ways in readings.items():
         algorithm, _, stated = record.headers.get(f"warc-{part}-digest", "").partition(":")
         algorithm = algorithm.lower().replace("-", "")
@@ -107,6 +112,12 @@ def _check_digests(record: WarcRecord, report: VerifyReport) -> None:
             if not any(_matches(stated, algorithm, way()) for way in ways):
                 what = f"the {part} digest of the {record.kind!r} record of {record.url!r} is wrong"
                 report.add(ArchiveFault(record.path, record.offset, what))
+
+
+def _after_first_line(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The payload of a Gemini message, whose head is one line of about a kilobyte at most."""
+    yield next(chunks, b"").partition(b"\n")[2]
+    yield from chunks
 
 
 def _matches(stated: str, algorithm: str, chunks: Iterable[bytes]) -> bool:
@@ -152,7 +163,9 @@ def _claim(entry: cdxj.IndexEntry, source: bytes) -> bytes:
     name = entry.filename.rpartition("/")[2]
     # In a plain file, tools differ on whether the blank lines after a record belong to it.
     length = entry.length if name.endswith(".gz") else None
-    facts = ascii((entry.key, entry.timestamp, entry.url, digest, name, length))
+    # The key of a POST also depends on its request, which tools spell in different ways.
+    key = entry.key if entry.method == "GET" else surt(entry.url)
+    facts = ascii((key, entry.timestamp, entry.url, digest, name, length))
     position = f"{entry.offset:0{_NUMBER_DIGITS}}{entry.skip:0{_NUMBER_DIGITS}}"
     return b"%s%s %s\n" % (position.encode(), source, facts.encode())
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from warcio.archiveiterator import ArchiveIterator
 
 import swarm.archive
-from swarm.archive.export import export, wacz
+from swarm.archive.export import export, wacz_index
 from swarm.archive.export.url_paths import UrlPaths
 from swarm.archive.warc.writer import Revisit
 from swarm.cli import main
@@ -100,7 +100,7 @@ def test_a_merged_index_tells_files_of_one_name_apart(archive, capsysbinary):
 
 
 def test_wacz_is_whole_and_its_index_leads_to_each_record(archive, tmp_path, monkeypatch):
-    monkeypatch.setattr(wacz, "BLOCK_LINES", 3)
+    monkeypatch.setattr(wacz_index, "BLOCK_LINES", 3)
     assert export("wacz", archive, tmp_path / "a.wacz") == 4
     with zipfile.ZipFile(tmp_path / "a.wacz") as zipped:
         listed = json.loads(zipped.read("datapackage.json"))["resources"]

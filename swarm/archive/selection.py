@@ -1,0 +1,144 @@
+"""Chooses captures by URL and date, and tells a job's workers what was chosen.
+
+A URL's *version* at a date is what a visitor would have found there then, as far as the archive
+knows. The captures up to that date are gone through from the latest back:
+
+    404 or 410       the page was gone, so there is no version
+    another error    it says nothing of the page, and is passed over
+    a cut body       it is the version only if no whole one comes before it
+    anything else    it is the version, be it a redirect
+"""
+
+import pickle
+import sqlite3
+from collections.abc import Callable, Iterator
+from datetime import UTC, date
+from functools import cached_property
+from typing import NamedTuple
+
+from swarm.archive.catalog import CaptureListing, Catalog, History, is_whole
+from swarm.archive.jobs.tasks import Notes
+from swarm.archive.storage.sources import Source
+from swarm.archive.warc import dates
+from swarm.archive.warc.record import ArchiveFault
+
+NOW = "now"
+ALL = "all"
+# No timestamp sorts after this.
+_END_OF_TIME = "9" * 17
+
+OnFault = Callable[[ArchiveFault], object]
+
+
+class Selection(NamedTuple):
+    """The part of an archive that is wanted. By default that is all of it."""
+
+    url: str | None = None  # A pattern, as for `Collection.captures`.
+    until: str | None = None  # With a timestamp, only each URL's version at that time.
+
+    @classmethod
+    def of(cls, url: str | None, as_of: str | date | None) -> "Selection":
+        if as_of in (None, ALL):
+            return cls(url)
+        if as_of == NOW:
+            return cls(url, _END_OF_TIME)
+        assert as_of is not None
+        last = dates.period(as_of).last.astimezone(UTC)
+        return cls(url, f"{last.year:04d}{last:%m%d%H%M%S}")
+
+    @property
+    def is_everything(self) -> bool:
+        return self.url is None and self.until is None
+
+
+class Chosen(NamedTuple):
+    """A selected capture, with the one that has its body. None means that that one is not here."""
+
+    capture: CaptureListing
+    original: CaptureListing | None
+
+
+def choose(catalog: Catalog, selection: Selection, on_fault: OnFault) -> Iterator[Chosen]:
+    """Yields the selected captures in the order of their keys."""
+    for history in catalog.histories(selection.url):
+        if selection.until is None:
+            yield from (Chosen(each, catalog.original(each, history)) for each in history.captures)
+            continue
+        for url in dict.fromkeys(each.url for each in history.captures):
+            if found := version(catalog, history, url, selection.until, on_fault):
+                yield found
+
+
+def version(
+    catalog: Catalog, history: History, url: str, until: str, on_fault: OnFault
+) -> Chosen | None:
+    """The version of `url` at the timestamp `until`, by the rules above."""
+    captures = [
+        each for each in history.captures if each.url == url and each.timestamp[:14] <= until
+    ]
+    cut = None
+    for capture in reversed(captures):
+        original = catalog.original(capture, history)
+        if original is None:
+            on_fault(missing_original(capture))
+            continue
+        status = original.status or 200
+        if status in (404, 410):
+            break
+        if status == 304 or not 200 <= status < 400:
+            continue
+        if status >= 300:
+            return cut or Chosen(capture, original)
+        if (capture is captures[0] and cut is None) or is_whole(original):
+            return Chosen(capture, original)
+        cut = cut or Chosen(capture, original)
+    return cut
+
+
+def missing_original(revisit: CaptureListing) -> ArchiveFault:
+    what = (
+        f"The capture of {revisit.url!r} at {revisit.timestamp} repeats an earlier one that "
+        "is not here: name the earlier crawl's files too."
+    )
+    return ArchiveFault(revisit.file, revisit.offset, what)
+
+
+class IndexGuide:
+    """The `Guide` of a job: it has a table of the selected captures, or else of the revisits.
+
+    The table is made when it is first needed, so a job over files with no revisit needs no index.
+    """
+
+    def __init__(
+        self,
+        sources: list[Source],
+        catalog: Callable[[], Catalog],
+        selection: Selection,
+        on_fault: OnFault,
+    ) -> None:
+        self.selects = not selection.is_everything
+        self.identity: object = (selection, [source.version for source in sources])
+        self._catalog = catalog
+        self._selection = selection
+        self._on_fault = on_fault
+
+    def notes(self, source: Source, start: int, end: int) -> Notes:
+        query = "SELECT at, skip, original FROM chosen WHERE file = ? AND at >= ? AND at < ?"
+        rows = self._table.execute(query, (ascii(source.path), start, end))
+        originals = {(offset, skip): pickle.loads(original) for offset, skip, original in rows}
+        return Notes(originals, self.selects)
+
+    @cached_property
+    def _table(self) -> sqlite3.Connection:
+        # SQLite moves the table to disk once it outgrows its cache.
+        table = sqlite3.connect("", check_same_thread=False)
+        table.execute("CREATE TABLE chosen (file TEXT, at INTEGER, skip INTEGER, original BLOB)")
+        table.executemany("INSERT INTO chosen VALUES (?, ?, ?, ?)", self._rows())
+        table.execute("CREATE INDEX by_place ON chosen (file, at)")
+        return table
+
+    def _rows(self) -> Iterator[tuple[str, int, int, bytes]]:
+        for capture, original in choose(self._catalog(), self._selection, self._on_fault):
+            if capture.is_revisit or self.selects:
+                place = original.place if original and capture.is_revisit else None
+                yield ascii(capture.file), capture.offset, capture.skip, pickle.dumps(place)
