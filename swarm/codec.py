@@ -21,9 +21,17 @@ _Reader = Callable[[Any], Any]
 # Leaves room to count on from any number that a peer sends and still fit msgpack's 64 bits.
 MAX_INTEGER = 2**62
 
+_EXTENSIBLE: set[type] = set()
+
 
 class ProtocolError(Exception):
     """A peer sent something that we cannot use. It is dropped and counted."""
+
+
+def extensible(kind: type[T]) -> type[T]:
+    """Marks a stored class that gains fields at its end. An older value reads as their defaults."""
+    _EXTENSIBLE.add(kind)
+    return kind
 
 
 def pack(value: object) -> bytes:
@@ -77,7 +85,11 @@ def _reader(kind: Any) -> _Reader:
         return _row(lambda *items: items, arguments)
     if issubclass(kind, Enum):
         return cast(_Reader, kind)
-    return _row(kind, tuple(get_type_hints(kind).values()))
+    kinds = tuple(get_type_hints(kind).values())
+    if kind in _EXTENSIBLE:
+        readers = [_row(kind, kinds[:length]) for length in range(len(kinds) + 1)]
+        return lambda value: readers[min(len(value), len(kinds))](value)
+    return _row(kind, kinds)
 
 
 def _row(build: Callable[..., Any], kinds: tuple[Any, ...]) -> _Reader:

@@ -43,6 +43,7 @@ from swarm.agent.tick import Tick
 from swarm.agent.timers import Timers
 from swarm.agent.upkeep.rebalance import Rebalancer
 from swarm.agent.upkeep.reconcile import Reconciler
+from swarm.agent.upkeep.reread import Rereader
 from swarm.agent.upkeep.revisit_queue import RevisitQueue
 from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.chain import VisitChain
@@ -100,6 +101,7 @@ class Wiring:
             self.delivery.run,
             self.replicas.run,
             self.reconciler.run,
+            self.rereader.run,
             self.dispatcher.run,
             self.revisit_queue.run,
             self.seed_nodes.run,
@@ -257,9 +259,20 @@ class Wiring:
             self.store, self.shared, self.crawldb, self.ownership, self.frontier, self.dispatcher
         )
         self.revisit_queue = RevisitQueue(world.clock, self.commits, self.shared, self.crawldb)
-        self.reconciler = Reconciler(
+        self.rereader = Rereader(
             folder=launch.folder,
             disk=world.disk,
+            commits=self.commits,
+            shared=self.shared,
+            router=self.router,
+            crawldb=self.crawldb,
+            budget=self.budget,
+            domain_budget=self.domain_budget,
+            reader=self.reader,
+            feed=self.feed,
+            wake_tick=self.wake_tick,
+        )
+        self.reconciler = Reconciler(
             store=self.store,
             commits=self.commits,
             shared=self.shared,
@@ -268,7 +281,7 @@ class Wiring:
             frontier=self.frontier,
             seed_set=self.seed_set,
             discovery=self.discovery,
-            reader=self.reader,
+            rereader=self.rereader,
             wake_tick=self.wake_tick,
         )
 
@@ -284,6 +297,7 @@ class Wiring:
             frontier=self.frontier,
             dispatcher=self.dispatcher,
             reconciler=self.reconciler,
+            rereader=self.rereader,
         )
         self.observer = Observer(
             lifecycle=self.lifecycle,

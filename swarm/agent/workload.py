@@ -8,7 +8,7 @@ a peer's hosts as a guest.
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from swarm.agent.cluster.crawl_budget import CrawlBudget
+from swarm.agent.cluster.crawl_budget import PAGES, CrawlBudget
 from swarm.agent.cluster.crossover import CrossOver
 from swarm.agent.cluster.termination import Termination
 from swarm.agent.frontier.queue import Frontier
@@ -17,6 +17,7 @@ from swarm.agent.phase import Lifecycle, Trigger
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import PAUSED, STOPPED, SharedState
 from swarm.agent.upkeep.reconcile import Reconciler
+from swarm.agent.upkeep.reread import Rereader
 from swarm.agent.visit.dispatcher import Dispatcher
 from swarm.exchange.messages import Report
 
@@ -25,7 +26,7 @@ class WorkAtHand(NamedTuple):
     """What an agent has to fetch, as one tick found it."""
 
     fetching: bool
-    available: bool  # Some host has a URL that the crawl's limits allow.
+    available: bool  # Some host has a URL that the limits allow, or a capture is to be reread.
     obstacle: str | None  # If none has, the limit that holds back the queued URLs, if any.
     wants_tokens: bool  # That limit is a unit of the crawl budget.
     tokens_in_transit: bool
@@ -46,6 +47,7 @@ class Workload:
         frontier: Frontier,
         dispatcher: Dispatcher,
         reconciler: Reconciler,
+        rereader: Rereader,
     ) -> None:
         self._lifecycle = lifecycle
         self._shared = shared
@@ -56,6 +58,7 @@ class Workload:
         self._frontier = frontier
         self._dispatcher = dispatcher
         self._reconciler = reconciler
+        self._rereader = rereader
 
     def find_work(self, reports: Mapping[str, Report], now: float) -> WorkAtHand:
         """Trades tokens and host leases with our peers, and returns the work that we then have."""
@@ -65,9 +68,11 @@ class Workload:
         if obstacle:  # A transfer may have just removed it.
             available, obstacle = self._dispatcher.obstacle(now, own_only=False)
         self._cross_over(obstacle, now)
+        if self._rereader.wants_token and not available and obstacle not in self._budget.balances:
+            obstacle = PAGES
         return WorkAtHand(
             fetching=fetching,
-            available=available,
+            available=available or self._rereader.busy,
             obstacle=obstacle,
             wants_tokens=obstacle in self._budget.balances,
             tokens_in_transit=not transfers_arrived,

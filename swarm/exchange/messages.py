@@ -98,6 +98,14 @@ class Safe:
 
 
 @dataclass(frozen=True, slots=True)
+class ReadAgain:
+    """An owner's request that the recipient read its capture of a URL again, by this record."""
+
+    key: bytes
+    record: bytes
+
+
+@dataclass(frozen=True, slots=True)
 class Piece:
     """A part of a commit, for a replica."""
 
@@ -219,6 +227,7 @@ Message = (
     | Command
     | Reply
     | FileRequest
+    | ReadAgain
 )
 TYPES: tuple[type[Message], ...] = get_args(Message)
 _NUMBERS = {kind: number for number, kind in enumerate(TYPES)}

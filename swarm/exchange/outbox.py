@@ -14,12 +14,15 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import chain, islice
+from itertools import islice
 
 # A batch grows while it arrives within a second, and shrinks when it does not.
 MIN_BATCH_BYTES = 2**13
 MAX_BATCH_BYTES = 2**19
 QUICK_SECONDS = 1.0
+# The most rows read to fill one batch, whether or not they go in it. Both ends handle a batch in
+# one step of their event loop, and the receiver takes some 30 ms for this many.
+MAX_ROWS_READ = 1024
 # Received and not yet safe. It bounds our memory while the peer waits for its replica.
 MAX_UNSAFE_BYTES = 2 * MAX_BATCH_BYTES
 FIRST_RESEND_SECONDS = 1.0
@@ -37,7 +40,7 @@ class BatchKind(IntEnum):
     DONE = 1  # Done records, host state and domain usage.
 
 
-# Gives the rows of one kind in a partition, from a key on.
+# Gives a partition's rows from a key on. A row that is not of this kind has an empty value.
 ReadRows = Callable[[BatchKind, int, bytes], Iterator[Row]]
 
 
@@ -50,6 +53,7 @@ class BatchInFlight:
     resend_at: float
     rows: list[Row] = field(default_factory=list)
     size: int = 0  # Of the rows, in bytes.
+    rows_read: int = 0  # To fill it.
     owed: bool = False  # It is part of a hand-over.
     timeout: float = FIRST_RESEND_SECONDS
     received: bool = False
@@ -164,7 +168,7 @@ class Outbox:
             next(self._numbers), sent_at=now, resend_at=now + timeout, timeout=timeout
         )
         for kind, scans in zip(BatchKind, self._scans, strict=True):
-            while scans and batch.size < self._batch_bytes:
+            while scans and not self._is_full(batch):
                 self._fill(batch, kind, next(iter(scans)))
         if self._scans[BatchKind.LINKS]:
             self._backlog = max(0, self._backlog - len(batch.rows))
@@ -220,7 +224,7 @@ class Outbox:
         batch = self._on_wire
         if batch is None:
             return self._trip_seconds if self._can_pack() else 0.0
-        batch_rows = len(batch.rows) * max(1.0, self._batch_bytes / batch.size)
+        batch_rows = min(len(batch.rows) * max(1.0, self._batch_bytes / batch.size), MAX_ROWS_READ)
         return max(self._trip_seconds, now - batch.sent_at) * (1 + self._backlog / batch_rows)
 
     def sample(self, most: int) -> tuple[bytes, ...]:
@@ -229,10 +233,22 @@ class Outbox:
         partitions = list(dict.fromkeys([*on_wire, *self._scans[BatchKind.LINKS]]))
         share = math.ceil(most / max(1, len(partitions)))
         # The latest partitions go first. Any of them may hold only what we have since fetched.
-        rows = (
-            islice(self._read(BatchKind.LINKS, each, b""), share) for each in reversed(partitions)
-        )
-        return tuple(key for key, _ in islice(chain.from_iterable(rows), most))
+        found: list[bytes] = []
+        rows_left = 4 * MAX_ROWS_READ
+        for partition in reversed(partitions):
+            enough = min(len(found) + share, most)
+            for key, value in islice(self._read(BatchKind.LINKS, partition, b""), rows_left):
+                rows_left -= 1
+                if value:
+                    found.append(key)
+                if len(found) >= enough:
+                    break
+            if len(found) >= most or not rows_left:
+                break
+        return tuple(found)
+
+    def _is_full(self, batch: BatchInFlight) -> bool:
+        return batch.size >= self._batch_bytes or batch.rows_read >= MAX_ROWS_READ
 
     def _can_pack(self) -> bool:
         return (
@@ -248,11 +264,12 @@ class Outbox:
         if kind is BatchKind.LINKS:
             batch.link_partitions.append(partition)
         for key, value in self._read(kind, partition, scan.start):
-            if batch.size >= self._batch_bytes:
+            if self._is_full(batch):
                 scan.start = key
                 scans[partition] = scan  # At the back, so that one big site starves no other.
                 return
-            if self._in_flight.get(key) != value:
+            batch.rows_read += 1
+            if value and self._in_flight.get(key) != value:
                 self._in_flight[key] = value
                 batch.rows.append((key, value))
                 batch.size += len(key) + len(value)

@@ -35,6 +35,18 @@ class Replicas(NamedTuple):
     issued: int  # The agent's streams up to this number are dead, unless named here.
 
 
+class Rollback(NamedTuple):
+    """What an agent lost when its folder was put back from a backup.
+
+    That is its captures from this place in its WARC files on, made before the wall time `until`.
+    Later ones are new, though they take the same places.
+    """
+
+    serial: int
+    offset: int
+    until: float
+
+
 def _named(name: str, value: object) -> bool:
     return NAME.fullmatch(name) is not None
 
@@ -46,6 +58,7 @@ REPLICAS = Section("keepers", Replicas, _named)
 COUNTED = Section("counted", bool)  # Every member has heard of it. See `View.share`.
 # Its WARC files with a lower serial number have been uploaded.
 UPLOADED = Section("uploaded", int, _named)
+ROLLBACKS = Section("rollbacks", tuple[Rollback, ...], _named)
 # Written by anyone.
 TAKEN_OVER = Section("adopted", bool)  # Named by `stream_name`.
 LEAVING = Section("leaving", bool)
@@ -62,6 +75,7 @@ SECTIONS = (
     REPLICAS,
     COUNTED,
     UPLOADED,
+    ROLLBACKS,
     TAKEN_OVER,
     LEAVING,
     FORGOTTEN,
@@ -84,6 +98,7 @@ class View:
         self.members = dict(sorted(roster[MEMBERS].items()))
         self.forgotten = frozenset(roster[FORGOTTEN])
         self.uploaded = dict(roster[UPLOADED])
+        self.rollbacks = dict(sorted(roster[ROLLBACKS].items()))
         self.leaving = frozenset(name for name, asked in roster[LEAVING].items() if asked)
         self.left = frozenset(
             name for name in self.leaving if name in replicas and replicas[name].streams is None

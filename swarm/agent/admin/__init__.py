@@ -7,7 +7,7 @@
     stopped      opens the folder of an agent that is not running
     metrics      measures this agent's rates, and its busiest and stalled hosts
     reporter     gives gossip this agent's report, part of which is defined in `report`
-    statistics   adds up all the agents' reports
+    statistics   adds up all the agents' reports, and `totals` their tallies
 
 It may import `visit` and every room below that, but not `upkeep` or the agent's top level.
 """

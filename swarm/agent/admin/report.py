@@ -6,6 +6,8 @@ It travels with gossip, so its size is bounded. It is also saved, so its fields 
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from swarm.codec import extensible
+
 # An agent reports this many of its busiest hosts, and as many that are stalled.
 MAX_HOSTS_TOLD = 5
 # In a larger swarm, an agent reports the peers that it crosses over to, and then the slowest.
@@ -73,6 +75,7 @@ class Activity:
     routes: tuple[Route, ...] = ()
 
 
+@extensible
 @dataclass(frozen=True)
 class StatusReport:
     """All that one agent contributes to the crawl's statistics."""
@@ -82,3 +85,8 @@ class StatusReport:
     seconds: float = 0.0  # The time that it has spent crawling.
     waiting: str = ""  # What it waits for.
     activity: Activity = Activity()
+    # The rest is for `totals`. A report that was saved in state format 1 has none of it.
+    moved: dict[str, int] = field(default_factory=dict)  # `CrawlDb.moved`, by name.
+    # The version of the ring under which no record was on its way to or from it, or else 0.
+    at_rest_under: int | None = None
+    correction: dict[str, int] | None = None  # The last that it has measured.

@@ -4,9 +4,15 @@ A report has two halves. Peers act on the first, such as whom we owe records and
 ended, so it is renewed on every tick. The second is the `StatusReport`, which only a status reads.
 """
 
+import math
+from dataclasses import replace
+
+import trio
+
 from swarm.agent.admin.metrics import Metrics
 from swarm.agent.admin.report import StatusReport
 from swarm.agent.admin.stopped import LastRun
+from swarm.agent.admin.totals import measure_correction, status_reports
 from swarm.agent.cluster.crawl_budget import CrawlBudget
 from swarm.agent.cluster.delivery import Delivery
 from swarm.agent.cluster.gossip import Gossiper
@@ -25,6 +31,9 @@ from swarm.exchange.messages import Report
 STATUS_SECONDS = 1.0
 # Every agent hears every status report, so past this many peers each is renewed less often.
 STATUS_PEERS = 16
+# An agent is at rest once no visited record has come or gone for this long. By then, the report of
+# the agent at the other end has usually spread.
+REST_SECONDS = 3.0
 
 
 class Reporter:
@@ -60,16 +69,27 @@ class Reporter:
         self._metrics = metrics
         self._waiting_for = ""
         self._renew_at = 0.0
+        self._taking_over = False
+        self._moved = crawldb.moved.to_names()
+        self._moved_at = -math.inf
+        saved = store.local.load(b"correction", tuple[dict[str, int], ...], ())
+        self._correction = saved[0] if saved else None
 
     def current(self) -> Report:
         """Our last report, with a status report that is up to date."""
-        return self._gossiper.mine._replace(status=self._status_report())
+        ours = self._status_report()
+        known = {name: report for name, (_, report) in self._gossiper.known.items()}
+        reports = status_reports(self._shared, known) | {self._shared.me: ours}
+        if (correction := measure_correction(self._shared, reports)) is not None:
+            self._correction = correction
+        return self._gossiper.mine._replace(status=pack(replace(ours, correction=self._correction)))
 
     def step(
         self, snapshot: Snapshot, obstacle: str | None, load: float | None, now: float
     ) -> None:
         """`obstacle` is the limit that holds back our work, and `load` is for rebalancing."""
         self._waiting_for = waiting_for(snapshot)
+        self._taking_over = snapshot.taking_over
         old = self._gossiper.mine
         done = bool(self._termination.ended) and not snapshot.fetching
         # Our peers stay until we report the end, and so they hear that our last files are uploaded.
@@ -90,24 +110,38 @@ class Reporter:
             slowdown = max(1.0, len(self._gossiper.present) / STATUS_PEERS)
             self._renew_at = now + STATUS_SECONDS * slowdown
             self._commits.check_room()
-            self._gossiper.say(report._replace(status=self._status_report()))
+            self._gossiper.say(report._replace(status=pack(self._status_report())))
 
     def save(self, now: float) -> None:
         """Writes what `swarm status` and a resume need to know of a run that is over."""
         self._metrics.measure(now)
         self._gossiper.say(self.current())
         self._gossiper.save()
+        if self._correction is not None:
+            self._store.local.save(b"correction", [self._correction])
         self._budget.save()
         self._metrics.save()
         ended = self._termination.recorded_end or "stopped"
         LastRun(ended, tuple(sorted(self._gossiper.absent))).save(self._store)
 
-    def _status_report(self) -> bytes:
-        report = StatusReport(
+    def _status_report(self) -> StatusReport:
+        moved = self._crawldb.moved.to_names()
+        if moved != self._moved:
+            self._moved = moved
+            self._moved_at = trio.current_time()
+        return StatusReport(
             tally=self._crawldb.tally.to_names(),
             work=self._crawldb.work.to_report(),
             seconds=self._budget.seconds,
             waiting=self._waiting_for,
             activity=self._metrics.activity,
+            moved=moved,
+            at_rest_under=self._ownership.drained_under if self._is_at_rest() else 0,
+            correction=self._correction,
         )
-        return pack(report)
+
+    def _is_at_rest(self) -> bool:
+        if not self._ownership.settled or self._delivery.owed or self._taking_over:
+            return False
+        is_quiet = trio.current_time() >= self._moved_at + REST_SECONDS
+        return is_quiet or bool(self._termination.ended)

@@ -5,17 +5,16 @@ The fields of these classes are public: they are what Python programs and `--jso
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from swarm.agent.admin.report import Activity, BusyHost, Rates, StalledHost, StatusReport
+from swarm.agent.admin.totals import count_repeats, status_reports, total_tally
 from swarm.agent.cluster.idle import PEERS_WORK
 from swarm.agent.model.history import CHANGES
 from swarm.agent.model.unfinished import UnfinishedWork, describe
 from swarm.agent.state.counters import Tally, Work
 from swarm.agent.state.shared import BLOCKED, DELAYS, PAUSED, RECRAWL, SAFE, UNFINISHED, SharedState
-from swarm.codec import ProtocolError, unpack
 from swarm.exchange.messages import Report
 from swarm.exchange.modes import Mode
 from swarm.ring.partitions import Ring
@@ -78,14 +77,14 @@ class Statistics:
     skipped: dict[str, int]  # Parked URLs, by the rule that holds them back.
     dropped: dict[str, int]  # Links not followed, by reason, once for each page that had them.
     overlap: float | None  # None in cross-over mode, where no agent knows what others fetched.
-    repeats: int  # Captures of a URL that another agent has too. Exact once the crawl has ended.
+    repeats: int  # Needless second captures in the crawl's archives. Exact once it has ended.
     overhead: float  # Links sent to peers, for each capture.
     sent: int  # Links sent to peers.
     traffic: dict[str, int]  # Bytes sent to peers: links, replication and gossip.
     messages: int
     malformed: int
     captures_on_absent_agents: int  # Those that are not uploaded either.
-    one_disk: bool  # Replicas are wanted, and there is no peer to be one.
+    one_disk: bool  # Replicas are wanted, and some agent has no peer with room to be one.
     seconds: float
     stages: dict[str, float]  # This agent's timers: its seconds in each stage, in this run.
     agents: tuple[AgentStatistics, ...]
@@ -112,18 +111,22 @@ def gather(
 ) -> Statistics:
     """Adds up the members' last reports. `stages` has this agent's own timers."""
     view, settings = shared.view, shared.settings
-    members = _members(shared, reports, absent, ended)
-    tally, work = Tally(), Work()
-    for name, member in members.items():
-        work.add(member.report.work)
-        # The records of an agent that has left or was taken over are counted by their new owners.
-        if name in view.accountable:
-            tally.add(member.report.tally)
+    statuses = status_reports(shared, reports)
+    members = {
+        name: _Member(
+            _state(shared, name, name in absent, ended), statuses.get(name, StatusReport())
+        )
+        for name in view.members
+    }
+    tally = total_tally(shared, statuses)
+    work = Work()
+    for status in statuses.values():
+        work.add(status.work)
 
     captured_by = _greatest_first(tally.captured)
     captures = sum(captured_by.values())
     failures = _greatest_first(tally.failed)
-    repeats = max(0, work.captures - tally.requeues - captures)
+    repeats = count_repeats(shared, statuses, tally)
     overlap: float | None = 1 + repeats / captures if captures else 1.0
     if settings.mode == Mode.CROSSOVER and len(members) > 1:
         overlap = None
@@ -134,6 +137,7 @@ def gather(
         if name in absent
     )
     disks = [name for name in view.accountable if name not in absent]
+    on_one_disk = len(disks) < 2 or not all(view.accountable[name] for name in disks)
 
     activities = [member.activity for member in members.values()]
     stalled = [host for activity in activities for host in activity.stalled]
@@ -163,7 +167,7 @@ def gather(
         messages=work.messages,
         malformed=work.malformed,
         captures_on_absent_agents=captures_at_risk,
-        one_disk=bool(settings.replicas) and view.started and len(disks) < 2,
+        one_disk=bool(settings.replicas) and view.started and on_one_disk,
         seconds=max((member.report.seconds for member in members.values()), default=0.0),
         stages=stages,
         agents=tuple(_agents(shared, members, reports)),
@@ -189,19 +193,6 @@ class _Member:
         self.at_work = state in ("running", "joining", "leaving")
         # The last report of an agent that is no longer at work has rates that no longer hold.
         self.activity = report.activity if self.at_work else _without_rates(report.activity)
-
-
-def _members(
-    shared: SharedState, reports: Mapping[str, Report], absent: Collection[str], ended: str | None
-) -> dict[str, _Member]:
-    members = {}
-    for name in shared.view.members:
-        report = StatusReport()
-        if name in reports:
-            with suppress(ProtocolError):  # An agent's first gossip has no status report yet.
-                report = unpack(StatusReport, reports[name].status)
-        members[name] = _Member(_state(shared, name, name in absent, ended), report)
-    return members
 
 
 def _state(shared: SharedState, name: str, absent: bool, ended: str | None) -> str:

@@ -133,6 +133,7 @@ def _as_stopped(agent: _Opened, reports: dict[str, Report], names: list[str]) ->
         status = replace(
             unpack(StatusReport, report.status),
             tally=crawldb.tally.to_names(),
+            moved=crawldb.moved.to_names(),
             work=crawldb.work.to_report(),
         )
         reports[shared.me] = report._replace(status=pack(status))

@@ -226,6 +226,9 @@ class Discovery:
             priority = priority_of(self._callers_priority(_hyperlink(record, kind)))
             # Another link to the same URL may be given a higher priority, and must get through.
             link_hash = hash((record.url, priority))
+        if record.role == REQUISITE:
+            # A link to the same URL makes it a page, and must get through though it is deeper.
+            link_hash = ~link_hash
         distance = _distance(record.depth, record.role)
         least_distance, old_cash = self._seen.get(link_hash)
         is_nearer = distance < least_distance

@@ -64,6 +64,7 @@ def _is_valid_record(record: Record) -> bool:
         and QUEUED <= record.state <= CAPTURED
         and _are_counts(record.depth, record.hops, record.size, record.modified)
         and _are_counts(record.earlier_pages, record.earlier_bytes, record.requeues)
+        and _are_counts(record.link_depth, record.read_at)
         and record.round >= 0
         and 0 <= record.attempts < 256
         and len(record.cash) <= LANES

@@ -139,6 +139,18 @@ class History(NamedTuple):
         )
         return history._less_capture() if response.truncated else history
 
+    def read_again(self, depth: int, page: bool) -> "History":
+        """A later history, after the links of its capture were extracted again at this depth."""
+        return self._replace(at=self.at + _TICK_SECONDS, depth=depth, page=page)
+
+    @property
+    def last_change(self) -> str:
+        """Which of `CHANGES` the last visit found, given that it found a body."""
+        if not self.visits:
+            return NEW
+        # A visit that finds a change makes a new capture, so its time is that of the capture.
+        return UNCHANGED if self.agent and self.at - self.when > 10 * _TICK_SECONDS else CHANGED
+
     def without_capture(self) -> "History":
         """A later history, with which the next visit archives the body even if it is unchanged."""
         return self._less_capture()._replace(at=self.at + _TICK_SECONDS)

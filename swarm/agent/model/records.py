@@ -51,6 +51,10 @@ OFF_DOMAIN = 8  # It is the target of a seed's redirect that has left the seed's
 # This flag survives if either record has it.
 BARE = 16  # It was typed with no scheme, so http is worth a try if https fails.
 
+# The `read_at` of a requisite that has since been counted as a page, and has yet to be read as one.
+UNREAD_PAGE = 2**40
+_ROLES = len(Role)
+
 
 class Record(NamedTuple):
     """All that an agent knows of one URL."""
@@ -92,6 +96,12 @@ class Record(NamedTuple):
 
     # The rank under which this agent's queue lists it, or 0. It means nothing to another agent.
     queue_rank: int = 0
+
+    # For a requisite that pages also link to, the least depth of such a link. Otherwise 0.
+    link_depth: int = 0
+    # Part of the outcome. If the capture's links were read by a longer via than the present one,
+    # this is the `distance` of that via. Otherwise it is 0.
+    read_at: int = 0
 
     @property
     def via(self) -> tuple[int, int, int, str, str, int]:
@@ -153,6 +163,8 @@ def merge(a: Record, b: Record) -> Record:
     """
     via = b if _via_order(b) < _via_order(a) else a
     outcome = b if _outcome_order(b) > _outcome_order(a) else a
+    link_depth = _least_link_depth(a, b) if via.role > PAGE else 0
+    read_at = _read_at(via, outcome, a, b) if outcome.state == CAPTURED else 0
     # These are in the order of the fields. Keywords would make each link a quarter slower to add.
     return Record(
         via.url,
@@ -182,6 +194,8 @@ def merge(a: Record, b: Record) -> Record:
         outcome.reason,
         outcome.detail,
         a.queue_rank,
+        link_depth,
+        read_at,
     )
 
 
@@ -202,11 +216,41 @@ def requeued(record: Record, round: int) -> Record:
         modified=record.modified,
         history=record.history,
         requeues=record.requeues + 1 if record.state == CAPTURED else record.requeues,
+        link_depth=record.link_depth,
         round=round,
         state=QUEUED,
         earlier_pages=record.earlier_pages if keeps_spending else 0,
         earlier_bytes=record.earlier_bytes if keeps_spending else 0,
     )
+
+
+def given_up(record: Record, round: int) -> Record:
+    """The record queued because its capture is lost or out of reach, and not for a later visit."""
+    return requeued(record, round)._replace(requeues=record.requeues)
+
+
+def distance(record: Record) -> int:
+    """How far a URL is from a seed. At one depth, a page is nearer than a requisite."""
+    return _ROLES * record.depth + record.role
+
+
+def is_linked_requisite(record: Record, max_depth: int | None) -> bool:
+    """Whether it was fetched as a requisite, and a link within the depth limit makes it a page."""
+    if record.page or not (200 <= record.status < 300 or record.status == 304):
+        return False
+    if record.role <= PAGE:
+        return record.read_at % _ROLES == REQUISITE
+    within_limit = max_depth is None or record.link_depth <= max_depth
+    return record.role == REQUISITE and record.link_depth > 0 and within_limit
+
+
+def needs_rereading(record: Record, max_depth: int | None) -> bool:
+    """Whether reading its capture again would yield a page, or bring links within the limit."""
+    if record.read_at == UNREAD_PAGE or is_linked_requisite(record, max_depth):
+        return True
+    if max_depth is None or record.status >= 400:
+        return False
+    return record.depth <= max_depth and record.depth < record.read_at // _ROLES
 
 
 def rescheduled(record: Record) -> Record:
@@ -229,6 +273,18 @@ def same_but_for_rank(a: Record, b: Record) -> bool:
     if a.queue_rank != b.queue_rank:
         a = with_queue_rank(a, b.queue_rank)
     return a == b
+
+
+def _least_link_depth(a: Record, b: Record) -> int:
+    depths = (each.depth if each.role <= PAGE else each.link_depth for each in (a, b))
+    return min(filter(None, depths), default=0)
+
+
+def _read_at(via: Record, outcome: Record, a: Record, b: Record) -> int:
+    """The `read_at` of a merged record. Of two copies of one capture, the nearer reading wins."""
+    copies = (a, b) if a.state == b.state and _outcome_order(a) == _outcome_order(b) else (outcome,)
+    nearest = min(each.read_at or distance(each) for each in copies)
+    return nearest if nearest > distance(via) else 0
 
 
 def _via_order(record: Record) -> tuple[int, int, int, int, str, str]:

@@ -55,6 +55,7 @@ class Feed:
         self._wake_dispatcher = wake_dispatcher
         self._lag = self._items.count()  # Items that the consumer is not done with.
         self._last_taken: tuple[int, int] | None = None  # Its serial and offset.
+        self._late: list[Item] = []  # Those that were added behind it, and are yet to be taken.
         self._batch_size = 0
         self._ended = False
         self._wake_consumer = Signal()
@@ -79,6 +80,22 @@ class Feed:
             self._items.add(item.serial, item.offset, item)
             self._lag += 1
 
+    def add_late(self, item: Item) -> bool:
+        """Adds an earlier capture that has become a page. Returns False if that is not wanted.
+
+        Otherwise, call `committed_late` once it is on disk. A consumer of everything has had it.
+        """
+        if self._wanted == "all" or not self._wanted:
+            return False
+        if self._items.remove(item.serial, item.offset):
+            self._lag -= 1
+        self.add(item)
+        return True
+
+    def committed_late(self, item: Item) -> None:
+        if self._last_taken and (item.serial, item.offset) <= self._last_taken:
+            self._late.append(item)
+
     def committed(self, ended: bool = False) -> None:
         """Wakes the consumer after a commit. `ended` says that no more items will come."""
         if ended:
@@ -89,13 +106,16 @@ class Feed:
         """Waits for the next items. Returns fewer than `least` only when the crawl is over."""
         self._batch_size = most
         self._wake_dispatcher.set()
-        items = self._items.read(most, self._last_taken)
-        while len(items) < least and not self._ended:
+        while True:
+            late = self._late[:most]
+            items = self._items.read(most - len(late), self._last_taken)
+            if len(late) + len(items) >= least or self._ended:
+                break
             await self._wake_consumer.wait()
-            items = self._items.read(most, self._last_taken)
+        del self._late[:most]
         if items:
             self._last_taken = items[-1].serial, items[-1].offset
-        return items
+        return late + items
 
     def done(self, items: list[Item]) -> None:
         for item in items:

@@ -48,7 +48,7 @@ class _Counters:
                 counts[name] = value
             else:
                 counts.update({f"{name}{key}": count for key, count in value.items()})
-        return {name: count for name, count in counts.items() if count > 0}
+        return {name: count for name, count in counts.items() if count}
 
 
 @dataclass(slots=True)

@@ -8,8 +8,10 @@ Every change to a URL's record goes through `_write` or `_remove`, which keep th
 
 - The queue has an entry for a record exactly if its `queue_rank` is not 0, and under that rank.
 - `tally` is the sum over the records in the table.
-- A capture in our own archive can be found for as long as the crawl lasts: by its record, or in the
-  table of captures once that record has been given away or names another capture.
+- `tally` less `moved` changes only by what this agent itself does, never by a hand-over.
+- Our latest capture of a URL can be found for as long as the crawl lasts: by its record or that
+  record's history, or in the table of captures once the record has gone or names a peer's capture.
+- A record of ours whose capture must be read again is listed in the table of rereads.
 """
 
 import math
@@ -18,6 +20,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
 from swarm.agent.model import checks, keys, records, stored, wire
+from swarm.agent.model.history import Place, history_in
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.priority import Order, Standing, rank_of
 from swarm.agent.model.reasons import Reason
@@ -42,6 +45,7 @@ from swarm.agent.state.store import Row, Store
 from swarm.exchange.modes import Mode
 from swarm.exchange.outbox import BatchKind
 from swarm.lru import LruCache
+from swarm.signals import Event
 
 V = TypeVar("V", HostState, DomainUsage, Pin)
 
@@ -69,9 +73,12 @@ class CrawlDb:
         self, store: Store, shared: SharedState, placement: Placement, clock: Callable[[], float]
     ) -> None:
         self.tally = Tally.from_names(store.local.load(b"tally", dict[str, int], {}))
+        # The same sums over the visited records that peers gave us, less those that we gave them.
+        self.moved = Tally.from_names(store.local.load(b"moved", dict[str, int], {}))
         self.work = Work.from_stored(store.local.load(b"work", dict[str, int], {}))
         self.activity = 0  # Rises with every write, so an idle agent can show that it stayed idle.
         self.guest_of: frozenset[str] = frozenset()  # The peers whose URLs we hold a lease on.
+        self.rereads_listed = Event[()]()
         self._store = store
         self._table = store.records
         self._queue = store.queue
@@ -141,6 +148,14 @@ class CrawlDb:
         data = self._store.captures.get(keys.capture_key(key))
         return None if data is None else self._current(stored.decode(Record, data))
 
+    def due_for_rereading(self, key: bytes) -> Record | None:
+        """The URL's record, if it is ours to see that its capture is read again."""
+        record = self.get(key)
+        return record if record and self._needs_rereading(key, record) else None
+
+    def unlist_reread(self, key: bytes) -> None:
+        self._store.rereads.put(key, None)
+
     def is_lost(self, agent: str, serial: int) -> bool:
         """Whether this WARC file was given up with an agent that the swarm has forgotten."""
         return agent in self._first_lost_file and serial >= self._first_lost_file[agent]
@@ -193,13 +208,16 @@ class CrawlDb:
     # To and from peers
 
     def outbound(self, kind: BatchKind, partition: int, start: bytes) -> Iterator[Row]:
-        """The committed rows that a batch of this kind carries, in wire form. Do not await."""
+        """The committed rows in wire form, or empty if no such batch carries them. Do not await.
+
+        The empty ones let the caller bound its work, since a million may lie between two links.
+        """
         for key, data in self._table.scan(keys.partition_prefix(partition), start):
-            if self._table.get(key) is None:
-                continue
             value = stored.decode(checks.kind_at(key), data)
             stays_here = isinstance(value, Record) and value.flags & GUEST
-            if not stays_here and _batch_kind(value) is kind:
+            if stays_here or _batch_kind(value) is not kind or self._table.get(key) is None:
+                yield key, b""
+            else:
                 yield key, wire.encode(value)
 
     def remove_delivered(self, key: bytes, sent: bytes) -> None:
@@ -215,6 +233,8 @@ class CrawlDb:
             isinstance(held, Record) and records.same_but_for_rank(held, wire.decode_trusted(sent))
         ):
             self._remove(key, held)
+            if isinstance(held, Record) and _was_visited(held):
+                self.moved.count(held, -1)
 
     def receive(self, key: bytes, value: Value, skew: float) -> None:
         """Merges what another agent held, whose wall clock is `skew` seconds behind ours."""
@@ -222,7 +242,12 @@ class CrawlDb:
             case Record():
                 if value.state == PARKED:  # We judge for ourselves whether a rule holds it back.
                     value = records.requeued(value, value.round)
-                self.merge(key, value)
+                if _was_visited(value):
+                    self._count_as_moved(key, -1)
+                    self.merge(key, value)
+                    self._count_as_moved(key, 1)
+                else:
+                    self.merge(key, value)
             case HostState():
                 self.merge_host_state(key, value._replace(until=value.until + skew))
             case DomainUsage():
@@ -280,11 +305,17 @@ class CrawlDb:
                     self.review(keys.key_in_reminder(reminder))
             yield
 
+    def reread_key_pages(self) -> Iterator[list[bytes]]:
+        """The keys that have been listed for rereading. Some may no longer be due."""
+        for rows in self._store.rereads.pages():
+            yield [key for key, _ in rows]
+
     # Commits
 
     def cut(self) -> Changes:
         """Adds the counters to the commit that is being cut, and gives what that commit changes."""
         self._store.local.save(b"tally", self.tally.to_names())
+        self._store.local.save(b"moved", self.moved.to_names())
         self._store.local.save(b"work", self.work.to_names())
         changes = self._changes
         self._changes = Changes({}, Counter())
@@ -303,6 +334,7 @@ class CrawlDb:
         self._schedule = Schedule(settings) if settings.continuous else None
         # A forgotten agent's files are lost from the first that it had not uploaded.
         self._first_lost_file = {name: view.uploaded.get(name, 0) for name in view.forgotten}
+        self._rollbacks = view.rollbacks
         # The round of the latest retry or recrawl. A URL that failed before it is queued again.
         self.round = self._shared.round * ROUNDS
         # The round of the latest recrawl. Any URL that was done before it is queued again.
@@ -311,17 +343,45 @@ class CrawlDb:
     def _owns(self, key: bytes) -> bool:
         return keys.partition_in(key) in self._placement.owned
 
+    def _needs_rereading(self, key: bytes, record: Record) -> bool:
+        if record.state != CAPTURED or not (self._owns(key) or record.flags & GUEST):
+            return False
+        return records.needs_rereading(record, self.order.max_depth)
+
     def _current(self, record: Record) -> Record:
         """The record, queued again if a retry, a recrawl or a lost file has voided its outcome.
 
         Both sides of a merge go through this first, so that a void outcome cannot win.
         """
+        if self._rollbacks and record.history:
+            record = self._without_rolled_back(record)
         if record.state >= FAILED:
             if record.round < (self.round if record.reason else self.recrawl):
                 return records.requeued(record, self.round)
             if self.is_lost(record.agent, record.serial):
-                return records.requeued(record, record.round)
+                return records.given_up(record, record.round)
         return record
+
+    def _without_rolled_back(self, record: Record) -> Record:
+        """The record less any capture that was lost when a folder was put back from a backup."""
+        history = history_in(record.history)
+        place = Place(record.agent, record.serial, record.offset)
+        if self._is_rolled_back(place, history.when if place == history.place else history.at):
+            record = records.given_up(record, record.round)
+        if self._is_rolled_back(history.place, history.when):
+            record = record._replace(history=history.without_capture().packed())
+        return record
+
+    def _is_rolled_back(self, place: Place, when: float) -> bool:
+        return any(
+            (place.serial, place.offset) >= (lost.serial, lost.offset) and when < lost.until
+            for lost in self._rollbacks.get(place.agent, ())
+        )
+
+    def _count_as_moved(self, key: bytes, sign: int) -> None:
+        record = self.get(self.home(key) if self._placement.by == "ip" else key)
+        if record and _was_visited(record):
+            self.moved.count(record, sign)
 
     def _write(self, key: bytes, old: Record | None, record: Record) -> bool:
         """Schedules, ranks and stores a record. Gives False if it turns out the same as `old`."""
@@ -348,6 +408,9 @@ class CrawlDb:
                 rank = rank_of(record, self.order, self._guest_standing(key), gain)
         if rank != record.queue_rank:
             record = records.with_queue_rank(record, rank)
+        if (record.read_at or record.link_depth) and self._needs_rereading(key, record):
+            self._store.rereads.put(key, b"")
+            self.rereads_listed.emit()
         if record == old:
             return False
 
@@ -358,8 +421,8 @@ class CrawlDb:
         if old is not None:
             old_rank = old.queue_rank
             self.tally.count(old, -1)
-            if old.agent != record.agent or old.offset != record.offset:
-                self._keep_capture(key, old)
+            if old.agent != record.agent:
+                self._follow_capture(key, old, record)
         if rank != old_rank:
             if old_rank:
                 self._queue.put(keys.queue_entry(key, old_rank), None)
@@ -385,8 +448,16 @@ class CrawlDb:
             return Standing.GUEST_AT_KNOWN_HOST
         return Standing.GUEST_AT_NEW_HOST
 
+    def _follow_capture(self, key: bytes, old: Record, new: Record) -> None:
+        """Keeps the table of captures right as a record comes to name another agent, or none."""
+        if new.agent == self._shared.me:
+            if new.requeues and self._store.captures.get(keys.capture_key(key)) is not None:
+                self._store.captures.put(keys.capture_key(key), None)
+        elif new.agent and old.agent:
+            self._keep_capture(key, old)
+
     def _keep_capture(self, key: bytes, record: Record) -> None:
-        if record.state == CAPTURED and record.agent == self._shared.me:
+        if self._shared.me in (record.agent, history_in(record.history).agent):
             self._store.captures.put(keys.capture_key(key), stored.encode(record))
 
     def _get_as(self, kind: type[V], key: bytes) -> V | None:
@@ -398,6 +469,11 @@ class CrawlDb:
         self.activity += 1
         if self._sends and not self._owns(key):
             self._changes.outgoing[_batch_kind(value), keys.partition_in(key)] += 1
+
+
+def _was_visited(record: Record) -> bool:
+    """Whether it adds to any total but those of the URLs that are queued or parked."""
+    return record.state >= FAILED or record.requeues > 0
 
 
 def _batch_kind(value: Value) -> BatchKind:

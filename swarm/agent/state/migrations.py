@@ -28,6 +28,7 @@ class Migration(NamedTuple):
 
 MIGRATIONS: tuple[Migration, ...] = (
     Migration("The roster says what an incomplete crawl has left."),
+    Migration("Records say whether their captures must be read again."),
 )
 
 FORMAT = FIRST_FORMAT + len(MIGRATIONS)

@@ -141,7 +141,7 @@ class Store:
         self.environment: Any = lmdb.open(
             str(path),
             map_size=_MIN_MAP_BYTES,
-            max_dbs=16,
+            max_dbs=32,
             sync=durable,
             readahead=False,
             lib_version=0,
@@ -155,6 +155,7 @@ class Store:
         self.records = self._table("records")  # URLs, hosts, domains and pins.
         self.queue = self._table("queue")  # An index of `records`.
         self.reminders = self._table("calendar")  # When a record may be due for a revisit.
+        self.rereads = self._table("rereads")  # Records whose captures must be read again.
         self.backlog = self._table("backlog")  # Hosts with work and no place in memory.
         self.captures = self._table("captures")  # Our own, whose records have gone elsewhere.
         self.robots = self._table("robots")

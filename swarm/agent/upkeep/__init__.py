@@ -1,6 +1,7 @@
 """Background work that keeps an agent's state and its share of the crawl up to date.
 
 reconcile       applies a change of ring, scope or rules to the records already on disk
+reread          reads a capture again when its page comes nearer to a seed, or is linked to
 revisit_queue   queues the pages of a continuous crawl as they fall due
 rebalance       sheds partitions when this agent falls behind its peers
 

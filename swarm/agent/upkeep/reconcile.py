@@ -2,8 +2,8 @@
 
 It runs in the background, in *passes*. A pass does whichever of these are owed:
 
-- After a change of scope, links that were dropped may now be wanted. Only the archive still has
-  them, so they are extracted again from our own captures.
+- After a change that may widen the scope, links that were dropped may now be wanted. Only the
+  archive still has them, so they are extracted again from our own captures.
 - After a change of rules, every record is reviewed: parked URLs are queued, and ranks recomputed.
 - After a change of ring, the records of the partitions that we have gained are reviewed, which
   puts them in the queue.
@@ -14,30 +14,22 @@ stored. So neither a crash nor taking the change back skips it: URLs may have be
 in between.
 """
 
-import logging
-from pathlib import Path
 from typing import NamedTuple
 
 from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.queue import Frontier
-from swarm.agent.model import records
-from swarm.agent.model.history import history_in
+from swarm.agent.model.history import Place, history_in
 from swarm.agent.model.placement import Placement
-from swarm.agent.model.records import CAPTURED, Record
+from swarm.agent.model.records import Record
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import BLOCKED, NAMED, RECRAWL, SharedState
 from swarm.agent.state.store import PAGE_ROWS, Store
 from swarm.agent.state.tables import QueueIndex
-from swarm.agent.visit.extract import Reader
-from swarm.archive.storage.disk import Disk
-from swarm.archive.warc.writer import read_capture
-from swarm.errors import SwarmError
+from swarm.agent.upkeep.reread import Rereader
 from swarm.ring.roster import digest_of
 from swarm.signals import Signal
-
-log = logging.getLogger(__name__)
 
 # The digests of these settings are stored, so a change to either list costs each resumed crawl a
 # pass. A change to one of these settings may let in links that were dropped.
@@ -57,6 +49,7 @@ _RULE_SETTINGS = (
     "min_interval",
     "max_interval",
     "every",
+    "actions",
 )
 # This is stored in place of a digest while a pass is owed. It matches no settings.
 _OWED = 0
@@ -70,14 +63,27 @@ class _Reconciled(NamedTuple):
     partitions: tuple[int, ...]  # Those whose queued records are all in the queue.
 
 
+class _Filters(NamedTuple):
+    """The scope settings for which we can tell that a change lets in no link."""
+
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    requisites: bool = True
+
+    def is_within(self, old: "_Filters") -> bool:
+        return (
+            (not old.include or (bool(self.include) and set(self.include) <= set(old.include)))
+            and set(self.exclude) >= set(old.exclude)
+            and (old.requisites or not self.requisites)
+        )
+
+
 class Reconciler:
     """The task that makes the passes. It notices changes of settings itself."""
 
     def __init__(
         self,
         *,
-        folder: Path,
-        disk: Disk,
         store: Store,
         commits: GroupCommit,
         shared: SharedState,
@@ -86,12 +92,10 @@ class Reconciler:
         frontier: Frontier,
         seed_set: SeedSet,
         discovery: Discovery,
-        reader: Reader,
+        rereader: Rereader,
         wake_tick: Signal,
     ) -> None:
         self.offering = False  # The frontier has so far been offered only some of the hosts.
-        self._folder = folder
-        self._disk = disk
         self._local = store.local
         self._queue = QueueIndex(store)
         self._commits = commits
@@ -101,10 +105,11 @@ class Reconciler:
         self._frontier = frontier
         self._seed_set = seed_set
         self._discovery = discovery
-        self._reader = reader
+        self._rereader = rereader
         self._wake_tick = wake_tick
 
-        scope, rules = self._digests()
+        scope, rules = self._digests(self._present_filters())
+        self._filters = self._local.load(b"filters", _Filters, _Filters())  # As last digested.
         saved = self._local.load(b"swept", _Reconciled, _Reconciled(scope, rules, ()))
         self._scope_digest = saved.scope
         self._rules_digest = saved.rules
@@ -185,21 +190,34 @@ class Reconciler:
         await self._offer_hosts()
 
     def _check_settings(self) -> None:
-        scope, rules = self._digests()
+        filters = self._present_filters()
+        old_filters = self._filters
+        self._filters = filters
+        scope, rules = self._digests(filters)
         if scope == self._scope_digest and rules == self._rules_digest:
             return
-        if scope != self._scope_digest:
+        scope_with_old_filters, _ = self._digests(old_filters)
+        is_narrower = scope_with_old_filters == self._scope_digest and filters.is_within(
+            old_filters
+        )
+        if scope != self._scope_digest and not is_narrower:
             self._scope_changes += 1
         self._rule_changes += 1  # The scope is also a rule that parks URLs.
         self._scope_digest, self._rules_digest = scope, rules
         self._save()
         self._want_pass()
 
-    def _digests(self) -> tuple[int, int]:
+    def _present_filters(self) -> _Filters:
+        settings = self._shared.settings
+        return _Filters(tuple(settings.include), tuple(settings.exclude), settings.requisites)
+
+    def _digests(self, filters: _Filters) -> tuple[int, int]:
         """The digests of all that the scope depends on, and of all that the rules do."""
         shared, settings = self._shared, self._shared.settings
-        # An agent that is lost takes with it links that we had delivered.
-        scope = [[getattr(settings, name) for name in _SCOPE_SETTINGS], shared.view.lost]
+        given = filters._asdict()
+        values = [given.get(name, getattr(settings, name)) for name in _SCOPE_SETTINGS]
+        # An agent that is lost or rolled back takes with it links that we had delivered.
+        scope = [values, [*shared.view.lost, *shared.view.rollbacks.items()]]
         rules = [
             [getattr(settings, name) for name in _RULE_SETTINGS],
             settings.max_pages is None,
@@ -217,6 +235,7 @@ class Reconciler:
             partitions=tuple(self._indexed),
         )
         self._local.save(b"swept", reconciled)
+        self._local.save(b"filters", self._filters)
 
     async def _review(self, partition: int) -> None:
         for page in self._crawldb.url_key_pages(partition):
@@ -255,36 +274,24 @@ class Reconciler:
         for pages in (self._crawldb.record_pages, self._crawldb.own_capture_pages):
             for page in pages():
                 for record in page:
-                    if record.state == CAPTURED:
+                    if record.agent or record.history:
                         await self._extract_from(record)
                 await self._pace()
             await self._commits.flush()
 
     async def _extract_from(self, record: Record) -> None:
+        """Reads the URL's last answer, and its last body if that is another capture."""
+        me = self._shared.me
         key = self._placement.key(record.url)
-        if record.agent != self._shared.me:
+        if record.agent == me:
+            # The URL's owner may have lost this done record too.
+            self._crawldb.receive(key, record, skew=0.0)
+        answer = Place(record.agent, record.serial, record.offset)
+        for place in dict.fromkeys([answer, history_in(record.history).place]):
             # Each agent reads its own archive, but nobody will read that of one that is gone.
-            if record.agent not in self._shared.view.accountable:
-                self._fetch_again(key, record)
-            return
-        self._crawldb.merge(key, record)  # The URL's owner may have lost this done record too.
-        try:
-            response = await self._disk.run(
-                read_capture, self._folder, record.agent, record.serial, record.offset
-            )
-        except (SwarmError, OSError):
-            log.warning(
-                "The capture of %s has been moved away, so it is fetched again.", record.url
-            )
-            self._fetch_again(key, record)
-            return
-        try:
-            await self._reader.read(record, response)
-        finally:
-            response.body.close()
-
-    def _fetch_again(self, key: bytes, record: Record) -> None:
-        """Queues a captured URL for an unconditional request, since we need its body."""
-        history = history_in(record.history).without_capture()
-        again = records.requeued(record, record.round + 1)
-        self._crawldb.merge(key, again._replace(history=history.packed()))
+            is_for_us = place.agent == me or place.agent not in self._shared.view.accountable
+            if not place.agent or not is_for_us or self._crawldb.is_lost(place.agent, place.serial):
+                continue
+            if not await self._rereader.extract_links(record, place):
+                self._rereader.fetch_again(key, record)
+                return

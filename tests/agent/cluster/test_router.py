@@ -68,6 +68,8 @@ REFUSED = [
     SeedChunk("not a name", 0, pack([])),
     LeaseWanted(0.0, (b"short",)),
     LeaseWanted(0.0, (URL_KEY,) * 1000),
+    messages.ReadAgain(b"", RECORD),
+    messages.ReadAgain(URL_KEY, RECORD),
     Lease(0.0, 0),
     Lease(1e308, 1),
 ]

@@ -43,6 +43,13 @@ records = st.builds(
     state=few,
     attempts=few,
     agent=st.sampled_from(["", "a", "b"]),
+    link_depth=st.sampled_from([0, 4, 5]),
+    read_at=st.sampled_from([0, 16, 17]),
+).map(
+    lambda record: record._replace(
+        link_depth=record.link_depth if record.role > PAGE else 0,
+        read_at=record.read_at if record.state == CAPTURED else 0,
+    )
 )
 
 
@@ -61,7 +68,7 @@ MERGES = {
     "the smaller depth, with its whole via": (
         {"depth": 1, "role": REQUISITE, "hops": 3, "source": "near"},
         {"depth": 2, "role": PAGE, "source": "far"},
-        FIRST,
+        {"depth": 1, "role": REQUISITE, "hops": 3, "source": "near", "link_depth": 2},
     ),
     "at one depth, the earlier role": ({"role": PAGE, "hops": 2}, {"role": REQUISITE}, FIRST),
     "then the fewer hops": ({"hops": 1, "scope_extension": "a.test/"}, {"hops": 2}, FIRST),
@@ -100,8 +107,9 @@ MERGES = {
     "the via of one and the outcome of the other": (
         {"depth": 1, "source": "near"},
         {"depth": 4, "source": "far", **CAPTURE},
-        {"depth": 1, "source": "near", **CAPTURE},
+        {"depth": 1, "source": "near", "read_at": 16, **CAPTURE},
     ),
+    "the nearer reading of one capture": (CAPTURE, {"read_at": 16, **CAPTURE}, FIRST),
 }
 
 
@@ -127,7 +135,8 @@ def test_of_two_equal_vias_the_first_keeps_its_source():
 @pytest.mark.parametrize("field", sorted(set(Record._field_defaults) - {"queue_rank"}))
 def test_a_merge_forgets_no_field(field):
     value = {int: 1, bool: True, str: "x", bytes: b"x"}[Record.__annotations__[field]]
-    record = Record(URL)._replace(**{field: value})
+    needs = {"link_depth": {"role": REQUISITE}, "read_at": {"state": CAPTURED}}.get(field, {})
+    record = Record(URL, **needs)._replace(**{field: value})
     assert merge(record, record) == record
     if field != "source":
         assert merge(record, Record(URL)) == merge(Record(URL), record)
@@ -144,7 +153,8 @@ def test_queueing_again_clears_the_outcome_and_keeps_the_rest():
 
 def test_what_wins():
     captured = Record(URL, depth=5, state=CAPTURED, agent="a")
-    assert merge(captured, Record(URL, depth=2, state=FAILED)) == captured._replace(depth=2)
+    nearer = captured._replace(depth=2, read_at=20)
+    assert merge(captured, Record(URL, depth=2, state=FAILED)) == nearer
     assert merge(captured, Record(URL, depth=5, round=1)) == Record(URL, depth=5, round=1)
 
 

@@ -55,7 +55,7 @@ def test_a_record_that_changed_after_it_was_sent_stays_until_it_is_sent_again(st
 
     def sent(kind):
         store.commit_now()
-        return [data for _, data in crawldb.outbound(kind, keys.partition_in(key), b"")]
+        return [data for _, data in crawldb.outbound(kind, keys.partition_in(key), b"") if data]
 
     crawldb.add(key, Record(THEIRS, role=PAGE))
     (link,) = sent(BatchKind.LINKS)

@@ -1,0 +1,96 @@
+"""A URL that is found again by a shorter way, or as a link, after it has been fetched."""
+
+from collections import Counter
+
+import pytest
+
+import swarm
+from swarm.agent.state.store import Store
+from swarm.lab.sim.simulation import Simulation
+from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.web.seeds.lists import Seed
+from tests.support.crawling import MadeUpWeb, answer, links, moved
+
+CHAIN = {f"/{n}": links(f"/{n + 1}") for n in range(9)}
+PDF = {"/doc": lambda url: answer(200, b"%PDF-1.4", content_type="application/pdf")}
+EMBEDDED_THEN_LINKED = {"/": '<object data="/doc"></object>' + links("/a"), "/a": links("/doc")}
+
+
+def paths(web):
+    return [url.removeprefix("http://a.test") for url in web.urls]
+
+
+def test_a_seed_that_was_fetched_at_the_depth_limit_leads_as_far_as_any_seed(tmp_path):
+    web = MadeUpWeb(CHAIN)
+    web.crawl(tmp_path, "http://a.test/0", max_depth=2)
+    assert web.crawl(tmp_path, "http://a.test/2").statistics.pages == 5
+    assert paths(web) == ["/3", "/4"]
+
+
+def test_a_redirect_that_comes_nearer_brings_its_target_nearer(tmp_path):
+    web = MadeUpWeb(CHAIN | {"/1": links("/old"), "/old": lambda url: moved("/2")})
+    web.crawl(tmp_path, "http://a.test/0", max_depth=2)
+    web.crawl(tmp_path, "http://a.test/old")
+    assert paths(web) == ["/3", "/4"]
+
+
+def test_a_page_that_comes_nearer_is_read_again_by_the_agent_that_fetched_it():
+    def crawl(seeds_at):
+        web = SyntheticWeb.parse("powerlaw,pages=200,hosts=20,skew=0,links=2,size=200")
+        simulation = Simulation(web, 2, max_depth=2, stay=True, seed=1)
+
+        def add():
+            agent = simulation.machines[0].agent
+            agent.perform("add", {"seeds": tuple(Seed(url, None, False) for url in added)})
+
+        if added:
+            simulation.at(seeds_at, add)
+        simulation.at(10, simulation.join)
+        simulation.at(30, lambda: simulation.machines[0].agent.perform("stop", {}))
+        return simulation.run()
+
+    added = []
+    added = sorted(crawl(0).fetched)
+    late, early = crawl(20), crawl(0.01)
+    assert late.fetched == early.fetched
+    assert late.repeats == 0
+
+
+def test_a_requisite_that_a_deeper_page_links_to_is_a_page(tmp_path):
+    web = MadeUpWeb(EMBEDDED_THEN_LINKED | PDF)
+    assert web.crawl(tmp_path, "http://a.test/").statistics.pages == 3
+    assert Counter(paths(web))["/doc"] == 1
+    assert web.crawl(tmp_path, recrawl=True).statistics.pages == 3
+
+
+def test_a_program_gets_a_linked_requisite_once(tmp_path):
+    web = MadeUpWeb(EMBEDDED_THEN_LINKED | PDF)
+    options = {"delay": 0, "transport": web, "sitemaps": False}
+    with swarm.crawl("http://a.test/", out=tmp_path, **options) as pages:
+        got = [(page.url, page.content[:4]) for page in pages]
+    assert len(got) == 3
+    assert ("http://a.test/doc", b"%PDF") in got
+
+
+@pytest.mark.parametrize("limit", [{"max_depth": 1}, {"max_pages": 2}, {"max_pages_per_domain": 2}])
+def test_a_linked_requisite_is_no_page_beyond_a_limit(tmp_path, limit):
+    web = MadeUpWeb(EMBEDDED_THEN_LINKED | PDF)
+    assert web.crawl(tmp_path, "http://a.test/", **limit).statistics.pages == 2
+    assert "/doc" in paths(web)
+    assert web.crawl(tmp_path, **dict.fromkeys(limit, 3)).statistics.pages == 3
+    assert not web.urls
+
+
+def test_a_recrawl_keeps_no_second_copy_of_its_records(tmp_path):
+    web = MadeUpWeb(CHAIN)
+    web.crawl(tmp_path, "http://a.test/0")
+    web.crawl(tmp_path, recrawl=True)
+    with Store(tmp_path) as store:
+        assert store.captures.count() == 0
+
+
+def test_a_scope_that_widens_during_a_recrawl_finds_the_links_of_unchanged_pages(tmp_path):
+    web = MadeUpWeb(CHAIN | {"/8": links("/leaf"), "/leaf": "The end."})
+    web.crawl(tmp_path, "http://a.test/0", exclude=("leaf",))
+    web.crawl(tmp_path, recrawl=True, stop_after=2)
+    assert web.crawl(tmp_path, "http://a.test/0", exclude=()).statistics.pages == 10
