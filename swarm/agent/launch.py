@@ -22,6 +22,9 @@ class Launch:
     """The request for one run of one agent. What outlasts the run is in the agent's state."""
 
     folder: Path  # The agent's own folder, for its WARC files and `state/`.
+    temporary: bool = False  # The folder ends with the run, so consumed pages need not be kept.
+    # The folders beside it of agents that have left. This agent watches over their WARC files.
+    departed: Sequence[Path] = ()
     name: str = ""  # Eight hex digits for a new agent, which picks its own if this is empty.
     options: Mapping[str, Any] = field(default_factory=dict)  # The options that the user gave.
     defaults: Mapping[str, Any] = field(default_factory=dict)  # Used if the crawl starts here.
@@ -39,6 +42,7 @@ class Launch:
     revived: bool = False  # It is restarted after a crash, which unlike a resume lifts no stop.
 
     retry_failed: bool = False  # Queue the URLs that failed again.
+    refetch_lost: bool = False  # Give up the WARC files that are missing, and queue their URLs.
     recrawl: bool = False  # Begin a new round, if the last one has ended.
 
     follow: Callable[[Hyperlink], bool] | None = None

@@ -158,6 +158,7 @@ async def _crawl(folder, seeds, options, web, disk):
         named=[parse_seed(seed) for seed in seeds],
         listed=list(read_seeds(io.BytesIO("\n".join(options.pop("listed", ())).encode()), print)),
         retry_failed=options.pop("retry_failed", False),
+        refetch_lost=options.pop("refetch_lost", False),
         recrawl=options.pop("recrawl", False),
         priority=options.pop("priority", None),
         options=options,

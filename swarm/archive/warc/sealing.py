@@ -5,13 +5,15 @@ Every step here can be done twice, so recovery is the same steps over again.
 """
 
 import mmap
+from dataclasses import replace
 from pathlib import Path
 
 from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.layout import WarcPaths
 from swarm.archive.storage.s3 import S3Path
 from swarm.archive.storage.sorting import sorted_lines
-from swarm.errors import SwarmError
+from swarm.archive.warc import cdxj
+from swarm.archive.warc.reader import records
 
 
 def commit_marker(length: int) -> bytes:
@@ -59,23 +61,42 @@ def discard(disk: Disk, paths: WarcPaths) -> None:
 
 def truncate_to_commit(disk: Disk, paths: WarcPaths, length: int) -> int:
     """Cuts an open file to `length` and its index lines to match. Returns their size."""
+    _truncate(disk, paths.open, length)
     lines_length = _end_of_marker(paths.lines, length)
-    for path, size in ((paths.open, length), (paths.lines, lines_length)):
-        with disk.open(path) as file:
-            disk.truncate(file, size)
-            disk.sync(file)
+    if lines_length:
+        _truncate(disk, paths.lines, lines_length)
+    else:
+        lines_length = _rebuild_lines(disk, paths, length)
     disk.remove(paths.open_index)
     disk.remove(paths.index)
     return lines_length
 
 
+def _truncate(disk: Disk, path: Path, size: int) -> None:
+    with disk.open(path) as file:
+        disk.truncate(file, size)
+        disk.sync(file)
+
+
+def _rebuild_lines(disk: Disk, paths: WarcPaths, length: int) -> int:
+    """Writes lost index lines again from the open file's records. Returns their size."""
+    with disk.open(paths.lines) as lines:
+        disk.truncate(lines, 0)
+        for record in records(paths.open):
+            if record.is_capture:
+                lines.write(cdxj.line_of(replace(record, path=paths.sealed)))
+        disk.sync(lines)  # The marker vouches for the lines, so it must not reach the disk first.
+        lines.write(commit_marker(length))
+        disk.sync(lines)
+        return lines.tell()
+
+
 def _end_of_marker(path: Path, length: int) -> int:
+    """Where the lines end that index a file of this length, or 0 if they are not all there."""
     # The search runs backwards, so its time depends on the uncommitted part alone.
     wanted = b"\n" + commit_marker(length)
     if path.exists() and path.stat().st_size:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as lines:
             if (start := lines.rfind(wanted)) >= 0:
                 return start + len(wanted)
-    raise SwarmError(
-        f"{path} lacks index lines that the crawl saved: restore it, or crawl into a new folder."
-    )
+    return 0

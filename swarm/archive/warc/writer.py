@@ -17,6 +17,7 @@ from typing import NamedTuple
 from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.layout import DEFAULT_NAME, WarcPaths, agent_files, find_paths, new_label
 from swarm.archive.warc import cdxj, record_builder, sealing
+from swarm.archive.warc.manifest import Manifest
 from swarm.archive.warc.reader import records
 from swarm.archive.warc.record_builder import NO_DETAILS, CaptureDetails, Prepared, Revisit
 from swarm.errors import SwarmError
@@ -129,6 +130,9 @@ class WarcWriter:
         elif committed:  # Its file is sealed, so the next capture begins another.
             self._begin_file(committed.serial + 1)
         self._first_unsealed = self._serial
+        self._manifest = Manifest(folder, agent)
+        self._listed = max(self._manifest.read(), default=-1) + 1  # The manifest has those below.
+        self._list_sealed(self._first_unsealed)
 
     def prepare(
         self,
@@ -206,6 +210,7 @@ class WarcWriter:
             while self.has_files_to_seal(committed):
                 sealing.seal(self._disk, self._paths(self._first_unsealed))
                 self._first_unsealed += 1
+            self._list_sealed(self._first_unsealed)
 
     def close(self, committed: Position | None) -> None:
         """Drops what is uncommitted and seals the rest. No `flush` may be under way."""
@@ -217,6 +222,14 @@ class WarcWriter:
             if committed:
                 sealing.seal(self._disk, self._paths(committed.serial))
                 self._disk.sync_folder(self._folder)
+                self._list_sealed(committed.serial + 1)
+
+    def _list_sealed(self, end: int) -> None:
+        """Adds to the manifest those of the files below this serial number that it lacks."""
+        if self._listed < end:
+            names = [self._paths(serial).sealed.name for serial in range(self._listed, end)]
+            self._manifest.add(self._disk, names)
+            self._listed = end
 
     def _paths(self, serial: int) -> WarcPaths:
         return find_paths(self._folder, self._agent, serial)
@@ -281,6 +294,8 @@ class WarcWriter:
                 self._disk, self._paths(last), committed.length
             )
         for serial, paths in present.items():
+            if serial < last and paths.open.exists():  # It is whole, but its lines may be lost.
+                sealing.truncate_to_commit(self._disk, paths, paths.open.stat().st_size)
             if serial < last or (serial == last and not lines_length):
                 sealing.seal(self._disk, paths)
         self._disk.sync_folder(self._folder)
@@ -289,16 +304,19 @@ class WarcWriter:
     def _check_matches_state(
         self, committed: Position | None, uncommitted: list[WarcPaths]
     ) -> None:
-        """Raises if the folder is in a state that no crash could have left. It changes nothing."""
+        """Raises if a file is in a state that no crash could have left. It changes nothing.
+
+        A file that is not here at all may have been moved to other storage, which is allowed.
+        """
         ahead = [paths.sealed for paths in uncommitted if paths.sealed.exists()]
         if committed:
             paths = self._paths(committed.serial)
             path = paths.open if paths.open.exists() else paths.sealed
-            size = path.stat().st_size if path.exists() else 0
-            if size < committed.length and (size or not paths.receipt.exists()):
+            size = path.stat().st_size if path.exists() else committed.length
+            if size < committed.length:
                 raise SwarmError(
                     f"{path} has {size:,} of the {committed.length:,} bytes that the crawl saved: "
-                    "restore it, or crawl into a new folder."
+                    "restore it, or move it away and resume with --refetch-lost."
                 )
             if size > committed.length and path == paths.sealed:
                 ahead.append(path)
@@ -323,7 +341,9 @@ def read_capture(folder: Path, agent: str, serial: int, offset: int) -> Response
                 response = Response.from_wire(record.url, head, b"", address=response.address)
             following = next(found, None)
     except FileNotFoundError:
-        raise SwarmError(f"{paths.sealed} is missing: restore it to read its pages.") from None
+        raise SwarmError(
+            f"{paths.sealed} is missing: restore it, or resume with --refetch-lost."
+        ) from None
     if following and following.kind == "request":
         response.request_head = following.head
     return response

@@ -5,6 +5,7 @@ import pytest
 
 from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.layout import find_archives
+from swarm.archive.warc.manifest import Manifest
 from swarm.archive.warc.reader import records
 from swarm.archive.warc.verify import verify
 from swarm.archive.warc.writer import read_capture
@@ -51,7 +52,8 @@ class Crawl:
     def check_finished(self):
         report = verify([self.folder])
         assert (report.faults, report.open_files, report.unindexed_files) == ([], 0, 0)
-        assert len(list(self.folder.iterdir())) == 2 * report.files
+        assert len(list(self.folder.iterdir())) == 2 * report.files + 1
+        assert len(Manifest(self.folder, "ant").read()) == report.files
         assert self.archived() == URLS
         for url, capture in self.done.items():
             assert read_capture(self.folder, "ant", capture.serial, capture.offset).url == url
@@ -99,8 +101,12 @@ def test_a_power_cut_exposes_a_missing_sync(tmp_path, monkeypatch, step):
     with pytest.raises(Crashed):
         crawl.run()
     crawl.disk.power_cut()
-    with pytest.raises(SwarmError, match="has 0 of the"):
+    if step == "sync":
+        with pytest.raises(SwarmError, match="has 0 of the"):
+            crawl.open()
+    else:
         crawl.open()
+        assert list(Manifest(tmp_path, "ant").missing()) == [0]
 
 
 def test_a_power_cut_undoes_an_unsynced_rename_and_removal(tmp_path):
@@ -130,15 +136,12 @@ def test_a_full_disk_corrupts_nothing_and_the_same_call_works_later(tmp_path, ro
     crawl.check_finished()
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("warc.gz.open", "bytes that the crawl saved"), ("lines.open", "lacks")]
-)
-def test_a_file_shorter_than_the_commit_is_refused(tmp_path, name, message):
+def test_a_file_shorter_than_the_commit_is_refused(tmp_path):
     archive = open_archive(tmp_path)
     archive.append(archive.prepare(response(), WHEN))
     position = commit(archive)
-    os.truncate(tmp_path / f"swarm-20231114221320-ant-00000.{name}", 50)
-    with pytest.raises(SwarmError, match=message):
+    os.truncate(tmp_path / "swarm-20231114221320-ant-00000.warc.gz.open", 50)
+    with pytest.raises(SwarmError, match="bytes that the crawl saved"):
         open_archive(tmp_path, position)
 
 
@@ -148,4 +151,23 @@ def test_sealed_files_outlive_a_lost_or_older_state(tmp_path):
     for stale in (None, crawl.position._replace(length=10)):
         with pytest.raises(SwarmError, match="newer than the crawl's state"):
             open_archive(tmp_path, stale)
+    crawl.check_finished()
+
+
+@pytest.mark.parametrize("size", [None, 0, 50])
+@pytest.mark.parametrize("commits", [1, 2])  # After the second, two files are open.
+def test_index_lines_that_are_lost_or_cut_are_rebuilt(tmp_path, commits, size):
+    crawl = Crawl(tmp_path, SimulatedDisk())
+    crawl.disk.crash_at("commit", commits)
+    with pytest.raises(Crashed):
+        crawl.run()
+    crawl.disk.restart()
+    lines = list(tmp_path.glob("*.lines.open"))
+    assert len(lines) == commits
+    for path in lines:
+        if size is None:
+            path.unlink()
+        else:
+            os.truncate(path, size)
+    crawl.run()
     crawl.check_finished()

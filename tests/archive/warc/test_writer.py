@@ -105,7 +105,7 @@ def test_rotation_keeps_files_under_the_limit_and_none_empty(tmp_path):
     pages = [response(f"http://a.test/{n}", NOISE[:size]) for n, size in enumerate([9000, 9, 9, 9])]
     captures = write_archive(tmp_path, pages, rotate_bytes=2000)
     assert [capture.serial for capture in captures] == [0, 1, 1, 2]
-    assert sorted(path.name for path in tmp_path.iterdir()) == [
+    assert sorted(path.name for path in tmp_path.glob("swarm-*")) == [
         f"swarm-20231114221320-ant-0000{n}.{suffix}"
         for n in range(3)
         for suffix in ("cdxj", "warc.gz")
