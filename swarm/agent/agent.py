@@ -14,6 +14,7 @@ from swarm.agent.admin.commands import Commands
 from swarm.agent.admin.orders import Orders
 from swarm.agent.admin.server import CommandServer
 from swarm.agent.admin.statistics import Statistics, gather
+from swarm.agent.admin.steady_clock import SteadyClock
 from swarm.agent.cluster.bootstrap import bootstrap
 from swarm.agent.cluster.seeds import chunks_of
 from swarm.agent.launch import Launch
@@ -90,7 +91,8 @@ class Agent:
         self._parts = parts
         self._lifecycle = parts.lifecycle
         self._company = launch.company
-        orders = Orders(parts.shared, world.clock, self._add_chunk)
+        self._steady_clock = SteadyClock(world.clock)
+        orders = Orders(parts.shared, self._steady_clock.time, self._add_chunk)
         self._commands = Commands(
             parts.store, parts.shared, self.statistics, self._running, parts.crawldb, orders
         )
@@ -170,6 +172,7 @@ class Agent:
         parts = self._parts
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._load, seeds)
+            nursery.start_soon(self._steady_clock.run)
             for task in parts.tasks():
                 nursery.start_soon(task)
             await self._lifecycle.wait_until_stopped()

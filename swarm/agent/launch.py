@@ -47,4 +47,6 @@ class Launch:
 
     follow: Callable[[Hyperlink], bool] | None = None
     priority: Callable[[Hyperlink], float] | None = None
+    # How many agents feed the same program. Any more in the swarm belong to other programs.
+    program_agents: int = 1
     feed: Literal["pages", "all"] | None = None  # Which captures `Agent.feed` is to deliver.

@@ -182,6 +182,9 @@ class Setup:
     )
     graph: str | Path | None = _option(None, "Make a web of these links.", "FILE", Reach.RUN)
     retry_failed: bool = _option(False, "Try the URLs that failed again.", reach=Reach.RUN)
+    refetch_lost: bool = _option(
+        False, "Fetch again what was in WARC files that are gone.", reach=Reach.RUN
+    )
     recrawl: bool = _option(False, "If it has ended, fetch everything again.", reach=Reach.RUN)
 
 

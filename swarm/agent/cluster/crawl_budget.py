@@ -22,6 +22,9 @@ BYTES = "bytes"
 LEVEL = "level"  # The work is at a depth that the swarm has not opened yet.
 DEPTH = "depth"  # The work is beyond the depth limit.
 
+# Under a time limit, the time spent is saved this often, so that kills do not stretch the limit.
+MAX_UNSAVED_SECONDS = 0.2
+
 
 class CrawlBudget:
     """One agent's part of the crawl budget.
@@ -38,6 +41,7 @@ class CrawlBudget:
         # The time spent crawling, over all runs since the recrawl numbered `_recrawl` began.
         self.seconds = store.local.load(b"seconds", float, 0.0)
         self._recrawl = store.local.load(b"timed recrawl", int, 0)
+        self._saved_seconds = self.seconds
         self._store = store
         self._shared = shared
         self._detector = detector
@@ -80,8 +84,12 @@ class CrawlBudget:
             # A longer gap means that the process was suspended, which is not time spent crawling.
             self.seconds += min(now - self._now, 10 * MAX_STEP_SECONDS)
         self._now = now
+        is_timed = self._shared.settings.max_time is not None
+        if is_timed and abs(self.seconds - self._saved_seconds) >= MAX_UNSAVED_SECONDS:
+            self.save()
 
     def save(self) -> None:
+        self._saved_seconds = self.seconds
         self._store.local.save(b"seconds", self.seconds)
         self._store.local.save(b"timed recrawl", self._recrawl)
 

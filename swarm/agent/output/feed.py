@@ -58,6 +58,8 @@ class Feed:
         self._late: list[Item] = []  # Those that were added behind it, and are yet to be taken.
         self._batch_size = 0
         self._ended = False
+        self._consumer_waits = False  # It is in `take`.
+        self._first_kept: tuple[str, int] | None = None  # See `limit_revisits`.
         self._wake_consumer = Signal()
 
     @property
@@ -67,7 +69,31 @@ class Feed:
 
     def can_deliver(self, body: Place) -> bool:
         """Whether a revisit may refer to this capture: the consumer must be able to read it."""
+        if self._first_kept:
+            agent, serial = self._first_kept
+            return body.agent == agent and body.serial >= serial
         return not self._wanted or folder_with(body, self._folder) is not None
+
+    def limit_revisits(self, agent: str, serial: int) -> None:
+        """From now on, only this agent's files from this one on are sure to be kept."""
+        self._first_kept = agent, serial
+
+    def unread(self) -> list[Item]:
+        """The committed items that the consumer is not done with."""
+        return self._items.read(self._items.count())
+
+    @property
+    def backlog(self) -> int | None:
+        """How many items the consumer is behind, or None if there is no consumer.
+
+        One that has had every item and asks for more is not behind, though it has yet to finish
+        with the last: it may be holding them until its batch is full, or the crawl ends.
+        """
+        if not self._wanted:
+            return None
+        if self._consumer_waits and not (self._late or self._items.read(1, self._last_taken)):
+            return 0
+        return self._lag
 
     @property
     def oldest_serial(self) -> float:
@@ -111,7 +137,11 @@ class Feed:
             items = self._items.read(most - len(late), self._last_taken)
             if len(late) + len(items) >= least or self._ended:
                 break
-            await self._wake_consumer.wait()
+            self._consumer_waits = True
+            try:
+                await self._wake_consumer.wait()
+            finally:
+                self._consumer_waits = False
         del self._late[:most]
         if items:
             self._last_taken = items[-1].serial, items[-1].offset

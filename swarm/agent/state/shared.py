@@ -81,8 +81,12 @@ DELAYS: Section[float | None] = Section(
     "delay", cast(Any, float | None), lambda host, seconds: (seconds or 0) >= 0
 )
 
-# The sections that hold an operator's orders.
-ORDERS: tuple[Section[Any], ...] = (PAUSED, STOPPED, BLOCKED, DELAYS)
+# These two are by agent, and hold serial numbers of its WARC files. See `upkeep.file_audit`.
+MISSING_FILES = Section("missing files", tuple[int, ...])
+LOST_FILES = Section("lost files", tuple[int, ...])
+
+# What an agent must have heard before it fetches: an operator's orders, and which files are away.
+ORDERS: tuple[Section[Any], ...] = (PAUSED, STOPPED, BLOCKED, DELAYS, MISSING_FILES, LOST_FILES)
 
 # Retries, which queue the failures again, and recrawls, which queue every URL again, are numbered
 # in one sequence. These counters hold the number of the latest of each.
@@ -103,6 +107,10 @@ SECTIONS: tuple[Section[Any], ...] = (
     UNFINISHED,
     *ORDERS,
 )
+
+
+def _as_sets(serials: Mapping[str, tuple[int, ...]]) -> dict[str, frozenset[int]]:
+    return {agent: frozenset(numbers) for agent, numbers in serials.items()}
 
 
 class SharedState:
@@ -139,6 +147,22 @@ class SharedState:
     def is_blocked(self, host: str) -> bool:
         blocked = self.roster[BLOCKED]
         return bool(blocked) and any(map(blocked.get, enclosing(host)))
+
+    def is_lost(self, agent: str, serial: int) -> bool:
+        """Whether this WARC file has been given up, so that its URLs are to be fetched again."""
+        # A forgotten agent's files are lost from the first that it had not uploaded.
+        if agent in self.view.forgotten and serial >= self.view.uploaded.get(agent, 0):
+            return True
+        return serial in self.lost_files.get(agent, ())
+
+    def is_at_hand(self, agent: str, serial: int) -> bool:
+        """Whether this WARC file is known to exist, so that a revisit record may refer to it."""
+        return not self.is_lost(agent, serial) and serial not in self.missing_files.get(agent, ())
+
+    @property
+    def losses(self) -> list[object]:
+        """The agents and the files that have been given up, in a form that can be digested."""
+        return [*sorted(self.view.forgotten), *sorted(self.roster[LOST_FILES].items())]
 
     def delay_of(self, host: str) -> float:
         """The delay ordered for the host or the nearest domain above it, or else the crawl's."""
@@ -212,6 +236,8 @@ class SharedState:
     def refresh(self) -> None:
         """Works out again all that is derived from the roster."""
         self.view = View(self.roster)
+        self.missing_files = _as_sets(self.roster[MISSING_FILES])
+        self.lost_files = _as_sets(self.roster[LOST_FILES])
         # Agents compare this digest to tell whether they have the same orders. It is never 0.
         self.orders = 1 + digest_of([sorted(self.roster[each].items()) for each in ORDERS])
         if self._options != self.roster[OPTIONS]:

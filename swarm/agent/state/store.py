@@ -16,7 +16,9 @@ from typing import Any, Self, TypeVar
 import lmdb
 
 from swarm.agent.model import keys
+from swarm.agent.state.integrity import DATA_FILE, damage_in
 from swarm.agent.state.migrations import FIRST_FORMAT, MIGRATIONS, Migration
+from swarm.archive.storage.disk import Disk
 from swarm.codec import pack, unpack
 from swarm.errors import SwarmError
 from swarm.signals import Event
@@ -125,7 +127,12 @@ class Store:
             raise SwarmError(f"cannot write to {folder}: {error.strerror}") from None
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _refuse_damage(folder)
+            _create_if_missing(path, durable)
             self._open(path, durable)
+        except SwarmError:
+            self._unlock()
+            raise
         except (BlockingIOError, lmdb.Error) as error:
             self._lock.close()
             if isinstance(error, lmdb.Error):
@@ -249,10 +256,38 @@ class Store:
 
     def close(self) -> None:
         self.environment.close()
-        self._lock.close()
+        self._unlock()
+
+    def _unlock(self) -> None:
+        # Closing is not enough, since a process that the program has forked shares the lock.
+        if not self._lock.closed:
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
+            self._lock.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _refuse_damage(folder: Path) -> None:
+    if damage := damage_in(folder / "state"):
+        raise SwarmError(
+            f"{folder / 'state' / DATA_FILE} {damage}: restore {folder.name} from a backup. "
+            "Without one, move it out of the crawl's folder, for its WARC files can still be read, "
+            "and `swarm forget` its agent or, if it was the only one, crawl again."
+        )
+
+
+def _create_if_missing(path: Path, durable: bool) -> None:
+    """Makes the data file under another name, so that no crash leaves one that looks damaged."""
+    if (path / DATA_FILE).exists():
+        return
+    new, disk = path / f"{DATA_FILE}.new", Disk(durable)
+    disk.remove(new)
+    lmdb.open(str(new), map_size=_MIN_MAP_BYTES, subdir=False, lock=False, lib_version=0).close()
+    with disk.open(new) as file:
+        disk.sync(file)
+    disk.rename(new, path / DATA_FILE)
+    disk.sync_folder(path)

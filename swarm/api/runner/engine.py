@@ -219,7 +219,8 @@ class Engine:
             raise
         while self._has_late_seeds and not self._closing:
             job = replace(self._job, named=(), lists=())
-            await self._run_agents(job, replace(self.setup, retry_failed=False, recrawl=False))
+            setup = replace(self.setup, retry_failed=False, refetch_lost=False, recrawl=False)
+            await self._run_agents(job, setup)
         await trio.to_thread.run_sync(self._read_final_state)
 
     async def _run_agents(self, job: Job, setup: Setup) -> None:

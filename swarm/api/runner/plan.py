@@ -24,6 +24,8 @@ from swarm.web.seeds.lists import Seed
 JOIN_SECONDS = 15.0
 # With --expect, someone is starting agents by hand, perhaps the first one last.
 EXPECTING_SECONDS = 600.0
+# Without `out`, each WARC file is deleted once its pages are consumed, so the files are small.
+TEMPORARY_FILE_BYTES = 2**24
 
 
 @dataclass(eq=False)
@@ -87,6 +89,7 @@ class LaunchPlan:
 
         numbers = set(range(1, setup.agents + 1))
         numbers.update(number for number, path in existing.items() if path in needed)
+        self._departed = [path for number, path in existing.items() if number not in numbers]
         self.slots = [
             Slot(
                 folder=folder.agent(number),
@@ -136,6 +139,8 @@ class LaunchPlan:
             options = {name: value for name, value in options.items() if name not in SHARED}
         launch = Launch(
             folder=slot.folder,
+            temporary=self._setup.out is None,
+            departed=self._departed if is_lead else (),
             options=options,
             defaults=self._defaults(),
             named=job.named if is_lead else (),
@@ -148,9 +153,11 @@ class LaunchPlan:
             leave=slot.surplus,
             revived=is_restart,
             retry_failed=self._setup.retry_failed and is_lead and not is_restart,
+            refetch_lost=self._setup.refetch_lost and not is_restart,
             recrawl=self._setup.recrawl and is_lead and not is_restart,
             follow=job.follow,
             priority=job.priority,
+            program_agents=len(self.slots),
             feed=job.feed,
         )
         return AgentSpec(
@@ -181,7 +188,7 @@ class LaunchPlan:
         if self._setup.listen or self._setup.join:
             defaults["replicas"] = 1
         if self._setup.out is None:
-            defaults["requisites"] = False
+            defaults |= {"requisites": False, "warc_size": TEMPORARY_FILE_BYTES}
         return defaults
 
     def _prepare_for_children(self) -> None:

@@ -1,15 +1,18 @@
 """Checks archive files: that records are whole, digests right, and indexes true."""
 
+import fnmatch
 import hashlib
 from base64 import b32encode, b64encode, urlsafe_b64encode
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import merge
 from itertools import groupby
+from pathlib import Path
 
 from swarm.archive.storage.layout import OPEN, AnyPath, PathName, find_archives, index_path, locate
 from swarm.archive.storage.sorting import sorted_lines
 from swarm.archive.warc import cdxj
+from swarm.archive.warc.manifest import Manifest
 from swarm.archive.warc.reader import records
 from swarm.archive.warc.record import ArchiveFault, WarcRecord
 from swarm.archive.warc.surt import surt
@@ -52,7 +55,8 @@ def verify(paths: Iterable[PathName]) -> VerifyReport:
     """Reads every archive file at or below `paths`."""
     report = VerifyReport()
     given = [locate(path) for path in paths]
-    for path in find_archives(given):
+    found = find_archives(given)
+    for path in found:
         report.files += 1
         checked = _checked(path, report)
         if path.suffix != OPEN and index_path(path).exists():
@@ -66,11 +70,25 @@ def verify(paths: Iterable[PathName]) -> VerifyReport:
             pass
     for index in sorted({index for path in given for index in path.rglob("*.cdxj")}, key=str):
         _check_not_orphaned(index, report)
+    _check_manifests(given, {path.name.removesuffix(OPEN) for path in found}, report)
     return report
 
 
+def _check_manifests(given: list[AnyPath], found: set[str], report: VerifyReport) -> None:
+    """Reports each file that an agent has sealed, and whose name was `found` in no given path."""
+    folders = [path for path in given if isinstance(path, Path) and path.is_dir()]
+    manifests = (each for folder in folders for each in Manifest.all_below(folder))
+    missing = {each.folder / name for each in manifests for name in each.missing().values()}
+    for path in sorted(missing):
+        # A name has a `*` for its label if the file went before the manifest was first written.
+        is_elsewhere = path.name in found or ("*" in path.name and fnmatch.filter(found, path.name))
+        if not (is_elsewhere or index_path(path).exists()):
+            remedy = "verify its new folder too, or resume the crawl with --refetch-lost"
+            report.add(ArchiveFault(path, 0, f"the file is missing: {remedy}"))
+
+
 def _check_not_orphaned(index: AnyPath, report: VerifyReport) -> None:
-    """Reports an index whose WARC file is gone, which is the only trace of a lost file."""
+    """Reports an index whose WARC file is gone."""
     try:
         with index.open("rb") as lines:
             path = index.with_name(cdxj.parse(lines.readline()).filename.rpartition("/")[2])
