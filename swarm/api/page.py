@@ -56,7 +56,7 @@ class Page:
         """Each URL that it leads to, once, in scope or not."""
         found = extract(self._response, product_token(self._user_agent))
         links = []
-        for url, kind in found.items():
+        for url, kind in found.followed().items():
             # Only a link to a page leads deeper. What is embedded, even a frame, keeps our depth.
             depth = self.depth + 1 if kind is Kind.PAGE else self.depth
             name = "page" if kind in (Kind.PAGE, Kind.EMBEDDED_PAGE) else kind.value

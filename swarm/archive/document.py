@@ -146,7 +146,7 @@ class Document:
         """The URLs that a crawl would find here, each with its kind."""
         from swarm.web.extract.links import extract
 
-        return extract(self._response) if self._response.url else {}
+        return extract(self._response).followed() if self._response.url else {}
 
     @cached_property
     def _response(self) -> Response:

@@ -9,7 +9,7 @@ from itertools import islice
 
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.traps import TrapDefence
-from swarm.agent.model.records import GUESSED, PAGE, REQUISITE, SITEMAP, Record
+from swarm.agent.model.records import GUESSED, PAGE, REQUISITE, SEED, SITEMAP, Record
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.shared import SharedState
 from swarm.agent.timers import Timers
@@ -17,7 +17,7 @@ from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.visit import Reading
 from swarm.web.extract import sitemaps
 from swarm.web.extract.headers import says_nofollow
-from swarm.web.extract.links import Links, extract, is_parsed
+from swarm.web.extract.links import Links, Purpose, extract, is_parsed
 from swarm.web.extract.robots import product_token
 from swarm.web.extract.text import is_html
 from swarm.web.extract.traps import fingerprint
@@ -25,6 +25,9 @@ from swarm.web.http.response import Response
 
 # Links that are added between two pauses: about 10 ms of work.
 LINKS_AT_ONCE = 1000
+# Nothing is guessed this many embeddings away from a page. An application's chunks, which import
+# one another, go about five deep.
+MAX_GUESS_HOPS = 8
 
 
 class Reader:
@@ -55,20 +58,39 @@ class Reader:
             return Reading(redirect_target=next(iter(links), ""))
         if self._may_be_sitemap(record, response) and sitemaps.is_sitemap(response):
             limit_reached = await self._read_sitemap(record, response)
-            return Reading(is_page=record.role == PAGE, limit_reached=limit_reached)
+            is_feed = sitemaps.is_feed(response)
+            if is_feed or record.role != SITEMAP:
+                links = await self._extract(record, response)
+                await self._add_links(record, links)
+                limit_reached = limit_reached or links.cut
+            # A feed that the user names is content, and a sitemap only a way to it.
+            is_page = record.role == PAGE or (record.role == SEED and is_feed)
+            return Reading(is_page, limit_reached=limit_reached)
         if record.role == SITEMAP and not self._is_sitemap_for_people(record, response):
             return Reading()
         is_page = record.role != REQUISITE
-        if not is_parsed(response):  # Only its headers can have links, however large it is.
-            await self._add_links(record, extract(response, self._token))
-            return Reading(is_page)
-        links = await self._recorder.parse(response, lambda: extract(response, self._token))
+        if not is_page and record.flags & GUESSED and is_html(response):
+            return Reading()  # Many sites answer every unknown path with a page.
+        links = await self._extract(record, response)
         is_near_duplicate = False
         if is_page and key and self._traps.wants_fingerprint(key, record) and is_html(response):
             found = await self._recorder.parse(response, lambda: fingerprint(response, links))
             is_near_duplicate = self._traps.add_fingerprint(key, found)
         await self._add_links(record, links, is_near_duplicate)
-        return Reading(is_page, is_near_duplicate, limit_reached=links.cut)
+        return Reading(
+            is_page, is_near_duplicate, limit_reached=links.cut, rendition=links.rendition
+        )
+
+    async def _extract(self, record: Record, response: Response) -> Links:
+        # A plain link has no hops. What a guess leads to, such as an API's next page, is used too.
+        is_used = record.role != PAGE or record.hops > 0 or bool(record.flags & GUESSED)
+        purpose = Purpose(False, is_used, record.source)
+        if not is_parsed(response, purpose):  # Only its headers can have links, however large.
+            return extract(response, self._token).followed()
+        links = await self._recorder.parse(
+            response, lambda: extract(response, self._token, purpose)
+        )
+        return links.followed()
 
     def _may_be_sitemap(self, record: Record, response: Response) -> bool:
         """Whether we would follow the response's entries, should it turn out to be a sitemap."""

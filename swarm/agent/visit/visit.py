@@ -20,6 +20,7 @@ from swarm.agent.model.history import NEVER, NEW, History
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import Record
 from swarm.agent.visit.request import Request
+from swarm.web.extract.references import Rendition
 from swarm.web.http.failures import MAX_DETAIL_CHARS
 from swarm.web.http.response import Failure, Response
 from swarm.web.urls import split
@@ -83,6 +84,7 @@ class Reading(NamedTuple):
     is_near_duplicate: bool = False
     redirect_target: str = ""
     limit_reached: str = ""  # The limit that left some of the body unread, if any.
+    rendition: Rendition | None = None  # The one that we fetch, if it offers a stream in several.
 
 
 FIRST_CAPTURE = Comparison()

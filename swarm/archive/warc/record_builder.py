@@ -56,6 +56,8 @@ class CaptureDetails(NamedTuple):
     role: str = ""  # Why the URL was wanted: "seed", "page", "requisite", "sitemap" or "robots".
     referrer: str = ""  # The URL that led to it.
     request_body: bytes = b""
+    # For a stream's playlist: the pixels and the bits a second of the one rendition that we keep.
+    rendition: tuple[int, int] | None = None
 
 
 NO_DETAILS = CaptureDetails()
@@ -99,6 +101,11 @@ def prepare(
         shared += f"{ROLE_FIELD}: {_escaped(details.role)}\r\n"
     if details.referrer:
         shared += f"{REFERRER_FIELD}: {_escaped(details.referrer)}\r\n"
+    if details.rendition:
+        # Without this, pywb and ReplayWeb.page choose a smaller rendition, which is not archived.
+        pixels, bandwidth = details.rendition
+        limits = f'"adaptive_max_resolution": {pixels}, "adaptive_max_bandwidth": {bandwidth}'
+        shared += f"WARC-JSON-Metadata: {{{limits}}}\r\n"
 
     # With any other status the head matters, as a redirect's does, so it is stored in full.
     if revisit and status in (200, 304):

@@ -1,7 +1,8 @@
 """Reads what a response says: its links, its text, or its rules for crawlers.
 
-    links     every URL that a response leads to, found with the next three
-    html      the HTML tokenizer
+    links     every URL that a response leads to, found by the extractors in `formats`
+    references  collects what they find and resolves it; `memo` spares them what they have read
+    html      the HTML tokenizer, for a page's text and for every attribute of a tag
     css       URLs in style sheets
     headers   URLs and robots directives in headers and attributes
     text      a body as decoded source, or as the text that a reader sees

@@ -17,25 +17,43 @@ _COMMENT = r"/\*" + any_run("[^*]++", r"\*(?!/)") + r"(?:\*/)?"
 _UNQUOTED = any_run(rf"""[^{_SPACE}"'()\\]++""", _ESCAPE)
 _BAD_URL = any_run(r"[^)\\]++", _ESCAPE) + r"\)?"
 
-_PLAIN = any_run(r"""[^/"'\\@ui()]++""", r"u(?!rl\()", r"i(?!mage-set\()")
-
-# This matches at every position, so the engine never scans ahead in search of a match.
-_TOKEN = re.compile(
-    rf"{_PLAIN}(?:{_COMMENT}|{_ESCAPE}[\w-]*+|@namespace[^;]*+"
-    rf"|(?<![\w-])url\([{_SPACE}]*+"
+_FLAGS = re.IGNORECASE | re.DOTALL | re.ASCII
+# What starts a URL is known by its bracket, so that the letters before it need no test.
+_URL = (
+    rf"(?<=(?<![\w-])url)\([{_SPACE}]*+"
     rf"(?:(?P<quoted>{_STRING})(?:[{_SPACE}]*+\))?|(?P<bare>{_UNQUOTED})[{_SPACE}]*+(?:\)|\Z)"
     rf"|{_BAD_URL})"
-    rf"|@import{any_run(f'[{_SPACE}]++', _COMMENT, most=16)}(?P<imported>{_STRING})?"
-    rf"|(?P<string>{_STRING})|(?P<images>image-set\()|(?P<open>\()|(?P<close>\))|.|\Z)",
-    re.IGNORECASE | re.DOTALL | re.ASCII,
 )
-_ESCAPES = re.compile(_ESCAPE, re.IGNORECASE | re.DOTALL | re.ASCII)
+_IMPORT = rf"@import{any_run(f'[{_SPACE}]++', _COMMENT, most=16)}(?P<imported>{_STRING})?"
+_IGNORED = rf"{_COMMENT}|{_ESCAPE}[\w-]*+\(?|@namespace[^;]*+"
+_NO_URL = any_run(
+    r"""(?-i:[^/"'\\@(]++)""",
+    r"(?<!url)(?<!image-set)\(",
+    r"""(?-i:"[^"\\\n]*+"|'[^'\\\n]*+')""",
+    r"/(?!\*)|@(?![in])",
+)
+# These match at every position, so the engine never scans ahead in search of a match.
+_TOKEN = re.compile(
+    rf"{_NO_URL}(?:{_IGNORED}|{_URL}|{_IMPORT}|{_STRING}|(?P<open>(?<=image-set)\()|.|\Z)", _FLAGS
+)
+_TOKEN_IN_IMAGE_SET = re.compile(
+    rf"""[^/"'\\()]*+(?:{_IGNORED}|{_URL}|(?P<string>{_STRING})|(?P<open>\()|(?P<close>\))|.|\Z)""",
+    _FLAGS,
+)
+_ESCAPES = re.compile(_ESCAPE, _FLAGS)
 
 
 def css_references(css: str) -> Iterator[str]:
     """What `url()`, `@import` and `image-set()` name, in a style sheet or a `style` attribute."""
+    lower = css.lower()
+    if "url(" not in lower and "@import" not in lower and "image-set(" not in lower:
+        return
     depth = 0  # Of brackets, within an image-set. A string at depth 1 is an image.
-    for token in _TOKEN.finditer(css):
+    position = 0
+    while position < len(css):
+        token = (_TOKEN_IN_IMAGE_SET if depth else _TOKEN).match(css, position)
+        assert token is not None
+        position = token.end()
         kind = token.lastgroup
         if kind == "bare":
             yield _ESCAPES.sub(_unescape, token[kind], MAX_URL_CHARS)
@@ -43,10 +61,10 @@ def css_references(css: str) -> Iterator[str]:
             string = token[kind]
             if string[1:].endswith(string[0]):
                 yield _ESCAPES.sub(_unescape, string[1:-1], MAX_URL_CHARS)
-        elif kind == "images":
-            depth = 1
-        elif depth and kind in ("open", "close"):
-            depth += 1 if kind == "open" else -1
+        elif kind == "open":
+            depth += 1
+        elif kind == "close":
+            depth -= 1
 
 
 def _unescape(escape: re.Match[str]) -> str:

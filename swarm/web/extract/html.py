@@ -82,6 +82,19 @@ _RAW_TEXT = {
     ]
 }
 
+# A run of text and tags that opens no raw text, then any one token.
+_SOME_MARKUP = re.compile(
+    any_run(
+        "</[a-z0-9]++>[^<]*+",
+        rf"<(?!(?i:{'|'.join(_RAW_TEXT)}){_NAME_END}){_TAG_NAME}"
+        + any_run(' [a-z-]++="[^"]*+"', rf"[{_SPACE}/]++", _ATTRIBUTE, most=_FEW_STEPS)
+        + ">[^<]*+",
+        most=_FEW_STEPS,
+    )
+    + rf"(?:[^<]++|{_COMMENT}|<(/?{_TAG_NAME})({_ATTRIBUTES})>?|<|\Z)",
+    _FLAGS,
+)
+
 
 class TagFinder:
     """A scanner for the start tags that have one of the given names or attributes."""
@@ -132,6 +145,24 @@ class TagFinder:
                 if text := _raw_text(name, source, page, match.end()):
                     steps = self._steps(page, match.end() + len(text))
                 yield Tag(name, parse_attributes(source), text)
+
+
+def split_markup(page: str, most_tags: int) -> Iterator[str]:
+    """The page in parts of at most about `most_tags` tags, cut only where a tag may start."""
+    if page.count("<") <= most_tags:
+        yield page
+        return
+    start = position = tags = 0
+    while position < len(page) and (step := _SOME_MARKUP.match(page, position)):
+        tags += page.count("<", position, step.end())
+        name, attributes = step.groups("")
+        position = step.end() + len(_raw_text(name.lower(), attributes, page, step.end()))
+        if tags >= most_tags - _FEW_STEPS:
+            # A cut after raw text leaves a stray end tag, which does no harm.
+            yield page[start:position]
+            start = position
+            tags = 0
+    yield page[start:]
 
 
 def text_runs(page: str) -> Iterator[tuple[str, str]]:

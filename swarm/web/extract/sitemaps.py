@@ -9,7 +9,8 @@ from itertools import chain
 from typing import NamedTuple
 
 import webencodings
-from w3lib.encoding import html_body_declared_encoding
+from frostwork import resolve_label
+from w3lib.encoding import html_body_declared_encoding, http_content_type_encoding
 
 from swarm.web.extract.html import parse_attributes
 from swarm.web.extract.links import Kind
@@ -32,7 +33,8 @@ _SNIFFED_BYTES = 4096
 # The longest URL, with room for the indentation around it.
 _MAX_FIELD_CHARS = 2 * MAX_URL_CHARS
 
-_ROOTS = frozenset({"urlset", "sitemapindex", "rss", "feed", "RDF"})
+_FEED_ROOTS = frozenset({"rss", "feed", "RDF"})
+_ROOTS = _FEED_ROOTS | {"urlset", "sitemapindex"}
 _RECORDS = {"url": Kind.PAGE, "sitemap": Kind.SITEMAP, "item": Kind.PAGE, "entry": Kind.PAGE}
 _DATES = ("lastmod", "updated", "pubDate", "published")
 _FIELDS = frozenset({"", "loc", "link", "guid", *_DATES})
@@ -88,7 +90,7 @@ class Listing:
     def _entries(self) -> Iterator[SitemapEntry | None]:
         """None marks a moment to pause at."""
         pieces = _unpacked(self._response, MAX_SITEMAP_BYTES + 1)
-        start, chunks = _text(self._note_size_limit(pieces))
+        start, chunks = _text(self._note_size_limit(pieces), self._response.header("content-type"))
         if not start.startswith("<"):
             yield from _text_entries(chunks)
             return
@@ -117,11 +119,21 @@ def is_sitemap(response: Response) -> bool:
     """Judges by the first bytes, since servers give sitemaps all sorts of media types."""
     start, _ = _text(_unpacked(response, _SNIFFED_BYTES))
     if start.startswith("<"):
-        root = next((name for name, _ in scan([start]) if name), "")
-        return root.rpartition(":")[2] in _ROOTS
+        return _root(start) in _ROOTS
     # A text sitemap has only URLs. The last word is not judged, since the sample may end inside it.
     words = start.split()
     return bool(words) and all(map(_ABSOLUTE.match, words[:-1] or words))
+
+
+def is_feed(response: Response) -> bool:
+    """Whether it is RSS or Atom, which lists pages as a sitemap does, and has content as well."""
+    start, _ = _text(_unpacked(response, _SNIFFED_BYTES))
+    return _root(start) in _FEED_ROOTS
+
+
+def _root(start: str) -> str:
+    """The name of the first element, without its prefix."""
+    return next((name for name, _ in scan([start]) if name), "").rpartition(":")[2]
 
 
 def _unpacked(response: Response, limit: int) -> Iterator[bytes]:
@@ -133,12 +145,13 @@ def _unpacked(response: Response, limit: int) -> Iterator[bytes]:
     return codings.decode(packed, ["gzip"], limit)
 
 
-def _text(pieces: Iterable[bytes]) -> tuple[str, Iterator[str]]:
+def _text(pieces: Iterable[bytes], content_type: str | None = None) -> tuple[str, Iterator[str]]:
     """The first text that is neither blank nor a server's warning, and all from there on."""
     blocks = _blocks(pieces)
     first = next(blocks)
-    label = html_body_declared_encoding(first) or "utf-8"
-    encoding = webencodings.lookup(label) or webencodings.UTF8
+    # Servers add a default charset to any file, so the document's own word comes first.
+    label = html_body_declared_encoding(first) or http_content_type_encoding(content_type)
+    encoding = webencodings.lookup(resolve_label(label or "utf-8") or "") or webencodings.UTF8
     chunks, _ = webencodings.iter_decode(chain([first], blocks), encoding)
     start = next(filter(None, (chunk.lstrip("\ufeff \t\r\n") for chunk in chunks)), "")
     xml = _XML_START.search(start, 0, _SNIFFED_BYTES)

@@ -1,12 +1,13 @@
 """Undoes Content-Encoding in bounded pieces. Whatever decodes is used, and nothing raises."""
 
 import sys
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
+from typing import cast
 
 import brotli  # type: ignore[import-untyped]
+from isal import isal_zlib as zlib
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -23,7 +24,8 @@ MAX_ZSTD_WINDOW_LOG = 25
 _OUTPUT_BYTES = 256 * 2**10
 _INPUT_BYTES = 16 * 2**10
 _TAIL_BYTES = 12  # The gzip trailer, and two line ends.
-_ERRORS = (zlib.error, brotli.error, zstd.ZstdError)
+# isal's type stub declares its error as an instance.
+_ERRORS = (cast(type[Exception], zlib.error), brotli.error, zstd.ZstdError)
 # The values of zlib's `wbits` that select each format.
 _GZIP = 16 + zlib.MAX_WBITS
 _ZLIB = zlib.MAX_WBITS

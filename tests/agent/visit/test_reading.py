@@ -7,8 +7,9 @@ import pytest
 
 from swarm.agent.visit import extract as reading
 from swarm.web.extract import links as web_links
-from swarm.web.extract import sitemaps, text
+from swarm.web.extract import references, sitemaps
 from swarm.web.extract import xml as xmlscan
+from swarm.web.extract.formats import page as page_format
 from tests.support.crawling import MadeUpWeb, answer, crawl_sockets, links, moved
 from tests.support.pages import response
 from tests.support.rawserver import RawServer, page
@@ -65,10 +66,10 @@ INDEX = "<sitemapindex>" + "".join(f"<sitemap><loc>/{n}</loc></sitemap>" for n i
 @pytest.mark.parametrize(
     ("module", "limit", "value", "body", "words"),
     [
-        (web_links, "MAX_LINKS", 3, links(*"abcd"), "over 3 links"),
-        (web_links, "MAX_TAGS", 3, links(*"aaaa"), "over 3 tags"),
-        (web_links, "MAX_BASE_CHARS_IN_ALL", 3 * len(SEED), links(*"abcd"), "over 3 links"),
-        (text, "MAX_PARSED_BYTES", 40, links(*"abcd"), "MB of text"),
+        (references, "MAX_LINKS", 3, links(*"abcd"), "over 3 links"),
+        (page_format, "MAX_TAGS", 3, links(*"a" * 6000), "over 3 tags"),
+        (references, "MAX_BASE_CHARS_IN_ALL", 3 * len(SEED), links(*"abcd"), "over 3 links"),
+        (web_links, "MAX_PARSED_BYTES", 40, links(*"abcd"), "MB of text"),
         (sitemaps, "MAX_SITEMAP_ENTRIES", 3, xml(urlset(*"abcd")), "over 3 entries"),
         (sitemaps, "MAX_SITEMAP_BYTES", 100, xml(urlset(*"abcd")), "MB of text"),
         (sitemaps, "MAX_CHILD_SITEMAPS", 3, xml(INDEX), "over 3 sitemaps"),
@@ -85,9 +86,8 @@ def test_a_parse_limit_is_reported(tmp_path, monkeypatch, module, limit, value, 
 
 
 def test_what_just_fits_is_not_reported(tmp_path, monkeypatch):
-    monkeypatch.setattr(web_links, "MAX_LINKS", 3)
-    monkeypatch.setattr(web_links, "MAX_TAGS", 3)
-    monkeypatch.setattr(text, "MAX_PARSED_BYTES", len(links(*"abc")))
+    monkeypatch.setattr(references, "MAX_LINKS", 3)
+    monkeypatch.setattr(web_links, "MAX_PARSED_BYTES", len(links(*"abc")))
     assert MadeUpWeb({"/": links(*"abc"), "*": ""}).crawl(tmp_path, SEED).problems == {}
 
 

@@ -14,7 +14,7 @@ PAGE, REQUISITE = Kind.PAGE, Kind.REQUISITE
 
 def links(*args, **options):
     found = extract(response(*args, **options))
-    return {url.removeprefix("http://a.test"): kind for url, kind in found.items()}
+    return {url.removeprefix("http://a.test"): kind for url, kind in found.followed().items()}
 
 
 @pytest.mark.parametrize(
@@ -128,11 +128,12 @@ def test_limits(monkeypatch):
     html = "".join(f"<a href={n}>" for n in range(5000))
     assert len(links(html)) == 5000
     assert len(links(html, url=f"http://a.test/{'x' * 8000}/")) < 4200
-    monkeypatch.setattr("swarm.web.extract.links.MAX_TAGS", 20)
-    assert len(links(html)) == 20
-    monkeypatch.setattr("swarm.web.extract.links.MAX_LINKS", 10)
+    monkeypatch.setattr("swarm.web.extract.formats.page.MAX_TAGS_AT_ONCE", 1000)
+    monkeypatch.setattr("swarm.web.extract.formats.page.MAX_TAGS", 2000)
+    assert 2000 <= len(links(html)) <= 3100
+    monkeypatch.setattr("swarm.web.extract.references.MAX_LINKS", 10)
     assert len(links(html)) == 10
-    monkeypatch.setattr("swarm.web.extract.text.MAX_PARSED_BYTES", 30)
+    monkeypatch.setattr("swarm.web.extract.links.MAX_PARSED_BYTES", 30)
     assert len(links(gzip.compress(html.encode()), "Content-Encoding: gzip")) == 3
 
 

@@ -1,0 +1,210 @@
+"""Collects a response's references as they are written, and resolves them to URLs.
+
+Most references on a page were on the site's last page too. So they are handled in bulk, by set and
+dictionary operations, and only one that is new to the site is resolved in Python.
+"""
+
+import re
+from collections.abc import Collection, Iterable
+from enum import StrEnum
+from itertools import islice
+from typing import NamedTuple
+from urllib.parse import quote
+
+from swarm.web.urls import resolver, split
+
+# Distinct references in one response. A listing of a huge folder has about this many in 16 MB.
+MAX_LINKS = 200_000
+# Each relative link repeats the base URL, so a long base lowers the count, to keep to this total.
+MAX_BASE_CHARS_IN_ALL = 32 * 2**20
+# Guesses from one response. A large application's bundle names several hundred chunks.
+MAX_GUESSES = 1000
+# The references and URLs that are remembered, in characters: some 40,000 links, and 12 MB.
+MAX_RESOLVED_CHARS = 2**23
+
+# What a remembered reference takes beside its text, counted in characters.
+_ENTRY_CHARS = 120
+# A query is UTF-8 on pages in these codecs, and in the page's own codec on all others.
+_UTF8_QUERY_CODECS = ("utf-", "replacement")
+_NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_FROM_ORIGIN = re.compile(r"/|https?://")
+_FROM_FOLDER = re.compile(r"[\w.%~-][^:]*+\Z|[\w.%~-]++[/?]", re.ASCII)
+
+
+class Kind(StrEnum):
+    """Why a URL is wanted."""
+
+    PAGE = "page"
+    REQUISITE = "requisite"  # Needed to show the page: an image, style, script or font.
+    EMBEDDED_PAGE = "embedded page"  # Both at once: a frame, or a requisite that is also linked.
+    REDIRECT = "redirect"
+    SITEMAP = "sitemap"
+    # A guess is a string in a script or in data that looks like a URL, and may be none.
+    GUESSED_REQUISITE = "guessed requisite"
+    GUESSED_PAGE = "guessed page"
+
+
+GUESSES = (Kind.GUESSED_REQUISITE, Kind.GUESSED_PAGE)
+_EMBEDDED = (Kind.REQUISITE, Kind.EMBEDDED_PAGE, Kind.GUESSED_REQUISITE)
+
+# A reference as it is written, and why it is wanted.
+Reference = tuple[str, Kind]
+
+
+class Rendition(NamedTuple):
+    """The version of an adaptive stream that is archived. A player must be told to choose it."""
+
+    pixels: int  # Width times height, or 0 if the playlist does not say.
+    bandwidth: int  # In bits a second.
+
+
+class Links(dict[str, Kind]):
+    """The normalised URLs that a response leads to, each with its kind."""
+
+    cut = ""  # The limit that may have left some out, if any.
+    nofollow = False  # Whether the response asks us not to follow its links to pages.
+    moves_to = ""  # Where a refresh, or a script on a page with no links, sends its reader.
+    is_playlist = False  # Whether the requisites are the parts of a stream.
+    rendition: Rendition | None = None  # If the response offers a stream in several.
+
+    def followed(self) -> "Links":
+        """The links that are left if `nofollow` is obeyed: with it, only what is embedded."""
+        if not self.nofollow:
+            return self
+        embedded = Links((url, kind) for url, kind in self.items() if kind in _EMBEDDED)
+        vars(embedded).update(vars(self))
+        return embedded
+
+
+class References:
+    """A collector of the references in one response's headers or body.
+
+    They are resolved last, since `<base>` also governs those that come before it.
+    """
+
+    def __init__(self, base: str) -> None:
+        self.base = base
+        self.codec = "utf-8"
+        self.cut = ""
+        self.nofollow = False
+        self.rendition: Rendition | None = None
+        self._move: str | None = None
+        # The inner dictionaries are ordered sets. Guesses come last, and yield to all the rest.
+        self._by_kind: dict[Kind, dict[str, None]] = {kind: {} for kind in _KINDS}
+
+    def add(self, references: Iterable[Reference]) -> None:
+        for reference, kind in references:
+            known = self._by_kind[kind]
+            if len(known) <= MAX_LINKS:
+                known[reference] = None
+
+    def add_all(self, references: Iterable[str], kind: Kind) -> None:
+        """Adds references of one kind, with no Python code run for each."""
+        known = self._by_kind[kind]
+        if len(known) <= MAX_LINKS:
+            known.update(dict.fromkeys(references))
+
+    def add_move(self, reference: str) -> None:
+        """Adds a page that the reader is sent on to. The first one counts as the move."""
+        self.add([(reference, Kind.PAGE)])
+        if self._move is None:
+            self._move = reference
+
+    def resolve_into(self, links: Links) -> None:
+        most = min(MAX_LINKS, MAX_BASE_CHARS_IN_ALL // len(self.base))
+        room = most
+        for kind, known in self._by_kind.items():
+            if not known:
+                continue
+            if kind in GUESSES:
+                room = min(room, MAX_GUESSES)
+            elif len(known) > room:
+                self.cut = f"over {most:,} links"
+            references = list(islice(known, room))
+            room -= len(references)
+            if kind is not Kind.PAGE:
+                # Browsers fetch nothing for an empty source, nor for url(#shape).
+                references = [text for text in references if text.lstrip()[:1] not in ("", "#")]
+            _merge(links, _RESOLVED.urls_of(references, self.base, self.codec), kind)
+        if self._move is not None and not links.moves_to:
+            links.moves_to = next(iter(_RESOLVED.urls_of([self._move], self.base, self.codec)), "")
+        links.cut = links.cut or self.cut
+        links.nofollow |= self.nofollow
+        links.rendition = self.rendition
+
+
+_KINDS = tuple(Kind)
+
+
+def _merge(links: Links, urls: Iterable[str], kind: Kind) -> None:
+    new = dict.fromkeys(urls, kind)
+    for url in new.keys() & links.keys():
+        earlier = links[url]
+        if earlier is kind or kind in GUESSES:
+            new[url] = earlier
+        else:
+            new[url] = Kind.SITEMAP if Kind.SITEMAP in (earlier, kind) else Kind.EMBEDDED_PAGE
+    links.update(new)
+
+
+class _ResolvedReferences:
+    """A cache of the URL that each reference stands for, which starts afresh when it is full.
+
+    "/about" means the same throughout an origin, and "about" throughout a folder, so each origin
+    and each folder has a table. What depends on the page itself, such as "?page=2", is not kept.
+    """
+
+    def __init__(self) -> None:
+        self._tables: dict[tuple[str, str], dict[str, str | None]] = {}
+        self._chars = 0
+
+    def urls_of(self, references: Collection[str], base: str, codec: str) -> Iterable[str]:
+        """The normalised URLs, in order, of those references that name one."""
+        if self._chars > MAX_RESOLVED_CHARS:
+            # A parsing thread may be using the old tables, so they are dropped and not emptied.
+            self._tables = {}
+            self._chars = 0
+        folder = base[: base.partition("?")[0].rindex("/") + 1]
+        in_origin = self._table(split(base)[0], codec)
+        in_folder = self._table(folder, codec)  # It ends in a slash, which an origin does not.
+        on_page: dict[str, str | None] = {}
+        if new := set(references).difference(in_origin).difference(in_folder):
+            resolve = resolver(base)
+            is_legacy = not codec.startswith(_UTF8_QUERY_CODECS)
+            chars = 0
+            for reference in new:
+                url = resolve(_encode_query(reference, codec) if is_legacy else reference)
+                if _FROM_ORIGIN.match(reference):
+                    in_origin[reference] = url
+                elif _FROM_FOLDER.match(reference):
+                    in_folder[reference] = url
+                else:
+                    on_page[reference] = url
+                    continue
+                chars += len(reference) + len(url or "") + _ENTRY_CHARS
+            self._chars += chars
+        # Each table's answer is the default of the next lookup.
+        urls = map(in_folder.get, references, map(in_origin.get, references))
+        return filter(None, map(on_page.get, references, urls))
+
+    def _table(self, prefix: str, codec: str) -> dict[str, str | None]:
+        table = self._tables.get((prefix, codec))
+        if table is None:
+            table = self._tables[prefix, codec] = {}
+            self._chars += len(prefix) + 3 * _ENTRY_CHARS
+        return table
+
+
+_RESOLVED = _ResolvedReferences()
+
+
+def _encode_query(reference: str, codec: str) -> str:
+    """Escapes a query in the page's own charset, as browsers do. A path is always UTF-8."""
+    if reference.isascii():
+        return reference
+
+    def escape(run: re.Match[str]) -> str:
+        return quote(run[0], safe="", encoding=codec, errors="xmlcharrefreplace")
+
+    path, mark, query = reference.partition("?")
+    return path + mark + _NOT_ASCII.sub(escape, query)
