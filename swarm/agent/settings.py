@@ -120,6 +120,10 @@ class Settings:
     name: str | None = _option(None, "Begin each WARC file's name with this.", "TEXT")
     warc_size: int = _option(10**9, "Begin a new WARC file at this size.", "SIZE", least=1)
     allow_private: Sequence[str] = _option((), "Non-public addresses to fetch from.", "CIDR")
+    insecure: Sequence[str] = _option(
+        (), "Accept a bad certificate or old TLS there, or everywhere with '*'.", "HOST"
+    )
+    login: str | None = _option(None, "Fill in the form there with --auth.", "URL")
 
     expect: int = _option(1, "Start once this many agents are there.", "N", least=1, most=4096)
     # The lab also keys by "host" and by "url", as the literature does.
@@ -235,6 +239,8 @@ def check(name: str, value: Any) -> Any:
 
 def _check_text(name: str, option: Option, text: str) -> None:
     """Checks a string against the form that the option's metavar names."""
+    if name == "login":  # This comes first, since no message may quote a password.
+        _check_login(text)
     if option.reach in (Reach.SWARM, Reach.FIXED) and not (text.strip() and text.isprintable()):
         raise UsageError(f"{flag(name)} takes one line of text, not {text!r}")
     if option.metavar in ("RE", "TIME=RE"):
@@ -273,6 +279,17 @@ def _check_text(name: str, option: Option, text: str) -> None:
             raise UsageError(f"write {flag(name)} as s3://BUCKET/PREFIX")
     elif option.metavar == "SUFFIX":
         suffix_of(text)
+    elif option.metavar == "HOST":
+        host_pattern(text, name)
+
+
+def _check_login(text: str) -> None:
+    from swarm.web import urls
+
+    if re.match(r"[^/]*//[^/]*@", text):
+        raise UsageError("write --login with no password, since it is stored: give that in --auth")
+    if urls.normalise(text) is None:
+        raise UsageError("--login takes the whole URL of the page with the form")
 
 
 def check_schedule(settings: Settings, given: Mapping[str, Any]) -> None:
@@ -300,4 +317,16 @@ def suffix_of(text: str) -> str:
     url = urls.normalise(text if "://" in text else "http://" + text.strip().lstrip("*."))
     if url is None or urls.split(url)[2] != "/":
         raise UsageError(f"--domain takes a name such as example.org or dk, not {text!r}")
+    return urls.split(url)[1].removesuffix(".")
+
+
+def host_pattern(text: str, name: str) -> str:
+    """Spells the value of an option that takes a host, or "*" for all. A URL gives its host."""
+    from swarm.web import urls
+
+    if text == "*":
+        return text
+    url = urls.normalise(text if "://" in text else "http://" + text.strip().lstrip("*."))
+    if url is None:
+        raise UsageError(f"{flag(name)} takes a host such as old.example.org, not {text!r}")
     return urls.split(url)[1].removesuffix(".")

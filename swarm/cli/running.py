@@ -15,6 +15,7 @@ from swarm.api.runner.worker import tune_garbage_collector
 from swarm.cli import DONE, FAILED, INCOMPLETE, INTERRUPTED, output, summary
 from swarm.cli.output import count
 from swarm.cli.progress import show_progress
+from swarm.web.fetch.proxies import Proxies
 
 _SCOPES = {
     "prefix": "below the seeds' folders",
@@ -142,6 +143,7 @@ def _opening_lines(engine: Engine, job: Job) -> list[str]:
         f"{verb} into {folder} with {count(setup.agents, 'agent')}. Ctrl-C saves and stops.",
         f"Scope: {_scope(lead.settings)}. Rate: {_rate(lead.settings)}.",
     ]
+    lines += _connection_lines(lead.settings, job.options.get("proxy"))
     if surplus := len([slot for slot in supervisor.slots if slot.surplus]):
         lines.append(f"{count(surplus, 'agent')} more will hand their work over and leave.")
     if setup.listen or setup.join or lead.settings.expect > setup.agents:
@@ -151,6 +153,20 @@ def _opening_lines(engine: Engine, job: Job) -> list[str]:
         lines.append(
             f"Agent {lead.name} is at {lead.address}. To join it, run `swarm crawl --join "
             f"{lead.address} --listen HOST:PORT --secret-file FILE`, where FILE {secret}."
+        )
+    return lines
+
+
+def _connection_lines(settings: Settings, proxy_option: str | None) -> list[str]:
+    lines = []
+    proxies = Proxies(proxy_option, os.environ).origins
+    if proxies and not settings.synthetic:
+        source = "" if proxy_option else ", from the environment (`--proxy none` uses none)"
+        lines.append(f"Proxy: {' and '.join(proxies)}{source}.")
+    if settings.insecure:
+        hosts = "any host" if "*" in settings.insecure else ", ".join(settings.insecure)
+        lines.append(
+            f"TLS is not checked at {hosts}. No login, header or cookie of yours goes there."
         )
     return lines
 

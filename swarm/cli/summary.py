@@ -44,8 +44,10 @@ _REMEDIES = {
     "timeout": "raise --timeout, with --retry-failed",
     "dns": "the host's name was not found",
     "connect": "no server could be reached there",
-    "tls": "--ca-file trusts a private authority",
-    "HTTP 401": "--auth or --cookies logs in",
+    "tls": "--ca-file trusts a private authority, and --insecure HOST a neglected site",
+    "logged out": "give fresh --cookies, or --login, with --retry-failed",
+    "login failed": "check --login and --auth; `swarm status --urls` has the cause",
+    "HTTP 401": "--auth, --login or --cookies logs in",
 }
 
 

@@ -74,6 +74,11 @@ class Proxies:
         elif option.strip().lower() not in (NO_PROXY, ""):
             self._by_scheme = dict.fromkeys(["http", "https"], parse_proxy(option))
 
+    @property
+    def origins(self) -> list[str]:
+        """Those of the proxies in use, with no login."""
+        return list(dict.fromkeys(proxy.origin for proxy in self._by_scheme.values()))
+
     def choose(self, origin: str, host: str) -> Proxy | None:
         if not self._by_scheme:
             return None
