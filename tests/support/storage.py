@@ -58,6 +58,8 @@ def open_storage():
             patch.setenv("AWS_ACCESS_KEY_ID", KEY_ID)
             patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
             patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+            patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+            patch.setenv("AWS_CONFIG_FILE", os.devnull)
             storage.client = boto3.client("s3", endpoint_url=endpoint, region_name="us-east-1")
             storage.client.create_bucket(Bucket=storage.bucket)
             yield storage

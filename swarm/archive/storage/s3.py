@@ -2,23 +2,24 @@
 
 import errno
 import io
+import logging
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from fnmatch import fnmatch
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Self
 
 from swarm.archive.extras import needs
 from swarm.errors import SwarmError, UsageError
 
 if TYPE_CHECKING:
     from obstore import ObjectMeta
-    from obstore.store import S3Store
+    from obstore.store import S3Config, S3Credential, S3Store
 
 SCHEME = "s3://"
 # A look-up wants one small request and a scan few large ones, so requests grow as reading goes on.
@@ -27,7 +28,16 @@ MAX_REQUEST_BYTES = 4 * 2**20
 # Long enough for the parts of an upload to share a line of 1 Mbit/s.
 REQUEST_TIME = timedelta(minutes=5)
 
-_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_", "AWS_CONTAINER_", "AWS_SKIP_SIGNATURE")
+# botocore renews a role's credentials ten minutes before they lapse, so obstore must ask sooner.
+CREDENTIALS_KEPT = timedelta(minutes=8)
+
+# obstore cannot ask for a key with an empty part, a part of dots, or a control character.
+_ADDRESSABLE = re.compile(r"(?:(?!\.\.?(?:/|\Z))[^/\x00-\x1f\x7f]+(?:/(?!\Z)|\Z))+")
+_MAY_BE_ARCHIVE = re.compile(r"\.(?:w?arc|wacz)\b[^/]*\Z", re.IGNORECASE)
+
+_Environment = frozenset[tuple[str, str]]  # The variables whose names begin with AWS_.
+
+log = logging.getLogger(__name__)
 
 
 class Stat(NamedTuple):
@@ -96,15 +106,18 @@ class S3Path:
     def is_dir(self) -> bool:
         # An object comes first, since a public bucket may let itself be read and not listed.
         with_suffix = bool(self.suffix) and self.exists()
-        return not with_suffix and any(self.rglob("*"))
+        return not with_suffix and any(_listing(self))
 
     def rglob(self, pattern: str) -> Iterator["S3Path"]:
-        with bucket_client(self) as store:
-            for batch in store.list(self.key or None):
-                for meta in batch:
-                    path = S3Path(self.bucket, meta["path"], _stat(meta))
-                    if fnmatch(path.name, pattern):
-                        yield path
+        for path in _listing(self):
+            if not fnmatch(path.name, pattern):
+                continue
+            if _ADDRESSABLE.fullmatch(path.key):
+                yield path
+            elif _MAY_BE_ARCHIVE.search(path.key):
+                log.warning(
+                    "%r is left out: copy it to a key with no empty or dot part.", str(path)
+                )
 
     def open(self, mode: str = "rb", buffering: int = -1) -> BinaryIO:
         return io.BufferedReader(_Object(self))
@@ -147,12 +160,40 @@ class _Object(io.RawIOBase):
 
 
 def _stat(meta: "ObjectMeta") -> Stat:
-    # The time is cut to seconds, because a listing gives milliseconds and a HEAD request does not.
-    return Stat(meta["size"], int(meta["last_modified"].timestamp()) * 10**9)
+    return Stat(meta["size"], _whole_seconds_ns(meta["last_modified"]))
+
+
+def _listing(prefix: S3Path) -> Iterator[S3Path]:
+    """Lists with botocore, because obstore gives up on a whole listing at one odd key."""
+    with needs("s3"):
+        from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        pages = _listing_client(_environment()).get_paginator("list_objects_v2")
+        for page in pages.paginate(Bucket=prefix.bucket, Prefix=prefix.key and f"{prefix.key}/"):
+            for each in page.get("Contents", ()):
+                stat = Stat(each["Size"], _whole_seconds_ns(each["LastModified"]))
+                yield S3Path(prefix.bucket, each["Key"], stat)
+    except ClientError as error:
+        raise _refusal(prefix, "read", error.response["Error"].get("Code", "")) from None
+    except (BotoCoreError, ValueError) as error:
+        raise _refusal(prefix, "read", str(error).partition("\n")[0]) from None
+
+
+def _whole_seconds_ns(moment: datetime) -> int:
+    # A listing gives milliseconds and a HEAD request does not.
+    return int(moment.timestamp()) * 10**9
 
 
 def has_credentials() -> bool:
-    return any(name.startswith(_CREDENTIALS) for name in os.environ)
+    return _account(_environment()).credentials is not None
+
+
+def _refusal(path: S3Path, to_be: str, reason: str) -> SwarmError:
+    return SwarmError(
+        f"{path} cannot be {to_be} ({reason}): check the name, AWS_ACCESS_KEY_ID, "
+        "AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL."
+    )
 
 
 @contextmanager
@@ -165,31 +206,92 @@ def bucket_client(path: S3Path, to_be: str = "read") -> Iterator["S3Store"]:
     with needs("s3"):
         from obstore.exceptions import BaseError
 
-    settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
     try:
-        yield _store(path.bucket, settings)
+        yield _store(path.bucket, _environment())
     except (BaseError, ValueError, FileNotFoundError) as error:
         if isinstance(error, FileNotFoundError) and to_be == "read":
             raise FileNotFoundError(errno.ENOENT, "No such object", str(path)) from None
         text = str(error)
         code = re.search("<Code>(.*?)</Code>", text)
-        reason = code[1] if code else text.partition("\n")[0]
-        raise SwarmError(
-            f"{path} cannot be {to_be} ({reason}): check the name, AWS_ACCESS_KEY_ID, "
-            "AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL."
-        ) from None
+        raise _refusal(path, to_be, code[1] if code else text.partition("\n")[0]) from None
+
+
+def _environment() -> _Environment:
+    return frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+
+
+class _Account(NamedTuple):
+    """Who we are to S3, and where it is."""
+
+    session: Any  # botocore's.
+    credentials: Any  # botocore's, which renew themselves. None makes requests anonymous.
+    region: str
+    endpoint: str | None
+
+
+@lru_cache(maxsize=4)
+def _account(environment: _Environment) -> _Account:
+    """Looks where AWS's own tools do: in the environment, in `~/.aws`, and for a machine's role."""
+    with needs("s3"):
+        from botocore.exceptions import BotoCoreError
+        from botocore.session import Session
+
+    variables = dict(environment)
+    anonymous = variables.get("AWS_SKIP_SIGNATURE", "").lower() in ("true", "1")
+    try:
+        session = Session()
+        credentials = None if anonymous else session.get_credentials()
+        region = variables.get("AWS_REGION") or session.get_config_variable("region")
+        endpoints = [variables.get(f"AWS_ENDPOINT{end}") for end in ("_URL_S3", "_URL", "")]
+        endpoints.append(session.get_scoped_config().get("endpoint_url"))
+    except BotoCoreError as error:
+        raise UsageError(f"the AWS settings cannot be used: {error}") from None
+    return _Account(
+        session, credentials, region or "us-east-1", next(filter(None, endpoints), None)
+    )
+
+
+@lru_cache(maxsize=4)
+def _listing_client(environment: _Environment) -> Any:
+    from botocore import UNSIGNED
+    from botocore.config import Config
+
+    account = _account(environment)
+    config = Config(
+        signature_version="s3v4" if account.credentials else UNSIGNED,
+        retries={"mode": "standard"},
+        user_agent="Swarm",
+    )
+    return account.session.create_client(
+        "s3", account.region, endpoint_url=account.endpoint, config=config
+    )
 
 
 @lru_cache(maxsize=16)
-def _store(bucket: str, settings: frozenset[tuple[str, str]]) -> "S3Store":
+def _store(bucket: str, environment: _Environment) -> "S3Store":
     from obstore.store import S3Store
 
-    # Left alone with no credentials, obstore would ask a cloud's metadata address for some.
-    signed = has_credentials()
-    plain = any("ENDPOINT" in name and value.startswith("http://") for name, value in settings)
+    account = _account(environment)
+
+    def credential() -> "S3Credential":
+        now = account.credentials.get_frozen_credentials()
+        return {
+            "access_key_id": now.access_key,
+            "secret_access_key": now.secret_key,
+            "token": now.token,
+            "expires_at": datetime.now(UTC) + CREDENTIALS_KEPT,
+        }
+
+    config: S3Config = {"region": account.region, "skip_signature": account.credentials is None}
+    if account.endpoint:
+        config["endpoint"] = account.endpoint
     return S3Store(
         bucket,
-        config={} if signed else {"skip_signature": True},
-        client_options={"allow_http": plain, "timeout": REQUEST_TIME},
+        config=config,
+        credential_provider=credential if account.credentials else None,
+        client_options={
+            "allow_http": (account.endpoint or "").startswith("http://"),
+            "timeout": REQUEST_TIME,
+        },
         retry_config={"max_retries": 6, "retry_timeout": timedelta(minutes=2)},
     )

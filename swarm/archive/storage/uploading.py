@@ -1,7 +1,7 @@
 """Puts a file into object storage, and checks it there.
 
 An object appears whole or not at all, and one that is there already is not sent again. So a kill
-at any moment is mended by starting over. Credentials are only ever read from the environment.
+at any moment is mended by starting over. Each agent finds its own credentials.
 """
 
 import hashlib
@@ -31,7 +31,7 @@ class Storage:
         if not has_credentials():
             raise UsageError(
                 "this crawl uploads its files, and credentials are never stored or sent: "
-                "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+                "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or put them in ~/.aws"
             )
 
     async def probe(self, place: S3Path) -> None:
