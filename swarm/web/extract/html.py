@@ -167,15 +167,20 @@ def split_markup(page: str, most_tags: int) -> Iterator[str]:
 
 def text_runs(page: str) -> Iterator[tuple[str, str]]:
     """Each run of text, with the name of the tag after it: "p", "/p", or "" if there is none."""
+    return ((text, name) for text, name, _ in text_runs_with_attributes(page))
+
+
+def text_runs_with_attributes(page: str) -> Iterator[tuple[str, str, str]]:
+    """What `text_runs` gives, each with the tag's attributes as they are written."""
     position = 0
     while position < len(page) and (match := _TEXT_THEN_TAG.match(page, position)):
         text, name, source = match.groups("")
         name = name.lower()
-        yield _unescape_text(text), name
+        yield _unescape_text(text), name, source
         raw = _raw_text(name, source, page, match.end())
         position = match.end() + len(raw)
         if raw and name not in ("script", "style"):
-            yield _unescape_text(raw), ""
+            yield _unescape_text(raw), "", ""
 
 
 def _raw_text(name: str, attributes: str, page: str, start: int) -> str:

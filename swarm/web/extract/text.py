@@ -1,10 +1,11 @@
 """A response as text: its decoded source, and what a reader of the page would see."""
 
 import re
+from collections import Counter
 
 from w3lib.encoding import html_to_unicode
 
-from swarm.web.extract.html import text_runs
+from swarm.web.extract.html import parse_attributes, text_runs_with_attributes
 from swarm.web.http.response import Response
 
 # Counted after decoding, since a small gzip body can expand a thousandfold. The HTML Standard on
@@ -17,14 +18,29 @@ _HTML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+<[!?a-zA-Z]")
 # As many as a browser looks at when the server names no type.
 _SNIFFED_BYTES = 1445
 
-_BLOCKS = """address article aside blockquote body br button caption dd details div dl dt fieldset
-figcaption figure footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol option p pre
-section summary table textarea title tr ul"""
-_SEPARATORS = {
-    slash + name: separator
-    for separator, names in [("\n", _BLOCKS), (" ", "td th img input")]
-    for name in names.split()
-    for slash in ("", "/")
+# Browsers nest no deeper either. Elements below this still part words, but cannot hide text.
+MAX_OPEN_ELEMENTS = 512
+
+_BLOCK_NAMES = """address article aside blockquote body br button caption center dd details dialog
+dir div dl dt fieldset figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup hr legend li
+listing main menu nav ol optgroup option p pre search section select summary table tbody textarea
+tfoot thead title tr ul xmp"""
+_BLOCKS = frozenset(_BLOCK_NAMES.split())
+_PREFORMATTED = ("pre", "listing", "textarea", "xmp")
+_VOID_NAMES = "area base br col embed hr img input link meta param source track wbr"
+# A page that hides its whole body does so only until a script has run.
+_NOT_TRACKED = frozenset([*_VOID_NAMES.split(), "html", "body", ""])
+# The open elements that each start tag ends, since their end tags may be left out.
+_ENDS = {
+    **{name: {"p"} for name in _BLOCKS - {"br", "button", "select", "textarea"}},
+    "li": {"p", "li"},
+    "dd": {"p", "dd", "dt"},
+    "dt": {"p", "dd", "dt"},
+    "option": {"option"},
+    "td": {"p", "td", "th"},
+    "th": {"p", "td", "th"},
+    "tr": {"p", "td", "th", "tr"},
+    "tbody": {"p", "td", "th", "tr", "thead", "tbody"},
 }
 
 
@@ -51,20 +67,92 @@ def text_of(response: Response) -> str:
 
 
 def plain_text_of(response: Response) -> str:
-    """The title and visible text of a page, a line for each block.
+    """The title and visible text of a page, a line for each block, with tabs between cells.
 
     Plain text comes back as it is, and any other type as "".
     """
     if not is_html(response):
         return text_of(response) if response.media_type == "text/plain" else ""
-    parts = []
-    templates = 0  # How many <template> elements are open. Their text is not shown.
-    for text, tag in text_runs(text_of(response)):
-        if not templates:
-            parts.append(text.replace("\n", " ") + _SEPARATORS.get(tag, ""))
-        if tag == "template":
-            templates += 1
-        elif tag == "/template" and templates:
-            templates -= 1
-    lines = (" ".join(line.split()) for line in "".join(parts).replace("\0", "").split("\n"))
-    return "\n".join(filter(None, lines))
+    visible = _VisibleText()
+    for text, tag, attributes in text_runs_with_attributes(text_of(response)):
+        visible.add_text(text)
+        visible.add_tag(tag, attributes)
+    return visible.finish()
+
+
+class _VisibleText:
+    """The lines of a page, built from its runs of text and its tags in order."""
+
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._cells: list[list[str]] = [[]]  # The runs of the current line, by table cell.
+        self._row_has_cell = False
+        self._open: list[str] = []  # The names of the open elements, outermost first.
+        self._open_count: Counter[str] = Counter()
+        self._hidden_from: int | None = None  # The place in `_open` of the outermost hidden one.
+
+    def add_text(self, text: str) -> None:
+        if text and self._hidden_from is None:
+            self._cells[-1].append(text)
+
+    def add_tag(self, tag: str, attributes: str) -> None:
+        if tag.startswith("/"):
+            name = tag[1:]
+            self._part_text(name, is_start=False)
+            while self._open_count[name] and self._close_innermost() != name:
+                pass
+            return
+        while self._open and self._open[-1] in _ENDS.get(tag, ()):
+            self._close_innermost()
+        is_hidden = tag == "template" or _has_hidden_attribute(attributes)
+        is_tracked = tag not in _NOT_TRACKED and len(self._open) < MAX_OPEN_ELEMENTS
+        if not is_hidden:
+            self._part_text(tag, is_start=True)
+        elif is_tracked and self._hidden_from is None:
+            self._hidden_from = len(self._open)
+        if is_tracked:
+            self._open.append(tag)
+            self._open_count[tag] += 1
+
+    def finish(self) -> str:
+        self._end_line()
+        return "\n".join(self._lines)
+
+    def _close_innermost(self) -> str:
+        name = self._open.pop()
+        self._open_count[name] -= 1
+        if self._hidden_from == len(self._open):
+            self._hidden_from = None
+        return name
+
+    def _part_text(self, name: str, is_start: bool) -> None:
+        """Keeps the text on the two sides of a tag apart, if a browser would."""
+        if self._hidden_from is not None:
+            return
+        if name in _BLOCKS:
+            self._end_line()
+            if name == "tr":
+                self._row_has_cell = False
+        elif name in ("td", "th") and is_start:
+            if self._row_has_cell:
+                self._cells.append([])
+            self._row_has_cell = True
+        elif name in ("img", "input"):
+            self.add_text(" ")
+
+    def _end_line(self) -> None:
+        cells = ["".join(runs).replace("\0", "") for runs in self._cells]
+        self._cells = [[]]
+        if not any(map(str.strip, cells)):
+            return
+        if any(self._open_count[name] for name in _PREFORMATTED):
+            self._lines.append("\n".join("\t".join(cells).splitlines()).lstrip("\n").rstrip())
+        else:
+            self._lines.append("\t".join(" ".join(cell.split()) for cell in cells))
+
+
+def _has_hidden_attribute(source: str) -> bool:
+    """What is hidden "until-found" is only folded away, and a browser's search finds it."""
+    if "hidden" not in source.lower():
+        return False
+    return parse_attributes(source).get("hidden", "until-found").lower() != "until-found"

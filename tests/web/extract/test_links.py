@@ -206,6 +206,6 @@ def test_text():
     html += "<script>no</script><!-- no --><template><p>no</template><td>x<td>y &#" + "1" * 5000
     page = response(html.encode("latin-1"), media_type="text/html; charset=latin1")
     assert text_of(page) == html
-    assert plain_text_of(page) == "A & B\nCafé\none two < 3\nx y \ufffd"
+    assert plain_text_of(page) == "A & B\nCafé\none two < 3\nx\ty \ufffd"
     assert plain_text_of(response("a <b>\n", media_type="text/plain")) == "a <b>\n"
     assert plain_text_of(response(b"GIF89a", media_type="image/gif")) == ""
