@@ -98,9 +98,11 @@ class _VisibleText:
     def add_tag(self, tag: str, attributes: str) -> None:
         if tag.startswith("/"):
             name = tag[1:]
+            while self._open_count[name] and self._open[-1] != name:
+                self._close_innermost()
             self._part_text(name, is_start=False)
-            while self._open_count[name] and self._close_innermost() != name:
-                pass
+            if self._open_count[name]:
+                self._close_innermost()
             return
         while self._open and self._open[-1] in _ENDS.get(tag, ()):
             self._close_innermost()
@@ -118,12 +120,10 @@ class _VisibleText:
         self._end_line()
         return "\n".join(self._lines)
 
-    def _close_innermost(self) -> str:
-        name = self._open.pop()
-        self._open_count[name] -= 1
+    def _close_innermost(self) -> None:
+        self._open_count[self._open.pop()] -= 1
         if self._hidden_from == len(self._open):
             self._hidden_from = None
-        return name
 
     def _part_text(self, name: str, is_start: bool) -> None:
         """Keeps the text on the two sides of a tag apart, if a browser would."""
