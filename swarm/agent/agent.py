@@ -18,7 +18,7 @@ from swarm.agent.admin.steady_clock import SteadyClock
 from swarm.agent.cluster.bootstrap import bootstrap
 from swarm.agent.cluster.seeds import chunks_of
 from swarm.agent.launch import Launch
-from swarm.agent.phase import Trigger
+from swarm.agent.phase import FINISH_SECONDS, Trigger
 from swarm.agent.seed_loader import SeedLoader
 from swarm.agent.settings import Settings
 from swarm.agent.state.shared import SharedState
@@ -29,8 +29,7 @@ from swarm.errors import SwarmError, ungroup
 from swarm.exchange.messages import Command
 from swarm.web.seeds.lists import Seed
 
-# On a stop, requests in flight get this long to end, and the replicas then this long to catch up.
-FINISH_SECONDS = 2.0
+# On a stop, the replicas get this long to catch up, and our peers this long to hear our last news.
 REPLICATE_SECONDS = 1.0
 
 
@@ -203,6 +202,12 @@ class Agent:
                 replicated = trio.Event()
                 parts.replication.after(replicated.set)
                 await replicated.wait()
+            if self.feed.backlog is not None and parts.gossiper.present:
+                with trio.move_on_after(REPLICATE_SECONDS):
+                    await parts.commits.flush()
+                    await parts.ticked.until(
+                        lambda: parts.gossiper.mine.last_backlog == self.feed.backlog
+                    )
         if self.settings.upload:
             await parts.uploads.finish()
             with trio.move_on_after(REPLICATE_SECONDS):  # Gossip tells our peers of the uploads.

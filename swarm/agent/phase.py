@@ -23,6 +23,9 @@ import trio
 
 from swarm.signals import Signal
 
+# On a stop, or at the time limit, requests in flight get this long to end.
+FINISH_SECONDS = 2.0
+
 
 class Phase(Enum):
     """A stage in the life of one run."""

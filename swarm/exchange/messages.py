@@ -7,7 +7,7 @@ be lost, repeated or overtaken: each is either asked for again or safe to act on
 from dataclasses import dataclass
 from typing import Any, NamedTuple, get_args
 
-from swarm.codec import ProtocolError, convert, pack, unpack
+from swarm.codec import ProtocolError, convert, extensible, pack, unpack
 from swarm.exchange.bus import Lane
 from swarm.ring.escrow import Account
 from swarm.ring.failure_detector import Beat
@@ -17,6 +17,7 @@ from swarm.ring.waves import IdleState
 VERSION = 2
 
 
+@extensible
 class Report(NamedTuple):
     """What an agent says of itself. It spreads by gossip."""
 
@@ -29,6 +30,14 @@ class Report(NamedTuple):
     # A change in the last two is not urgent, since no peer waits for it.
     load: float | None = None  # See `ring.balance`.
     status: bytes = b""  # Packed, since only a status looks inside.
+    # How many pages its program has yet to take, or None if it has none. It is news once `stopped`.
+    backlog: int | None = None
+    stopped: bool = False  # It starts no more requests in this run.
+
+    @property
+    def last_backlog(self) -> int | None:
+        """The backlog that it leaves behind, once it has stopped."""
+        return self.backlog if self.stopped else None
 
     def is_news(self, earlier: "Report") -> bool:
         """Whether it differs from `earlier` in something that a peer may be waiting for."""
@@ -39,6 +48,7 @@ class Report(NamedTuple):
             or self.accounts != earlier.accounts
             or self.ended != earlier.ended
             or self.orders != earlier.orders
+            or self.last_backlog != earlier.last_backlog
         )
 
 

@@ -21,6 +21,7 @@ from swarm.agent.cluster.idle import Snapshot, waiting_for
 from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.cluster.termination import Termination
 from swarm.agent.output.uploads import Uploads
+from swarm.agent.phase import FINISH_SECONDS
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
@@ -69,6 +70,7 @@ class Reporter:
         self._metrics = metrics
         self._waiting_for = ""
         self._renew_at = 0.0
+        self._ended_at = math.inf
         self._taking_over = False
         self._moved = crawldb.moved.to_names()
         self._moved_at = -math.inf
@@ -91,7 +93,9 @@ class Reporter:
         self._waiting_for = waiting_for(snapshot)
         self._taking_over = snapshot.taking_over
         old = self._gossiper.mine
-        done = bool(self._termination.ended) and not snapshot.fetching
+        ended = bool(self._termination.ended)
+        self._ended_at = min(self._ended_at, now) if ended else math.inf
+        done = ended and (not snapshot.fetching or now >= self._ended_at + FINISH_SECONDS)
         # Our peers stay until we report the end, and so they hear that our last files are uploaded.
         uploaded = self._uploads.conclude(done)
         # We report the end only once a crash could not make us forget it.

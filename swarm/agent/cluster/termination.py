@@ -169,7 +169,7 @@ class Termination:
                 sorted(roster[OPTIONS].items()),
                 self._seed_set.have,
                 [shared.round, shared.counter(RECRAWL)],
-                sorted(shared.view.forgotten),
+                shared.losses,
                 sorted(roster[BLOCKED].items()),
                 sorted(roster[NAMED]),
             ]

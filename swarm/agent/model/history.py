@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgpack
 
-from swarm.codec import pack
+from swarm.codec import extensible, pack
 from swarm.web.extract.text import MAX_PARSED_BYTES
 from swarm.web.http.response import Response
 
@@ -26,7 +26,9 @@ MAX_VALIDATOR_CHARS = 256
 # Each history is at least this much later than the one that it replaces, so that it wins a merge.
 _TICK_SECONDS = 0.001
 # About the year 3000. No sound time is later.
-_MAX_SECONDS = 2**35
+MAX_SECONDS = 2**35
+# Clocks may differ by this much. A visit that lies further in the future was dated by a wrong one.
+CLOCK_SLACK_SECONDS = 60.0
 _DIGEST_BYTES = 20
 
 
@@ -38,10 +40,11 @@ class Place(NamedTuple):
     offset: int
 
 
+@extensible
 class History(NamedTuple):
     """A summary of one URL's visits. The order of the fields is part of the stored format."""
 
-    at: float = 0.0  # The wall time of the last visit.
+    at: float = 0.0  # The wall time of the last visit, plus `ahead`. It never goes back.
     visits: int = 0  # Not counting the first.
     changes: int = 0  # How many of those visits found a change.
     span: float = 0.0  # The seconds that those visits cover.
@@ -60,6 +63,17 @@ class History(NamedTuple):
     offset: int = 0
     etag: str = ""
     last_modified: str = ""
+
+    # Not 0 while `at` has to stay past the time that a wrong clock gave to an earlier visit.
+    ahead: float = 0.0
+
+    @property
+    def visited_at(self) -> float:
+        return self.at - self.ahead
+
+    def is_in_future(self, now: float) -> bool:
+        """Whether the last visit was dated by a clock that was ahead."""
+        return self.visited_at > now + CLOCK_SLACK_SECONDS
 
     @property
     def place(self) -> Place:
@@ -116,16 +130,19 @@ class History(NamedTuple):
         status = response.status
         if change != GONE and not 200 <= status < 300:
             return self._visited(when, changed=False)._replace(status=status)
-        at, visits, changes, span = self._counts_after(when, changed=change != UNCHANGED)
-        if change == GONE:
-            return History(at=at, visits=visits, changes=changes, span=span, status=status)
-        etag, last_modified = _validators(response)
-        history = History(
-            at=at,
-            visits=visits,
-            changes=changes,
-            span=span,
+        visited = self._visited(when, changed=change != UNCHANGED)
+        counts = History(
+            at=visited.at,
+            visits=visited.visits,
+            changes=visited.changes,
+            span=visited.span,
             status=status,
+            ahead=visited.ahead,
+        )
+        if change == GONE:
+            return counts
+        etag, last_modified = _validators(response)
+        history = counts._replace(
             page=page,
             digest=response.payload_digest,
             content=content,
@@ -149,7 +166,11 @@ class History(NamedTuple):
         if not self.visits:
             return NEW
         # A visit that finds a change makes a new capture, so its time is that of the capture.
-        return UNCHANGED if self.agent and self.at - self.when > 10 * _TICK_SECONDS else CHANGED
+        return (
+            UNCHANGED
+            if self.agent and self.visited_at - self.when > 10 * _TICK_SECONDS
+            else CHANGED
+        )
 
     def without_capture(self) -> "History":
         """A later history, with which the next visit archives the body even if it is unchanged."""
@@ -161,20 +182,21 @@ class History(NamedTuple):
         )
 
     def _visited(self, now: float, changed: bool) -> "History":
-        at, visits, changes, span = self._counts_after(now, changed)
-        return self._replace(at=at, visits=visits, changes=changes, span=span)
-
-    def _counts_after(self, now: float, changed: bool) -> tuple[float, int, int, float]:
-        """The values of `at`, `visits`, `changes` and `span` after one more visit."""
+        """The history with the time and the counts of one more visit."""
         if not self.at:
-            return now, 0, 0, 0.0
-        now = max(now, self.at + _TICK_SECONDS)  # Another agent's clock may be ahead of ours.
+            return self._replace(at=now)
+        at = max(now, self.at + _TICK_SECONDS)
+        if self.is_in_future(now):  # The span rests on the wrong time too, so the counts restart.
+            return self._replace(at=at, visits=0, changes=0, span=0.0, ahead=at - now)
+        # Another agent's clock may be a little ahead of ours.
+        now = max(now, self.visited_at + _TICK_SECONDS)
         visits = self.visits + 1
         changes = self.changes + 1 if changed else self.changes
-        span = self.span + now - self.at
+        span = self.span + now - self.visited_at
         if visits == MAX_VISITS:
-            return now, visits // 2, changes // 2, span / 2
-        return now, visits, changes, span
+            visits, changes, span = visits // 2, changes // 2, span / 2
+        ahead = max(0.0, at - now)
+        return self._replace(at=at, visits=visits, changes=changes, span=span, ahead=ahead)
 
 
 # The history of a URL that has never been visited.
@@ -182,7 +204,7 @@ NEVER = History()
 
 
 def history_in(packed: bytes) -> History:
-    return History._make(msgpack.unpackb(packed)) if packed else NEVER
+    return History(*msgpack.unpackb(packed)) if packed else NEVER
 
 
 def content_digest(response: Response) -> bytes:
@@ -199,7 +221,8 @@ def is_sound(history: History) -> bool:
     return (
         0 <= history.changes <= history.visits < MAX_VISITS
         and min(history.at, history.when, history.span, history.serial, history.offset) >= 0
-        and max(history.at, history.when, history.span) < _MAX_SECONDS
+        and max(history.at, history.when, history.span) < MAX_SECONDS
+        and 0 <= history.ahead <= history.at
         and (history.span > 0 or not history.visits)
         and {len(history.digest), len(history.content)} <= {0, _DIGEST_BYTES}
     )

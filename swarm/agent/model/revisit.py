@@ -46,25 +46,25 @@ class Schedule:
         assert record.history, "only a URL that has been visited can be revisited"
         history = history_in(record.history)
         fixed = next((seconds for seconds, search in self._fixed if search(record.url)), None)
-        overdue_at = history.at + (fixed or self._max_interval)
-        if now >= overdue_at:
+        overdue_at = history.visited_at + (fixed or self._max_interval)
+        if now >= overdue_at or history.is_in_future(now):
             return Plan(gain=math.inf, until=math.inf)
         if fixed:
             return Plan(gain=0.0, until=overdue_at)
 
-        announced = record.modified > history.at  # A sitemap says that it has changed.
+        announced = record.modified > history.visited_at  # A sitemap says that it has changed.
         age = _age(record, history)
         if announced:
             seconds = self._min_interval
         else:
             seconds = self._interval(_rate(history, age, self._min_interval))
-        if now < history.at + seconds:
-            return Plan(gain=0.0, until=min(history.at + seconds, overdue_at))
+        if now < history.visited_at + seconds:
+            return Plan(gain=0.0, until=min(history.visited_at + seconds, overdue_at))
 
-        while history.at + seconds * _REPLAN_FACTOR <= now:
+        while history.visited_at + seconds * _REPLAN_FACTOR <= now:
             seconds *= _REPLAN_FACTOR
         gain = seconds if announced else gain_of(_rate(history, age, seconds), seconds)
-        return Plan(gain, until=min(history.at + seconds * _REPLAN_FACTOR, overdue_at))
+        return Plan(gain, until=min(history.visited_at + seconds * _REPLAN_FACTOR, overdue_at))
 
     def _interval(self, rate: float) -> float:
         """The seconds after which a page with this rate is due, found by bisection to 1%."""
@@ -103,4 +103,4 @@ def _age(record: Record, history: History) -> float:
     date = parsedate_tz(history.last_modified)
     by_server = mktime_tz(date) if date and 1970 <= date[0] <= 9999 else 0
     modified = max(record.modified, by_server)
-    return history.at - modified if modified else 0.0
+    return history.visited_at - modified if modified else 0.0

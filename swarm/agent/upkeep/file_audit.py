@@ -34,7 +34,7 @@ class FileAudit:
         self._disk = disk
         self._shared = shared
         self._commits = commits
-        self._manifests = [] if launch.temporary else [Manifest(launch.folder, shared.me)]
+        self._manifests = [Manifest(launch.folder, shared.me)]
         for folder in launch.departed:
             self._manifests += Manifest.all_below(folder)
         self._named: dict[str, dict[int, str]] = {}  # By agent, what the log has said is missing.
