@@ -16,7 +16,6 @@ from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import PAUSED, SharedState
 from swarm.agent.upkeep.reconcile import Reconciler
-from swarm.agent.visit.connectivity import Outage
 from swarm.agent.workload import WorkAtHand
 
 
@@ -38,7 +37,6 @@ class Observer:
         replication: Replication,
         replicas: ReplicaStore,
         reconciler: Reconciler,
-        outage: Outage,
         feed: Feed,
     ) -> None:
         self._lifecycle = lifecycle
@@ -53,7 +51,6 @@ class Observer:
         self._replication = replication
         self._replicas = replicas
         self._reconciler = reconciler
-        self._outage = outage
         self._feed = feed
         self._committed_activity = 0
         self._settled_at = trio.current_time()  # When we last saw no hand-over under way.
@@ -86,13 +83,13 @@ class Observer:
             has_work=work.available,
             tokens_in_transit=work.tokens_in_transit,
             replicas_behind=not self._replication.caught_up,
+            unfinished=work.unfinished,
             started=view.started,
             agents_expected=shared.settings.expect,
             agents_here=len(view.weights),
             has_peers=bool(self._gossiper.present),
             paused=shared.roster[PAUSED].get("", False),
             disk_full=self._commits.full,
-            network_down=self._outage.down,
             consumer_behind=self._feed.lagging,
             missing={
                 name: view.members[name].address for name in view.accountable if name in absent

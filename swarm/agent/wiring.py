@@ -34,6 +34,7 @@ from swarm.agent.output.feed import Feed
 from swarm.agent.output.file_server import FileServer
 from swarm.agent.output.provenance import file_plan
 from swarm.agent.output.uploads import Uploads
+from swarm.agent.patience import Patience
 from swarm.agent.phase import Lifecycle
 from swarm.agent.state.commit import GroupCommit, committed_position
 from swarm.agent.state.crawldb import CrawlDb
@@ -45,9 +46,9 @@ from swarm.agent.upkeep.rebalance import Rebalancer
 from swarm.agent.upkeep.reconcile import Reconciler
 from swarm.agent.upkeep.reread import Rereader
 from swarm.agent.upkeep.revisit_queue import RevisitQueue
+from swarm.agent.visit.canary import Canary
 from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.chain import VisitChain
-from swarm.agent.visit.connectivity import Outage
 from swarm.agent.visit.dispatcher import Dispatcher
 from swarm.agent.visit.extract import Reader
 from swarm.agent.visit.gate import Gate, open_fetcher
@@ -55,12 +56,14 @@ from swarm.agent.visit.outcome import Outcomes
 from swarm.agent.visit.pinning import Pinning
 from swarm.agent.visit.preconditions import Preconditions
 from swarm.agent.visit.robots_cache import RobotsCache
+from swarm.agent.visit.silence import Silence
 from swarm.agent.workload import Workload
 from swarm.agent.world import Web, World
 from swarm.archive.warc.writer import WarcWriter
 from swarm.exchange.bus import Bus
 from swarm.ring.failure_detector import FailureDetector
 from swarm.signals import Signal
+from swarm.web.net.dns import system_resolver
 
 
 class Wiring:
@@ -204,13 +207,14 @@ class Wiring:
             politeness=self.politeness,
             retrieval=self.crossover.retrieval,
             timers=self.timers,
-            outage=Outage(web, self.store.local),
+            silence=Silence(
+                web.resolver or system_resolver, self.shared, self.store.local, world.clock
+            ),
+            clock=world.clock,
             wake_dispatcher=self.wake_dispatcher,
         )
         recorder = Recorder(self.shared.me, world, self.archive, self.feed, self.timers)
-        robots_cache = RobotsCache(
-            world.clock, self.store, self.shared, self.crawldb, self.gate, recorder
-        )
+        robots_cache = RobotsCache(world.clock, self.shared, self.crawldb, self.gate, recorder)
         traps = TrapDefence(self.shared, self.domain_budget)
         self.reader = Reader(
             shared=self.shared,
@@ -236,7 +240,7 @@ class Wiring:
             pinning=Pinning(self.placement, self.crawldb, self.gate),
             domain_budget=self.domain_budget,
             gate=self.gate,
-            robots_cache=robots_cache,
+            canary=Canary(self.gate, robots_cache, lambda: self.discovery.scope, world.clock),
             reader=self.reader,
             recorder=recorder,
             outcomes=outcomes,
@@ -296,6 +300,7 @@ class Wiring:
             termination=self.termination,
             frontier=self.frontier,
             dispatcher=self.dispatcher,
+            patience=Patience(self.shared, self.crawldb, self.budget, self.frontier),
             reconciler=self.reconciler,
             rereader=self.rereader,
         )
@@ -312,7 +317,6 @@ class Wiring:
             replication=self.replication,
             replicas=self.replicas,
             reconciler=self.reconciler,
-            outage=self.gate.outage,
             feed=self.feed,
         )
         self.departure = Departure(

@@ -13,6 +13,7 @@ from swarm.agent.cluster.crossover import CrossOver
 from swarm.agent.cluster.termination import Termination
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.priority import is_guest_rank
+from swarm.agent.patience import Patience
 from swarm.agent.phase import Lifecycle, Trigger
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import PAUSED, STOPPED, SharedState
@@ -20,6 +21,7 @@ from swarm.agent.upkeep.reconcile import Reconciler
 from swarm.agent.upkeep.reread import Rereader
 from swarm.agent.visit.dispatcher import Dispatcher
 from swarm.exchange.messages import Report
+from swarm.ring.waves import Unfinished
 
 
 class WorkAtHand(NamedTuple):
@@ -30,6 +32,7 @@ class WorkAtHand(NamedTuple):
     obstacle: str | None  # If none has, the limit that holds back the queued URLs, if any.
     wants_tokens: bool  # That limit is a unit of the crawl budget.
     tokens_in_transit: bool
+    unfinished: tuple[Unfinished, ...]  # If there is no other work, what a resume could do.
 
 
 class Workload:
@@ -46,6 +49,7 @@ class Workload:
         termination: Termination,
         frontier: Frontier,
         dispatcher: Dispatcher,
+        patience: Patience,
         reconciler: Reconciler,
         rereader: Rereader,
     ) -> None:
@@ -57,11 +61,13 @@ class Workload:
         self._termination = termination
         self._frontier = frontier
         self._dispatcher = dispatcher
+        self._patience = patience
         self._reconciler = reconciler
         self._rereader = rereader
 
     def find_work(self, reports: Mapping[str, Report], now: float) -> WorkAtHand:
         """Trades tokens and host leases with our peers, and returns the work that we then have."""
+        self._patience.step(reports, self._dispatcher.open, now)
         fetching = bool(self._frontier.leases)
         available, obstacle = self._dispatcher.obstacle(now, own_only=False)
         transfers_arrived = self._budget.trade(reports, available or fetching)
@@ -76,6 +82,7 @@ class Workload:
             obstacle=obstacle,
             wants_tokens=obstacle in self._budget.balances,
             tokens_in_transit=not transfers_arrived,
+            unfinished=() if available or fetching else tuple(self._patience.unfinished()),
         )
 
     def admit_work(self, reports: Mapping[str, Report], now: float) -> None:

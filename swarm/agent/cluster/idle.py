@@ -49,7 +49,6 @@ class Snapshot:
     has_peers: bool = False  # Some other member is present.
     paused: bool = False
     disk_full: bool = False
-    network_down: bool = False
     consumer_behind: bool = False
     # The addresses, by name, of the absent agents that nobody has taken over.
     missing: Mapping[str, str] = field(default_factory=dict)
@@ -119,8 +118,6 @@ def waiting_for(agent: Snapshot) -> str:
         return "`swarm pause --off`"
     if agent.disk_full:
         return "room on the disk"
-    if agent.network_down:
-        return "our network to come back"
     if agent.consumer_behind:
         return "the program to take the pages that are ready"
     if agent.missing:

@@ -4,7 +4,8 @@
     discovery       turns links, redirects and sitemap entries into records
     seen            the seen cache, which makes a repeated link cheap
     queue           chooses the next host and its next URL
-    host            what we know of one host: its delay, back-off and robots.txt
+    host            what we know of one host: its delay, its gap and its snooze
+    health          whether a failed request is the fault of the host or of the URL
     politeness      how long a host and an address rest, given the rest of the swarm
     domain_budget   the pages and bytes that one domain may use
     actions         the rule that parks links which edit, sort or log out

@@ -88,8 +88,8 @@ class DomainBudget:
         if usage.hosts >= limit:
             return False
         self._crawldb.merge_domain_usage(key, usage._replace(hosts=usage.hosts + 1))
-        # A stored state marks the host as counted. This one loses to any real wait in a merge.
-        self._crawldb.merge_host_state(key, HostState(0.0, 0.0, ""))
+        # A stored state marks the host as counted. This one loses to any real state in a merge.
+        self._crawldb.put_host_state(key, HostState(0.0, 0.0, ""))
         return True
 
     def update_site_penalty(self, host: Host, key: bytes) -> None:

@@ -7,7 +7,7 @@
   from hosts that they do not own.
 - An agent that takes a host over waits a full gap first, since the last owner may just have asked.
 - Hosts at one IP address take turns, with a smaller gap between them.
-- A wait beyond the usual delay is stored, so that it outlasts a restart or a hand-over.
+- What we know of a host is stored in its partition, so that it outlasts a restart or a hand-over.
 
 Throughout, `name` is the host's name and `key` is the key of the URL that is to be fetched.
 """
@@ -19,11 +19,10 @@ import trio
 from swarm.agent.cluster.crossover import CrossOver
 from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.handover import Ownership
-from swarm.agent.frontier.host import MAX_WAIT_SECONDS, Host
+from swarm.agent.frontier.host import Host
 from swarm.agent.model.keys import partition_in
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.priority import is_guest_rank
-from swarm.agent.model.records import HostState
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.world import World
@@ -68,6 +67,7 @@ class Politeness:
         self._crossover = crossover
         self._first = first
         self._started_at = trio.current_time()
+        self._started_on = world.clock()
         self._addresses: dict[str, _AddressUse] = {}
         self._share_of_our_side = 1.0
 
@@ -91,9 +91,14 @@ class Politeness:
     def admit(self, host: Host, key: bytes) -> None:
         """Gives a host that comes into memory the wait that it still has to serve."""
         if stored := self._crawldb.host_state(key):
-            until = trio.current_time() + stored.until - self._clock()
-            crawl_delay = 0.0 if self._shared.settings.robots == "ignore" else stored.gap
-            host.restore(until, crawl_delay, stored.snooze_reason)
+            now, wall_time = trio.current_time(), self._clock()
+            # Whoever resumes a crawl wants it to try again now. An agent that joins keeps waiting.
+            is_resumed = self._gossiper.detector.beats[self._shared.me].incarnation > 1
+            is_from_this_run = self._started_on < stored.at <= wall_time
+            host.restore(stored, now, wall_time, backs_off=is_from_this_run or not is_resumed)
+            if self._shared.settings.robots == "ignore":
+                host.set_crawl_delay(0.0)
+        host.begin_round(self._crawldb.round, trio.current_time(), self._shared.settings.delay)
         self._outwait_last_owner(host, key)
 
     def outwait_other_agents(self, host: Host, name: str, key: bytes, now: float) -> bool:
@@ -134,35 +139,28 @@ class Politeness:
         host.wait_until(now + self._our_gap(host, name, key))
 
     def rest(
-        self,
-        host: Host,
-        name: str,
-        key: bytes,
-        result: Response | Failure,
-        attempts: int,
-        is_robots: bool,
+        self, host: Host, name: str, key: bytes, result: Response | Failure, backoff: float
     ) -> None:
-        """Sets the gap after a request. `attempts` is how often its URL has failed before."""
+        """Sets the gap after a request. `backoff` is what the host's `Health` calls for."""
         delay = self._shared.delay_of(name)
-        backoff = host.count_result(result, attempts, is_robots, self._clock())
-        host.rest(trio.current_time(), delay, backoff, self._share(key), self._crawldb.round)
-        gap = max(host.gap(delay), backoff)
-        if gap > self._shared.settings.delay:
-            # Only a snooze that the host asked for is stored.
-            snooze_reason = host.snooze_reason if backoff > MAX_WAIT_SECONDS else ""
-            self._store_wait(host, key, gap, snooze_reason)
+        gap = host.rest(
+            result, backoff, delay, self._share(key), trio.current_time(), self._clock()
+        )
+        if gap > self._shared.settings.delay or host.has_news:
+            self._store(host, key)
 
     def obey_crawl_delay(self, host: Host, name: str, key: bytes, crawl_delay: float) -> None:
         """Applies the Crawl-delay of a robots.txt to the gap that follows its own fetch."""
         host.set_crawl_delay(crawl_delay)
         gap = host.gap(self._shared.delay_of(name))
         if gap > self._shared.settings.delay:
+            host.ask_for_gap(trio.current_time(), gap)
             self.begin_gap(host, name, key, trio.current_time())
-            self._store_wait(host, key, gap, snooze_reason="")
+        if host.has_news:
+            self._store(host, key)
 
-    def _store_wait(self, host: Host, key: bytes, seconds: float, snooze_reason: str) -> None:
-        state = HostState(self._clock() + seconds, host.crawl_delay, snooze_reason)
-        self._crawldb.merge_host_state(key, state)
+    def _store(self, host: Host, key: bytes) -> None:
+        self._crawldb.put_host_state(key, host.take_state(trio.current_time(), self._clock()))
 
     def _outwait_last_owner(self, host: Host, key: bytes) -> None:
         held_at = self._ownership.held.get(partition_in(key))

@@ -13,16 +13,19 @@ The queues are on disk. A host in memory is in exactly one of three states:
 A *host lease* is the right to make one request to a host. Only a ready host gives one, so its
 requests keep their gap. A host with no work leaves memory once its gap has passed. Hosts for which
 memory has no room wait in the *backlog* on disk, by rank.
+
+There is a ready heap for each `Lane`, so that hosts which hang cannot take every connection. And a
+snoozed host waits only as far as the *horizon*: one that is due later is set aside, and is no work.
 """
 
 import heapq
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-from swarm.agent.frontier.host import Host
+from swarm.agent.frontier.host import Host, Lane
 from swarm.agent.model import keys
 from swarm.agent.model.keys import key_in_entry, rank_in_entry
 from swarm.agent.model.priority import demoted, foremost
@@ -31,6 +34,9 @@ from swarm.agent.state.tables import Backlog, QueueIndex
 
 # Enough to keep an agent busy at a gap of ten seconds.
 MAX_HOSTS = 20_000
+# In the backlog, a snoozed host that has made room for another comes after every real rank.
+_SNOOZED_RANK = 2**63
+_LANES = tuple(Lane)
 
 
 class HostLease(NamedTuple):
@@ -53,10 +59,14 @@ class _HostQueue:
     # gives no other lease.
     exclusive_key: bytes = b""
     is_waiting: bool = False
+    waiting_ticket: int = 0  # As `ticket` below, for the heap of waiting hosts.
     # A heap cannot remove an item, so a host's items in the ready heap are numbered, and all but
     # the one with this number are stale. It is 0 unless the host is ready.
     ticket: int = 0
     rank: int = 0  # Of its best URL, while it is ready.
+    # It gives leases in spite of its snooze, for as long as they take URLs off its queue. No
+    # request can start then, but a URL can be parked.
+    is_under_review: bool = False
 
 
 class Frontier:
@@ -83,7 +93,12 @@ class Frontier:
         self._connections = connections
         self._queues: dict[bytes, _HostQueue] = {}  # One for each of `hosts`.
         self._waiting: list[tuple[float, int, _HostQueue]] = []  # A heap by time, then ticket.
-        self._ready: list[tuple[int, int, _HostQueue]] = []  # A heap by rank, then ticket.
+        # For each lane, a heap by rank, then ticket.
+        self._ready: list[list[tuple[int, int, _HostQueue]]] = [[] for _ in Lane]
+        self._top_lane = Lane.ANSWERING  # That of the host which `top` has found.
+        self._snoozed: dict[bytes, _HostQueue] = {}  # The waiting hosts that are snoozed.
+        self._horizon = math.inf
+        self._overdue: list[_HostQueue] = []  # Snoozed hosts that came due beyond the horizon.
         self._tickets = count(1)
 
     def offer(self, host_id: bytes) -> None:
@@ -100,6 +115,8 @@ class Frontier:
         queue.scan_from = host_id
         if queue.ticket:
             self._make_ready(queue)
+        elif host_id in self._snoozed:
+            self._review(queue)
         elif queue.leases and self._may_lease(queue):
             self._make_wait(queue)
 
@@ -109,24 +126,27 @@ class Frontier:
             self.offer(host_id)
         self._backlog.committed()
 
-    def top(self, now: float) -> int | None:
-        """Advances to `now`, and returns the rank of the best ready host, if there is one."""
+    def top(self, now: float, closed: Container[Lane] = ()) -> int | None:
+        """Advances to `now`, and returns the rank of the best ready host in any lane not closed."""
         while True:
-            while self._waiting and self._waiting[0][0] <= now:
-                _, _, queue = heapq.heappop(self._waiting)
-                queue.is_waiting = False
-                self._schedule(queue, now)
-            while self._ready:
-                _, ticket, queue = self._ready[0]
-                if ticket == queue.ticket:
-                    break
-                heapq.heappop(self._ready)
-            if self._backlog.best is None or not self._swap_in(self._backlog.best):
-                return self._ready[0][0] if self._ready else None
+            self._advance(now)
+            best = None
+            for lane in _LANES:
+                head = None if lane in closed else self._head(lane)
+                if head and (best is None or head < best):
+                    best = head
+                    self._top_lane = lane
+            # With a lane closed, a swap could give up a host that can work for one that cannot.
+            victim = None if closed else best
+            if self._backlog.best is None or not self._swap_in(self._backlog.best, victim):
+                return best[0] if best else None
+
+    def has_ready(self, lane: Lane) -> bool:
+        return self._head(lane) is not None
 
     def take(self) -> HostLease | None:
         """Leases the host that `top` has just found. If its queue has changed, ask `top` again."""
-        _, ticket, queue = heapq.heappop(self._ready)
+        _, ticket, queue = heapq.heappop(self._ready[self._top_lane])
         assert ticket == queue.ticket, "take() must follow top()"
         assert not (queue.is_waiting or queue.exclusive_key), "a host is in one state at a time"
         queue.ticket = 0
@@ -155,6 +175,8 @@ class Frontier:
         if queue.exclusive_key == lease.key:
             queue.exclusive_key = b""
         queue.scan_from = min(queue.scan_from, lease.entry)
+        if queue.is_under_review and self._seek_head(queue) == lease.entry:
+            queue.is_under_review = False
         self._schedule(queue, now)
 
     @property
@@ -162,15 +184,66 @@ class Frontier:
         """When the first of the waiting hosts is due."""
         return self._waiting[0][0] if self._waiting else math.inf
 
-    def ranks(self, now: float) -> Iterator[int]:
-        """The best rank among the ready hosts and in the backlog, then each waiting host's."""
+    def ranks(self, now: float) -> Iterator[tuple[int, bool]]:
+        """The best rank among the ready hosts and in the backlog, then each waiting host's.
+
+        Each comes with whether its host is set aside.
+        """
         if (top := self.top(now)) is not None:
-            yield top
+            yield top, False
         if self._backlog.best is not None:
-            yield keys.rank_in_backlog(self._backlog.best)
-        for _, _, queue in self._waiting:
+            rank = keys.rank_in_backlog(self._backlog.best)
+            if rank != _SNOOZED_RANK:
+                yield rank, False
+        for _, ticket, queue in self._waiting:
+            is_current = ticket == queue.waiting_ticket and queue.host.host_id not in self._snoozed
+            if is_current and (entry := self._seek_head(queue)):
+                yield rank_in_entry(entry), False
+        for queue in self._snoozed.values():
             if entry := self._seek_head(queue):
-                yield rank_in_entry(entry)
+                yield rank_in_entry(entry), queue.host.ready_at > self._horizon
+
+    def snoozed_entries(self) -> Iterator[bytes]:
+        """The best entry in the queue of each snoozed host that has work."""
+        return filter(None, map(self._seek_head, self._snoozed.values()))
+
+    def set_horizon(self, time: float) -> None:
+        self._horizon = time
+        overdue, self._overdue = self._overdue, []
+        for queue in overdue:
+            if self._snoozed.get(queue.host.host_id) is queue and not queue.waiting_ticket:
+                self._make_wait(queue)
+
+    def review_snoozed(self) -> None:
+        """Has the snoozed hosts' URLs checked against the crawl's rules, which have changed."""
+        for queue in list(self._snoozed.values()):
+            self._review(queue)
+
+    def _review(self, queue: _HostQueue) -> None:
+        if not queue.leases and self._seek_head(queue):
+            self._stop_waiting(queue)
+            queue.is_under_review = True
+            self._make_ready(queue)
+
+    def _advance(self, now: float) -> None:
+        while self._waiting and self._waiting[0][0] <= now:
+            _, ticket, queue = heapq.heappop(self._waiting)
+            if ticket != queue.waiting_ticket:
+                continue
+            host = queue.host
+            if host.is_snoozed and host.ready_at > self._horizon and self._seek_head(queue):
+                queue.waiting_ticket = 0
+                self._snoozed[host.host_id] = queue
+                self._overdue.append(queue)
+                continue
+            self._stop_waiting(queue)
+            self._schedule(queue, now)
+
+    def _head(self, lane: Lane) -> tuple[int, int, _HostQueue] | None:
+        heap = self._ready[lane]
+        while heap and heap[0][1] != heap[0][2].ticket:
+            heapq.heappop(heap)
+        return heap[0] if heap else None
 
     def _seek_head(self, queue: _HostQueue) -> bytes | None:
         """Moves on to the host's best entry that is not leased. None unless we may fetch that."""
@@ -187,6 +260,8 @@ class Frontier:
         self._queues[host.host_id] = queue
         self._admit(host, key_in_entry(entry))
         self._make_wait(queue)
+        if host.is_snoozed:
+            self._review(queue)
 
     def _evict(self, queue: _HostQueue) -> None:
         assert not (queue.leases or queue.is_waiting), "its gap would be forgotten"
@@ -202,7 +277,7 @@ class Frontier:
     def _schedule(self, queue: _HostQueue, now: float) -> None:
         if not self._may_lease(queue):
             return
-        if queue.host.ready_at > now:
+        if queue.host.ready_at > now and not queue.is_under_review:
             self._make_wait(queue)
         else:
             self._make_ready(queue)
@@ -210,7 +285,21 @@ class Frontier:
     def _make_wait(self, queue: _HostQueue) -> None:
         queue.is_waiting = True
         queue.ticket = 0
-        heapq.heappush(self._waiting, (queue.host.ready_at, next(self._tickets), queue))
+        queue.waiting_ticket = next(self._tickets)
+        heapq.heappush(self._waiting, (queue.host.ready_at, queue.waiting_ticket, queue))
+        if queue.host.is_snoozed:
+            self._snoozed[queue.host.host_id] = queue
+        if len(self._waiting) > 4 * MAX_HOSTS:  # Most items are stale. A sorted list is a heap.
+            self._waiting = sorted(
+                (at, ticket, each)
+                for at, ticket, each in self._waiting
+                if ticket == each.waiting_ticket
+            )
+
+    def _stop_waiting(self, queue: _HostQueue) -> None:
+        queue.is_waiting = False
+        queue.waiting_ticket = 0
+        self._snoozed.pop(queue.host.host_id, None)
 
     def _make_ready(self, queue: _HostQueue) -> None:
         """Files a host in the ready heap by its best URL. One with no work leaves memory."""
@@ -229,19 +318,24 @@ class Frontier:
             rank = foremost(rank)
         else:
             rank = demoted(rank, queue.host.site_penalty)
-        heapq.heappush(self._ready, (rank, queue.ticket, queue))
-        if len(self._ready) > 4 * MAX_HOSTS:  # Most items are stale. A sorted list is a heap.
-            self._ready = sorted(
-                (rank, ticket, each) for rank, ticket, each in self._ready if ticket == each.ticket
+        heap = self._ready[queue.host.lane]
+        heapq.heappush(heap, (rank, queue.ticket, queue))
+        if len(heap) > 4 * MAX_HOSTS:  # Most items are stale. A sorted list is a heap.
+            heap[:] = sorted(
+                (rank, ticket, each) for rank, ticket, each in heap if ticket == each.ticket
             )
 
-    def _swap_in(self, entry: bytes) -> bool:
-        """Brings in the backlog's best host, if there is room or it beats the best ready one."""
+    def _swap_in(self, entry: bytes, best_ready: tuple[int, int, _HostQueue] | None) -> bool:
+        """Brings in the backlog's best host, if there is room or it beats a host in memory."""
         if len(self.hosts) >= MAX_HOSTS:
-            if not self._ready:
-                return False
-            rank, _, queue = self._ready[0]
-            if queue.leases or rank <= keys.rank_in_backlog(entry):
+            its_rank = keys.rank_in_backlog(entry)
+            snoozed = next((each for each in self._snoozed.values() if not each.leases), None)
+            if snoozed and its_rank != _SNOOZED_RANK:
+                rank, queue = _SNOOZED_RANK, snoozed
+                self._stop_waiting(queue)  # A snooze is stored, so it is not forgotten.
+            elif best_ready and its_rank < best_ready[0] and not best_ready[2].leases:
+                rank, _, queue = best_ready
+            else:
                 return False
             self._evict(queue)
             self._backlog.add(queue.host.host_id, rank)

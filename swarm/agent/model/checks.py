@@ -17,6 +17,7 @@ from swarm.agent.model.records import (
     HostState,
     Pin,
     Record,
+    RobotsFile,
     Value,
 )
 from swarm.codec import ProtocolError, unpack
@@ -28,6 +29,7 @@ _MAX_COUNT = 2**50
 
 _KINDS: dict[int, type[Value]] = {
     keys.URL_KEY_BYTES: Record,
+    keys.ORIGIN_KEY_BYTES: RobotsFile,
     keys.HOST_KEY_BYTES: HostState,
     keys.DOMAIN_KEY_BYTES: DomainUsage,
     keys.PIN_KEY_BYTES: Pin,
@@ -52,6 +54,9 @@ def checked(value: Value) -> Value:
         case Pin():
             valid = 0 <= value.partition < PARTITIONS
         case HostState():
+            is_url = not value.good_url or urls.normalise(value.good_url) == value.good_url
+            valid = is_url and _are_counts(value.failures)
+        case RobotsFile():
             valid = True
     if not valid:
         raise ProtocolError("an invalid record")

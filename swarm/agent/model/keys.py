@@ -6,6 +6,7 @@ A URL's record is stored under 22 bytes. What we know of its host and its domain
 the start of that key, so a partition is one range of keys, and a key's length tells what it holds.
 
     partition (2) | domain hash (6) | host hash (4) | URL hash (10)     a URL's `Record`
+    partition (2) | domain hash (6) | host hash (4) | origin hash (6)   a `RobotsFile`
     partition (2) | domain hash (6) | host hash (4)                     a `HostState`
     partition (2) | domain hash (6) | "p"                               a `Pin`
     partition (2) | domain hash (6)                                     a `DomainUsage`
@@ -25,6 +26,7 @@ HOST_ID_BYTES = 10
 DOMAIN_KEY_BYTES = 8
 PIN_KEY_BYTES = 9
 HOST_KEY_BYTES = 12
+ORIGIN_KEY_BYTES = 18
 URL_KEY_BYTES = 22
 
 _DOMAIN_ID_BYTES = DOMAIN_KEY_BYTES - PARTITION_BYTES
@@ -64,6 +66,10 @@ def url_key(prefix: bytes, host_id: bytes, duplicate_key: str) -> bytes:
 
 def host_key(key: bytes) -> bytes:
     return key[:HOST_KEY_BYTES]
+
+
+def origin_key(key: bytes, origin: str) -> bytes:
+    return key[:HOST_KEY_BYTES] + _hash(origin)[: ORIGIN_KEY_BYTES - HOST_KEY_BYTES]
 
 
 def domain_key(key: bytes) -> bytes:
@@ -225,6 +231,7 @@ def feed_item(serial: int, offset: int) -> bytes:
 
 
 def robots(origin: str) -> bytes:
+    """Where format 1 kept a robots.txt file, outside any partition."""
     return xxh3_128_digest(origin.encode())
 
 

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     ROBOTS = "robots.txt"
     LONG_CRAWL_DELAY = "long Crawl-delay"
     TOO_MANY_HOPS = "too many redirects or embeddings"
+    NO_ROOM = "no room on the disk"  # Any resume tries it again.
     MAX_PAGES_PER_DOMAIN = "max-pages-per-domain"
     MAX_BYTES_PER_DOMAIN = "max-bytes-per-domain"
     TRAP_REPEATING_CONTENT = "trap: repeating content"
@@ -40,7 +41,6 @@ class Reason(StrEnum):
     # The URL fails without a request, because of what its host has done before.
     ROBOTS_UNAVAILABLE = "robots.txt unavailable"
     HOST_DOWN = "host is down"
-    LONG_RETRY_AFTER = "long Retry-After"
 
     # The answer is archived, and leads nowhere.
     REDIRECT_LOOP = "redirect loop"

@@ -109,11 +109,66 @@ class Record(NamedTuple):
 
 
 class HostState(NamedTuple):
-    """A wait that a host needs beyond the usual delay. The later one wins a merge."""
+    """What we know of a host, beyond its robots.txt files. Its times are wall times."""
 
-    until: float  # Wall time.
+    until: float  # The end of the wait that the host, or the crawl's delay, asks for.
     gap: float  # Its Crawl-delay, which a new owner must keep before it has read robots.txt.
-    snooze_reason: str  # If set, its URLs fail with this reason until then, instead of waiting.
+    snooze_reason: str  # Only format 1 sets this, where it stands for `snoozed`.
+    at: float = 0.0  # When this was written. The later state wins a merge.
+    round: int = 0  # The crawl's round then.
+    retry_at: float = 0.0  # The end of our own back-off.
+    snoozed: bool = False
+    failures: int = 0  # In a row.
+    failing_since: float = 0.0
+    origins: tuple[str, ...] = ()  # Those that have ever answered.
+    good_url: str = ""  # One that it has served.
+
+    def shifted(self, seconds: float) -> "HostState":
+        """The same state on a clock that is so much ahead."""
+        return self._replace(
+            until=self.until + seconds,
+            at=self.at + seconds,
+            retry_at=self.retry_at + seconds,
+            failing_since=self.failing_since + seconds,
+        )
+
+    def merged_with(self, other: "HostState") -> "HostState":
+        """The later state, with the earlier one's proof that the host has answered."""
+        earlier, later = sorted((self, other), key=lambda state: (state.at, state))
+        return later._replace(
+            origins=later.origins or earlier.origins, good_url=later.good_url or earlier.good_url
+        )
+
+
+class RobotsFile(NamedTuple):
+    """What one of a host's origins answered when asked for its robots.txt."""
+
+    expires: float  # Wall time.
+    round: int  # The crawl's round in which it was fetched.
+    url: str  # Where it was found, after any redirects.
+    body: bytes  # Empty if all is allowed, or if there is a `reason`.
+    reason: str  # Why there are no rules, or empty if the origin has answered.
+    detail: str
+
+    @property
+    def has_answered(self) -> bool:
+        return not self.reason
+
+    def is_current(self, wall_time: float, round: int, recrawl_round: int) -> bool:
+        """Rules last until they expire or a recrawl begins. A failure also ends with its round."""
+        if self.expires <= wall_time or self.round < recrawl_round:
+            return False
+        return self.has_answered or self.round == round
+
+    def falling_back_on(self, earlier: "RobotsFile | None") -> "RobotsFile":
+        """What to store. If this fetch failed, the origin's earlier rules hold for a while more."""
+        if self.has_answered or earlier is None or not earlier.has_answered:
+            return self
+        return earlier._replace(expires=self.expires, round=self.round)
+
+    def merged_with(self, other: "RobotsFile") -> "RobotsFile":
+        """Rules win over a failure, and then the later file wins."""
+        return max(self, other, key=lambda file: (file.has_answered, file.round, file))
 
 
 class DomainUsage(NamedTuple):
@@ -133,7 +188,7 @@ class Pin(NamedTuple):
 
 
 # Whatever a key of the crawl database can hold.
-Value = Record | HostState | DomainUsage | Pin
+Value = Record | HostState | RobotsFile | DomainUsage | Pin
 
 # Round and state decide. The other fields only break a tie, the same way on every agent.
 _outcome_order = attrgetter(

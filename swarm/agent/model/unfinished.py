@@ -18,10 +18,15 @@ class Cause(StrEnum):
     """Why work is left. Users see these strings and the roster stores them, so reword none."""
 
     HOSTS_AWAY = "hosts away"  # Counts hosts that have queued URLs, and names some.
+    NO_ROOM = "no room"  # Counts URLs whose bodies the disk could not take.
 
 
 # What the user is told of one, and of several. `{names}` is empty or starts with a space.
 _MESSAGES: dict[str, tuple[str, str]] = {
+    Cause.NO_ROOM: (
+        "1 URL is too large for the room on the disk",
+        "{count:,} URLs are too large for the room on the disk",
+    ),
     Cause.HOSTS_AWAY: (
         "1 host is away{names}, and its URLs are still queued",
         "{count:,} hosts are away{names}, and their URLs are still queued",

@@ -36,18 +36,20 @@ from swarm.agent.model.records import (
     HostState,
     Pin,
     Record,
+    RobotsFile,
     Value,
 )
 from swarm.agent.model.revisit import Schedule
 from swarm.agent.state.counters import Tally, Work
 from swarm.agent.state.shared import RECRAWL, SharedState
 from swarm.agent.state.store import Row, Store
+from swarm.codec import unpack
 from swarm.exchange.modes import Mode
 from swarm.exchange.outbox import BatchKind
 from swarm.lru import LruCache
 from swarm.signals import Event
 
-V = TypeVar("V", HostState, DomainUsage, Pin)
+V = TypeVar("V", HostState, RobotsFile, DomainUsage, Pin)
 
 # A pin that is replaced always points lower, so a longer chain takes several network splits.
 _MAX_PIN_CHAIN = 4
@@ -63,7 +65,7 @@ class Changes(NamedTuple):
 
 
 class CrawlDb:
-    """The one writer of records, host states, domain usage and pins.
+    """The one writer of records, host states, robots.txt files, domain usage and pins.
 
     Look-ups see every write at once. Scans see only what is committed. Wherever a method on hosts,
     domains or pins takes a `key`, the key of any of their URLs will do.
@@ -163,12 +165,24 @@ class CrawlDb:
     # Hosts, domains and pins
 
     def host_state(self, key: bytes) -> HostState | None:
-        return self._get_as(HostState, keys.host_key(key))
+        state = self._get_as(HostState, keys.host_key(key))
+        return state and state._replace(origins=tuple(state.origins))  # msgpack gives a list.
 
-    def merge_host_state(self, key: bytes, state: HostState) -> None:
-        old = self.host_state(key)
-        if old is None or state > old:
-            self._put(keys.host_key(key), state)
+    def put_host_state(self, key: bytes, state: HostState) -> None:
+        """Replaces the stored state, whatever the clock said when that was written."""
+        self._put(keys.host_key(key), state)
+
+    def robots_file(self, key: bytes, origin: str) -> RobotsFile | None:
+        if file := self._get_as(RobotsFile, keys.origin_key(key, origin)):
+            return file
+        # No migration can move the files of format 1, since their keys do not tell their hosts.
+        data = self._store.robots.get(keys.robots(origin))
+        return unpack(RobotsFile, data) if data else None
+
+    def put_robots_file(self, key: bytes, origin: str, file: RobotsFile) -> None:
+        self._put(keys.origin_key(key, origin), file)
+        if self._store.robots.get(keys.robots(origin)) is not None:
+            self._store.robots.put(keys.robots(origin), None)
 
     def domain_usage(self, key: bytes) -> DomainUsage | None:
         return self._get_as(DomainUsage, keys.domain_key(key))
@@ -249,7 +263,12 @@ class CrawlDb:
                 else:
                     self.merge(key, value)
             case HostState():
-                self.merge_host_state(key, value._replace(until=value.until + skew))
+                state, ours = value.shifted(skew), self.host_state(key)
+                self._put(key, ours.merged_with(state) if ours else state)
+            case RobotsFile():
+                file = value._replace(expires=value.expires + skew)
+                held = self._get_as(RobotsFile, key)
+                self._put(key, held.merged_with(file) if held else file)
             case DomainUsage():
                 self.merge_domain_usage(key, value)
             case Pin():
@@ -331,6 +350,7 @@ class CrawlDb:
             max_depth=settings.max_depth,
             counts_pages=settings.max_pages is not None,
         )
+        self.revisits = settings.continuous
         self._schedule = Schedule(settings) if settings.continuous else None
         # A forgotten agent's files are lost from the first that it had not uploaded.
         self._first_lost_file = {name: view.uploaded.get(name, 0) for name in view.forgotten}
@@ -464,7 +484,7 @@ class CrawlDb:
         data = self._table.get(key)
         return None if data is None else stored.decode(kind, data)
 
-    def _put(self, key: bytes, value: HostState | DomainUsage | Pin) -> None:
+    def _put(self, key: bytes, value: HostState | RobotsFile | DomainUsage | Pin) -> None:
         self._table.put(key, stored.encode(value))
         self.activity += 1
         if self._sends and not self._owns(key):

@@ -28,6 +28,7 @@ class Migration(NamedTuple):
 
 MIGRATIONS: tuple[Migration, ...] = (
     Migration("The roster says what an incomplete crawl has left."),
+    Migration("A host's health and its robots.txt files are stored in its partition."),
     Migration("Records say whether their captures must be read again."),
 )
 

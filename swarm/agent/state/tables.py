@@ -102,21 +102,6 @@ class SeedChunks:
         self._table.put(keys.seed_chunk(author, number), data)
 
 
-class RobotsFiles(Generic[T]):
-    """What each origin answered when asked for its robots.txt, as a `kind`."""
-
-    def __init__(self, store: Store, kind: type[T]) -> None:
-        self._table = store.robots
-        self._kind = kind
-
-    def get(self, origin: str) -> T | None:
-        value = self._table.get(keys.robots(origin))
-        return unpack(self._kind, value) if value else None
-
-    def put(self, origin: str, answer: T) -> None:
-        self._table.put(keys.robots(origin), pack(answer))
-
-
 class SavedReports(Generic[T]):
     """The last that each agent said of itself, as a `kind`."""
 

@@ -21,6 +21,7 @@ from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.history import Place, history_in
 from swarm.agent.model.placement import Placement
+from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import Record
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
@@ -115,7 +116,8 @@ class Reconciler:
         self._rules_digest = saved.rules
         # How many changes no finished pass has dealt with.
         self._scope_changes = 0
-        self._rule_changes = 0
+        # Room may have been made since the last run, which is like a change of rules.
+        self._rule_changes = 1 if crawldb.tally.skipped[Reason.NO_ROOM] > 0 else 0
 
         # Sets of partitions: those whose URLs we may fetch, those whose queued records are all in
         # the queue, and those of which that will be true when the current pass ends.

@@ -8,7 +8,8 @@ Start with `visit`, the object that carries a fetch, and `chain`, which lists it
     pinning         under the `ip` key, settles which partition a domain lives in
     robots_cache    fetches and keeps each origin's robots.txt
     gate            the one way to the web: DNS, the address guard and politeness
-    connectivity    tells an outage of our own network from a fault of the web
+    canary          asks a failing host for a page that it has served, before a URL is given up
+    silence         keeps an outage of our own network from failing hosts that we have not reached
     extract         reads a response for its links
     capture         writes a response into the archive
     outcome         writes what became of the URL into the crawl database

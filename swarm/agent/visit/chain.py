@@ -12,16 +12,17 @@ import trio
 from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.frontier.queue import HostLease
 from swarm.agent.model.history import UNCHANGED, History, history_in
+from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import CAPTURED, GUESSED, REQUISITE, Record, Role
 from swarm.agent.output.feed import Feed
 from swarm.agent.state.crawldb import CrawlDb
+from swarm.agent.visit.canary import Canary
 from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.extract import Reader
 from swarm.agent.visit.gate import Gate
 from swarm.agent.visit.outcome import Outcomes
 from swarm.agent.visit.pinning import Pinning
 from swarm.agent.visit.preconditions import Preconditions
-from swarm.agent.visit.robots_cache import RobotsCache
 from swarm.agent.visit.visit import (
     PROCEED,
     RETRY,
@@ -31,19 +32,22 @@ from swarm.agent.visit.visit import (
     Reading,
     Visit,
     give_up,
+    park,
 )
 from swarm.archive.warc.writer import CaptureDetails
 from swarm.web.http.failures import Trouble, trouble_in
 from swarm.web.http.response import Failure
 from swarm.web.http.spool import NoRoom
-from swarm.web.urls import duplicate_key, normalise
+from swarm.web.urls import duplicate_key, normalise, split
 
 log = logging.getLogger(__name__)
 
 # How soon a host asks again when its domain's last pages are reserved by other hosts.
 RESERVED_SECONDS = 0.1
-# A body that the disk cannot take is asked for again after this, or ten times what the try took.
+# After a body that the disk cannot take, the host waits this long for room to be made.
 NO_ROOM_SECONDS = 30.0
+# A host whose first request was broken off waits this long, which leaves time for the untried ones.
+PUT_OFF_SECONDS = 30.0
 
 Step = Callable[[Visit], Awaitable[Answer]]
 
@@ -59,7 +63,7 @@ class VisitChain:
         pinning: Pinning,
         domain_budget: DomainBudget,
         gate: Gate,
-        robots_cache: RobotsCache,
+        canary: Canary,
         reader: Reader,
         recorder: Recorder,
         outcomes: Outcomes,
@@ -68,7 +72,6 @@ class VisitChain:
         self._crawldb = crawldb
         self._domain_budget = domain_budget
         self._gate = gate
-        self._robots_cache = robots_cache
         self._reader = reader
         self._recorder = recorder
         self._outcomes = outcomes
@@ -78,6 +81,7 @@ class VisitChain:
             preconditions.check_snooze,
             pinning.pin_domain,
             preconditions.check_robots,
+            canary.send_if_due,
             self._reserve_page,
             self._fetch,
             self._compare,
@@ -98,15 +102,23 @@ class VisitChain:
                     return None
             return await self._archive(visit)
         except NoRoom as error:
-            seconds = max(NO_ROOM_SECONDS, 10 * (trio.current_time() - visit.started_at))
-            text = "The disk has no room for %s (%s). Its host waits for %d s."
-            log.warning(text, record.url, error.strerror, seconds)
+            log.warning("The disk has no room for %s (%s).", record.url, error.strerror)
+            # The first time, the host's other URLs may well be smaller, and go on at once.
+            is_tried_again = visit.has_attempts_left
+            seconds = NO_ROOM_SECONDS if record.attempts and is_tried_again else 0.0
             self._gate.hold_back(lease, visit.host_name, seconds)
+            self._outcomes.write_answer(visit, RETRY if is_tried_again else park(Reason.NO_ROOM))
             return None
         finally:
             visit.close()
             if visit.has_reservation:
                 self._domain_budget.release(visit.key)
+
+    def put_off(self, lease: HostLease) -> None:
+        """Sends a host to the slow lane, after the dispatcher has cancelled its first visit."""
+        lease.host.note_slow()
+        if record := self._crawldb.get(lease.key):
+            self._gate.hold_back(lease, split(record.url)[1], PUT_OFF_SECONDS)
 
     def _refresh_record(self, lease: HostLease) -> Record | None:
         """Brings the lease's record up to date. Returns it if it is still to be fetched now."""
@@ -146,8 +158,7 @@ class VisitChain:
             return WAIT
         if not isinstance(result, Failure):
             visit.receive(result)
-        trouble = trouble_in(result)
-        if trouble and self._is_worth_retrying(visit, trouble):
+        if self._is_worth_retrying(visit, trouble_in(result)):
             return RETRY
         # An error response that is not tried again is archived like any other.
         return give_up(result) if isinstance(result, Failure) else PROCEED
@@ -198,11 +209,10 @@ class VisitChain:
             return history.without_capture()
         return history
 
-    def _is_worth_retrying(self, visit: Visit, trouble: Trouble) -> bool:
-        if visit.host.snooze_reason or visit.record.flags & GUESSED:
-            return False
-        if visit.has_attempts_left:
+    def _is_worth_retrying(self, visit: Visit, trouble: Trouble | None) -> bool:
+        if visit.record.flags & GUESSED and trouble is Trouble.PAGE:
+            return False  # Some sites answer 500 to whatever they do not have.
+        # While the host is at fault, an attempt only puts the URL behind the host's others.
+        if visit.host.health.is_at_fault:
             return True
-        # A server that has answered before may be restarting. Its URLs go on trying until the
-        # host's consecutive failures snooze it.
-        return trouble is Trouble.UNREACHABLE and self._robots_cache.has_answered(visit.origin)
+        return trouble is not None and visit.has_attempts_left

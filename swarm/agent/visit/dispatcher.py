@@ -2,13 +2,18 @@
 
 It also applies backpressure: no visit starts while the commit, the disk or the caller's program
 is behind, and fewer start at once while the event loop is slow.
+
+Hosts that hang must not take every connection from those that answer. So the hosts that are failing
+or untried get only a part of them, and a first request that hangs makes way for the untried hosts.
 """
 
 import math
+from collections import Counter
 
 import trio
 
 from swarm.agent.cluster.crawl_budget import DEPTH, LEVEL, CrawlBudget
+from swarm.agent.frontier.host import Lane
 from swarm.agent.frontier.queue import Frontier, HostLease
 from swarm.agent.model.priority import is_guest_rank
 from swarm.agent.model.records import Record
@@ -24,6 +29,12 @@ from swarm.signals import Event, Signal
 STARTS_AT_ONCE = 32
 # Fewer are begun while a pass takes longer than this. An answer to a peer can need a dozen passes.
 SLOW_PASS_SECONDS = 0.05
+# The parts of the requests at once that may go to failing hosts, and to those and untried ones.
+FAILING_SHARE = 3 / 4
+UNPROVEN_SHARE = 7 / 8
+# While untried hosts wait, the first request to another is broken off after this. That host is
+# later asked again with the whole timeout. Few servers take so long over robots.txt.
+FIRST_ANSWER_SECONDS = 5.0
 
 
 class Dispatcher:
@@ -45,6 +56,7 @@ class Dispatcher:
         self.open = False  # It is false while the crawl is paused, over or stopping.
         self.behind_seconds = 0.0  # How long work has been ready that we had no capacity for.
         self.captured = Event[Record]()  # Emitted with the done record of each capture.
+        self._shared = shared
         self._commits = commits
         self._frontier = frontier
         self._budget = budget
@@ -54,6 +66,9 @@ class Dispatcher:
         self._wake_tick = wake_tick
         self._max_visits = min(shared.settings.concurrency, max_connections)
         self._starts_at_once = STARTS_AT_ONCE
+        self._visits_in_lane: Counter[Lane] = Counter()
+        # The visits to untried hosts, oldest first, each with when it may be broken off.
+        self._first_visits: dict[HostLease, tuple[float, trio.CancelScope]] = {}
         # When this task should next run. How much later it does run shows how long a pass takes.
         self._due_at = math.inf
 
@@ -68,13 +83,14 @@ class Dispatcher:
         `own_only` leaves out the hosts at which we are a guest of another agent.
         """
         obstacles = set()
-        for rank in self._frontier.ranks(now):
+        for rank, is_set_aside in self._frontier.ranks(now):
             if own_only and is_guest_rank(rank):
                 continue
             obstacle = self._budget.obstacle(rank)
-            if obstacle is None:
+            if obstacle is not None:
+                obstacles.add(obstacle)
+            elif not is_set_aside:
                 return True, None
-            obstacles.add(obstacle)
         # A spent budget is named before a depth that the swarm has yet to reach, and that before
         # the depth limit.
         first = min(obstacles, key=lambda each: (each == DEPTH, each == LEVEL, each), default=None)
@@ -113,18 +129,57 @@ class Dispatcher:
         """Returns when to look again, and whether a host of our own is left waiting for us."""
         frontier = self._frontier
         started = 0
-        while (rank := frontier.top(now)) is not None and not self._budget.obstacle(rank):
+        while True:
+            closed = self._full_lanes()
+            rank = frontier.top(now, closed)
+            if rank is None or self._budget.obstacle(rank):
+                break
             if len(frontier.leases) >= self._max_visits:
                 return math.inf, not is_guest_rank(rank)
             if started == self._starts_at_once:
                 return now, not is_guest_rank(rank)
             started += 1
             if lease := frontier.take():
-                nursery.start_soon(self._visit, lease, self._budget.reserve(rank))
+                lane = lease.host.lane
+                self._visits_in_lane[lane] += 1
+                nursery.start_soon(self._visit, lease, lane, self._budget.reserve(rank))
+        if Lane.UNTRIED in closed and frontier.has_ready(Lane.UNTRIED):
+            is_behind = len(frontier.leases) >= self._max_visits
+            return min(frontier.next_at, self._break_off_first_visits(now)), is_behind
         return frontier.next_at, False
 
-    async def _visit(self, lease: HostLease, reserved: EscrowBalance | None) -> None:
-        done = await self._chain.run(lease)
+    def _full_lanes(self) -> tuple[Lane, ...]:
+        failing = self._visits_in_lane[Lane.FAILING]
+        if failing + self._visits_in_lane[Lane.UNTRIED] >= UNPROVEN_SHARE * self._max_visits:
+            return Lane.UNTRIED, Lane.FAILING
+        return (Lane.FAILING,) if failing >= FAILING_SHARE * self._max_visits else ()
+
+    def _break_off_first_visits(self, now: float) -> float:
+        """Cancels those that have had their time with no answer. Returns when the next has."""
+        for lease, (due_at, scope) in self._first_visits.items():
+            if due_at > now:
+                return due_at
+            if lease.host.lane is Lane.UNTRIED:
+                scope.cancel()
+        return math.inf
+
+    async def _run_first_visit(self, lease: HostLease) -> Record | None:
+        with trio.CancelScope() as scope:
+            self._first_visits[lease] = trio.current_time() + FIRST_ANSWER_SECONDS, scope
+            try:
+                return await self._chain.run(lease)
+            finally:
+                del self._first_visits[lease]
+        self._chain.put_off(lease)
+        return None
+
+    async def _visit(self, lease: HostLease, lane: Lane, reserved: EscrowBalance | None) -> None:
+        # Only a request for robots.txt is broken off, so that no page is asked for twice.
+        if lane is Lane.UNTRIED and self._shared.settings.robots == "obey":
+            done = await self._run_first_visit(lease)
+        else:
+            done = await self._chain.run(lease)
+        self._visits_in_lane[lane] -= 1
         self._budget.spend(reserved, done)
         if done:
             self.captured.emit(done)

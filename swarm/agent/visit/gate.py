@@ -9,14 +9,15 @@ from pathlib import Path
 
 import trio
 
+from swarm.agent.frontier.health import Purpose
 from swarm.agent.frontier.host import Host
 from swarm.agent.frontier.politeness import Politeness
 from swarm.agent.frontier.queue import Frontier, HostLease
 from swarm.agent.model.reasons import Reason
 from swarm.agent.state.shared import NAMED, SharedState
 from swarm.agent.timers import Timers
-from swarm.agent.visit.connectivity import Outage
 from swarm.agent.visit.request import Request
+from swarm.agent.visit.silence import Silence
 from swarm.agent.world import Web
 from swarm.exchange.modes import RetrievalCost
 from swarm.signals import Event, Signal
@@ -28,8 +29,10 @@ from swarm.web.net.dns import DnsCache, fixed_addresses, system_resolver
 from swarm.web.net.guard import Guard, is_loopback
 from swarm.web.urls import split
 
-# While our own network is down, each host is tried again this often.
-OUTAGE_SECONDS = 5.0
+# A server may ignore a canary's `Range`, and we need none of the body.
+MAX_CANARY_BYTES = 2**16
+
+_MAX_SIZES = {Purpose.ROBOTS: MAX_ROBOTS_WIRE_BYTES, Purpose.CANARY: MAX_CANARY_BYTES}
 
 
 def open_fetcher(
@@ -67,15 +70,17 @@ class Gate:
         politeness: Politeness,
         retrieval: RetrievalCost,
         timers: Timers,
-        outage: Outage,
+        silence: Silence,
+        clock: Callable[[], float],
         wake_dispatcher: Signal,
     ) -> None:
         self.fetcher = fetcher
         self.dns = DnsCache(web.resolver or system_resolver)
-        self.outage = outage
         # Emitted after each request or failed look-up, with the host, its name and the result.
         self.requested = Event[Host, str, Response | Failure]()
         self._shared = shared
+        self._silence = silence
+        self._clock = clock
         self._frontier = frontier
         self._politeness = politeness
         self._retrieval = retrieval
@@ -93,12 +98,13 @@ class Gate:
         request: Request,
         attempts: int,
         conditions: Sequence[tuple[str, str]] = (),
-        is_robots: bool = False,
+        purpose: Purpose = Purpose.URL,
     ) -> Response | Failure | None:
         """Makes a request. Returns None if the URL must wait, which costs it no attempt.
 
         `attempts` is how often the URL has failed before. `conditions` are the headers that ask
-        for the body only if it has changed.
+        for the body only if it has changed. After a failure, the host's `health.is_at_fault` says
+        whether the URL may be charged with it.
         """
         assert request.is_plain_get, "the fetcher sends no other method, and no body"
         url = request.url
@@ -110,32 +116,42 @@ class Gate:
             addresses = self._guard.permitted(origin, found)
             if found and not addresses:
                 return Failure(url, Reason.PRIVATE_ADDRESS, found[0])
+            is_robots = purpose is Purpose.ROBOTS
             if not self._start(lease, name, addresses[0] if addresses else name, is_robots):
                 return None
-            max_size = MAX_ROBOTS_WIRE_BYTES if is_robots else None
             headers = (*request.headers, *conditions)
-            result = await self.fetcher.fetch(url, addresses, headers, max_size)
-        self.requested.emit(lease.host, name, result)
+            result = await self.fetcher.fetch(url, addresses, headers, _MAX_SIZES.get(purpose))
         if isinstance(result, Response):
             self._count_response(result)
-        elif await self.check_for_outage(result, name):
-            self.hold_back(lease, name, OUTAGE_SECONDS)
-            return None
-        self._politeness.rest(lease.host, name, lease.key, result, attempts, is_robots)
+            self._silence.broken_by(name, was_looked_up=bool(found))
+        await self.count_result(lease, url, result, attempts, purpose)
         return result
+
+    async def count_result(
+        self,
+        lease: HostLease,
+        url: str,
+        result: Response | Failure,
+        attempts: int,
+        purpose: Purpose,
+    ) -> None:
+        """Tells the host how a request or a failed look-up has ended, and begins its next gap."""
+        origin, name, _ = split(url)
+        health = lease.host.health
+        self.requested.emit(lease.host, name, result)
+        is_ours = False
+        if isinstance(result, Failure):
+            is_ours = await self._silence.may_be_ours(result, name, origin, health)
+        backoff = health.count(result, origin, purpose, attempts, is_ours, self._clock())
+        if health.is_at_fault and isinstance(result, Failure):
+            self.dns.forget(name)  # The site may come back at another address.
+        self._politeness.rest(lease.host, name, lease.key, result, backoff)
 
     def hold_back(self, lease: HostLease, name: str, seconds: float) -> None:
         """After trouble of our own, makes the host wait so long, or for its gap if that is more."""
         now = trio.current_time()
         lease.host.wait_until(now + seconds)
         self._politeness.begin_gap(lease.host, name, lease.key, now)
-
-    async def check_for_outage(self, failure: Failure, name: str) -> bool:
-        """Probes our own network if the failure is suspicious. Returns True if that is to blame."""
-        is_ours = await self.outage.explains(failure, name)
-        if is_ours:
-            self.dns.forget(name)  # With no network, some systems say that no name exists.
-        return is_ours
 
     def _start(self, lease: HostLease, name: str, address: str, is_robots: bool) -> bool:
         """Takes the host's and the address's permission to start now. False if either must wait."""
@@ -158,7 +174,6 @@ class Gate:
         return True
 
     def _count_response(self, response: Response) -> None:
-        self.outage.answered(response)
         self._retrieval.add(response.elapsed)
         self._seconds["connect"] += response.connect_time
         self._seconds["fetch"] += response.elapsed - response.connect_time

@@ -22,6 +22,7 @@ from swarm.web.seeds.bare import http_twin
 
 # After these failures, a bare seed is tried over http.
 _NO_HTTPS = (Reason.CONNECT, Reason.TIMEOUT, Reason.DISCONNECT, Reason.TLS, Reason.PROXY)
+_SITES_RULES = (Reason.ROBOTS, Reason.LONG_CRAWL_DELAY)
 
 
 class Outcomes:
@@ -86,7 +87,10 @@ class Outcomes:
         return done
 
     def _park(self, visit: Visit, answer: Answer) -> None:
-        record = self._with_missed_visit(visit.record) if visit.record.history else visit.record
+        record = visit.record
+        # A continuous crawl comes back to any URL with a history, and a site may change its rules.
+        if record.history or (self._crawldb.revisits and answer.reason in _SITES_RULES):
+            record = self._with_missed_visit(record)
         parked = record._replace(state=PARKED, reason=answer.reason, detail=answer.detail)
         self._crawldb.merge(visit.key, parked)
 

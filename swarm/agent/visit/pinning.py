@@ -8,12 +8,11 @@ The home in turn tells the lobby its own pin. So a pin that a crash lost is made
 are then two, the lobby sees both and sends the loser's records to the winner.
 """
 
-import trio
-
+from swarm.agent.frontier.health import Purpose
 from swarm.agent.model import keys
 from swarm.agent.model.placement import Placement
 from swarm.agent.state.crawldb import CrawlDb
-from swarm.agent.visit.gate import OUTAGE_SECONDS, Gate
+from swarm.agent.visit.gate import Gate
 from swarm.agent.visit.visit import PROCEED, RETRY, WAIT, Answer, Visit, give_up
 from swarm.ring.partitions import partition_of
 from swarm.web.http.response import Failure
@@ -51,9 +50,8 @@ class Pinning:
         return WAIT  # The next lease finds the pin, and moves the record home.
 
     async def _handle_failed_look_up(self, visit: Visit, failure: Failure) -> Answer:
-        if await self._gate.check_for_outage(failure, visit.host_name):
-            visit.host.wait_until(trio.current_time() + OUTAGE_SECONDS)
+        url, attempts = visit.request.url, visit.record.attempts
+        await self._gate.count_result(visit.lease, url, failure, attempts, Purpose.URL)
+        if visit.host.health.is_at_fault:
             return WAIT
-        backoff = 2**visit.record.attempts if failure.transient else 0
-        visit.host.wait_until(trio.current_time() + backoff)
         return RETRY if failure.transient and visit.has_attempts_left else give_up(failure)

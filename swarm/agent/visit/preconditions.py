@@ -66,18 +66,24 @@ class Preconditions:
         return PROCEED
 
     async def check_snooze(self, visit: Visit) -> Answer:
-        """Fails the URL without a request if its host is snoozed."""
+        """Ends a visit that was only to check the rules, or whose host has never been up."""
         host = visit.host
-        host.expire_snooze(trio.current_time(), self._crawldb.round)
-        return fail(host.snooze_reason) if host.snooze_reason else PROCEED
+        now = trio.current_time()
+        host.begin_round(self._crawldb.round, now, self._shared.delay_of(visit.host_name))
+        if host.health.is_down:
+            return fail(Reason.HOST_DOWN)
+        return WAIT if host.ready_at > now else PROCEED
 
     async def check_robots(self, visit: Visit) -> Answer:
         """Applies the origin's robots.txt. If we lack that, the visit's one request goes to it."""
-        rules = self._robots_cache.get(visit.origin) if self._obeys_robots(visit) else ALLOW_ALL
+        obeys = self._obeys_robots(visit)
+        rules = self._robots_cache.get(visit.key, visit.origin) if obeys else ALLOW_ALL
         if rules is None:
             return await self._fetch_robots(visit)
         if isinstance(rules, Failure):
             return give_up(rules)
+        if obeys:
+            visit.host.health.note_answer_from(visit.origin)
         if not rules.allows(visit.request.url):
             return park(Reason.ROBOTS)
         if self._asks_too_long_a_delay(rules):

@@ -17,6 +17,8 @@ from swarm.web.http.response import Failure, Response
 
 # A detail is stored with its URL, and shown on one line.
 MAX_DETAIL_CHARS = 200
+# A longer wait is likelier a mistake, such as a Unix time given as seconds, than a wish.
+MAX_RETRY_AFTER_SECONDS = 86_400.0
 
 _OUT_OF_RESOURCES = {errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM}
 _NO_NETWORK = {errno.ENETUNREACH, errno.ENETDOWN, errno.EADDRNOTAVAIL}
@@ -33,6 +35,7 @@ class Fault(Exception):
         *,
         transient: bool = True,
         local: bool = False,
+        refused: bool = False,
         issuer_url: str = "",
     ) -> None:
         # A detail may quote a server, and ends up on a terminal.
@@ -41,10 +44,13 @@ class Fault(Exception):
         self.reason = reason
         self.transient = transient
         self.local = local
+        self.refused = refused
         self.issuer_url = issuer_url
 
     def failure(self, url: str) -> Failure:
-        return Failure(url, self.reason, self.detail, self.transient, self.local, self.issuer_url)
+        return Failure(
+            url, self.reason, self.detail, self.transient, self.local, self.refused, self.issuer_url
+        )
 
 
 def describe(error: BaseException) -> str:
@@ -62,7 +68,8 @@ def connect_fault(error: OSError, address: str) -> Fault:
     # Many healthy networks have no route to any IPv6 address, so only IPv4 routes count.
     local = error.errno in _OUT_OF_RESOURCES or (error.errno in _NO_NETWORK and ":" not in address)
     words = os.strerror(error.errno) if error.errno else describe(error)
-    return Fault("connect", f"{address}: {words}" if address else words, local=local)
+    detail = f"{address}: {words}" if address else words
+    return Fault("connect", detail, local=local, refused=error.errno == errno.ECONNREFUSED)
 
 
 def tls_fault(error: Exception) -> Fault:
@@ -90,15 +97,18 @@ class Trouble(Enum):
 
 _BY_STATUS = {
     **dict.fromkeys([408, 500], Trouble.PAGE),
-    **dict.fromkeys([429, 503], Trouble.BUSY),
+    **dict.fromkeys([429, 503, 529], Trouble.BUSY),
     # From 520 up, they are how the large CDNs say that the origin is down.
-    **dict.fromkeys([502, 504, 520, 521, 522, 523, 524], Trouble.SERVER),
+    **dict.fromkeys([502, 504, *range(520, 528), 530], Trouble.SERVER),
 }
 
 
 def trouble_in(result: Response | Failure) -> Trouble | None:
     """Why to try again, or None if the fetch succeeded or another try would end the same way."""
     if isinstance(result, Response):
+        # Some sites, GitHub for one, answer 403 when they limit our rate.
+        if result.status == 403 and result.header("retry-after"):
+            return Trouble.BUSY
         otherwise = Trouble.PAGE if result.truncated == "disconnect" else None
         return _BY_STATUS.get(result.status, otherwise)
     if not result.transient:
@@ -110,13 +120,13 @@ def retry_after(response: Response, wall_time: float) -> float:
     """The seconds that `Retry-After` asks us to wait, or 0 if it is missing or malformed."""
     value = (response.header("retry-after") or "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]*)?", value):
-        return min(float(value), 1e9)
+        return min(float(value), MAX_RETRY_AFTER_SECONDS)
     then = _date(value)
     if then is None:
         return 0.0
     # A date is measured against the server's own clock, which may differ from ours.
     now = _date(response.header("date") or "") or wall_time
-    return then - now
+    return min(then - now, MAX_RETRY_AFTER_SECONDS)
 
 
 def _date(text: str) -> float | None:

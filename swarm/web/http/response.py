@@ -26,6 +26,7 @@ class Failure:
     detail: str = ""  # One line, with no secrets.
     transient: bool = False  # Worth trying again.
     local: bool = False  # It looks like our own network, resolver, proxy or disk.
+    refused: bool = False  # A machine there refused the connection, so the network works.
     issuer_url: str = ""  # Where to get a certificate that the server's chain lacks.
 
 

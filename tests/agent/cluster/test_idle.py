@@ -49,7 +49,6 @@ WAITS = [
     ({"started": False, "agents_expected": 3, "agents_here": 2}, "3 agents, of which 2 are here"),
     ({"paused": True}, "`swarm pause --off`"),
     ({"disk_full": True}, "room on the disk"),
-    ({"network_down": True}, "our network to come back"),
     ({"consumer_behind": True}, "the program to take the pages that are ready"),
     ({"missing": {"a": "x:1", "b": "y:2"}}, "absent agents: a at x:1, b at y:2. Restart them"),
     ({"absent_readers": ("c",)}, "the rest of agent c's seeds. Restart it"),

@@ -4,10 +4,13 @@ from unittest.mock import Mock
 
 import pytest
 
-from swarm.agent.frontier.host import MAX_CONSECUTIVE_FAILURES, Host, RobotsFile
-from swarm.agent.model.reasons import Reason
+from swarm.agent.frontier.health import Purpose
+from swarm.agent.frontier.host import Host
+from swarm.agent.model.records import HostState, RobotsFile
 from swarm.web.http.response import Failure, Response
 
+DAY = 86_400
+ORIGIN = "http://a.test"
 URL = "http://a.test/"
 REFUSED = Failure(URL, "connect", transient=True)
 SILENT = Failure(URL, "timeout", transient=True)
@@ -15,20 +18,19 @@ SILENT = Failure(URL, "timeout", transient=True)
 
 def answer(status, latency=0.0, retry_after=None):
     headers = {"retry-after": retry_after}
-    return Mock(Response, status=status, latency=latency, truncated="", header=headers.get)
+    return Mock(Response, url=URL, status=status, latency=latency, truncated="", header=headers.get)
 
 
-def gap_after(host, result, now=0.0, attempts=0, is_robots=False, delay=1.0, share=1.0, round=0):
-    backoff = host.count_result(result, attempts, is_robots, wall_time=0.0)
-    host.rest(now, delay, backoff, share, round)
+def gap_after(host, result, now=0.0, attempts=0, is_robots=False, delay=1.0, share=1.0):
+    purpose = Purpose.ROBOTS if is_robots else Purpose.URL
+    backoff = host.health.count(result, ORIGIN, purpose, attempts, is_ours=False, wall_time=now)
+    host.rest(result, backoff, delay, share, now, wall_time=now)
     return host.ready_at - now
 
 
-def down_host():
+def live_host():
     host = Host(b"a")
-    for _ in range(MAX_CONSECUTIVE_FAILURES):
-        assert not host.snooze_reason
-        gap_after(host, REFUSED)
+    gap_after(host, answer(200), now=-10.0)
     return host
 
 
@@ -45,7 +47,12 @@ def down_host():
         (answer(500), {"delay": 0, "attempts": 3}, 2),
         (answer(500), {"delay": 0, "is_robots": True}, 1),
         (answer(429, retry_after="600"), {}, 600),
-        (SILENT, {"attempts": 2}, 4),
+        (answer(403, retry_after="70"), {}, 70),
+        (answer(302, retry_after="30"), {}, 30),
+        (answer(200, retry_after="30"), {}, 1),
+        (answer(503, retry_after="1700000060"), {}, DAY),
+        (answer(503, retry_after="Fri, 01 Jan 2100 00:00:00 GMT"), {}, DAY),
+        (SILENT, {"attempts": 2, "is_robots": True}, 4),
     ],
 )
 def test_the_gap_after_one_request(result, options, gap):
@@ -69,50 +76,51 @@ def test_nothing_cuts_a_wait_short():
     assert gap_after(host, answer(200)) == 50
 
 
-def test_the_back_off_doubles_up_to_its_cap_and_an_answer_resets_it():
+def test_the_back_off_grows_up_to_its_cap_and_an_answer_resets_it():
+    host, now, gaps = live_host(), 0.0, []
+    for _ in range(25):
+        gaps.append(gap_after(host, REFUSED, now))
+        now += gaps[-1]
+    assert gaps[:9] == [1, 2, 4, 8, 16, 32, 60, 60, 60]
+    assert (gaps[12] > 100, gaps[-1], host.is_snoozed) == (True, 600, True)
+    assert (gap_after(host, answer(404), now), host.is_snoozed) == (1, False)
+    assert gap_after(host, REFUSED, now + 10) == 1
+
+
+def test_the_retries_of_a_dead_ports_robots_txt_count_once_against_the_host():
     host = Host(b"a")
-    gaps = [gap_after(host, REFUSED, now=100.0 * n) for n in range(8)]
-    assert gaps == [1, 2, 4, 8, 16, 32, 60, 60]
-    assert gap_after(host, answer(404), now=1000.0) == 1
-    assert gap_after(host, REFUSED, now=2000.0) == 1
+    for attempts in range(3):
+        gap_after(host, REFUSED, attempts=attempts, is_robots=True)
+    assert (host.health.consecutive_failures, host.health.is_at_fault) == (1, False)
 
 
-@pytest.mark.parametrize(
-    ("result", "is_robots", "failures"),
-    [(SILENT, False, 1), (REFUSED, False, 4), (REFUSED, True, 1)],
-)
-def test_retries_count_against_the_host_only_if_no_page_reaches_it(result, is_robots, failures):
+def away_host():
+    host = live_host()
+    for _ in range(7):
+        gap_after(host, REFUSED)
+    return host
+
+
+@pytest.mark.parametrize(("backs_off", "ready_at"), [(True, 1050), (False, 1000)])
+def test_a_hosts_next_owner_knows_how_it_has_fared(backs_off, ready_at):
+    state = away_host().take_state(now=0.0, wall_time=0.0)
     host = Host(b"a")
-    for attempts in range(4):
-        gap_after(host, result, attempts=attempts, is_robots=is_robots)
-    assert host.consecutive_failures == failures
+    host.restore(state, now=1000.0, wall_time=10.0, backs_off=backs_off)
+    assert (host.ready_at, host.is_snoozed) == (ready_at, backs_off)
+    assert (gap_after(host, REFUSED, now=2000.0), host.health.is_at_fault) == (128, True)
 
 
-@pytest.mark.parametrize(
-    ("now", "round", "reason", "failures"),
-    [(599, 0, Reason.HOST_DOWN, MAX_CONSECUTIVE_FAILURES), (600, 0, "", 0), (1, 1, "", 0)],
-)
-def test_a_host_that_is_down_is_snoozed_for_a_time_or_a_round(now, round, reason, failures):
-    host = down_host()
-    host.expire_snooze(now, round)
-    assert (host.snooze_reason, host.consecutive_failures) == (reason, failures)
-
-
-def test_a_long_retry_after_snoozes_the_host_in_place_of_a_wait():
+def test_a_snooze_of_the_first_format_is_taken_up_and_capped():
     host = Host(b"a")
-    assert gap_after(host, answer(503, retry_after="3600")) == 0
-    host.expire_snooze(3599, round=0)
-    assert host.snooze_reason == Reason.LONG_RETRY_AFTER
-    host.expire_snooze(3600, round=0)
-    assert not host.snooze_reason
+    host.restore(HostState(1e9, 7.0, "long Retry-After"), now=0.0, wall_time=0.0, backs_off=False)
+    assert (host.ready_at, host.gap(1), host.is_snoozed) == (DAY, 7, True)
 
 
-@pytest.mark.parametrize(("reason", "ready_at"), [("", 30), (Reason.LONG_RETRY_AFTER, 0)])
-def test_a_stored_wait_or_snooze_is_taken_up(reason, ready_at):
-    host = Host(b"a")
-    host.restore(until=30, crawl_delay=7, snooze_reason=reason)
-    host.expire_snooze(29, round=0)
-    assert (host.ready_at, host.gap(1), host.snooze_reason) == (ready_at, 7, reason)
+def test_the_later_state_wins_a_merge_and_keeps_the_proof_of_an_answer():
+    earlier = live_host().take_state(now=0.0, wall_time=5.0)
+    later = HostState(9.0, 0.0, "", at=6.0, failures=2)
+    merged = later._replace(origins=(ORIGIN,), good_url=URL)
+    assert earlier.merged_with(later) == later.merged_with(earlier) == merged
 
 
 RULES = RobotsFile(100.0, 5, URL + "robots.txt", b"User-agent: *\nDisallow: /", "", "")

@@ -61,15 +61,6 @@ def test_retry_after_holds_the_whole_host(tmp_path, headers, wait):
     assert (web.gaps(), crawl.statistics.pages) == ([0.5, 0.5, wait, 0.5], 3)
 
 
-def test_a_long_retry_after_sets_the_host_aside_until_then(tmp_path):
-    web = MadeUpWeb({"/": links(*PAGES), "*": [answer(503, retry_after="7200"), ""]})
-    crawl = web.crawl(tmp_path, SEED, sitemaps=False)
-    assert crawl.statistics.failures == {"long Retry-After": 11, "HTTP 503": 1}
-    web.crawl(tmp_path, retry_failed=True, since=60)
-    assert web.hits == []
-    assert web.crawl(tmp_path, retry_failed=True, since=7300).statistics.pages == 13
-
-
 @pytest.mark.parametrize("trouble", [429, 502, 503, 504, httpx.ReadTimeout("slow")])
 def test_back_off_doubles_and_then_lifts(tmp_path, trouble):
     web = MadeUpWeb({"/": links(*PAGES), "*": [*[trouble] * 5, ""]})
@@ -81,7 +72,9 @@ def test_back_off_doubles_and_then_lifts(tmp_path, trouble):
 def test_broken_pages_are_retried_last_and_close_no_host(tmp_path):
     web = MadeUpWeb({"/": links(*PAGES, "/ok"), "/ok": links("/ok2"), "/ok2": "", "*": 500})
     crawl = web.crawl(tmp_path, SEED, delay=0)
-    assert (crawl.statistics.failures, len(web.urls)) == ({"HTTP 500": 12}, 3 + 4 * 12)
+    assert crawl.statistics.failures == {"HTTP 500": 12}
+    assert min(map(web.urls.count, (SEED + page[1:] for page in PAGES))) == 4
+    assert len(web.urls) < 3 + 5 * 12
     assert web.urls.index(SEED + "ok2") < 16
     assert len(crawl.records(SEED + "0")) == 1
 

@@ -1,16 +1,12 @@
 """Whose fault is it: a server that restarts or dies, a broken domain, or our own network."""
 
 import errno
-import socket
 
 import httpx
 import pytest
 import trio
 
-from swarm.agent.state.store import Store
-from swarm.agent.visit import connectivity
-from swarm.agent.world import Web
-from swarm.web.http.response import Failure, Response
+from swarm.agent.frontier.health import BUSY_SECONDS
 from tests.support.crawling import MadeUpWeb, crawl_sockets, links, moved, no_resolver, no_such_name
 from tests.support.rawserver import RESET, RawServer, page
 
@@ -41,17 +37,6 @@ def test_a_server_that_drops_its_real_connections_for_a_while_loses_nothing(tmp_
     assert (crawl.statistics.pages, crawl.problems) == (31, {})
 
 
-@pytest.mark.parametrize("trouble", [REFUSED, 503])
-def test_a_server_that_dies_is_given_up_and_can_be_retried(tmp_path, trouble):
-    web = MadeUpWeb({"/": links(*PAGES), "*": trouble})
-    crawl = web.crawl(tmp_path, SEED, sitemaps=False)
-    assert (crawl.statistics.failed, crawl.statistics.ended) == (30, "complete")
-    assert (len(web.urls), crawl.statistics.failures["host is down"]) == (11, 29)
-    web.routes["*"] = ""
-    crawl = web.crawl(tmp_path, retry_failed=True, since=400)
-    assert (crawl.statistics.pages, crawl.problems, len(web.urls)) == (31, {}, 30)
-
-
 def test_dead_ports_do_not_close_their_host(tmp_path):
     dead = [f"http://a.test:{port}/" for port in range(81, 86)]
     routes = {url + "robots.txt": REFUSED for url in dead}
@@ -78,8 +63,7 @@ def flaky_dns(start, end, error, hosts=""):
 
 @pytest.mark.parametrize("error", [no_resolver, no_such_name])
 @pytest.mark.parametrize("key", ["domain", "ip"])
-def test_while_dns_is_down_the_crawl_waits(tmp_path, error, key, monkeypatch):
-    monkeypatch.setattr(connectivity, "MAX_DOUBT_SECONDS", 10)
+def test_while_dns_is_down_the_crawl_waits(tmp_path, error, key):
     site = {"/": links(*PAGES), "/29": links("//new.test/x", "//newer.test/x"), "*": ""}
     web = MadeUpWeb(site, flaky_dns(1.5, 100, error))
     crawl = web.crawl(tmp_path, *SEEDS, scope="all", key=key)
@@ -96,8 +80,7 @@ def test_a_resume_with_no_network_burns_nothing(tmp_path, error):
     assert (crawl.statistics.pages, crawl.problems) == (31, {})
 
 
-def test_a_long_list_that_starts_with_no_network_waits(tmp_path, monkeypatch):
-    monkeypatch.setattr(connectivity, "MAX_DOUBT_SECONDS", 10)
+def test_a_long_list_that_starts_with_no_network_waits(tmp_path):
     web = MadeUpWeb({"*": ""}, flaky_dns(0, 60, no_resolver))
     crawl = web.crawl(tmp_path, *(f"http://h{n}.test/" for n in range(30)))
     assert (crawl.statistics.pages, crawl.problems) == (30, {})
@@ -113,11 +96,10 @@ def test_one_broken_domain_holds_nothing_up(tmp_path, good, error):
     assert crawl.seconds < 10
 
 
-def test_a_doubt_holds_the_crawl_only_for_a_while(tmp_path, monkeypatch):
-    monkeypatch.setattr(connectivity, "MAX_DOUBT_SECONDS", 30)
+def test_a_doubt_holds_the_crawl_only_for_a_while(tmp_path):
     crawl = MadeUpWeb({}, flaky_dns(0, 10**6, no_resolver)).crawl(tmp_path, *SEEDS)
     assert crawl.problems == dict.fromkeys(SEEDS, "dns")
-    assert 30 < crawl.seconds < 60
+    assert BUSY_SECONDS < crawl.seconds < 2 * BUSY_SECONDS
 
 
 def test_with_no_route_the_crawl_waits(tmp_path):
@@ -126,24 +108,3 @@ def test_with_no_route_the_crawl_waits(tmp_path):
     routes = {"/": links(*PAGES), "*": during(5, 400, no_route, lambda url: "")}
     crawl = MadeUpWeb(routes, flaky_dns(5, 400, no_resolver)).crawl(tmp_path, *SEEDS)
     assert (crawl.statistics.pages, crawl.problems) == (93, {})
-
-
-@pytest.mark.parametrize("state", ["listening", "refusing", "silent"])
-async def test_timeouts_are_ours_if_a_witness_cannot_be_reached(tmp_path, monkeypatch, state):
-    with (
-        Store(tmp_path, durable=False) as store,
-        socket.socket() as witness,
-        socket.socket() as filler,
-    ):
-        witness.bind(("127.0.0.1", 0))
-        if state != "refusing":
-            witness.listen(0)
-        if state == "silent":  # With its queue full, a listener drops what comes next.
-            filler.connect(witness.getsockname())
-            monkeypatch.setattr(connectivity, "CHECK_SECONDS", 0.1)
-        url = f"http://127.0.0.1:{witness.getsockname()[1]}/"
-        judge = connectivity.Outage(Web(), store.local)
-        judge.answered(Response.from_wire(url, b"", b"", address="127.0.0.1"))
-        failure = Failure(SEED, "connect", "timed out", transient=True)
-        found = [await judge.explains(failure, "a.test") for _ in range(3)]
-    assert found == [False, False, state == "silent"]

@@ -1,0 +1,92 @@
+"""How long a crawl waits for hosts that are away, and what it then says that it has left.
+
+A snoozed host is tried again for as long as the swarm gets anything else done, and for a fixed time
+after. That time is the frontier's *horizon*. A host that is not due by then no longer counts as
+work, so the agent can be idle, and the crawl ends `incomplete`.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from swarm.agent.admin.report import StatusReport
+from swarm.agent.cluster.crawl_budget import BYTES, PAGES, CrawlBudget
+from swarm.agent.frontier.queue import Frontier
+from swarm.agent.model.keys import key_in_entry, rank_in_entry
+from swarm.agent.model.reasons import Reason
+from swarm.agent.model.unfinished import MAX_NAMES, Cause
+from swarm.agent.state.counters import Work
+from swarm.agent.state.crawldb import CrawlDb
+from swarm.agent.state.shared import BLOCKED, SharedState
+from swarm.codec import ProtocolError, unpack
+from swarm.exchange.messages import Report
+from swarm.ring.waves import Unfinished
+from swarm.web.urls import split
+
+# Long enough for a deployment or a reboot, and for the common `Retry-After` of ten minutes.
+PATIENCE_SECONDS = 900.0
+# Reading every peer's status report is too slow to do on each tick.
+PEERS_SECONDS = 10.0
+
+
+class Patience:
+    """The keeper of the frontier's horizon."""
+
+    def __init__(
+        self, shared: SharedState, crawldb: CrawlDb, budget: CrawlBudget, frontier: Frontier
+    ) -> None:
+        self._shared = shared
+        self._crawldb = crawldb
+        self._budget = budget
+        self._frontier = frontier
+        self._progress: object = None
+        self._peers_captures = 0
+        self._read_peers_at = 0.0
+        self._rules: object = None
+        shared.changed.subscribe(self._follow_rules)
+
+    def step(self, reports: Mapping[str, Report], may_fetch: bool, now: float) -> None:
+        """Time for which we may not fetch, as in a pause, does not count as waiting."""
+        frontier, crawldb = self._frontier, self._crawldb
+        if now >= self._read_peers_at:
+            self._read_peers_at = now + PEERS_SECONDS
+            self._peers_captures = sum(map(_captures_in, reports.values()))
+        # A new ring may bring us hosts that we have yet to try.
+        ours = crawldb.work.captures, crawldb.tally.queued
+        progress = ours, self._peers_captures, self._shared.view.version
+        if self._shared.settings.continuous:
+            frontier.set_horizon(math.inf)
+        elif progress != self._progress or not may_fetch:
+            self._progress = progress
+            frontier.set_horizon(now + PATIENCE_SECONDS)
+
+    def unfinished(self) -> Iterator[Unfinished]:
+        """What a plain resume could still do. Call it only while the agent has no other work."""
+        balances = self._budget.balances
+        heads = [
+            key_in_entry(entry)
+            for entry in self._frontier.snoozed_entries()
+            if self._budget.obstacle(rank_in_entry(entry)) is None
+        ]
+        if heads:
+            records = map(self._crawldb.get, sorted(heads)[:MAX_NAMES])
+            names = tuple(split(record.url)[1] for record in records if record)
+            yield Unfinished(Cause.HOSTS_AWAY, len(heads), names)
+        is_spent = any(balances[unit].tokens <= 0 for unit in (PAGES, BYTES) if unit in balances)
+        if (too_large := self._crawldb.tally.skipped[Reason.NO_ROOM]) > 0 and not is_spent:
+            yield Unfinished(Cause.NO_ROOM, too_large)
+
+    def _follow_rules(self) -> None:
+        """A block, a filter or a new round must not wait for a snooze to end."""
+        shared = self._shared
+        rules = shared.settings, shared.round, dict(shared.roster[BLOCKED])
+        if rules != self._rules:
+            self._rules = rules
+            self._progress = None
+            self._frontier.review_snoozed()
+
+
+def _captures_in(report: Report) -> int:
+    with suppress(ProtocolError):  # An agent's first gossip has no status report yet.
+        return Work.from_names(unpack(StatusReport, report.status).work).captures
+    return 0
