@@ -34,6 +34,13 @@ class Player:
         """
         return view(self._context, self._address(url, at or ""), self._archived_frame)
 
+    @contextmanager
+    def front_page(self):
+        """Yields a tab that shows the archive with no page chosen: ReplayWeb.page's page list."""
+        with self._context.new_page() as tab:
+            tab.goto(self._address("", ""))
+            yield tab
+
     def _archived_frame(self, tab, address):
         """Returns the frame with the archived page. Both players mark its URL with `mp_`."""
         downloads = []

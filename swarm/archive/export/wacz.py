@@ -1,7 +1,7 @@
 """WACZ 1.1.1: the WARC files, their index and the lists of pages in one ZIP file.
 
-As in Browsertrix's files, `pages.jsonl` has the seeds and `extraPages.jsonl` the other pages, each
-with the text that ReplayWeb.page searches.
+`pages.jsonl` has the seeds, which ReplayWeb.page lists at first. `extraPages.jsonl` has every page,
+the seeds too, because the player searches and lists that file alone when there is one.
 """
 
 import json
@@ -17,7 +17,7 @@ from functools import partial
 from hashlib import sha256
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 from swarm.archive.collection import Collection
 from swarm.archive.document import Document
@@ -104,28 +104,28 @@ def _content(source: Source, file: BinaryIO, kept: cdxj.KeptRecords) -> Iterator
 
 
 def _add_pages(package: "_Package", archive: Collection, scratch: Path) -> dict[str, object]:
-    """Adds the lists of pages, and returns the first entry. With no seed there is one list."""
+    """Adds the lists of pages, and returns the entry of the first seed, or else the first page."""
+
+    def add_list(name: str, identity: str, title: str, lines: IO[bytes]) -> None:
+        header = {"format": "json-pages-1.0", "id": identity, "title": title, "hasText": True}
+        lines.seek(0)
+        package.add(f"pages/{name}.jsonl", chain([_json_line(header)], lines), zipfile.ZIP_DEFLATED)
+
     lists_revisits = archive.selection.until is not None
-    with (
-        tempfile.TemporaryFile(dir=scratch) as seeds,
-        tempfile.TemporaryFile(dir=scratch) as others,
-    ):
+    with tempfile.TemporaryFile(dir=scratch) as seeds, tempfile.TemporaryFile(dir=scratch) as pages:
         for is_seed, line in archive.map(partial(_page, lists_revisits)):
-            (seeds if is_seed else others).write(line)
-        if not seeds.tell():
-            lists = [("pages", "pages", "All Pages", others)]
+            pages.write(line)
+            if is_seed:
+                seeds.write(line)
+        if 0 < seeds.tell() < pages.tell():
+            add_list("pages", "pages", "Seed Pages", seeds)
+            add_list("extraPages", "extra-pages", "All Pages", pages)
+            main = seeds
         else:
-            lists = [("pages", "pages", "Seed Pages", seeds)]
-            if others.tell():
-                lists.append(("extraPages", "extra-pages", "Non-Seed Pages", others))
-        for name, identity, title, lines in lists:
-            header = {"format": "json-pages-1.0", "id": identity, "title": title, "hasText": True}
-            lines.seek(0)
-            content = chain([_json_line(header)], lines)
-            package.add(f"pages/{name}.jsonl", content, zipfile.ZIP_DEFLATED)
-        first = seeds if len(lists) > 1 else lists[0][-1]
-        first.seek(0)
-        return dict(json.loads(first.readline() or "{}"))
+            add_list("pages", "pages", "All Pages", pages)
+            main = pages
+        main.seek(0)
+        return dict(json.loads(main.readline() or "{}"))
 
 
 def _page(lists_revisits: bool, document: Document) -> tuple[bool, bytes] | None:

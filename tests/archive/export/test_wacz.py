@@ -56,6 +56,7 @@ def test_the_lists_have_the_seeds_and_the_pages_with_their_text_and_no_junk(pack
     assert listed("extraPages") == [
         ("http://a.test/a", None, "new"),
         ("http://a.test/a", None, "old"),
+        ("http://a.test/home", True, "Home\nlinklink"),
         ("http://a.test/private", None, "private"),
     ]
     assert json.loads(package.read("datapackage.json"))["title"] == "Home"
