@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo test acceptance lint bench
+.PHONY: demo test acceptance lower-bounds lint bench
 
 demo: .venv-demo/installed
 	rm -rf demo
@@ -16,6 +16,14 @@ test: .venv/installed
 acceptance: .venv/installed
 	acceptance/install
 	.venv/bin/pytest acceptance -n 2 --dist loadfile --timeout 600 --tb short $(ACCEPTANCE)
+
+# Tests search and S3 with the oldest releases of their libraries that pyproject.toml allows.
+lower-bounds: .venv/installed
+	rm -rf .venv-lowest
+	.venv/bin/pip install --quiet --no-deps --target .venv-lowest \
+		$$(grep -oE '(obstore|tantivy)>=[0-9.]+' pyproject.toml | sed 's/>=/==/')
+	PYTHONPATH=$(CURDIR)/.venv-lowest .venv/bin/pytest -n 2 \
+		tests/archive/search tests/archive/storage tests/cli/test_upload.py
 
 lint: .venv/installed
 	.venv/bin/ruff check .

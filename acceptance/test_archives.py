@@ -80,7 +80,7 @@ def test_each_post_gets_its_own_answer(player):
 
 def test_our_index_has_the_keys_that_pywb_makes(replayed):
     indexer = installed(CACHE / "pywb/bin/cdx-indexer")
-    command = [indexer, "--cdxj", "--sort", "--postappend", "-", *replayed.folder.glob("*.gz")]
+    command = [indexer, "--cdxj", "--sort", "--postappend", *replayed.folder.glob("*.gz")]
     theirs = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     ours = next(replayed.folder.glob("*.cdxj")).read_text()
     assert [line.split()[0] for line in ours.splitlines()] == [
@@ -98,7 +98,7 @@ def test_the_page_list_shows_the_seeds_and_searches_every_page(browser, replayed
             entries = tab.locator("wr-page-entry")
             expect(entries).to_have_count(len(titles), timeout=PATIENCE_SECONDS * 1000)
             for title in titles:
-                expect(entries.get_by_text(title, exact=True)).to_have_count(1)
+                expect(entries.filter(has_text=title)).to_have_count(1)
 
         shows("Front door")
         tab.get_by_label("Show Non-Seed Pages").check()
