@@ -12,7 +12,7 @@ from swarm.agent.admin.reporter import Reporter
 from swarm.agent.cluster.delivery import Delivery
 from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.handover import Ownership
-from swarm.agent.cluster.idle import why_not_idle
+from swarm.agent.cluster.idle import has_own_work, why_not_idle
 from swarm.agent.cluster.replica import ReplicaStore
 from swarm.agent.cluster.replication import Replication
 from swarm.agent.cluster.router import Router
@@ -78,10 +78,11 @@ class Tick:
         # Move state to where it belongs.
         self.politeness.step()
         self.delivery.check_absent()
-        self.replication.step(now)
+        self.replication.step(reports, bool(self.termination.recorded_end), now)
         self.replicas.step()
         self.seed_set.pull(reports, now)
-        self.ownership.step(reports, self.lifecycle.is_loading, now)
+        if not self.gossiper.may_be_taken_over:
+            self.ownership.step(reports, self.lifecycle.is_loading, now)
 
         # Share out the work.
         work = self.workload.find_work(reports, now)
@@ -91,6 +92,7 @@ class Tick:
         snapshot = self.observer.snapshot(work, now)
         idle = why_not_idle(snapshot) is None
         self.termination.step(idle, work.obstacle, snapshot.unsure, now, snapshot.unfinished)
+        self.termination.step_alone(has_own_work(snapshot), now)
         self.departure.leave_if_ready(snapshot, reports)
         self.workload.admit_work(reports, now)
 

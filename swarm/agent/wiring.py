@@ -14,6 +14,7 @@ from swarm.agent.cluster.crossover import CrossOver
 from swarm.agent.cluster.delivery import Delivery
 from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.handover import Ownership
+from swarm.agent.cluster.lineage import Lineage
 from swarm.agent.cluster.replica import ReplicaStore
 from swarm.agent.cluster.replication import Replication
 from swarm.agent.cluster.router import Router
@@ -84,8 +85,6 @@ class Wiring:
         self.wake_tick = Signal()
         self.wake_dispatcher = Signal()
         self.ticked = Signal()
-        self.incarnation = store.local.load(b"incarnation", int, 0) + 1
-        store.local.save(b"incarnation", self.incarnation)
         web = world.web(shared.settings)
         self.fetcher = open_fetcher(shared, web, launch.folder, world.clock)
 
@@ -142,10 +141,11 @@ class Wiring:
         now = trio.current_time()
         self.router = router = Router(bus, shared, crawldb.work)
         self.file_server = FileServer(folder, me, world.disk, commits, router)
-        detector = FailureDetector(me, self.incarnation, now)
+        self.lineage = lineage = Lineage(folder, world, store, shared, router)
+        detector = FailureDetector(me, lineage.incarnation, now)
         self.seed_nodes = SeedNodes(launch.join, world.expand)
         self.gossiper = gossiper = Gossiper(
-            store, shared, router, detector, world.random, self.seed_nodes, self.wake_tick
+            store, shared, router, detector, lineage, world.random, self.seed_nodes, self.wake_tick
         )
         self.seed_set = seed_set = SeedSet(me, store, commits, crawldb, placement, router)
         self.replication = Replication(
@@ -176,7 +176,7 @@ class Wiring:
             crawldb=self.crawldb,
             seed_set=self.seed_set,
             budget=self.budget,
-            incarnation=self.incarnation,
+            incarnation=lineage.incarnation,
             wake_tick=self.wake_tick,
         )
 
@@ -296,6 +296,7 @@ class Wiring:
             shared=self.shared,
             crawldb=self.crawldb,
             budget=self.budget,
+            gossiper=self.gossiper,
             crossover=self.crossover,
             termination=self.termination,
             frontier=self.frontier,
@@ -380,11 +381,13 @@ class Wiring:
         activity = self.crawldb.activity
         changes = self.crawldb.cut()
         publish = self.shared.cut()
+        count_commit = self.lineage.cut()
         self.replication.log()
 
         def committed() -> None:
             self.observer.committed(activity)
             publish()
+            count_commit()
             self.frontier.committed(changes.host_ids)
             self.delivery.note(changes.outgoing)
             self.replication.committed()

@@ -8,8 +8,11 @@ a peer's hosts as a guest.
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import trio
+
 from swarm.agent.cluster.crawl_budget import PAGES, CrawlBudget
 from swarm.agent.cluster.crossover import CrossOver
+from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.termination import Termination
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.priority import is_guest_rank
@@ -45,6 +48,7 @@ class Workload:
         shared: SharedState,
         crawldb: CrawlDb,
         budget: CrawlBudget,
+        gossiper: Gossiper,
         crossover: CrossOver,
         termination: Termination,
         frontier: Frontier,
@@ -57,6 +61,7 @@ class Workload:
         self._shared = shared
         self._crawldb = crawldb
         self._budget = budget
+        self._gossiper = gossiper
         self._crossover = crossover
         self._termination = termination
         self._frontier = frontier
@@ -96,7 +101,8 @@ class Workload:
     def update_dispatcher(self) -> None:
         roster = self._shared.roster
         halted = roster[PAUSED].get("") or roster[STOPPED].get("") or self._termination.ended
-        self._dispatcher.set_open(self._lifecycle.may_fetch and not halted)
+        until = self._gossiper.in_touch_until(trio.current_time())
+        self._dispatcher.set_open(self._lifecycle.may_fetch and not halted, until)
 
     def _cross_over(self, obstacle: str | None, now: float) -> None:
         self._crossover.step(self._is_starved(obstacle, now), now)

@@ -27,12 +27,13 @@ class Report(NamedTuple):
     accounts: dict[str, Account] = {}  # noqa: RUF012  By unit of limit.
     ended: bool = False
     orders: int = 0  # A digest of the user's orders that it has heard.
-    # A change in the last two is not urgent, since no peer waits for it.
+    # A change in the next two is not urgent, since no peer waits for it.
     load: float | None = None  # See `ring.balance`.
     status: bytes = b""  # Packed, since only a status looks inside.
     # How many pages its program has yet to take, or None if it has none. It is news once `stopped`.
     backlog: int | None = None
     stopped: bool = False  # It starts no more requests in this run.
+    full: bool = False  # Its disk has no room, so it can be nobody's replica.
 
     @property
     def last_backlog(self) -> int | None:
@@ -48,6 +49,7 @@ class Report(NamedTuple):
             or self.accounts != earlier.accounts
             or self.ended != earlier.ended
             or self.orders != earlier.orders
+            or self.full != earlier.full
             or self.last_backlog != earlier.last_backlog
         )
 
@@ -57,6 +59,14 @@ class Revision(NamedTuple):
 
     incarnation: int
     number: int
+
+
+class Run(NamedTuple):
+    """One run of an agent, and how far it has got."""
+
+    incarnation: int
+    token: int  # Random, since two copies of a folder may start with one incarnation.
+    commits: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +87,16 @@ class Gossip:
     beats: dict[str, Beat]
     revisions: dict[str, Revision]  # Of the reports that the sender has.
     reports: dict[str, Report]  # Those that the recipient may lack.
+    runs: tuple[Run, ...] = ()  # The sender's present run, and then its earlier ones.
+
+
+@dataclass(frozen=True, slots=True)
+class Diverged:
+    """The answer to gossip from a `run` that lacks some of what was `seen` of the same agent."""
+
+    run: Run
+    seen: Run
+    running_at: str  # The address at which that other run is still alive, if it is.
 
 
 @dataclass(frozen=True, slots=True)
@@ -238,6 +258,7 @@ Message = (
     | Reply
     | FileRequest
     | ReadAgain
+    | Diverged
 )
 TYPES: tuple[type[Message], ...] = get_args(Message)
 _NUMBERS = {kind: number for number, kind in enumerate(TYPES)}

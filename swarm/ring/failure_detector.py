@@ -8,6 +8,8 @@ on a clock that stops while we ourselves are stalled, so a busy agent takes nobo
 Heartbeats count only if they come from a peer that has lately heard ours too. So a network that
 fails in one direction looks like a split to both sides, and each side keeps to its share of every
 host's rate.
+
+What counts as lately, and as silence, is longer by the measured round trip to the peer.
 """
 
 from collections.abc import Iterable, Mapping
@@ -21,12 +23,14 @@ ABSENT_SECONDS = 8.0
 MAX_STEP_SECONDS = 1.0
 # A peer has heard us lately if it knows one of this many of our latest heartbeats.
 _ECHO_BEATS = round(SUSPECT_SECONDS / BEAT_SECONDS)
+# A peer that takes longer than this to answer is of no use to the swarm, and counts as absent.
+MAX_ROUND_TRIP_SECONDS = 30.0
 
 
 class Beat(NamedTuple):
     """An agent's heartbeat count. A later one compares greater, across restarts too."""
 
-    incarnation: int  # Rises with each start of the agent.
+    incarnation: int  # Rises with each start of the agent. It is about the Unix time of that start.
     number: int
 
 
@@ -42,15 +46,28 @@ class FailureDetector:
         self._awake = 0.0  # The clock that stops while we are stalled.
         self._heard: dict[str, float] = {}  # When each peer's count last rose, on that clock.
         self._credited: dict[str, Beat] = {}  # The count that it then rose to.
+        self._round_trips: dict[str, float] = {}  # By peer, that of its last answer, in seconds.
+        self._slowest_trip = 0.0
+
+    @property
+    def has_met_a_peer(self) -> bool:
+        """Whether, in this run, some peer has heard us and we have heard it."""
+        return bool(self._credited)
 
     def beat(self) -> None:
         incarnation, number = self.beats[self._me]
         self.beats[self._me] = Beat(incarnation, number + 1)
 
-    def hear(self, beats: Mapping[str, Beat]) -> None:
+    def time_answer(self, sender: str, beats: Mapping[str, Beat]) -> None:
+        """Measures a round trip by how many heartbeats ago we sent the one that is answered."""
+        if (lag := self._echo_lag(beats)) is not None:
+            self._round_trips[sender] = min(max(lag, 0) * BEAT_SECONDS, MAX_ROUND_TRIP_SECONDS)
+            self._slowest_trip = max(self._round_trips.values())
+
+    def hear(self, beats: Mapping[str, Beat], sender: str = "") -> None:
         """Takes in the heartbeat counts of one gossip message."""
-        incarnation, number = self.beats[self._me]
-        mutual = beats.get(self._me, (0, 0)) >= (incarnation, number - _ECHO_BEATS)
+        lag = self._echo_lag(beats)
+        mutual = lag is not None and lag <= _ECHO_BEATS + self._round_trip(sender) / BEAT_SECONDS
         for name, beat in beats.items():
             if name == self._me:
                 continue
@@ -65,9 +82,19 @@ class FailureDetector:
         self._awake += min(now - self._now, MAX_STEP_SECONDS)
         self._now = now
         silence = {
-            name: self._awake - self._heard.setdefault(name, self._awake)
+            name: self._awake - self._heard.setdefault(name, self._awake) - self._round_trip(name)
             for name in members
             if name != self._me
         }
         self.suspected = frozenset(name for name, s in silence.items() if s > SUSPECT_SECONDS)
         self.absent = frozenset(name for name in self.suspected if silence[name] > ABSENT_SECONDS)
+
+    def _echo_lag(self, beats: Mapping[str, Beat]) -> int | None:
+        """How many of our heartbeats the sender has not heard. None if it knows of none."""
+        ours, echo = self.beats[self._me], beats.get(self._me)
+        if echo is None or echo.incarnation != ours.incarnation:
+            return None
+        return ours.number - echo.number
+
+    def _round_trip(self, name: str) -> float:
+        return self._round_trips.get(name, self._slowest_trip)

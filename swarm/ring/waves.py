@@ -72,7 +72,7 @@ class Waves:
     """The asking side: sends out one wave after another, and compares their answers."""
 
     def __init__(self, incarnation: int) -> None:
-        self.number = incarnation << 32  # So no answer to an earlier run can pass for a fresh one.
+        self.number = incarnation << 28  # So no answer to an earlier run can pass for a fresh one.
         self._members: tuple[str, ...] = ()
         self._stamp = 0
         self._previous: dict[str, IdleState] = {}

@@ -28,6 +28,7 @@ from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.codec import pack
 from swarm.exchange.messages import Report
+from swarm.ring.membership import SETTLED
 
 STATUS_SECONDS = 1.0
 # Every agent hears every status report, so past this many peers each is renewed less often.
@@ -109,6 +110,7 @@ class Reporter:
             orders=self._shared.orders,
             load=load,
             status=old.status,
+            full=self._commits.full,
         )
         if report != old or now >= self._renew_at:
             slowdown = max(1.0, len(self._gossiper.present) / STATUS_PEERS)
@@ -125,7 +127,7 @@ class Reporter:
             self._store.local.save(b"correction", [self._correction])
         self._budget.save()
         self._metrics.save()
-        ended = self._termination.recorded_end or "stopped"
+        ended = self._termination.end_of_run or "stopped"
         LastRun(ended, tuple(sorted(self._gossiper.absent))).save(self._store)
 
     def _status_report(self) -> StatusReport:
@@ -140,12 +142,15 @@ class Reporter:
             waiting=self._waiting_for,
             activity=self._metrics.activity,
             moved=moved,
-            at_rest_under=self._ownership.drained_under if self._is_at_rest() else 0,
+            at_rest_under=self._shared.view.version if self._is_at_rest() else 0,
             correction=self._correction,
         )
 
     def _is_at_rest(self) -> bool:
-        if not self._ownership.settled or self._delivery.owed or self._taking_over:
+        shared = self._shared
+        if self._taking_over:
             return False
+        if self._termination.recorded_end and shared.roster[SETTLED].get("") == shared.view.weights:
+            return True  # What an agent that returns after the end may hand us is no news.
         is_quiet = trio.current_time() >= self._moved_at + REST_SECONDS
-        return is_quiet or bool(self._termination.ended)
+        return is_quiet and self._ownership.settled and not self._delivery.owed

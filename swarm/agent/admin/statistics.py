@@ -12,12 +12,22 @@ from swarm.agent.admin.report import Activity, BusyHost, Rates, StalledHost, Sta
 from swarm.agent.admin.totals import count_repeats, status_reports, total_tally
 from swarm.agent.cluster.idle import PEERS_WORK
 from swarm.agent.model.history import CHANGES
-from swarm.agent.model.unfinished import UnfinishedWork, describe
+from swarm.agent.model.unfinished import Cause, UnfinishedWork, describe, of_agents
 from swarm.agent.state.counters import Tally, Work
-from swarm.agent.state.shared import BLOCKED, DELAYS, PAUSED, RECRAWL, SAFE, UNFINISHED, SharedState
+from swarm.agent.state.shared import (
+    BLOCKED,
+    DELAYS,
+    PAUSED,
+    RECRAWL,
+    SAFE,
+    TERMINATION,
+    UNFINISHED,
+    SharedState,
+)
 from swarm.exchange.messages import Report
 from swarm.exchange.modes import Mode
 from swarm.ring.partitions import Ring
+from swarm.ring.waves import Unfinished
 
 MAX_HOSTS_SHOWN = 10
 # If no agent has ended a request for this long, the status says what the crawl waits for.
@@ -143,7 +153,7 @@ def gather(
     stalled = [host for activity in activities for host in activity.stalled]
     stalled.sort(key=lambda host: -host.retry_seconds)
     delays = sorted(shared.roster[DELAYS].items())
-    unfinished = shared.roster[UNFINISHED].get("", ()) if ended == "incomplete" else ()
+    unfinished = _unfinished(shared, absent) if ended == "incomplete" else ()
     return Statistics(
         ended=ended,
         waiting=_crawl_waits_for(shared, members, stalled, ended),
@@ -180,6 +190,13 @@ def gather(
         delays={host: seconds for host, seconds in delays if seconds is not None},
         unfinished=tuple(map(describe, unfinished)),
     )
+
+
+def _unfinished(shared: SharedState, absent: Collection[str]) -> tuple[Unfinished, ...]:
+    end = shared.roster[TERMINATION].get("")
+    if end and end.stamp and end.ended == "incomplete":
+        return shared.roster[UNFINISHED].get("", ())
+    return (of_agents(Cause.AGENTS_AWAY, absent),)  # This agent has ended by itself.
 
 
 class _Member:

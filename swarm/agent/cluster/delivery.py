@@ -77,7 +77,7 @@ class Delivery:
         self._replication = replication
         # Batch numbers start from the incarnation, so an answer to an earlier run matches none of
         # ours.
-        self._numbers = count(gossiper.detector.beats[shared.me].incarnation << 32)
+        self._numbers = count(gossiper.detector.beats[shared.me].incarnation << 28)
         self._busy: dict[str, float] = {}  # When to look at each outbox that is not empty.
         self._runs: dict[str, _PeerRun] = {}  # Of the busy peers, as we last sent to them.
         self._unsafe: set[tuple[str, int]] = set()  # Batches taken, and not yet acknowledged.

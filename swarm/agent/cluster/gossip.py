@@ -7,16 +7,20 @@ differ. News that peers are waiting for also goes to all of them at once, as a n
 """
 
 import logging
+import math
 from collections.abc import Sequence
 from random import Random
 
+import trio
+
+from swarm.agent.cluster.lineage import Lineage
 from swarm.agent.cluster.router import Router
 from swarm.agent.cluster.seed_nodes import SeedNodes
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import SavedReports
 from swarm.exchange.messages import Gossip, Hello, Refusal, Report, Revision
-from swarm.ring.failure_detector import BEAT_SECONDS, FailureDetector
+from swarm.ring.failure_detector import BEAT_SECONDS, Beat, FailureDetector
 from swarm.ring.membership import REPLICAS
 from swarm.ring.roster import Entry
 from swarm.signals import Signal
@@ -26,6 +30,10 @@ log = logging.getLogger(__name__)
 OPENING, ANSWER, NOTICE = range(3)
 # While no member is missing, a seed node that is no member is tried once in this many heartbeats.
 STRANGER_BEATS = 10
+# An agent that has not run for this long was frozen, and may have missed an order or a takeover.
+STALL_SECONDS = 1.0
+# It then reads the messages that have piled up for at least this long, before it fetches again.
+LISTEN_SECONDS = 0.25
 
 
 def saved_reports(store: Store) -> dict[str, tuple[Revision, Report]]:
@@ -46,6 +54,7 @@ class Gossiper:
         shared: SharedState,
         router: Router,
         detector: FailureDetector,
+        lineage: Lineage,
         random: Random,
         seed_nodes: SeedNodes,
         wake_tick: Signal,
@@ -65,7 +74,13 @@ class Gossiper:
         self._beat_at: float | None = None
         self._urgent = False  # Our report has changed in a way that peers are waiting for.
         self._warned_of_refusal = False
-        self.known[self._me] = Revision(detector.beats[self._me].incarnation, 0), Report()
+        self._lineage = lineage
+        self._judged_at = math.inf
+        self._listen_until = -math.inf
+        self._awaited_beat = 0  # After a stall, the heartbeat of ours that a peer must answer.
+        # Our last status stands until we have a new one, so that the totals do not dip.
+        status = self.known[self._me][1].status if self._me in self.known else b""
+        self.known[self._me] = Revision(lineage.incarnation, 0), Report(status=status)
         router.on(Gossip, self._receive)
         router.on(Hello, lambda sender, hello: self._answer(sender, hello.address, 0, {}))
         router.on(Refusal, self._refused)
@@ -74,9 +89,37 @@ class Gossiper:
     def mine(self) -> Report:
         return self.known[self._me][1]
 
+    @property
+    def unmet(self) -> tuple[str, ...]:
+        """The peers that may know more of the crawl than we do, while we have met none since our
+        restart. We cannot tell whether they are down, or have finished the crawl without us.
+        """
+        if self._lineage.is_first_run or self.detector.has_met_a_peer:
+            return ()
+        view = self._shared.view
+        our_replicas = view.accountable.get(self._me, {})
+        return tuple(
+            name
+            for name in view.expected
+            if name != self._me and (name in view.accountable or name in our_replicas)
+        )
+
+    @property
+    def may_be_taken_over(self) -> bool:
+        """Whether a replica of ours may have taken our partitions over without our knowledge."""
+        return any(name in self._shared.view.accountable.get(self._me, {}) for name in self.unmet)
+
+    def in_touch_until(self, now: float) -> float:
+        """Until when we may act on what we know. It has passed if we must listen first."""
+        if now < self._listen_until or (self._awaited_beat and self.present):
+            return -math.inf
+        return self._judged_at + STALL_SECONDS
+
     def reports(self) -> dict[str, Report]:
         """The report of each present peer. It is blank until the peer's present run has spoken."""
         reports = dict.fromkeys(self.present, Report())
+        if self.unmet:  # They may be refusing to listen to us.
+            return reports
         for name in self.present:
             if name in self.known and (beat := self.detector.beats.get(name)):
                 revision, report = self.known[name]
@@ -94,6 +137,12 @@ class Gossiper:
 
     def judge(self, now: float) -> None:
         """Updates `absent` and `present` from the failure detector."""
+        self._lineage.raise_if_refused()
+        if now > self._judged_at + STALL_SECONDS:
+            self._listen_until = now + LISTEN_SECONDS
+            self._awaited_beat = self.detector.beats[self._me].number + 1 if self.present else 0
+            self._beat_at = None
+        self._judged_at = now
         expected = self._shared.view.expected
         self.detector.judge(expected, now)
         absent = self.detector.absent
@@ -130,6 +179,7 @@ class Gossiper:
                 router.send(name, notice)
 
     def save(self) -> None:
+        self._lineage.save()
         for name, known in self.known.items():
             self._saved.save(name, known)
 
@@ -167,15 +217,20 @@ class Gossiper:
             {self._me: beats[self._me]} if leg == NOTICE else beats,
             {name: self.known[name][0] for name in (self.known if leg == OPENING else reports)},
             {name: self.known[name][1] for name in reports},
+            self._lineage.runs,
         )
 
     def _receive(self, sender: str, gossip: Gossip) -> None:
         shared = self._shared
         if sender == self._me:
             return
+        if not self._lineage.admits(sender, gossip, self.detector, trio.current_time()):
+            return
         if gossip.roster and gossip.digest != shared.roster.digest:
             shared.merge(gossip.roster)
-        self.detector.hear(gossip.beats)
+        if gossip.leg == ANSWER:
+            self._note_answer(sender, gossip)
+        self.detector.hear(gossip.beats, sender)
         for name, report in gossip.reports.items():
             revision = gossip.revisions.get(name)
             old = self.known.get(name)
@@ -190,6 +245,14 @@ class Gossiper:
             self._router.send_at(
                 gossip.address, self._message(NOTICE, shared.published, []), sender
             )
+
+    def _note_answer(self, sender: str, answer: Gossip) -> None:
+        self.detector.time_answer(sender, answer.beats)
+        # An answer has all the roster that we lack, so one to a fresh heartbeat ends our listening.
+        awaited = Beat(self._lineage.incarnation, self._awaited_beat)
+        if self._awaited_beat and answer.beats.get(self._me, (0, 0)) >= awaited:
+            self._awaited_beat = 0
+            self._wake_tick.set()
 
     def _answer(self, name: str, address: str, digest: int, theirs: dict[str, Revision]) -> None:
         roster = self._shared.published if digest != self._shared.published_digest else ()

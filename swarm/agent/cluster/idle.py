@@ -108,6 +108,11 @@ def why_not_idle(agent: Snapshot) -> NotIdle | None:
     return None
 
 
+def has_own_work(agent: Snapshot) -> bool:
+    """Whether the agent can get further with no word from any peer."""
+    return agent.loading or agent.fetching or agent.has_work or agent.reconciling or agent.paused
+
+
 def waiting_for(agent: Snapshot) -> str:
     """Completes the status's "Waiting for". It is empty if the agent is simply at work."""
     if agent.loading:

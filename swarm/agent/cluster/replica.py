@@ -109,6 +109,7 @@ class ReplicaStore:
         streams = view.accountable.get(replica.owner, {})
         return (
             streams.get(me) == replica.stream
+            and not gossiper.unmet
             and (replica.owner in gossiper.absent or replica.owner in view.forgotten)
             and not any(name < me and name in gossiper.present for name in streams)
         )

@@ -6,7 +6,7 @@ commits in order, so its copy is always a state that we once had. The receiving 
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import trio
@@ -19,13 +19,16 @@ from swarm.agent.state.store import Store
 from swarm.agent.state.tables import Change, ReplicationLog
 from swarm.agent.world import World
 from swarm.codec import pack
-from swarm.exchange.messages import Piece, Replicated
+from swarm.exchange.messages import Piece, Replicated, Report
 from swarm.exchange.streams import Flow, ReplicaStream, choose_replicas
 from swarm.ring.membership import REPLICAS, TAKEN_OVER, Replicas, stream_name
 from swarm.signals import Signal
 
 # A commit is split into pieces of this size, so that a full window fits in the bus's queue.
 PIECE_BYTES = 2**19
+# A run that was lost with a backup's restore may have opened streams that the roster never named.
+# We skip this many numbers, so that no replica takes a new stream for the rest of one of those.
+_UNNAMED_STREAMS = 2**12
 
 
 class _Waiter(NamedTuple):
@@ -67,6 +70,8 @@ class Replication:
         self._gossiper = gossiper
         self._waiting: deque[_Waiter] = deque()
         self._written_at_commit: dict[int, int] = {}  # Each stream's length at the latest commit.
+        self._rollbacks = shared.view.rollbacks
+        shared.changed.subscribe(self._close_rolled_back)
         router.on(Replicated, self._acknowledged)
 
     @property
@@ -95,16 +100,21 @@ class Replication:
             lambda: self._waiting.append(_Waiter(self._written_at_commit, callback))
         )
 
-    def step(self, now: float) -> None:
+    def step(self, reports: Mapping[str, Report], ended: bool, now: float) -> None:
         """Opens and closes streams as peers come and go. Names new replicas once they are whole."""
         shared = self._shared
         view = self._shared.view
-        wanted = self._wanted_replicas()
+        if self._gossiper.unmet or (ended and self._has_returned_too_late()):
+            return
+        if ours := shared.roster[REPLICAS].get(shared.me):
+            self._issued = max(self._issued, ours.issued)  # A folder from a backup is behind.
+        with_room = [name for name, report in reports.items() if not report.full]
+        wanted = self._wanted_replicas(with_room)
         named = view.accountable.get(shared.me)
         for number, flow in list(self._flows.items()):
             replica = flow.stream.replica
             # A replica that we no longer want still serves until its successor is whole.
-            serving = named and named.get(replica) == number and replica in self._gossiper.present
+            serving = named and named.get(replica) == number and replica in with_room
             taken_over = stream_name(shared.me, number) in shared.roster[TAKEN_OVER]
             if taken_over or not (replica in wanted or serving):
                 self._close(number)
@@ -156,17 +166,36 @@ class Replication:
                 flow.logged = written
         self._send(trio.current_time())
 
-    def _wanted_replicas(self) -> list[str]:
+    def _has_returned_too_late(self) -> bool:
+        """Whether we were taken over, and have no reason to take partitions of an ended crawl."""
+        shared, view = self._shared, self._shared.view
+        was_taken_over = shared.me in shared.roster[REPLICAS] and shared.me not in view.accountable
+        return was_taken_over and not (shared.settings.stay or shared.me in view.leaving)
+
+    def _close_rolled_back(self) -> None:
+        """A stream cannot go on once either of its ends has come back from a backup."""
+        old, new = self._rollbacks, self._shared.view.rollbacks
+        self._rollbacks = new
+        rolled_back = {name for name in new if new[name] != old.get(name)}
+        for number, flow in list(self._flows.items()):
+            if rolled_back & {self._shared.me, flow.stream.replica}:
+                self._close(number)
+        if self._shared.me in rolled_back:
+            self._issued += _UNNAMED_STREAMS
+
+    def _wanted_replicas(self, with_room: list[str]) -> list[str]:
         me = self._shared.me
         view = self._shared.view
         count = self._shared.settings.replicas
         if not count or me in view.left:
             return []
-        staying = [name for name in self._gossiper.present if name not in view.leaving]
+        staying = [name for name in with_room if name not in view.leaving]
         candidates = {name: view.members[name] for name in staying}
         return choose_replicas(me, view.members[me].machine, candidates, count)
 
     def _send(self, now: float) -> None:
+        if self._gossiper.unmet:  # If our folder is a copy, its pieces would spoil the replicas.
+            return
         for number, flow in self._flows.items():
             for index in flow.to_send(now):
                 if logged := self._log.get(number, index):

@@ -7,8 +7,12 @@ the crawl budget, opens the next depth, or writes the end of the crawl into the 
 
 The end names the job that it ends: the options, seeds, blocks and round. If the user changes any of
 them, the end is void and the crawl goes on. A resume is enough to void an `incomplete` end.
+
+An agent that is resumed and meets none of its peers can decide nothing for the swarm. It ends its
+own run as `incomplete`, and writes no end.
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 
@@ -17,7 +21,7 @@ from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.router import Router
 from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.model.reasons import DOMAIN_LIMITS
-from swarm.agent.model.unfinished import add_up
+from swarm.agent.model.unfinished import Cause, add_up, of_agents
 from swarm.agent.phase import Lifecycle
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import (
@@ -34,6 +38,9 @@ from swarm.exchange.messages import Idle, Poll
 from swarm.ring.roster import digest_of
 from swarm.ring.waves import IdleState, NextStep, Unfinished, Waves, conclude
 from swarm.signals import Signal
+
+# A resumed agent waits this long for any of its peers to be started too.
+ALONE_SECONDS = 30.0
 
 
 class Termination:
@@ -63,6 +70,8 @@ class Termination:
         self._wake_tick = wake_tick
         self._waves = Waves(incarnation)
         self._polls: dict[str, int] = {}  # By poller, the wave that we answer once we are idle.
+        self._alone_since = math.inf
+        self._has_given_up = False
         router.on(Poll, self._receive_poll)
         router.on(Idle, self._receive_answer)
 
@@ -75,7 +84,22 @@ class Termination:
     @property
     def ended(self) -> str | None:
         """How the crawl ended. It is None while we read seeds, since a new one voids the end."""
-        return None if self._lifecycle.is_loading else self.recorded_end
+        return None if self._lifecycle.is_loading else self.end_of_run
+
+    @property
+    def end_of_run(self) -> str | None:
+        """The recorded end, or `incomplete` if we have given up waiting for our peers."""
+        is_alone = self._has_given_up and self._gossiper.unmet
+        return self.recorded_end or (NextStep.INCOMPLETE.value if is_alone else None)
+
+    def step_alone(self, busy: bool, now: float) -> None:
+        """Gives up on peers that we have not met, once we have done what is surely our own."""
+        settings = self._shared.settings
+        if not self._gossiper.unmet or settings.stay or settings.continuous:
+            return
+        self._alone_since = min(self._alone_since, now)
+        if not busy and now >= self._alone_since + ALONE_SECONDS:
+            self._has_given_up = True
 
     def step(
         self,
@@ -139,7 +163,12 @@ class Termination:
         for state in states.values():
             spent.update(state.spent)
         room = self._budget.room(spent, all_present=not self._gossiper.absent)
-        match conclude(list(states.values()), room):
+        answers = list(states.values())
+        if not room and conclude(answers, self._budget.room(spent, True)) is NextStep.ALLOT:
+            # The limit is not reached: the rest of it may be with the agents that are absent.
+            held = of_agents(Cause.BUDGET_AWAY, self._gossiper.absent)
+            answers[0] = answers[0]._replace(unfinished=(*answers[0].unfinished, held))
+        match conclude(answers, room):
             case NextStep.ALLOT:
                 self._budget.allot(room, sorted(name for name in states if states[name].wants))
             case NextStep.DEEPEN:
@@ -147,7 +176,7 @@ class Termination:
             case NextStep.LIMIT:
                 self._end(NextStep.LIMIT)
             case NextStep.INCOMPLETE if not self._shared.settings.continuous:
-                left = add_up(work for state in states.values() for work in state.unfinished)
+                left = add_up(work for state in answers for work in state.unfinished)
                 self._shared.set(UNFINISHED, "", left)
                 self._end(NextStep.INCOMPLETE)
             case NextStep.COMPLETE if not self._shared.settings.continuous:
@@ -172,5 +201,6 @@ class Termination:
                 shared.losses,
                 sorted(roster[BLOCKED].items()),
                 sorted(roster[NAMED]),
+                *shared.view.rollbacks.items(),
             ]
         )

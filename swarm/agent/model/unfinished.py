@@ -4,7 +4,7 @@ Each agent lists its own in its answers to the termination waves. The agent that
 the lists up, and writes the result into the shared state beside the ending.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -20,9 +20,20 @@ class Cause(StrEnum):
     HOSTS_AWAY = "hosts away"  # Counts hosts that have queued URLs, and names some.
     NO_ROOM = "no room"  # Counts URLs whose bodies the disk could not take.
 
+    AGENTS_AWAY = "agents away"  # Counts the peers of an agent that was resumed and met none.
+    BUDGET_AWAY = "budget away"  # Counts the absent agents that may hold the rest of a limit.
+
 
 # What the user is told of one, and of several. `{names}` is empty or starts with a space.
 _MESSAGES: dict[str, tuple[str, str]] = {
+    Cause.AGENTS_AWAY: (
+        "1 agent is absent{names}: start it too, or `swarm forget` it if its disk is gone",
+        "{count:,} agents are absent{names}: start them too, or `swarm forget` a lost one",
+    ),
+    Cause.BUDGET_AWAY: (
+        "1 absent agent{names} may hold the rest of the limit: start it, or `swarm forget` it",
+        "{count:,} absent agents{names} may hold the rest of the limit: start or forget them",
+    ),
     Cause.NO_ROOM: (
         "1 URL is too large for the room on the disk",
         "{count:,} URLs are too large for the room on the disk",
@@ -42,6 +53,10 @@ class UnfinishedWork:
     count: int
     names: tuple[str, ...]  # The first few.
     message: str  # All of this in words.
+
+
+def of_agents(cause: Cause, names: Collection[str]) -> Unfinished:
+    return Unfinished(str(cause), len(names), tuple(sorted(names)[:MAX_NAMES]))
 
 
 def add_up(parts: Iterable[Unfinished]) -> tuple[Unfinished, ...]:

@@ -57,6 +57,7 @@ class Dispatcher:
         self.behind_seconds = 0.0  # How long work has been ready that we had no capacity for.
         self.captured = Event[Record]()  # Emitted with the done record of each capture.
         self._shared = shared
+        self._open_until = -math.inf
         self._commits = commits
         self._frontier = frontier
         self._budget = budget
@@ -72,8 +73,12 @@ class Dispatcher:
         # When this task should next run. How much later it does run shows how long a pass takes.
         self._due_at = math.inf
 
-    def set_open(self, is_open: bool) -> None:
-        """Lets visits start or not, and looks for work again."""
+    def set_open(self, is_open: bool, until: float) -> None:
+        """Lets visits start or not, and looks for work again.
+
+        None starts after `until`, so a process that was frozen waits for the next call.
+        """
+        self._open_until = until
         self.open = is_open
         self._wake.set()
 
@@ -106,7 +111,11 @@ class Dispatcher:
                 if commits.backpressure:
                     commits.hurry()
                     is_behind = True
-                elif self.open and not (commits.full or self._feed.lagging):
+                elif (
+                    self.open
+                    and now < self._open_until
+                    and not (commits.full or self._feed.lagging)
+                ):
                     wake_at, is_behind = self._start_visits(nursery, now)
                 if not self._frontier.leases and wake_at == math.inf:
                     commits.hurry()  # Any further work is among the links that await the commit.

@@ -76,6 +76,7 @@ REFUSED = [
 # Each of these is answered or ignored.
 HARMLESS = [
     Hello(""),
+    messages.Diverged(messages.Run(HUGE, -1, -1), messages.Run(HUGE, 0, 0), "\0"),
     Hello("[:"),
     Refusal("\0" * 10_000),
     Gossip("", HUGE, -HUGE, (), {NOBODY: Beat(HUGE, -1)}, {}, {NOBODY: Report(ended=True)}),

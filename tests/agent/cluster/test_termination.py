@@ -32,7 +32,7 @@ class Rig:
         self.shared = SharedState(store, ME, {})
         self.crawldb = CrawlDb(store, self.shared, Placement(ME, "domain"), lambda: 0.0)
         self.budget = CrawlBudget(store, self.shared, FailureDetector(ME, 1, 0.0), 0.0)
-        self.gossiper = SimpleNamespace(present=(), absent=frozenset())
+        self.gossiper = SimpleNamespace(present=(), absent=frozenset(), unmet=())
         self.seed_set = SimpleNamespace(have={})
         self.lifecycle = Lifecycle()
         self.termination = Termination(

@@ -1,0 +1,113 @@
+"""Agents that come back late, from a backup, twice over, or from a freeze."""
+
+import shutil
+
+import pytest
+import trio
+
+from swarm.errors import SwarmError
+from swarm.lab.sim.simulation import Simulation
+from swarm.lab.synthetic.web import SyntheticWeb
+
+WEB = "powerlaw,pages=150,hosts=10,skew=0,links=5,size=300"
+
+
+def simulate(agents=3, **options):
+    options = {"delay": 1, "replicas": 1, "mode": "exchange", "seed": 2, **options}
+    return Simulation(SyntheticWeb.parse(WEB), agents, **options)
+
+
+def test_an_agent_that_returns_alone_after_the_end_fetches_nothing_and_ends_incomplete():
+    simulation, alone = simulate(), []
+    machines = simulation.machines
+    simulation.at(6, simulation.crash, 1)
+    simulation.at(100, simulation.restart_alone, 1)
+    simulation.after_end(lambda: (alone.append(machines[1].statistics), simulation.resume()))
+    result = simulation.run(seconds=250)
+    assert not [fetch for fetch in result.fetches if fetch.time > 100]
+    assert alone[0].ended == "incomplete"
+    assert machines[0].name in str(alone[0].unfinished)
+    repeats = sum(pages.total() for pages in result.archived) - len(result.reachable)
+    for machine in machines:
+        totals = machine.statistics
+        assert (totals.ended, totals.pages, totals.repeats) == ("complete", 150, repeats)
+
+
+def test_an_agent_with_no_replica_does_its_own_part_alone():
+    simulation = simulate(replicas=0)
+    for number in range(3):
+        simulation.at(6, simulation.stop, number)
+    simulation.at(20, simulation.restart_alone, 1)
+    result = simulation.run(seconds=200)
+    assert {fetch.agent for fetch in result.fetches if fetch.time > 20} == {1}
+    assert result.statistics.ended == "incomplete"
+
+
+def test_a_limit_that_an_absent_agent_keeps_from_being_reached_ends_incomplete():
+    simulation = simulate(max_pages=120)
+    simulation.at(6, simulation.crash, 1)
+    totals = simulation.run().statistics
+    assert totals.pages < 120
+    assert totals.ended == "incomplete"
+    assert simulation.machines[1].name in str(totals.unfinished)
+
+
+@pytest.mark.parametrize(("replicas", "restarted_at"), [(0, 22), (1, 22), (1, 80)])
+def test_the_pages_that_a_backup_lacks_are_fetched_again(replicas, restarted_at):
+    simulation = simulate(replicas=replicas, delay=2)
+    simulation.at(6, simulation.back_up, 1)
+    simulation.at(21, simulation.restore, 1)
+    simulation.at(restarted_at, simulation.restart, 1)
+    result = simulation.run(seconds=300)
+    assert set().union(*result.archived) == result.reachable
+    assert (result.statistics.ended, result.statistics.pages) == ("complete", 150)
+
+
+def test_a_copy_of_a_running_agents_folder_is_refused():
+    simulation = simulate(delay=2)
+
+    def start_a_copy():
+        original, copy = simulation.machines[1], simulation._add_machine()
+        copy.name, copy.folder = original.name, original.folder.with_name("copy")
+        shutil.copytree(original.folder, copy.folder)
+        simulation.at(trio.current_time() + 1, simulation._start, copy)
+
+    simulation.at(8, start_a_copy)
+    with pytest.raises(SwarmError, match=r"copy is a copy .* running at agent1\.test"):
+        simulation.run(seconds=60)
+    assert 3 not in {fetch.agent for fetch in simulation.checker.fetches}
+
+
+@pytest.mark.parametrize("action", ["pause", "block"])
+def test_after_a_freeze_an_agent_listens_before_it_fetches(action):
+    simulation = simulate(latency=0.05, stay=True)
+
+    def order(on):
+        for host in sorted({url.split("/")[2] for url in simulation.web.reachable}):
+            arguments = {"on": on, "host": host} if action == "block" else {"on": on}
+            simulation.machines[0].agent.perform(action, arguments)
+
+    simulation.at(8, simulation.freeze, 1, 4)
+    simulation.at(9, order, True)
+    simulation.at(15, order, False)
+    simulation.at(60, lambda: simulation.machines[0].agent.perform("stop", {}))
+    result = simulation.run()
+    assert not [request for request in result.requests if 11 < request.start < 15]
+    assert result.coverage == 1
+
+
+def test_a_swarm_with_three_seconds_of_latency_ends():
+    result = simulate(latency=3, delay=0).run(seconds=900)
+    assert (result.statistics.ended, result.coverage, result.repeats) == ("complete", 1, 0)
+
+
+@pytest.mark.parametrize("agents", [2, 3])
+def test_an_agent_whose_replica_has_a_full_disk_finds_another_or_says_so(agents):
+    simulation, seen = simulate(agents, delay=2), []
+    full = simulation.machines[1]
+    simulation.at(6, setattr, full.disk, "free", 2**20)
+    simulation.at(15, lambda: seen.append(simulation.machines[0].agent.statistics()))
+    simulation.at(16, setattr, full.disk, "free", 2**40)
+    assert simulation.run().coverage == 1
+    assert not [agent for agent in seen[0].agents if full.name in agent.replicas]
+    assert seen[0].one_disk == (agents == 2)
