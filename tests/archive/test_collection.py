@@ -209,3 +209,15 @@ def test_an_index_that_would_hide_captures_is_not_used(tmp_path, change):
     index.write_bytes(b"".join(change(index.read_bytes().splitlines(keepends=True))))
     archive = swarm.archive.open(tmp_path)
     assert [archive.get(url).url for url in urls] == urls
+
+
+def test_a_revisit_of_the_first_release_gives_the_head_that_came_with_it(tmp_path):
+    url, head, same = "http://a.test/", b"HTTP/1.1 304 Same\r\n\r\n", {"Payload_Digest": "sha1:X"}
+    later = {"body": b"", "date": "2021-01-01T00:00:00Z"}
+    revisit = warc_record(url, kind="revisit", head=b"", Record_ID="<a>", **later, **same)
+    metadata = warc_record(url, kind="metadata", head=head, Concurrent_To="<a>", **later).replace(
+        b"Content-Length", b"Content-Type: application/http; msgtype=response\r\nContent-Length"
+    )
+    (tmp_path / "a.warc").write_bytes(warc_record(url, **same) + revisit + metadata)
+    found = swarm.archive.open(tmp_path, workers=1).get(url)
+    assert (found.head, found.content) == (head, b"hello")

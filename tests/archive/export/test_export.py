@@ -211,3 +211,11 @@ def test_an_index_names_a_file_that_no_player_could_seek_in(tmp_path):
     faults = []
     assert export("cdxj", swarm.archive.open(tmp_path, on_fault=faults.append), io.BytesIO()) == 2
     assert ["gzipped as a whole" in fault.what for fault in faults] == [True]
+
+
+def test_wat_spells_headers_as_they_were_sent(tmp_path):
+    head = b"HTTP/1.1 200 OK\r\nETag: a\r\nx-ID: 1\r\nX-Id: 2\r\n\r\n"
+    (tmp_path / "a.warc").write_bytes(warc_record("http://a.test/", head=head))
+    ((_, _, block),) = read_with_warcio("wat", swarm.archive.open(tmp_path, workers=1))
+    http = json.loads(block)["Envelope"]["Payload-Metadata"]["HTTP-Response-Metadata"]
+    assert http["Headers"] == {"ETag": "a", "x-ID": "1, 2"}
