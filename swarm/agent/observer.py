@@ -38,6 +38,7 @@ class Observer:
         replicas: ReplicaStore,
         reconciler: Reconciler,
         feed: Feed,
+        program_agents: int,
     ) -> None:
         self._lifecycle = lifecycle
         self._shared = shared
@@ -52,6 +53,7 @@ class Observer:
         self._replicas = replicas
         self._reconciler = reconciler
         self._feed = feed
+        self._program_agents = program_agents
         self._committed_activity = 0
         self._settled_at = trio.current_time()  # When we last saw no hand-over under way.
 
@@ -69,6 +71,7 @@ class Observer:
         if self._ownership.settled or loading or not view.started:
             self._settled_at = now
         records_saved = self._crawldb.activity == self._committed_activity
+        backlog = self._feed.backlog
         return Snapshot(
             loading=loading,
             seed_lists_unread=bool(readers),
@@ -90,6 +93,9 @@ class Observer:
             has_peers=bool(self._gossiper.present),
             paused=shared.roster[PAUSED].get("", False),
             disk_full=self._commits.full,
+            pages_untaken=bool(backlog) and len(view.expected) > self._program_agents,
+            backlog=backlog,
+            stopped=self._lifecycle.is_stopped,
             consumer_behind=self._feed.lagging,
             missing={
                 name: view.members[name].address for name in view.accountable if name in absent

@@ -43,6 +43,8 @@ from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.tick import Tick
 from swarm.agent.timers import Timers
+from swarm.agent.upkeep.discard import Discarder
+from swarm.agent.upkeep.file_audit import FileAudit
 from swarm.agent.upkeep.rebalance import Rebalancer
 from swarm.agent.upkeep.reconcile import Reconciler
 from swarm.agent.upkeep.reread import Rereader
@@ -93,7 +95,7 @@ class Wiring:
         self._build_frontier(launch, world, first)
         self._build_visits(world, web)
         self._build_upkeep(launch, world)
-        self._build_tick()
+        self._build_tick(launch)
         self._subscribe()
 
     def tasks(self) -> list[Callable[[], Awaitable[None]]]:
@@ -109,6 +111,7 @@ class Wiring:
             self.seed_nodes.run,
             self.file_server.run,
             self.uploads.run,
+            self.file_upkeep.run,
             self.tick.run,
         ]
 
@@ -262,7 +265,9 @@ class Wiring:
         self.rebalancer = Rebalancer(
             self.store, self.shared, self.crawldb, self.ownership, self.frontier, self.dispatcher
         )
-        self.revisit_queue = RevisitQueue(world.clock, self.commits, self.shared, self.crawldb)
+        self.revisit_queue = RevisitQueue(
+            world.clock, self.store, self.commits, self.shared, self.crawldb
+        )
         self.rereader = Rereader(
             folder=launch.folder,
             disk=world.disk,
@@ -276,6 +281,13 @@ class Wiring:
             feed=self.feed,
             wake_tick=self.wake_tick,
         )
+        self.file_upkeep: Discarder | FileAudit
+        if launch.temporary:
+            self.file_upkeep = Discarder(
+                launch.folder, self.shared.me, world.disk, self.commits, self.feed, self.frontier
+            )
+        else:
+            self.file_upkeep = FileAudit(launch, world.disk, self.shared, self.commits, self.feed)
         self.reconciler = Reconciler(
             store=self.store,
             commits=self.commits,
@@ -289,7 +301,7 @@ class Wiring:
             wake_tick=self.wake_tick,
         )
 
-    def _build_tick(self) -> None:
+    def _build_tick(self, launch: Launch) -> None:
         self.metrics = Metrics(self.store, self.shared, self.crawldb, self.frontier, self.crossover)
         self.workload = Workload(
             lifecycle=self.lifecycle,
@@ -319,6 +331,7 @@ class Wiring:
             replicas=self.replicas,
             reconciler=self.reconciler,
             feed=self.feed,
+            program_agents=launch.program_agents,
         )
         self.departure = Departure(
             lifecycle=self.lifecycle,

@@ -110,6 +110,8 @@ class Reporter:
             orders=self._shared.orders,
             load=load,
             status=old.status,
+            backlog=snapshot.backlog,
+            stopped=snapshot.stopped,
             full=self._commits.full,
         )
         if report != old or now >= self._renew_at:

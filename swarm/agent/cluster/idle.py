@@ -34,6 +34,9 @@ class Snapshot:
     # Reconciliation is still looking for queued work, and the work found so far needs tokens.
     unsure: bool = False
 
+    # Another program shares the crawl, and must not be told that it is complete while ours lags.
+    pages_untaken: bool = False
+
     # Whether it has work.
     fetching: bool = False
     has_work: bool = False  # Some host has a URL that the crawl's limits allow.
@@ -42,7 +45,9 @@ class Snapshot:
     # Work that does not keep it busy, and that a plain resume may finish. See `model.unfinished`.
     unfinished: tuple[Unfinished, ...] = ()
 
-    # What only the status needs.
+    # What only the report and the status need.
+    backlog: int | None = None  # See `Feed.backlog`.
+    stopped: bool = False
     started: bool = True  # As many agents as `--expect` asks for have met.
     agents_expected: int = 1
     agents_here: int = 1
@@ -66,6 +71,7 @@ class NotIdle(Enum):
     DELIVERING = auto()
     TAKING_OVER = auto()
     RECONCILING = auto()
+    FEEDING = auto()
     FETCHING = auto()
     HAS_WORK = auto()
     TRANSFERRING_TOKENS = auto()
@@ -90,6 +96,8 @@ def why_not_at_rest(agent: Snapshot) -> NotIdle | None:
     # agent answers the waves, which may then allot tokens but may not end the crawl.
     if agent.reconciling and not agent.unsure:
         return NotIdle.RECONCILING
+    if agent.pages_untaken:
+        return NotIdle.FEEDING
     return None
 
 
@@ -123,7 +131,7 @@ def waiting_for(agent: Snapshot) -> str:
         return "`swarm pause --off`"
     if agent.disk_full:
         return "room on the disk"
-    if agent.consumer_behind:
+    if agent.consumer_behind or (agent.pages_untaken and not (agent.fetching or agent.has_work)):
         return "the program to take the pages that are ready"
     if agent.missing:
         agents = ", ".join(f"{name} at {address}" for name, address in agent.missing.items())

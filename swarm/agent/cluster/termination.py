@@ -14,7 +14,7 @@ own run as `incomplete`, and writes no end.
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from swarm.agent.cluster.crawl_budget import BYTES, DEPTH, LEVEL, PAGES, CrawlBudget
 from swarm.agent.cluster.gossip import Gossiper
@@ -168,6 +168,7 @@ class Termination:
             # The limit is not reached: the rest of it may be with the agents that are absent.
             held = of_agents(Cause.BUDGET_AWAY, self._gossiper.absent)
             answers[0] = answers[0]._replace(unfinished=(*answers[0].unfinished, held))
+        answers[0] = answers[0]._replace(unfinished=(*answers[0].unfinished, *self._undelivered()))
         match conclude(answers, room):
             case NextStep.ALLOT:
                 self._budget.allot(room, sorted(name for name in states if states[name].wants))
@@ -181,6 +182,18 @@ class Termination:
                 self._end(NextStep.INCOMPLETE)
             case NextStep.COMPLETE if not self._shared.settings.continuous:
                 self._end(NextStep.COMPLETE)
+
+    def _undelivered(self) -> Iterator[Unfinished]:
+        """The pages that absent agents hold for their programs, which no replica can deliver."""
+        for name in self._shared.view.expected:
+            if name not in self._gossiper.absent or name not in self._gossiper.known:
+                continue
+            _, report = self._gossiper.known[name]
+            if report.backlog is None or report.last_backlog == 0:
+                continue
+            # One that was killed may have made captures since its last report.
+            if not report.ended:
+                yield Unfinished(Cause.UNDELIVERED, max(report.backlog, 1), (name,))
 
     def _end(self, ending: NextStep) -> None:
         end = CrawlEnd(self._job_digest(), ending.value, self._shared.counter(RECRAWL))

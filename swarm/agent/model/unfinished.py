@@ -22,10 +22,16 @@ class Cause(StrEnum):
 
     AGENTS_AWAY = "agents away"  # Counts the peers of an agent that was resumed and met none.
     BUDGET_AWAY = "budget away"  # Counts the absent agents that may hold the rest of a limit.
+    # Counts the pages that absent agents had for their programs, as last heard. Names the agents.
+    UNDELIVERED = "pages undelivered"
 
 
 # What the user is told of one, and of several. `{names}` is empty or starts with a space.
 _MESSAGES: dict[str, tuple[str, str]] = {
+    Cause.UNDELIVERED: (
+        "a page or more may not have reached the program of an absent agent{names}",
+        "about {count:,} pages have not reached the programs of absent agents{names}",
+    ),
     Cause.AGENTS_AWAY: (
         "1 agent is absent{names}: start it too, or `swarm forget` it if its disk is gone",
         "{count:,} agents are absent{names}: start them too, or `swarm forget` a lost one",

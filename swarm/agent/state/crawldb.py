@@ -158,9 +158,9 @@ class CrawlDb:
     def unlist_reread(self, key: bytes) -> None:
         self._store.rereads.put(key, None)
 
-    def is_lost(self, agent: str, serial: int) -> bool:
-        """Whether this WARC file was given up with an agent that the swarm has forgotten."""
-        return agent in self._first_lost_file and serial >= self._first_lost_file[agent]
+    def may_refer_to(self, place: Place) -> bool:
+        """Whether a revisit record may refer to this capture, since its file is known to exist."""
+        return self._shared.is_at_hand(place.agent, place.serial)
 
     # Hosts, domains and pins
 
@@ -352,8 +352,6 @@ class CrawlDb:
         )
         self.revisits = settings.continuous
         self._schedule = Schedule(settings) if settings.continuous else None
-        # A forgotten agent's files are lost from the first that it had not uploaded.
-        self._first_lost_file = {name: view.uploaded.get(name, 0) for name in view.forgotten}
         self._rollbacks = view.rollbacks
         # The round of the latest retry or recrawl. A URL that failed before it is queued again.
         self.round = self._shared.round * ROUNDS
@@ -378,7 +376,7 @@ class CrawlDb:
         if record.state >= FAILED:
             if record.round < (self.round if record.reason else self.recrawl):
                 return records.requeued(record, self.round)
-            if self.is_lost(record.agent, record.serial):
+            if self._shared.is_lost(record.agent, record.serial):
                 return records.given_up(record, record.round)
         return record
 

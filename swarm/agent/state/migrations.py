@@ -30,6 +30,7 @@ MIGRATIONS: tuple[Migration, ...] = (
     Migration("The roster says what an incomplete crawl has left."),
     Migration("A host's health and its robots.txt files are stored in its partition."),
     Migration("Records say whether their captures must be read again."),
+    Migration("The roster lists files that are away, and a history may be ahead of the clock."),
 )
 
 FORMAT = FIRST_FORMAT + len(MIGRATIONS)

@@ -224,7 +224,7 @@ class Reconciler:
             [getattr(settings, name) for name in _RULE_SETTINGS],
             settings.max_pages is None,
             [shared.round, shared.counter(RECRAWL)],
-            sorted(shared.view.forgotten),
+            shared.losses,
             sorted(shared.roster[BLOCKED].items()),
             sorted(shared.roster[NAMED]),
         ]
@@ -292,7 +292,7 @@ class Reconciler:
         for place in dict.fromkeys([answer, history_in(record.history).place]):
             # Each agent reads its own archive, but nobody will read that of one that is gone.
             is_for_us = place.agent == me or place.agent not in self._shared.view.accountable
-            if not place.agent or not is_for_us or self._crawldb.is_lost(place.agent, place.serial):
+            if not place.agent or not is_for_us or self._shared.is_lost(place.agent, place.serial):
                 continue
             if not await self._rereader.extract_links(record, place):
                 self._rereader.fetch_again(key, record)

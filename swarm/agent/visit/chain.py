@@ -201,7 +201,7 @@ class VisitChain:
         """The URL's history, less its last capture unless a revisit record may refer to that."""
         history = history_in(record.history)
         if history.agent and (
-            self._crawldb.is_lost(history.agent, history.serial)
+            not self._crawldb.may_refer_to(history.place)
             or not self._feed.can_deliver(history.place)
             # The page has come nearer to a seed, and its links must be read again to follow it.
             or (record.depth < history.depth and self._crawldb.order.max_depth is not None)
