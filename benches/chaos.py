@@ -1,6 +1,8 @@
-"""Runs seeded simulations of mixed faults on every core, and names each seed that fails.
+"""Runs seeded simulations of mixed faults, and names each seed that fails.
 
-python benches/chaos.py [COUNT] [FIRST]
+python benches/chaos.py [COUNT] [FIRST] [JOBS]
+
+By default it runs 2,000 seeds from 0, with a job on every core.
 """
 
 import logging
@@ -8,7 +10,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from swarm.lab.sim.chaos import chaotic_simulation
+from swarm.lab.sim.chaos import PATIENCE_SECONDS, chaotic_simulation
 
 
 def trial(seed):
@@ -16,15 +18,15 @@ def trial(seed):
     logging.disable(logging.WARNING)
     started, fault = time.process_time(), ""
     try:
-        chaotic_simulation(seed).run(seconds=600)
+        chaotic_simulation(seed).run(seconds=PATIENCE_SECONDS)
     except Exception as error:  # noqa: BLE001 One seed's fault must not hide the others'.
         fault = f"seed {seed}: {type(error).__name__}: {error}"
         print(fault, file=sys.stderr, flush=True)
     return fault, time.process_time() - started
 
 
-def main(count=2000, first=0):
-    with ProcessPoolExecutor() as pool:
+def main(count=2000, first=0, jobs=None):
+    with ProcessPoolExecutor(jobs) as pool:
         faults, seconds = zip(*pool.map(trial, range(first, first + count)), strict=True)
     print(
         f"seeds {first} to {first + count - 1}: {faults.count('')} of {count} keep every "

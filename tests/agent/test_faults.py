@@ -19,7 +19,6 @@ from swarm.agent.state.shared import TERMINATION, CrawlEnd
 from swarm.agent.visit.capture import Recorder
 from swarm.codec import ProtocolError, pack, unpack
 from swarm.exchange import messages
-from swarm.lab.sim.chaos import chaotic_simulation
 from swarm.lab.sim.checker import BrokenInvariant
 from swarm.lab.sim.crash_points import CRASH_POINTS
 from swarm.lab.sim.simulation import Simulation
@@ -35,11 +34,6 @@ def simulate(agents=3, spec=WEB, **options):
 
 def archived(result):
     return set().union(*result.archived)
-
-
-@pytest.mark.parametrize("seed", [*range(16), 139])
-def test_mixed_faults_break_no_invariant(seed):
-    assert chaotic_simulation(seed).run(seconds=600).statistics.ended in ("complete", "limit")
 
 
 @pytest.mark.parametrize("victim", range(3))
@@ -187,7 +181,7 @@ def test_a_body_that_the_disk_cannot_take_waits_for_room(failing, monkeypatch, c
 
     monkeypatch.setattr(tempfile, "TemporaryFile", temporary_file)
     simulation = simulate(1, "chain,pages=1,size=2000000,spread=0")
-    simulation.checker.interrupted = True
+    simulation.checker.repeats = True
     result = simulation.run()
     assert [fetch.time > 30 for fetch in result.fetches] == [False, True]
     assert (archived(result), result.statistics.failed) == (result.reachable, 0)

@@ -13,7 +13,8 @@ from swarm.lab.bench.measures import MEASURES, raw_counts
 from swarm.lab.bench.processes import run_processes
 from swarm.lab.bench.scenarios import NetworkScenario, start_pages
 from swarm.lab.sim.result import Result
-from swarm.lab.sim.simulation import DEFAULTS, PATIENCE_SECONDS, Simulation
+from swarm.lab.sim.runner import DEFAULTS, PATIENCE_SECONDS
+from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.spec import WebSpec
 from swarm.lab.synthetic.web import SyntheticWeb
 

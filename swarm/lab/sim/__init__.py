@@ -1,6 +1,13 @@
 """Deterministic simulation: real agents in virtual time, with faults from a script.
 
-Start at `simulation`. It runs each agent on a `machine`, with a simulated `disk` and `network`,
-while the `checker` watches the invariants. `chaos` draws random scripts of faults.
+    simulation  `Simulation`, the way in: the faults that a script can name
+    chaos       random scripts, one for each seed
+    runner      plays the script, in the `virtual` time of trio
+    machine     one agent's computer, with its `disk` and its `crash_points`
+    network     the paths between the agents
+    sites       outages and changes of robots.txt, which agents meet through the `transport`
+    checker     watches the invariants
+    result      what a run did
+
 It may import `lab.synthetic` and the agent, but not `lab.bench`.
 """

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -11,6 +12,8 @@ import trio
 from swarm.agent import Agent, Statistics, open_agent
 from swarm.agent.launch import Launch
 from swarm.agent.world import World
+from swarm.archive.storage.layout import find_paths
+from swarm.archive.warc.reader import records
 from swarm.lab.sim.disk import Crashed, SimulatedDisk
 from swarm.lab.sim.virtual import Process
 
@@ -33,6 +36,11 @@ class Machine:
     statistics: Statistics | None = None  # From the end of its last run.
     clock_error: float = 0.0  # The seconds by which its wall clock is ahead.
     process: Process = field(default_factory=Process)
+    has_joined: bool = False  # Its agent has been a member in some run.
+    backed_up_at: float = 0.0
+    # If set, a program takes the agent's pages, and needs this long for each.
+    consumer_seconds: float | None = None
+    delivered: set[str] = field(default_factory=set)  # The URLs that the program has been given.
     _scope: trio.CancelScope = field(default_factory=trio.CancelScope)
 
     @property
@@ -58,6 +66,7 @@ class Machine:
 
     def back_up(self) -> None:
         """Copies the folder at one instant, as a snapshot of the file system does."""
+        self.backed_up_at = trio.current_time()
         shutil.rmtree(self._backup, ignore_errors=True)
         if self.folder.exists():
             shutil.copytree(self.folder, self._backup)
@@ -82,6 +91,9 @@ class Machine:
             with self._scope:
                 async with open_agent(launch, world) as agent:
                     self.agent = agent
+                    self.has_joined = True
+                    if self.consumer_seconds is not None:
+                        await self._consume(agent, self.consumer_seconds)
                     await agent.finished.wait()
                     self.statistics = agent.statistics()
                     left = agent.has_left
@@ -97,6 +109,16 @@ class Machine:
         self.state = state
         self.process.thaw()
         on_exit()
+
+    async def _consume(self, agent: Agent, seconds: float) -> None:
+        while items := await agent.feed.take(1, 1):
+            paths = find_paths(self.folder, agent.name, items[0].serial)
+            path = paths.open if paths.open.exists() else paths.sealed
+            if path.exists():  # The script may have deleted it.
+                with closing(records(path, items[0].offset)) as found:
+                    self.delivered.add(next(found).url)
+            await trio.sleep(seconds)
+            agent.feed.done(items)
 
 
 def true_clock() -> float:

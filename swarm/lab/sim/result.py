@@ -30,6 +30,7 @@ class WebRequest(NamedTuple):
     agent: int
     url: str
     status: int  # It is 0 if there was no answer.
+    is_canary: bool = False  # It asked for one byte of a page, to learn whether the site is up.
 
 
 class Summary(NamedTuple):

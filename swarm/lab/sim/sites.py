@@ -4,6 +4,8 @@
 """
 
 import math
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -51,15 +53,16 @@ class _Site:
     """What has been scripted for one host."""
 
     outages: list[Outage] = field(default_factory=list)
-    # Each robots.txt that has replaced the web's own: its rules, or the host that it redirects to.
-    robots: list[Rules | str] = field(default_factory=list)
+    # Its robots.txt: rules, or the host that it redirects to, or None for the synthetic web's own.
+    robots: Rules | str | None = None
+    robots_served: set[Rules | str | None] = field(default_factory=set)
 
 
 class Sites:
     """The scripted state of each host, and the answers that follow from it."""
 
     def __init__(self) -> None:
-        self._sites: dict[str, _Site] = {}
+        self._sites: dict[str, _Site] = defaultdict(_Site)
 
     def take_down(
         self, host: str, seconds: float, symptom: Symptom, retry_after: int | None
@@ -67,37 +70,59 @@ class Sites:
         if symptom not in ("refuse", "reset", "hang") and symptom not in range(400, 600):
             raise UsageError(f"an outage is refuse, reset, hang or an HTTP error, not {symptom!r}")
         now = trio.current_time()
-        self._site(host).outages.append(Outage(now, now + seconds, symptom, retry_after))
+        self._sites[host].outages.append(Outage(now, now + seconds, symptom, retry_after))
 
     def set_robots(self, host: str, robots: Rules | str) -> None:
         """From now on, the host's robots.txt has these rules, or redirects to that of this host."""
-        self._site(host).robots.append(robots)
+        self._sites[host].robots = robots
 
-    def outages(self, host: str) -> list[Outage]:
-        return self._site(host).outages
+    def was_down(self, host: str, time: float) -> bool:
+        return any(outage.start <= time < outage.end for outage in self._sites[host].outages)
 
-    def robots_versions(self, host: str) -> list[Rules | str]:
-        return self._site(host).robots
+    def rules_read(self, host: str, via: tuple[str, ...] = ()) -> list[Rules | str]:
+        """Each robots.txt that an agent may be obeying for the host, at the end of any redirects.
+
+        A host's name stands for the synthetic web's own file there.
+        """
+        if host in via:
+            return [Rules()]  # A loop of redirects counts as no file.
+        found: list[Rules | str] = []
+        site = self._sites[host]
+        for robots in site.robots_served or {site.robots}:
+            if isinstance(robots, str):
+                found += self.rules_read(robots, (*via, host))
+            else:
+                found.append(host if robots is None else robots)
+        return found
+
+    def redirecting_to(self, hosts: Collection[str]) -> set[str]:
+        """The hosts whose robots.txt has led to any of these, by one redirect or several."""
+        found = {*hosts}
+        while more := {
+            host
+            for host, site in self._sites.items()
+            if host not in found and not found.isdisjoint(site.robots_served)
+        }:
+            found |= more
+        return found - {*hosts}
 
     async def answer(self, request: httpx.Request) -> httpx.Response | None:
         """Answers or fails a request in the site's place. None leaves it to the synthetic web."""
-        site = self._sites.get(request.url.host)
-        if site is None:
-            return None
+        site = self._sites[request.url.host]
         now = trio.current_time()
         for outage in site.outages:
             if outage.start <= now < outage.end:
                 return await _fail(request, outage)
-        if request.url.path != ROBOTS_PATH or not site.robots:
+        if request.url.path != ROBOTS_PATH:
+            return None
+        robots = site.robots
+        site.robots_served.add(robots)
+        if robots is None:
             return None
         await trio.sleep(_ROUND_TRIP_SECONDS)
-        robots = site.robots[-1]
         if isinstance(robots, str):
             return _response(301, "Moved.\n", {"Location": f"http://{robots}{ROBOTS_PATH}"})
         return _response(200, robots.text(), {})
-
-    def _site(self, host: str) -> _Site:
-        return self._sites.setdefault(host, _Site())
 
 
 async def _fail(request: httpx.Request, outage: Outage) -> httpx.Response:

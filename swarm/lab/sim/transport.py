@@ -25,15 +25,18 @@ class WatchedTransport(httpx.AsyncBaseTransport):
         host = request.url.host
         url = str(request.url)
         start = trio.current_time()
+        is_canary = request.headers.get("Range") == "bytes=0-0"
         status = NO_ANSWER
-        self._checker.request(host)
+        retry_after = None
+        self._checker.request(self._agent, host, url)
         async with outside_process():
             try:
                 response = await self._sites.answer(request)
                 response = response or await self._web.handle_async_request(request)
                 status = response.status_code
+                if "Retry-After" in response.headers:
+                    retry_after = int(response.headers["Retry-After"])
             finally:
-                logged = WebRequest(start, trio.current_time(), self._agent, url, status)
-                self._checker.requests.append(logged)
-            self._checker.response(self._agent, host, url, status)
+                logged = WebRequest(start, trio.current_time(), self._agent, url, status, is_canary)
+                self._checker.response(host, logged, retry_after)
         return response

@@ -22,7 +22,7 @@ from swarm.lab.synthetic import truth
 from swarm.lab.synthetic.chance import Chance
 from swarm.lab.synthetic.farm import WithFarm
 from swarm.lab.synthetic.graphfile import FileGraph
-from swarm.lab.synthetic.graphs import HTML, Graph, Page, RandomGraph, Tree
+from swarm.lab.synthetic.graphs import HTML, Graph, Page, RandomGraph, Tree, has_robots
 from swarm.lab.synthetic.responder import NO_ANSWER, LoggedRequest, Responder
 from swarm.lab.synthetic.server import Served, serve
 from swarm.lab.synthetic.spec import WebSpec
@@ -42,7 +42,7 @@ class SyntheticWeb:
         self.clock: Callable[[], float] = time.time
         """The Unix time by which pages change. A simulation puts its own here."""
         self._logging = log
-        chance = Chance(spec.seed)
+        chance = self._chance = Chance(spec.seed)
         self._honest = _make_graph(spec, chance)
         self._graph: Graph = (
             WithFarm(self._honest, spec, chance) if spec.farm_pages else self._honest
@@ -101,6 +101,24 @@ class SyntheticWeb:
         """The true PageRank of each reachable page, as if there were no farm. It adds up to 1."""
         pages = [(host, target) for host, target in self._depths if host < self._honest.hosts]
         return dict(zip(map(self._url, pages), truth.pagerank(self._honest, pages), strict=True))
+
+    def has_page(self, url: str) -> bool:
+        """Whether the web answers this URL with a page, allowed or not."""
+        origin, _, target = split(url)
+        host = self._graph.find(origin)
+        return host is not None and self._graph.media_type((host, target)) is not None
+
+    def allows(self, host: str, target: str) -> bool:
+        """Whether the robots.txt of the host with this name allows a path."""
+        number = self._graph.find_name(host)
+        return number is None or self._responder.allows((number, target))
+
+    def crawl_delay(self, host: str) -> float:
+        """The `Crawl-delay` in the robots.txt of the host with this name, or 0."""
+        number = self._graph.find_name(host)
+        if number is None or not has_robots(self.spec, self._chance, number):
+            return 0.0
+        return self.spec.crawl_delay
 
     def links(self, url: str) -> list[str]:
         """In the page's order, with its repeats."""

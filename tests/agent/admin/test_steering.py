@@ -137,7 +137,7 @@ def test_a_carried_stop_holds_through_a_crash_but_not_over_a_resume(monkeypatch)
 
     def revive():
         with monkeypatch.context() as patch:
-            patch.setattr("swarm.lab.sim.simulation.Launch", partial(Launch, revived=True))
+            patch.setattr("swarm.lab.sim.runner.Launch", partial(Launch, revived=True))
             simulation.restart(2)
 
     simulation.at(2, simulation.split, [2])

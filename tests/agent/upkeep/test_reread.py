@@ -8,7 +8,6 @@ import swarm
 from swarm.agent.state.store import Store
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
-from swarm.web.seeds.lists import Seed
 from tests.support.crawling import MadeUpWeb, answer, links, moved
 
 CHAIN = {f"/{n}": links(f"/{n + 1}") for n in range(9)}
@@ -38,13 +37,8 @@ def test_a_page_that_comes_nearer_is_read_again_by_the_agent_that_fetched_it():
     def crawl(seeds_at):
         web = SyntheticWeb.parse("powerlaw,pages=200,hosts=20,skew=0,links=2,size=200")
         simulation = Simulation(web, 2, max_depth=2, stay=True, seed=1)
-
-        def add():
-            agent = simulation.machines[0].agent
-            agent.perform("add", {"seeds": tuple(Seed(url, None, False) for url in added)})
-
         if added:
-            simulation.at(seeds_at, add)
+            simulation.at(seeds_at, simulation.add, *added)
         simulation.at(10, simulation.join)
         simulation.at(30, lambda: simulation.machines[0].agent.perform("stop", {}))
         return simulation.run()
