@@ -182,7 +182,8 @@ class VisitChain:
 
     async def _archive(self, visit: Visit) -> Record:
         role = Role(visit.record.role).name.lower()
-        details = CaptureDetails(role, visit.record.source, visit.request.body)
+        rendition = visit.reading.rendition
+        details = CaptureDetails(role, visit.record.source, visit.request.body, rendition)
         draft = await self._recorder.prepare(
             visit.response, details, visit.earlier, visit.comparison
         )

@@ -8,7 +8,7 @@ from swarm.web.extract.html import any_run
 from swarm.web.urls import MAX_URL_CHARS
 
 _SPACE = r"\t\n\f\r "
-_ESCAPE = rf"\\(?:[0-9a-f]{{1,6}}+(?:\r\n|[{_SPACE}])?|\r\n|.)"
+_ESCAPE = rf"\\(?:[0-9a-fA-F]{{1,6}}+(?:\r\n|[{_SPACE}])?|\r\n|.)"
 _STRING = "|".join(
     f"{quote}{any_run(body, _ESCAPE)}{quote}?"
     for quote, body in [('"', r'[^"\\\n]++'), ("'", r"[^'\\\n]++")]
@@ -17,36 +17,38 @@ _COMMENT = r"/\*" + any_run("[^*]++", r"\*(?!/)") + r"(?:\*/)?"
 _UNQUOTED = any_run(rf"""[^{_SPACE}"'()\\]++""", _ESCAPE)
 _BAD_URL = any_run(r"[^)\\]++", _ESCAPE) + r"\)?"
 
-_FLAGS = re.IGNORECASE | re.DOTALL | re.ASCII
+# Ignoring case throughout would make every run of characters several times slower.
+_FLAGS = re.DOTALL | re.ASCII
 # What starts a URL is known by its bracket, so that the letters before it need no test.
 _URL = (
-    rf"(?<=(?<![\w-])url)\([{_SPACE}]*+"
+    rf"(?<=(?<![\w-])(?i:url))\([{_SPACE}]*+"
     rf"(?:(?P<quoted>{_STRING})(?:[{_SPACE}]*+\))?|(?P<bare>{_UNQUOTED})[{_SPACE}]*+(?:\)|\Z)"
     rf"|{_BAD_URL})"
 )
-_IMPORT = rf"@import{any_run(f'[{_SPACE}]++', _COMMENT, most=16)}(?P<imported>{_STRING})?"
-_IGNORED = rf"{_COMMENT}|{_ESCAPE}[\w-]*+\(?|@namespace[^;]*+"
+_IMPORT = rf"@(?i:import){any_run(f'[{_SPACE}]++', _COMMENT, most=16)}(?P<imported>{_STRING})?"
+_IGNORED = rf"{_COMMENT}|{_ESCAPE}[\w-]*+\(?|@(?i:namespace)[^;]*+"
 _NO_URL = any_run(
-    r"""(?-i:[^/"'\\@(]++)""",
-    r"(?<!url)(?<!image-set)\(",
-    r"""(?-i:"[^"\\\n]*+"|'[^'\\\n]*+')""",
-    r"/(?!\*)|@(?![in])",
+    r"""[^/"'\\@(]++""",
+    r"(?<!(?i:url))(?<!(?i:image-set))\(",
+    r"""(?:"[^"\\\n]*+"|'[^'\\\n]*+')""",
+    r"/(?!\*)|@(?![inIN])",
 )
 # These match at every position, so the engine never scans ahead in search of a match.
 _TOKEN = re.compile(
-    rf"{_NO_URL}(?:{_IGNORED}|{_URL}|{_IMPORT}|{_STRING}|(?P<open>(?<=image-set)\()|.|\Z)", _FLAGS
+    rf"{_NO_URL}(?:{_IGNORED}|{_URL}|{_IMPORT}|{_STRING}|(?P<open>(?<=(?i:image-set))\()|.|\Z)",
+    _FLAGS,
 )
 _TOKEN_IN_IMAGE_SET = re.compile(
     rf"""[^/"'\\()]*+(?:{_IGNORED}|{_URL}|(?P<string>{_STRING})|(?P<open>\()|(?P<close>\))|.|\Z)""",
     _FLAGS,
 )
+_URL_BRACKET = re.compile(r"\((?<=(?i:url|set)\()")
 _ESCAPES = re.compile(_ESCAPE, _FLAGS)
 
 
 def css_references(css: str) -> Iterator[str]:
     """What `url()`, `@import` and `image-set()` name, in a style sheet or a `style` attribute."""
-    lower = css.lower()
-    if "url(" not in lower and "@import" not in lower and "image-set(" not in lower:
+    if not _URL_BRACKET.search(css) and "@i" not in css and "@I" not in css:
         return
     depth = 0  # Of brackets, within an image-set. A string at depth 1 is an image.
     position = 0

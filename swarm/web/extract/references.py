@@ -7,7 +7,7 @@ dictionary operations, and only one that is new to the site is resolved in Pytho
 import re
 from collections.abc import Collection, Iterable
 from enum import StrEnum
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -27,6 +27,7 @@ _ENTRY_CHARS = 120
 # A query is UTF-8 on pages in these codecs, and in the page's own codec on all others.
 _UTF8_QUERY_CODECS = ("utf-", "replacement")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
+_NOTHING_TO_FETCH = re.compile(r"\s*+(?:#|data:|\Z)")
 _FROM_ORIGIN = re.compile(r"/|https?://")
 _FROM_FOLDER = re.compile(r"[\w.%~-][^:]*+\Z|[\w.%~-]++[/?]", re.ASCII)
 
@@ -123,8 +124,8 @@ class References:
             references = list(islice(known, room))
             room -= len(references)
             if kind is not Kind.PAGE:
-                # Browsers fetch nothing for an empty source, nor for url(#shape).
-                references = [text for text in references if text.lstrip()[:1] not in ("", "#")]
+                # Browsers fetch nothing for an empty source, for url(#shape) or for a data URL.
+                references = list(filterfalse(_NOTHING_TO_FETCH.match, references))
             _merge(links, _RESOLVED.urls_of(references, self.base, self.codec), kind)
         if self._move is not None and not links.moves_to:
             links.moves_to = next(iter(_RESOLVED.urls_of([self._move], self.base, self.codec)), "")

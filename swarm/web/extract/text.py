@@ -15,6 +15,8 @@ MAX_PARSED_BYTES = 16 * 2**20
 _HTML_TYPES = frozenset({"text/html", "application/xhtml+xml"})
 _UNKNOWN_TYPES = frozenset({"", "unknown/unknown", "application/unknown", "*/*"})
 _HTML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+<[!?a-zA-Z]")
+_XML_TYPES = frozenset({"application/xml", "text/xml"})
+_XHTML_START = re.compile(rb"(?:[^<]++|<!--.*?-->|<[?!][^>]*+>|(?!))*+<html[\s>]", re.DOTALL)
 # As many as a browser looks at when the server names no type.
 _SNIFFED_BYTES = 1445
 
@@ -48,22 +50,17 @@ def is_html(response: Response) -> bool:
     """Whether a browser would show the response as a web page."""
     if response.media_type in _HTML_TYPES:
         return True
+    if response.media_type in _XML_TYPES:
+        return bool(_XHTML_START.match(response.content(_SNIFFED_BYTES)))
     return response.media_type in _UNKNOWN_TYPES and bool(
         _HTML_START.match(response.content(_SNIFFED_BYTES))
     )
 
 
-def decode(response: Response) -> tuple[str, str, bool]:
-    """The body's codec, the text of its first `MAX_PARSED_BYTES`, and whether there is more."""
-    body = response.content(MAX_PARSED_BYTES + 1)
-    declared = response.header("content-type")
-    codec, text = html_to_unicode(declared, body[:MAX_PARSED_BYTES], url=response.url)
-    return codec, text, len(body) > MAX_PARSED_BYTES
-
-
 def text_of(response: Response) -> str:
-    """The source, decoded as a browser would decode it."""
-    return decode(response)[1]
+    """The first `MAX_PARSED_BYTES` of the source, decoded as a browser would decode it."""
+    body = response.content(MAX_PARSED_BYTES)
+    return html_to_unicode(response.header("content-type"), body, url=response.url)[1]
 
 
 def plain_text_of(response: Response) -> str:

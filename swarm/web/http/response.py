@@ -14,6 +14,10 @@ from swarm.web.http.spool import Spool
 if TYPE_CHECKING:
     import httpx
 
+# Content up to this size is decoded once, and kept for its digest, its links and its text. It takes
+# 2 ms to inflate, and few pages are larger.
+MAX_KEPT_BYTES = 2**20
+
 _MEDIA_TYPE = re.compile(r"[\w!#$%&'*+.^`|~-]+/[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -45,7 +49,7 @@ class Response:
     connect_time: float = 0.0  # Seconds spent connecting.
     digests: tuple[bytes, bytes] | None = None  # Block and payload; worked out when first needed.
     is_unverified: bool = False  # It came over TLS from a server that was not authenticated.
-    _content: bytes | None = field(default=None, init=False)  # All of it, if `fits` decoded it.
+    _content: bytes | None = field(default=None, init=False)  # All of it, once it is decoded.
     _media_type: str | None = field(default=None, init=False)
 
     @classmethod
@@ -134,19 +138,21 @@ class Response:
         """What `decoded` gives, in one piece."""
         if self._content is not None:
             return self._content[:limit]
-        if self.body.on_disk or self._coded:
-            return b"".join(self.decoded(limit))
-        return self.body.read()[:limit]
+        if not (self.body.on_disk or self._coded):
+            return self.body.read()[:limit]
+        content = b"".join(self.decoded(limit))
+        if len(content) <= MAX_KEPT_BYTES and (limit is None or len(content) < limit):
+            self._content = content
+        return content
 
     def fits(self, limit: int) -> bool:
         """Whether it is at most `limit` bytes, both on the wire and decoded."""
         if len(self.body) > limit:
             return False
-        if self._coded:
-            if len(content := self.content(limit + 1)) > limit:
-                return False
-            self._content = content
-        return True
+        if self._content is not None:
+            return len(self._content) <= limit
+        # Whoever asks will read it next, so all that can be kept is decoded now.
+        return not self._coded or len(self.content(max(limit, MAX_KEPT_BYTES) + 1)) <= limit
 
     @property
     def _coded(self) -> bool:

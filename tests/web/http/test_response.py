@@ -109,3 +109,10 @@ def test_a_spool_gives_back_what_went_in(size):
     spool.close()
     with pytest.raises(ValueError, match="closed"):
         spool.read()
+
+
+def test_a_page_is_inflated_once(monkeypatch):
+    page = coded("gzip", gzip.compress(b"x" * 500_000))
+    assert not page.fits(1000)
+    monkeypatch.setattr("swarm.web.http.codings.decode", None)
+    assert (len(page.content(10**7)), page.content(2), page.fits(10**6)) == (500_000, b"xx", True)

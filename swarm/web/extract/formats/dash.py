@@ -90,7 +90,7 @@ def _segments(levels: list[Element], seconds: float) -> Iterator[str]:
             timeline = element.findall("SegmentTimeline/S") or timeline
         listed += [each.get("sourceURL", "") for each in level.findall("*/Initialization")]
         listed += [each.get("media", "") for each in level.findall("SegmentList/SegmentURL")]
-    if not template:
+    if "media" not in template:
         yield from listed or [""]  # With no segments, the base URL is the whole file.
         return
     yield from listed

@@ -19,7 +19,7 @@ _CHARS = r"""[^\0- "'`<>\\^{}|*$\[\]]"""
 # "%s" and "/:id" are the blanks of a template.
 _BLANK = re.compile(r"%(?![0-9a-fA-F]{2})|/:")
 _FILE = re.compile(
-    rf"(?:https?://|(?![^/]*:)){_CHARS}*?[^\0- /.]\.(?i:{FILE_TYPES})(?:[?#]{_CHARS}*+)?"
+    rf"(?:https?://|(?![^/]*:))(?={_CHARS}++\Z).*[^/.]\.(?i:{FILE_TYPES})(?:[?#].*)?"
 )
 _PATH = re.compile(rf"(?:https?://|//?|\.\.?/)[\w.~%@?-]{_CHARS}*+")
 

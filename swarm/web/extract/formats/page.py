@@ -6,6 +6,7 @@ Python, and remembered, so a site's template is read once.
 """
 
 import re
+from collections.abc import Iterator
 from itertools import chain, islice
 
 import frostwork
@@ -47,6 +48,8 @@ _SCANNER = frostwork.Page()
 for _name, _selector in _SELECTORS.items():
     _SCANNER.field_all(_name, _selector)
 
+_CHARS_PER_TAG = 16  # Few pages are denser.
+_PROBE = "swarm:end-of-part"
 _FRAGMENT = re.compile(r"#[^\0]*+")
 _STYLES = Memo(lambda css: tuple(css_references(css)))
 _SCRIPTS = Memo(lambda code: script.inline_guesses(code, MAX_INLINE_GUESSES))
@@ -73,13 +76,36 @@ def read(source: Source, found: References) -> None:
 
 def _scan_in_parts(page: str, found: References) -> dict[str, list[str]]:
     columns: dict[str, list[str]] = {name: [] for name in _SELECTORS}
-    for part in split_markup(page, MAX_TAGS_AT_ONCE):
-        for name, values in _SCANNER.extract(part).to_dict().items():
+    for part in _scanned_parts(page):
+        for name, values in part.items():
             columns[name] += values
         if sum(map(len, columns.values())) > MAX_TAGS:
             found.cut = f"over {MAX_TAGS:,} tags"
             break
     return columns
+
+
+def _scanned_parts(page: str) -> Iterator[dict[str, list[str]]]:
+    """The columns of each part of a page.
+
+    A part may not end within a tag, a comment or a script. Most places are none of these, so we cut
+    at any ">", and add a link that the scanner finds only if the cut was sound. After an unsound
+    one, our own tokenizer finds the places, which doubles the cost.
+    """
+    start = 0
+    while start < len(page):
+        size = MAX_TAGS_AT_ONCE * _CHARS_PER_TAG
+        while page.count("<", start, start + size) > MAX_TAGS_AT_ONCE:
+            size //= 2
+        end = page.rfind(">", start, start + size) + 1
+        columns = _SCANNER.extract(f"{page[start:end]}<a href={_PROBE}>").to_dict()
+        if not end or columns["links"][-1:] != [_PROBE]:
+            break
+        columns["links"].pop()
+        yield columns
+        start = end
+    for part in split_markup(page[start:], MAX_TAGS_AT_ONCE):
+        yield _SCANNER.extract(part).to_dict()
 
 
 def _add_columns(
@@ -94,11 +120,10 @@ def _add_columns(
     found.add_all(columns["frames"], Kind.EMBEDDED_PAGE)
     found.add_all(chain.from_iterable(map(_STYLES.__getitem__, columns["styles"])), Kind.REQUISITE)
     readings = list(filter(None, map(_TAGS.__getitem__, columns["tags"])))
-    for reading in readings:
-        found.add(reading.references)
-        if source.purpose.guesses:
-            found.add_all(reading.guesses, Kind.GUESSED_REQUISITE)
+    found.add(chain.from_iterable(reading.references for reading in readings))
     if source.purpose.guesses:
+        lazy_images = chain.from_iterable(reading.guesses for reading in readings)
+        found.add_all(lazy_images, Kind.GUESSED_REQUISITE)
         guesses = dict.fromkeys(chain.from_iterable(map(_SCRIPTS.__getitem__, columns["scripts"])))
         for reference, kind in islice(guesses, MAX_INLINE_GUESSES):
             if kind is Kind.GUESSED_PAGE and not columns["links"]:

@@ -30,6 +30,10 @@ _IMPORTS = [
 _REQUESTS = [
     re.compile(rf"fetch\(\s*+{_STRING}\s*+\)"),
     re.compile(rf"\.(?:getJSON\(|(?<=axios\.)get\(|open\(\s*+.GET.\s*+,)\s*+{_STRING}\s*+[,)]"),
+    # Swagger UI and its like are told where an API's description is.
+    re.compile(
+        rf"url(?<![\w$]url)\s*+:\s*+(?=.[^\s,]{{0,200}}?(?:api-docs|openapi|swagger)){_STRING}"
+    ),
 ]
 _MOVE = re.compile(
     rf"location(?<![\w$]location)(?:(?:\.href)?\s*+=|\.(?:replace|assign)\()\s*+{_STRING}(?!\s*+\+)"
@@ -45,6 +49,7 @@ _LOADS_IT = re.compile(
     re.IGNORECASE,
 )
 _FROM_SCRIPT = re.compile(r"\s*+,\s*+import\.meta\.url")
+_JSON_START = re.compile(r'\s*+[\[{][\s\[{]*+"')
 _SCRIPT_URL = re.compile(r"\.m?js(?:\?|\Z)")
 
 
@@ -70,6 +75,8 @@ def read(source: Source, found: References) -> None:
 
 def inline_guesses(code: str, most: int = MAX_GUESSES) -> tuple[Reference, ...]:
     """The first guesses from a script or from JSON that stands in a page."""
+    if _JSON_START.match(code):
+        return tuple(islice(((text, Kind.GUESSED_REQUISITE) for text, _ in _files(code)), most))
     moves = ((text, Kind.GUESSED_PAGE) for text in _strings(_MOVE, code) if _is_address(text))
     files = chain(_imports(code), _requests(code), (text for text, _ in _files(code)))
     return tuple(islice(chain(moves, ((text, Kind.GUESSED_REQUISITE) for text in files)), most))

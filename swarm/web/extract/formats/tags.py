@@ -22,6 +22,8 @@ _MEDIA_META = re.compile(
     r"(?:og|twitter):(?:image|video|audio)(?::(?:url|secure_url|src))?"
     r"|msapplication-(?:tileimage|\w+logo)"
 )
+# Most `meta` tags have none of these words, and are not worth taking apart.
+_TELLING_META = re.compile("image|video|audio|logo|refresh|nofollow|none")
 _MEDIA_PARAMETERS = frozenset({"movie", "src", "url", "filename"})
 # An image's other attributes are read by a rule, since each lazy loader has its own names.
 _PLAIN_ATTRIBUTES = frozenset({"src", "alt", "title", "class", "id", "name", "style", "longdesc"})
@@ -52,6 +54,8 @@ def read_tag(tag: str) -> TagReading | None:
     if start is None:
         return None
     name = start[1].lower()
+    if name == "meta" and not _TELLING_META.search(tag.lower()):
+        return None
     attributes = parse_attributes(tag[start.end() :].removesuffix(">"))
     if name == "base":
         return TagReading(base=attributes.get("href"))
@@ -118,7 +122,9 @@ def _image_references(attributes: dict[str, str]) -> Iterator[Reference]:
 def _lazy_sources(attributes: dict[str, str]) -> Iterator[str]:
     """The values that name a file, and the paths in attributes that are named like a source."""
     for key, value in attributes.items():
-        if key in _PLAIN_ATTRIBUTES or key.endswith("srcset") or _NAME_WORDS.search(key):
+        if key in _PLAIN_ATTRIBUTES or ("." not in value and "/" not in value):
+            continue
+        if key.endswith("srcset") or _NAME_WORDS.search(key):
             continue
         if is_file(value) or (is_path(value) and _SOURCE_WORDS.search(key)):
             yield value
