@@ -123,7 +123,9 @@ CASES = {
     "robots.txt bomb": robots(lambda: bomb(b"User-agent: *\n", b"Disallow: /*a*\n", 256 * MIB), ""),
     "endless robots.txt": robots(lambda: endless(OK + b"\r\n", b"# note\n" * 9999), ""),
     "long Crawl-delay": robots(lambda: reply("User-agent: *\nCrawl-delay: 601"), "Crawl-delay"),
-    "long Retry-After": at_root(lambda: reply(b"", 429, {"Retry-After": 601}), says="HTTP 429"),
+    "long Retry-After": at_root(
+        lambda: reply(b"", 429, {"Retry-After": 7200}), says="is away"
+    )._replace(status=3),
     "sitemap bomb": sitemap(lambda: bomb(URLSET, b"<x/>  ", 256 * MIB, "text/xml"), "in part"),
     "sitemap token": sitemap(lambda: bomb(URLSET + b"<!--", b"x", 64 * MIB, "text/xml"), "in part"),
     "sitemap entries": sitemap(

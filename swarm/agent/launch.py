@@ -40,6 +40,7 @@ class Launch:
     company: int = 0  # The agent starts no work until the swarm has had this many members.
     leave: bool = False  # Hand everything over and go. If false, an agent that had left returns.
     revived: bool = False  # It is restarted after a crash, which unlike a resume lifts no stop.
+    unattended: bool = False  # A service manager has started it, which lifts no stop either.
 
     retry_failed: bool = False  # Queue the URLs that failed again.
     refetch_lost: bool = False  # Give up the WARC files that are missing, and queue their URLs.

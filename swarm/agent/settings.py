@@ -190,6 +190,9 @@ class Setup:
         False, "Fetch again what was in WARC files that are gone.", reach=Reach.RUN
     )
     recrawl: bool = _option(False, "If it has ended, fetch everything again.", reach=Reach.RUN)
+    unattended: bool = _option(
+        False, "For a service: obey an earlier stop, and exit 0 even with no page.", reach=Reach.RUN
+    )
 
 
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings)}

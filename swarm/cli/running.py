@@ -47,7 +47,8 @@ def run_job(job: Job, as_json: bool) -> int:
         return INTERRUPTED
     if final.ended == "complete" and not final.pages:
         output.say("swarm: no seed could be fetched")
-        return FAILED
+        if not engine.setup.unattended:  # A service manager would start it again, to no end.
+            return FAILED
     if not_uploaded:
         return FAILED
     return INCOMPLETE if final.ended == "incomplete" else DONE
@@ -65,7 +66,8 @@ def _closing_lines(engine: Engine, job: Job) -> list[str]:
     if all(agent.state == "left" for agent in final.agents if agent.name in supervisor.agent_names):
         lines.insert(0, "This agent has handed its work over and left. Its WARC files stay here.")
     elif final.ended == "stopped":
-        lines.append(f"Resume with `swarm crawl --out {folder}`.")
+        by_hand = ", without --unattended after `swarm stop`" if engine.setup.unattended else ""
+        lines.append(f"Resume with `swarm crawl --out {folder}`{by_hand}.")
     elif before and _did_nothing(before, final) and not engine.setup.retry_failed:
         remedies = "--recrawl to fetch it again, new seeds, or another --out"
         lines.insert(0, f"{folder} is finished already: give {remedies}.")

@@ -42,6 +42,7 @@ _REMEDIES = {
     "truncated: length": "raise --max-size, with --retry-failed",
     "truncated: time": "raise --timeout, with --retry-failed",
     "timeout": "raise --timeout, with --retry-failed",
+    "no room on the disk": "make room and resume",
     "dns": "the host's name was not found",
     "connect": "no server could be reached there",
     "tls": "--ca-file trusts a private authority, and --insecure HOST a neglected site",
@@ -74,6 +75,8 @@ def details(status: Statistics, folder: str, settings: Settings | None = None) -
     if status.ended == "incomplete":
         lines += [f"Left to do: {work.message}." for work in status.unfinished]
         lines.append(f"To go on, resume with `swarm crawl --out {folder}`.")
+        if any(work.cause == "hosts away" for work in status.unfinished):
+            lines.append("If a host is gone for good, `swarm block HOST` gives it up.")
     if len(status.agents) > 1:
         overlap = "unknown" if status.overlap is None else f"{status.overlap:.3f}"
         lines.append(

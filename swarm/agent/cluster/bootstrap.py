@@ -48,7 +48,7 @@ async def bootstrap(
     if shared.crawl:
         fixed = [name for name in swarm_wide if DECLARED[name].reach is Reach.FIXED]
         _check_agreement(shared, swarm_wide, fixed, "resume")
-        if shared.roster[STOPPED].get("") and not launch.revived:
+        if shared.roster[STOPPED].get("") and not (launch.revived or launch.unattended):
             shared.set(STOPPED, "", False)
         if not launch.revived:
             _reopen_if_incomplete(shared)

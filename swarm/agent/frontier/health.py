@@ -104,9 +104,10 @@ class Health:
         return self.good_url if self._needs_page_as_canary else ""
 
     def wants_canary(self, is_last_try: bool, wall_time: float) -> bool:
-        if self._unexplained < (
-            FAILURES_BEFORE_LAST_TRY if is_last_try else FAILURES_BEFORE_CANARY
-        ):
+        needed = FAILURES_BEFORE_CANARY
+        if is_last_try:
+            needed = 1 if self._trouble is Trouble.PAGE else FAILURES_BEFORE_LAST_TRY
+        if self._unexplained < needed:
             return False
         if self._trouble is Trouble.BUSY and not self.good_url:
             return self.seconds_away(wall_time) >= BUSY_SECONDS
@@ -211,8 +212,9 @@ class Health:
         if not vouches:
             return 0.0
         self._vouched_for = VOUCHED_FAILURES
-        # A rate limiter may have let the canary through by chance. The next URL gets the same rest.
-        return min(seconds_away, MAX_BACKOFF_SECONDS) if was_busy else 0.0
+        # A rate limiter may have let the canary through by chance. So the next URL gets at least as
+        # long a rest as the canary had, which began one gap before the first failure.
+        return min(2 * seconds_away, MAX_SNOOZE_SECONDS) if was_busy and self.good_url else 0.0
 
 
 def _may_be_page(result: Response | Failure, trouble: Trouble) -> bool:

@@ -152,6 +152,7 @@ class LaunchPlan:
             company=self._awaited_members if is_lead else 0,
             leave=slot.surplus,
             revived=is_restart,
+            unattended=self._setup.unattended,
             retry_failed=self._setup.retry_failed and is_lead and not is_restart,
             refetch_lost=self._setup.refetch_lost and not is_restart,
             recrawl=self._setup.recrawl and is_lead and not is_restart,

@@ -128,7 +128,7 @@ def test_so_does_a_broken_seed(tmp_path, trouble, most_seconds):
     assert crawl.seconds < most_seconds
 
 
-@pytest.mark.parametrize("period", [5, 7, 20, 50])
+@pytest.mark.parametrize("period", [5, 8, 20, 50])
 def test_a_rate_limiter_that_answers_503_is_not_taken_for_broken_pages(tmp_path, period):
     served_at = [-period]
 
