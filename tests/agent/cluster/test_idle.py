@@ -21,6 +21,7 @@ BUSY = {
     "undelivered": (NotIdle.DELIVERING, False),
     "taking_over": (NotIdle.TAKING_OVER, False),
     "reconciling": (NotIdle.RECONCILING, False),
+    "pages_untaken": (NotIdle.FEEDING, False),
     "fetching": (NotIdle.FETCHING, True),
     "has_work": (NotIdle.HAS_WORK, True),
     "tokens_in_transit": (NotIdle.TRANSFERRING_TOKENS, True),
