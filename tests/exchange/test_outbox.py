@@ -3,7 +3,7 @@ from itertools import count
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from swarm.exchange.outbox import MAX_BATCH_BYTES, BatchKind, Outbox
+from swarm.exchange.outbox import MAX_BATCH_BYTES, MAX_ROWS_READ, BatchKind, Outbox
 from swarm.exchange.streams import choose_replicas
 from swarm.ring.membership import Member
 
@@ -85,3 +85,21 @@ def test_a_replica_is_on_another_machine_if_there_is_one():
     assert choose_replicas("a", "1", peers, 2) == ["c", "e"]
     assert choose_replicas("a", "1", peers, 4) == ["c", "e", "d"]
     assert choose_replicas("a", "1", {"b": peers["b"]}, 1) == ["b"]
+
+
+def test_a_link_behind_many_done_records_is_reached_in_bounded_steps():
+    rows_read = []
+
+    def read(kind, partition, start):
+        for number in range(int.from_bytes(start), 5 * MAX_ROWS_READ + 1):
+            rows_read[-1] += 1
+            yield number.to_bytes(4), b"link" if number == 5 * MAX_ROWS_READ else b""
+
+    outbox, batch = Outbox(read, count()), None
+    outbox.note(BatchKind.LINKS, 0, 1)
+    while batch is None:
+        assert outbox.due(0.0) == 0.0
+        rows_read.append(0)
+        batch = outbox.pack(0.0, pause=1.0)
+    assert [value for _, value in batch.rows] == [b"link"]
+    assert max(rows_read) <= MAX_ROWS_READ + 1

@@ -43,6 +43,13 @@ class Draft(NamedTuple):
         return self.comparison.change == GONE and self.earlier.page
 
 
+class Kept(NamedTuple):
+    """Where a capture has gone."""
+
+    serial: int  # Of our file that has its record.
+    body: Place  # That record or, for a revisit, the capture that it refers to.
+
+
 class Recorder:
     """The writer of captures. It also runs the other jobs whose cost goes with a body's size."""
 
@@ -89,8 +96,8 @@ class Recorder:
             records = await _run_inline(job)
         return Draft(records, when, size, earlier, comparison)
 
-    def keep(self, draft: Draft, depth: int, is_page: bool) -> Place:
-        """Appends the capture, and returns where its body is.
+    def keep(self, draft: Draft, depth: int, is_page: bool) -> Kept:
+        """Appends the capture, and returns where it is.
 
         The caller writes the done record before its next `await`, so that one commit has both.
         """
@@ -100,7 +107,7 @@ class Recorder:
         fed_as_page = is_page or draft.page_is_gone
         item = Item(serial, offset, body, draft.size, depth, fed_as_page, comparison.change)
         self._feed.add(item)
-        return body
+        return Kept(serial, body)
 
 
 async def _run_inline(job: Callable[[], T]) -> T:

@@ -189,8 +189,8 @@ class VisitChain:
         )
         # There is no `await` from here on, so that one commit has the capture and its done record.
         reading = visit.reading
-        place = self._recorder.keep(draft, visit.record.depth, reading.is_page)
-        done = self._outcomes.write_capture(visit, draft, place)
+        kept = self._recorder.keep(draft, visit.record.depth, reading.is_page)
+        done = self._outcomes.write_capture(visit, draft, kept)
         budget = self._domain_budget
         if not budget.has_paid(visit.record):
             budget.charge(

@@ -13,7 +13,7 @@ from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import BARE, CAPTURED, FAILED, PARKED, ROUNDS, SEED, Record
 from swarm.agent.state.crawldb import CrawlDb
-from swarm.agent.visit.capture import Draft
+from swarm.agent.visit.capture import Draft, Kept
 from swarm.agent.visit.redirects import Redirects
 from swarm.agent.visit.request import Request
 from swarm.agent.visit.visit import MAX_ATTEMPTS, Action, Answer, Visit
@@ -55,8 +55,9 @@ class Outcomes:
             attempts = min(visit.record.attempts + 1, MAX_ATTEMPTS - 1)
             self._crawldb.merge(visit.key, visit.record._replace(attempts=attempts))
 
-    def write_capture(self, visit: Visit, draft: Draft, place: Place) -> Record:
-        """Writes the done record of a visit whose body is archived at `place`, and returns it."""
+    def write_capture(self, visit: Visit, draft: Draft, kept: Kept) -> Record:
+        """Writes the done record of a visit whose response is archived, and returns it."""
+        place = kept.body
         response = visit.response
         is_page = visit.reading.is_page
         target = visit.reading.redirect_target
@@ -81,7 +82,7 @@ class Outcomes:
         )
         self._crawldb.merge(visit.key, done)
         self._crawldb.work.captures += 1
-        self._crawldb.work.captures_in_file[place.serial] += 1
+        self._crawldb.work.captures_in_file[kept.serial] += 1
         if target:
             self._requeue_target(target, fetch_target_again)
         return done

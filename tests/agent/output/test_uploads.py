@@ -61,3 +61,16 @@ def test_the_end_waits_for_storage_but_not_for_ever(tmp_path, back_at, left):
     result = simulate(storage, WEB.replace("150", "20")).run(300)
     assert result.statistics.ended == "complete"
     assert [(a.uploaded, a.unuploaded) for a in result.statistics.agents] == [(1 - left, left)] * 3
+
+
+def test_the_revisits_of_a_recrawl_count_as_uploaded_with_the_file_that_has_them(tmp_path):
+    simulation = simulate(FolderStorage(tmp_path))
+
+    def recrawl_and_lose_an_agent():
+        simulation.resume(recrawl=True)
+        simulation.at(trio.current_time() + 8, simulation.stop, 0)
+
+    simulation.after_end(recrawl_and_lose_an_agent)
+    totals = simulation.run().statistics
+    assert totals.changes["unchanged"] == 150
+    assert totals.captures_on_absent_agents == 0
