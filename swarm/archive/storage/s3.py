@@ -47,8 +47,26 @@ class Stat(NamedTuple):
     st_mtime_ns: int
 
 
+class KeyedPath:
+    """The name and the suffixes of a thing that a key with slashes stands for."""
+
+    key: str
+
+    @property
+    def name(self) -> str:
+        return self.key.rpartition("/")[2]
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.key).suffix
+
+    @property
+    def suffixes(self) -> list[str]:
+        return PurePosixPath(self.key).suffixes
+
+
 @dataclass(frozen=True, order=True)
-class S3Path:
+class S3Path(KeyedPath):
     """The name of an object or a prefix in S3, which stands in for a `Path` when reading."""
 
     bucket: str
@@ -70,18 +88,6 @@ class S3Path:
 
     def __truediv__(self, name: str) -> "S3Path":
         return S3Path(self.bucket, f"{self.key}/{name}".lstrip("/"))
-
-    @property
-    def name(self) -> str:
-        return self.key.rpartition("/")[2]
-
-    @property
-    def suffix(self) -> str:
-        return PurePosixPath(self.key).suffix
-
-    @property
-    def suffixes(self) -> list[str]:
-        return PurePosixPath(self.key).suffixes
 
     def with_name(self, name: str) -> "S3Path":
         return S3Path(self.bucket, self.key.removesuffix(self.name) + name)

@@ -6,10 +6,10 @@ import struct
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import BinaryIO, Self
 
-from swarm.archive.storage.s3 import S3Path, Stat
+from swarm.archive.storage.s3 import KeyedPath, S3Path, Stat
 from swarm.errors import SwarmError
 
 # A package has a WARC file for each gigabyte, and a few other members.
@@ -19,7 +19,7 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")  # The signature, and the sizes of the
 
 
 @dataclass(frozen=True)
-class ZipMember:
+class ZipMember(KeyedPath):
     """A file in a ZIP file, which stands in for a `Path` when reading."""
 
     package: Path | S3Path
@@ -29,18 +29,6 @@ class ZipMember:
 
     def __str__(self) -> str:
         return f"{self.package}/{self.key}"
-
-    @property
-    def name(self) -> str:
-        return PurePosixPath(self.key).name
-
-    @property
-    def suffix(self) -> str:
-        return PurePosixPath(self.key).suffix
-
-    @property
-    def suffixes(self) -> list[str]:
-        return PurePosixPath(self.key).suffixes
 
     def with_name(self, name: str) -> Self:
         """A neighbour, which is taken not to exist: a package keeps no index beside its files."""
