@@ -68,14 +68,20 @@ class Settings:
 
     scope: str = _option(
         "site",
-        "Stay below a seed's folder, on its host, in its domain, or go anywhere.",
-        choices="prefix site domain all",
+        "Fetch only the seeds; stay below a seed's folder, on its host or in its domain; or go on.",
+        choices="page prefix site domain all",
     )
+    extra_hops: int = _option(0, "Follow this many links beyond the scope.", "N", most=100)
     domain: Sequence[str] = _option((), "Also crawl every host under this suffix.", "SUFFIX")
     include: Sequence[str] = _option((), "Follow only links that match a pattern.", "RE")
     exclude: Sequence[str] = _option((), "Fetch no URL that matches a pattern.", "RE")
     requisites: bool = _option(True, "Fetch images, styles, scripts and fonts, off-site too.")
     sitemaps: bool = _option(True, "Look for sitemaps, unless --max-depth is set.")
+    nofollow: str | None = _option(
+        None,
+        "What to do about a page's nofollow. Default: obey, unless --robots is ignore.",
+        choices="obey ignore",
+    )
     actions: bool = _option(
         False, "Also follow links that edit, log in, sort, filter or compare. Never log out."
     )
@@ -164,6 +170,10 @@ class Settings:
         return cls(**options)
 
     @property
+    def obeys_nofollow(self) -> bool:
+        return self.nofollow == "obey" if self.nofollow else self.robots != "ignore"
+
+    @property
     def full_user_agent(self) -> str:
         return f"{self.user_agent} (+{self.contact})" if self.contact else self.user_agent
 
@@ -227,7 +237,7 @@ def check(name: str, value: Any) -> Any:
     except ProtocolError:
         raise UsageError(f"{flag(name)} cannot be {shown}") from None
     allowed = option.choices + LAB_KEYS if name == "key" else option.choices
-    if allowed and value not in allowed:
+    if allowed and value is not None and value not in allowed:
         raise UsageError(f"{flag(name)} is one of {', '.join(option.choices)}, not {shown}")
     if type(value) in (int, float) and not option.least <= value <= option.most:
         bound = f"at least {option.least:g}" if value < option.least else f"at most {option.most:,}"

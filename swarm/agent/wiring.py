@@ -52,6 +52,7 @@ from swarm.agent.upkeep.revisit_queue import RevisitQueue
 from swarm.agent.visit.canary import Canary
 from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.chain import VisitChain
+from swarm.agent.visit.changes import Gists
 from swarm.agent.visit.dispatcher import Dispatcher
 from swarm.agent.visit.extract import Reader
 from swarm.agent.visit.gate import Gate, open_fetcher
@@ -93,7 +94,7 @@ class Wiring:
         self._build_state(launch, world)
         self._build_cluster(launch, world, bus)
         self._build_frontier(launch, world, first)
-        self._build_visits(world, web)
+        self._build_visits(launch, world, web)
         self._build_upkeep(launch, world)
         self._build_tick(launch)
         self._subscribe()
@@ -201,7 +202,7 @@ class Wiring:
         self.discovery = Discovery(store, shared, placement, crawldb, seed_set, launch, world)
         self.domain_budget = DomainBudget(shared, crawldb)
 
-    def _build_visits(self, world: World, web: Web) -> None:
+    def _build_visits(self, launch: Launch, world: World, web: Web) -> None:
         self.gate = Gate(
             shared=self.shared,
             web=web,
@@ -218,7 +219,7 @@ class Wiring:
         )
         recorder = Recorder(self.shared.me, world, self.archive, self.feed, self.timers)
         robots_cache = RobotsCache(world.clock, self.shared, self.crawldb, self.gate, recorder)
-        traps = TrapDefence(self.shared, self.domain_budget)
+        traps = TrapDefence(self.shared, self.domain_budget, self.placement, self.crawldb)
         self.reader = Reader(
             shared=self.shared,
             commits=self.commits,
@@ -246,6 +247,7 @@ class Wiring:
             canary=Canary(self.gate, robots_cache, lambda: self.discovery.scope, world.clock),
             reader=self.reader,
             recorder=recorder,
+            gists=Gists(launch.folder, world.disk, recorder),
             outcomes=outcomes,
             feed=self.feed,
         )

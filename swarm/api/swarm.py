@@ -20,12 +20,12 @@ from swarm.api.client.why import Explanation, explain
 from swarm.api.job import SeedFile, Seeds, make_job
 from swarm.api.options import read_options
 from swarm.api.portal import Portal
-from swarm.api.urls import outcomes
+from swarm.api.urls import dropped_links, outcomes
 from swarm.errors import UsageError
 from swarm.exchange.endpoints import split_address
 from swarm.web.seeds.bare import urls_of
 from swarm.web.seeds.lists import parse_seed
-from swarm.web.urls import normalise
+from swarm.web.urls import normalise, without_tracking
 
 
 class Swarm:
@@ -57,7 +57,10 @@ class Swarm:
     def urls(
         self, outcome: str | None = None, reason: str | None = None, pattern: str | None = None
     ) -> Iterator[Outcome]:
-        """Streams every known URL, or those with this outcome, part of a reason and pattern."""
+        """Streams every known URL, or those with this outcome, part of a reason and pattern.
+
+        The outcome "dropped" gives a sample of the links that were not followed, for each host.
+        """
         if outcome not in (None, *OUTCOMES):
             raise UsageError(f"an outcome is one of {', '.join(OUTCOMES)}, not {outcome!r}")
         try:
@@ -65,9 +68,10 @@ class Swarm:
         except (re.error, OverflowError, RecursionError) as error:
             raise UsageError(f"{pattern!r} is no regular expression: {error}") from None
         part = (reason or "").lower()
+        found = self._dropped_links() if outcome == "dropped" else self._outcomes()
         return (
             each
-            for each in self._outcomes()
+            for each in found
             if outcome in (None, each.outcome) and part in each.reason.lower() and matches(each.url)
         )
 
@@ -93,11 +97,12 @@ class Swarm:
         with self._client.connect() as session:
             status = session.status()
             agents = session.all_agents()
-            explanations = [
-                explain(normalise(each) or each, agents, status) for each in urls_of(seed)
-            ]
+            urls = [normalise(each) or each for each in urls_of(seed)]
+            spellings = dict.fromkeys(each for url in urls for each in (without_tracking(url), url))
+            explanations = [explain(each, agents, status) for each in spellings]
             is_pending = seed.url in session.pending_seeds()
         # A bare seed has two URLs. If the second, over HTTP, is known, it is the one that counts.
+        # So does a URL with tracking tags, which only a seed or a redirect's target keeps.
         best = next((each for each in reversed(explanations) if each.role), explanations[0])
         if not best.role and is_pending:
             return best._replace(outcome="queued", reason="", role="seed")
@@ -167,6 +172,10 @@ class Swarm:
         clients = file_clients(self.status(), self.folder, self._at, self._client.secret)
         with closing(Portal()) as portal:
             return portal.submit(collect, target, clients).result()
+
+    def _dropped_links(self) -> Iterator[Outcome]:
+        with self._client.connect() as session:
+            yield from dropped_links(session.all_agents())
 
     def _outcomes(self) -> Iterator[Outcome]:
         with self._client.connect() as session:

@@ -3,7 +3,7 @@
 import os
 import shlex
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 import trio
 
@@ -16,8 +16,13 @@ from swarm.cli import DONE, FAILED, INCOMPLETE, INTERRUPTED, output, summary
 from swarm.cli.output import count
 from swarm.cli.progress import show_progress
 from swarm.web.fetch.proxies import Proxies
+from swarm.web.seeds.lists import Seed
+
+# The opening lines name the folders of up to this many seeds.
+MAX_NAMED_FOLDERS = 3
 
 _SCOPES = {
+    "page": "the seeds and what they embed",
     "prefix": "below the seeds' folders",
     "site": "the seeds' sites",
     "domain": "the seeds' domains",
@@ -141,9 +146,10 @@ def _opening_lines(engine: Engine, job: Job) -> list[str]:
         verb = "Recrawling" if setup.recrawl else "Resuming"
     else:
         verb = "Joining the crawl" if setup.join else "Crawling"
+    seeds = () if job.lists or supervisor.before else job.named
     lines = [
         f"{verb} into {folder} with {count(setup.agents, 'agent')}. Ctrl-C saves and stops.",
-        f"Scope: {_scope(lead.settings)}. Rate: {_rate(lead.settings)}.",
+        f"Scope: {_scope(lead.settings, seeds)}. Rate: {_rate(lead.settings)}.",
     ]
     lines += _connection_lines(lead.settings, job.options.get("proxy"))
     if surplus := len([slot for slot in supervisor.slots if slot.surplus]):
@@ -173,8 +179,22 @@ def _connection_lines(settings: Settings, proxy_option: str | None) -> list[str]
     return lines
 
 
-def _scope(settings: Settings) -> str:
-    parts = [_SCOPES[settings.scope], *(f"all under {suffix}" for suffix in settings.domain)]
+def _folder_of(seed: Seed) -> str:
+    location = seed.url.partition("?")[0]
+    folder, _, name = location.rpartition("/")
+    if name and "." not in name:
+        return f"{location}/ if that is a folder, and else {folder}/"
+    return folder + "/"
+
+
+def _scope(settings: Settings, seeds: Sequence[Seed]) -> str:
+    """`seeds` are all that the crawl has, or none if we do not know them all."""
+    around_seeds = _SCOPES[settings.scope]
+    if settings.scope == "prefix" and 0 < len(seeds) <= MAX_NAMED_FOLDERS:
+        around_seeds = "; ".join(f"below {_folder_of(seed)}" for seed in seeds)
+    parts = [around_seeds, *(f"all under {suffix}" for suffix in settings.domain)]
+    if settings.extra_hops:
+        parts.append(f"and {count(settings.extra_hops, 'link')} beyond")
     parts += [f"only {pattern}" for pattern in settings.include]
     parts += [f"not {pattern}" for pattern in settings.exclude]
     if settings.synthetic:

@@ -20,7 +20,7 @@ def configure(parser: Parser) -> None:
         action="store_true",
         help="List outcome, status, URL and reason; with --json, an object a line.",
     )
-    group.add_argument("--outcome", metavar="queued|skipped|failed|fetched")
+    group.add_argument("--outcome", metavar="queued|skipped|failed|fetched|dropped")
     group.add_argument("--reason", metavar="TEXT", help="Part of the reason, such as 404.")
     group.add_argument("--pattern", metavar="RE", help="Searched for in the URL.")
 
@@ -39,6 +39,8 @@ def run(args: Namespace) -> int:
                 output.show_json(each._asdict())
             else:
                 why = ": ".join(filter(None, [each.reason, each.detail]))
+                if each.outcome == "dropped":
+                    why += f"; linked from {each.source}"
                 output.show_row(each.outcome, each.status or "-", each.url, why)
     elif args.watch:
         from swarm.cli.watching import watch

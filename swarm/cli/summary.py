@@ -29,6 +29,8 @@ _REMEDIES = {
     "robots.txt": "the site forbids it",
     "long Crawl-delay": "a --delay as long as the site asks for lifts it",
     "private address": "--allow-private CIDR lifts it",
+    "nofollow": "--nofollow ignore lifts it",
+    "seed's depth": "give the seed table again, with a greater depth",
     "action link": "--actions lifts it",
     "edit link": "only a crawl that is not logged in follows it, with --actions",
     "logout link": "it is never followed",
@@ -96,7 +98,8 @@ def details(status: Statistics, folder: str, settings: Settings | None = None) -
             *_reasons(status.skipped),
         ]
     if status.dropped:
-        lines += [f"Not followed: {count(sum(status.dropped.values()), 'link')}."]
+        listing = f"`swarm status --outcome dropped --out {folder}` lists some"
+        lines += [f"Not followed: {count(sum(status.dropped.values()), 'link')}. {listing}."]
         lines += _reasons(status.dropped)
     if status.captures_on_absent_agents:
         away = ", ".join(a.name for a in status.agents if a.state in ("absent", "taken over"))

@@ -47,6 +47,8 @@ def _rows(explanation: "Explanation") -> list[tuple[str, str]]:
         )
     elif explanation.role:
         found = f"at depth {explanation.depth}, {_ROLES[explanation.role]} {explanation.source}"
+    elif explanation.source:
+        found = f"linked from {explanation.source}"
     owner = f"agent {explanation.owner} at {explanation.owner_address}, {explanation.owner_state}"
     archiver = f"by agent {explanation.agent}, {explanation.agent_state}"
     return [

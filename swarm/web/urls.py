@@ -29,6 +29,12 @@ _SESSION_PARAMETER = re.compile(
     re.IGNORECASE,
 )
 _SESSION_IN_PATH = re.compile(r";jsessionid=[^/;]*|/\(S\([a-z0-9]{24}\)\)(?=/)", re.IGNORECASE)
+# Names that tell the site where a visitor came from, and change nothing on the page.
+_TRACKING_PARAMETER = re.compile(
+    r"(?:utm_\w+|(?:fb|g|d|y|ms|tw|tt)cl(?:k?id|src)|[gw]braid|igshid|mc_[ce]id|_gl|_ga|_hs\w+"
+    r"|mkt_tok|(?:pk|mtm)_(?:campaign|source|medium|content|kwd|keyword))(?:=.*)?",
+    re.IGNORECASE,
+)
 
 
 def normalise(reference: str, base: str | None = None) -> str | None:
@@ -99,6 +105,15 @@ def split(url: str) -> tuple[str, str, str]:
     if ":" in host and host[-1] != "]":
         host = host.rpartition(":")[0]
     return url[:slash], host, url[slash:]
+
+
+def without_tracking(url: str) -> str:
+    """A normalised URL without its campaign tags and click ids."""
+    if "?" not in url:
+        return url
+    path, _, query = url.partition("?")
+    kept = [part for part in query.split("&") if not _TRACKING_PARAMETER.fullmatch(part)]
+    return f"{path}?{'&'.join(kept)}" if kept else path
 
 
 def duplicate_key(url: str) -> str:

@@ -13,6 +13,7 @@ from swarm.agent.admin.why import Tracer
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Row, Store
+from swarm.agent.state.tables import DroppedLink, DroppedSample
 from swarm.codec import ProtocolError, convert
 from swarm.errors import UsageError
 from swarm.ring.membership import FORGOTTEN, LEAVING
@@ -32,11 +33,13 @@ class Commands:
     ) -> None:
         self._shared = shared
         self._crawldb = crawldb
+        self._dropped = DroppedSample(store)
         self._statistics = statistics
         self._running = running
         self._actions: dict[str, Callable[..., Any]] = {
             "status": self.status,
             "records": self.records,
+            "dropped": self.dropped,
             "leave": self.leave,
             "forget": self.forget,
             "trace": Tracer(store, shared, crawldb).trace,
@@ -69,6 +72,10 @@ class Commands:
     def records(self, start: bytes) -> tuple[list[Row], bytes | None]:
         """Returns a page of this agent's URL records, and the `start` of the next if any."""
         return self._crawldb.list_urls(start)
+
+    def dropped(self, start: bytes) -> tuple[list[tuple[bytes, DroppedLink]], bytes | None]:
+        """Like `records`, for the sample of dropped links."""
+        return self._dropped.page(start)
 
     def leave(self, agent: str) -> str:
         """Asks an agent to hand everything over and go. Returns its name."""

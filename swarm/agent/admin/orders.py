@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from swarm.agent.cluster.seeds import CHUNK_SEEDS
+from swarm.agent.cluster.seeds import CHUNK_SEEDS, is_valid
 from swarm.agent.frontier.host import MAX_WAIT_SECONDS
 from swarm.agent.state.shared import BLOCKED, DELAYS, NAMED, PAUSED, STOPPED, SharedState
 from swarm.agent.visit.gate import is_local
@@ -114,6 +114,6 @@ class Orders:
 
 
 def _checked(seeds: tuple[Seed, ...]) -> tuple[Seed, ...]:
-    if len(seeds) > CHUNK_SEEDS or any(urls.normalise(seed.url) != seed.url for seed in seeds):
+    if len(seeds) > CHUNK_SEEDS or not all(map(is_valid, seeds)):
         raise UsageError(f"seeds come normalised, and {CHUNK_SEEDS} at a time")
     return seeds

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from swarm.agent.model import wire
 from swarm.agent.model.records import CAPTURED, GUESSED, PARKED, QUEUED, Record, Role, merge
 
-OUTCOMES = ("queued", "skipped", "failed", "fetched")
+OUTCOMES = ("queued", "skipped", "failed", "fetched", "dropped")
 
 
 class Outcome(NamedTuple):

@@ -1,6 +1,7 @@
 """What one agent knows of one URL, for `swarm why`.
 
-A link that is dropped leaves no record, so the scope is asked again which rule drops it.
+A link that is dropped leaves no record, so the scope is asked again which rule drops it. The sample
+of dropped links may know a page that has it.
 """
 
 from typing import NamedTuple
@@ -8,11 +9,11 @@ from typing import NamedTuple
 from swarm.agent.frontier.scope import Scope
 from swarm.agent.model import keys, wire
 from swarm.agent.model.placement import Placement
-from swarm.agent.model.records import QUEUED, Record
+from swarm.agent.model.records import NO_LIMIT, QUEUED, Record
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
-from swarm.agent.state.tables import ScopeIndex
+from swarm.agent.state.tables import DroppedSample, ScopeIndex
 from swarm.errors import UsageError
 from swarm.exchange.modes import Mode
 from swarm.ring.partitions import Ring
@@ -29,6 +30,7 @@ class Trace(NamedTuple):
     record: bytes  # Empty if this agent has none.
     dropped: bool  # With no record: a link to it would not be followed.
     rule: str  # What drops it, holds it in the queue, or may be why there is no record.
+    source: str  # With no record: a page whose link to it was dropped, if we know one.
 
 
 class Tracer:
@@ -36,6 +38,7 @@ class Tracer:
 
     def __init__(self, store: Store, shared: SharedState, crawldb: CrawlDb) -> None:
         self._scope_index = ScopeIndex(store)
+        self._dropped = DroppedSample(store)
         self._shared = shared
         self._crawldb = crawldb
 
@@ -50,7 +53,8 @@ class Tracer:
         plain = placement.key(url)
         key = self._crawldb.home(key or plain)
         record = self._crawldb.get(key) or self._crawldb.own_capture(key)
-        dropping = "" if record else self._dropped_by(url)
+        sampled = None if record else self._dropped.get(key)
+        dropping = "" if record else self._dropped_by(url) or (sampled.rule if sampled else "")
         return Trace(
             teller=shared.me,
             key=key,
@@ -59,6 +63,7 @@ class Tracer:
             record=wire.encode(record) if record else b"",
             dropped=bool(dropping),
             rule=dropping or self._held_by(url, record),
+            source=sampled.source if sampled else "",
         )
 
     def _dropped_by(self, url: str) -> str:
@@ -73,7 +78,8 @@ class Tracer:
         if self._shared.is_blocked(split(url)[1]):
             return "its host is blocked"
         if record:
-            if settings.max_depth is not None and record.depth > settings.max_depth:
+            limit = settings.max_depth if record.links_left == NO_LIMIT else None
+            if limit is not None and record.depth > limit:
                 return f"it is beyond --max-depth {settings.max_depth}"
             return f"failed attempts so far: {record.attempts}" if record.attempts else ""
         if split(url)[2] == "/robots.txt":

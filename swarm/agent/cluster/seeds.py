@@ -11,8 +11,8 @@ from itertools import islice
 from swarm.agent.cluster.router import Router
 from swarm.agent.model.opic import seed_cash
 from swarm.agent.model.placement import Placement
-from swarm.agent.model.records import BARE, Record
-from swarm.agent.model.sites import seed_key
+from swarm.agent.model.records import BARE, NO_LIMIT, OWN_DEPTH, Record
+from swarm.agent.model.sites import extension_of, path_of, seed_key
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.store import Store
@@ -21,7 +21,7 @@ from swarm.codec import ProtocolError, pack, unpack
 from swarm.exchange.messages import Report, SeedChunk, SeedsWanted
 from swarm.ring.membership import NAME
 from swarm.web import urls
-from swarm.web.seeds.lists import Seed
+from swarm.web.seeds.lists import MAX_SEED_DEPTH, SCOPES, Seed
 
 # With the longest URLs, a chunk still fits in a message.
 CHUNK_SEEDS = 400
@@ -36,7 +36,31 @@ def chunks_of(seeds: Iterable[Seed]) -> Iterator[list[Seed]]:
 
 
 def is_new(store: Store, seed: Seed) -> bool:
-    return seed_key(seed.url) not in ScopeIndex(store)
+    """Whether the crawl lacks this seed with this scope, or has it only with a smaller depth."""
+    index = ScopeIndex(store)
+    key = _key_in(index, seed)
+    if key not in index:
+        return True
+    depth = index.depth_of(key)
+    return depth is not None and (seed.depth is None or seed.depth > depth)
+
+
+def is_valid(seed: Seed) -> bool:
+    """Whether a seed that a peer or a client sent could have come from a list."""
+    return (
+        urls.normalise(seed.url) == seed.url
+        and seed.scope in ("", *SCOPES)
+        and 0 <= (seed.depth or 0) <= MAX_SEED_DEPTH
+    )
+
+
+def _key_in(index: ScopeIndex, seed: Seed) -> bytes:
+    """The seed's key in the scope index, which changes once it is known to be a folder."""
+    if not path_of(seed.url).endswith("/"):
+        as_folder = seed_key(seed.url, seed.scope, is_folder=True)
+        if as_folder in index:
+            return as_folder
+    return seed_key(seed.url, seed.scope)
 
 
 class SeedSet:
@@ -75,15 +99,31 @@ class SeedSet:
 
     def add(self, seeds: Sequence[Seed]) -> int:
         """Queues at most a chunk of seeds. Gives how many were new."""
-        new = [seed for seed in {s.url: s for s in seeds}.values() if is_new(self._store, seed)]
+        new = [seed for seed in dict.fromkeys(seeds) if is_new(self._store, seed)]
         if new:
             self.take(self._me, self._written.get(self._me, 0), pack(new))
             self.queue(new)
-        return len(new)
+        return len({seed.url for seed in new})
+
+    def mark_as_folder(self, url: str, own_scope: str) -> bool:
+        """Tells all agents that this seed names a folder. Gives False if we have no such seed."""
+        if seed_key(url, own_scope) not in self._scope:
+            return False
+        seed = Seed(url, None, bare=False, scope=own_scope, is_folder=True)
+        self.take(self._me, self._written.get(self._me, 0), pack([seed]))
+        return True
 
     def queue(self, seeds: Iterable[Seed]) -> None:
         for seed in seeds:
-            record = Record(seed.url, flags=BARE if seed.bare else 0, cash=seed_cash(seed.rank))
+            if seed.is_folder:  # It only corrects an earlier entry.
+                continue
+            record = Record(
+                seed.url,
+                scope_extension=extension_of(seed.scope, ""),
+                flags=(BARE if seed.bare else 0) | (0 if seed.depth is None else OWN_DEPTH),
+                cash=seed_cash(seed.rank),
+                links_left=NO_LIMIT if seed.depth is None else seed.depth,
+            )
             self._crawldb.add(self._placement.key(seed.url), record)
 
     def chunks(self) -> Iterator[tuple[Seed, ...]]:
@@ -112,15 +152,25 @@ class SeedSet:
         if number != self._written.get(author, 0):
             return
         seeds = unpack(tuple[Seed, ...], data)
-        if not NAME.fullmatch(author) or any(urls.normalise(s.url) != s.url for s in seeds):
+        if not NAME.fullmatch(author) or not all(map(is_valid, seeds)):
             raise ProtocolError("an invalid seed")
         for seed in seeds:
-            self._scope.add(seed_key(seed.url))
+            self._index(seed)
         self._chunks.put(author, number, data)
         self._written[author] = number + 1
         written = dict(sorted(self._written.items()))
         self._store.local.save(b"seeds", written)
         self._commits.after(lambda: self._committed(written))
+
+    def _index(self, seed: Seed) -> None:
+        if seed.is_folder:
+            plain = seed_key(seed.url, seed.scope)
+            as_folder = seed_key(seed.url, seed.scope, is_folder=True)
+            if as_folder not in self._scope:
+                self._scope.add(as_folder, self._scope.depth_of(plain))
+            self._scope.remove(plain)
+        elif is_new(self._store, seed):
+            self._scope.add(_key_in(self._scope, seed), seed.depth)
 
     def _committed(self, written: dict[str, int]) -> None:
         self.have = written

@@ -5,13 +5,18 @@ importance), and added to the crawl database unless the seen cache shows that th
 nothing. The database sends it on if another agent owns it.
 
 A record's `depth` counts the links from a seed. Its `hops` count the redirects and embeddings since
-the last link, which add no depth.
+the last link, which add no depth. A link that is out of scope, or beyond the depth that its seed
+has of its own, is dropped. One that some other rule holds back gets a record, with a flag if the
+rule needs to know where it was found, and is parked when its turn comes.
 """
 
+import logging
 import re
 from collections.abc import Iterable
+from functools import partial
 
 from swarm.agent.cluster.seeds import SeedSet
+from swarm.agent.frontier.dropped import DroppedLinks
 from swarm.agent.frontier.scope import Scope, covers
 from swarm.agent.frontier.seen import SeenCache
 from swarm.agent.launch import Hyperlink, Launch
@@ -31,8 +36,12 @@ from swarm.agent.model.priority import priority_of
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import (
     GUESSED,
+    LINKED_FILE,
     NEAR_DUPLICATE,
+    NO_LIMIT,
+    NOFOLLOW,
     OFF_DOMAIN,
+    OWN_DEPTH,
     PAGE,
     REQUISITE,
     SEED,
@@ -40,6 +49,7 @@ from swarm.agent.model.records import (
     Record,
     Role,
 )
+from swarm.agent.model.sites import extension_of, path_of, site_of, split_extension
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
@@ -49,12 +59,21 @@ from swarm.web.domains import domain_of
 from swarm.web.extract.links import Kind, Links
 from swarm.web.extract.robots import Robots
 from swarm.web.extract.sitemaps import SitemapEntry
-from swarm.web.urls import split
+from swarm.web.urls import split, without_tracking
+
+log = logging.getLogger(__name__)
 
 # Looking up an enum's member is slow, and this one is needed for every link.
 _PAGE_LINK = Kind.PAGE
 _ROLES = len(Role)
 _LIKE_A_SITEMAP = re.compile(r"sitemap|\.xml", re.IGNORECASE)
+# The end of the path of a document, a package or a recording. Sites often keep these elsewhere.
+_LIKE_A_FILE = re.compile(
+    r"\.(?:pdf|docx?|xlsx?|pptx?|od[tsp]|rtf|epub|txt|csv|tsv|zip|t?gz|bz2|xz|zst|7z|rar|tar|iso"
+    r"|dmg|exe|msi|deb|rpm|whl|jar|apk|mp[34]|m4[av]|og[gv]|webm|mov|wav|flac|jpe?g|png|gif|webp"
+    r"|tiff?|svg)$",
+    re.IGNORECASE,
+)
 
 
 class Discovery:
@@ -70,6 +89,7 @@ class Discovery:
         launch: Launch,
         world: World,
     ) -> None:
+        self.dropped = DroppedLinks(store, placement, crawldb)
         self._scope_index = ScopeIndex(store)
         self._shared = shared
         self._placement = placement
@@ -94,10 +114,15 @@ class Discovery:
             self._scope_seeds = seeds
         return self._scope
 
-    @property
-    def seeks_sitemaps(self) -> bool:
+    def seeks_sitemaps(self, page: Record) -> bool:
+        """Whether sitemaps that this page or its host names are to be read."""
+        settings = self._shared.settings
         # A sitemap puts a whole site one step from its seed, which would defeat a depth limit.
-        return self._shared.settings.sitemaps and self._shared.settings.max_depth is None
+        if not settings.sitemaps or settings.max_depth is not None or page.flags & OWN_DEPTH:
+            return False
+        scope = self.scope
+        is_in_scope = page.role == SEED or not scope.hops_beyond(page)
+        return is_in_scope and scope.kind_for(page.scope_extension) != "page"
 
     def forget(self) -> None:
         """Empties the seen cache, so that every link goes to the crawl database anew."""
@@ -113,38 +138,32 @@ class Discovery:
         return shares_of(page.url, cash, links)
 
     def add_links(
-        self,
-        parent: Record,
-        links: Iterable[tuple[str, Kind]],
-        shares: Shares,
-        near_duplicate: bool,
+        self, parent: Record, links: Iterable[tuple[str, Kind]], shares: Shares, flags: int
     ) -> None:
-        """Adds links found on `parent`. This loop is the hottest in a crawl."""
-        scope = self.scope
+        """Adds links found on `parent`, with these flags. This loop is the hottest in a crawl."""
         absorb = self._seen.absorb
         share, off_domain = shares
         # Something that is here only because a page embeds it does not lead on to other pages.
-        leads_on = (
-            parent.role != REQUISITE or scope.admit(parent.url, parent.scope_extension) is not None
-        )
-        depth = parent.depth + 1
-        distance = _distance(depth, PAGE)
-        flags = NEAR_DUPLICATE if near_duplicate else 0
+        leads_on = parent.role != REQUISITE or not self.scope.hops_beyond(parent)
+        # The seen cache knows nothing of a seed's own depth.
+        may_absorb = parent.links_left == NO_LIMIT
+        distance = _distance(parent.depth + 1, PAGE)
+        if parent.flags & LINKED_FILE and self.scope.hops_beyond(parent):
+            links = [(url, kind) for url, kind in links if kind is Kind.REDIRECT]
         for url, kind in links:
-            if kind is not _PAGE_LINK:
-                self._add_hop(parent, url, kind, share)
-                continue
-            cash = share * OFF_DOMAIN_WEIGHT if url in off_domain else share
-            if not leads_on or absorb(hash(url), distance, cash):
-                continue
-            extension = scope.admit(url, parent.scope_extension)
-            if extension is None:
-                self._count_out_of_scope()
+            if kind is _PAGE_LINK:
+                cash = share * OFF_DOMAIN_WEIGHT if url in off_domain else share
+                if not leads_on or (may_absorb and absorb(hash(url), distance, cash)):
+                    continue
+                if page := self._linked_page(parent, url, flags):
+                    self._add(page, "page", cash)
+            elif kind is Kind.GUESSED_PAGE:
+                if leads_on and (page := self._linked_page(parent, url, flags | GUESSED)):
+                    self._add(page, "page", share)
             else:
-                self._add(Record(url, depth, PAGE, 0, extension, parent.url, flags), "page", cash)
+                self._add_hop(parent, url, kind, share, flags)
 
     def add_sitemap_entries(self, sitemap: Record, entries: Iterable[SitemapEntry]) -> None:
-        scope = self.scope
         now = self._world.clock()
         cash = amount_of(sitemap.cash) >> ENTRY_HALVINGS
         for url, kind, claimed_time in entries:
@@ -152,16 +171,12 @@ class Discovery:
             if kind is Kind.SITEMAP:
                 child = _one_hop_from(sitemap, url, SITEMAP)._replace(modified=modified)
                 self._add_unless_excluded(child, cash)
-            elif (extension := scope.admit(url, sitemap.scope_extension)) is not None:
-                depth = sitemap.depth + 1
-                page = Record(url, depth, PAGE, 0, extension, sitemap.url, modified=modified)
-                self._add(page, "page", cash)
-            else:
-                self._count_out_of_scope()
+            elif page := self._linked_page(sitemap, url, flags=0):
+                self._add(page._replace(modified=modified), "page", cash)
 
     def add_sitemaps(self, page: Record, rules: Robots) -> None:
         """Adds the sitemaps that the page's robots.txt names, and for a seed the usual one."""
-        if not ((rules.sitemaps or page.role == SEED) and self.seeks_sitemaps):
+        if not ((rules.sitemaps or page.role == SEED) and self.seeks_sitemaps(page)):
             return
         sitemap = Record("", page.depth + 1, SITEMAP, 0, page.scope_extension, page.url)
         cash = (amount_of(page.cash) >> SITEMAP_HALVINGS) // (len(rules.sitemaps) + 1)
@@ -176,43 +191,120 @@ class Discovery:
         """The record that stands in for `parent` at `url`, or None if we do not follow it there."""
         scope = self.scope
         _, host, target = split(url)
-        extension: str | None = parent.scope_extension
+        if scope.excludes(url):
+            return None
         flags = parent.flags & (NEAR_DUPLICATE | GUESSED | OFF_DOMAIN)
+        record = _one_hop_from(parent, url, parent.role, flags)
         if parent.role == PAGE:
-            extension = scope.admit(url, parent.scope_extension)
-        elif parent.role == SEED:
+            return self._moved_page(parent, record)
+        if parent.role == SEED:
             _, seed_host, _ = split(parent.url)
             if domain_of(host) != domain_of(seed_host):
-                flags |= OFF_DOMAIN
-            if not (parent.scope_extension and covers(parent.scope_extension, url)):
-                extension = scope.extension_at(url, off_domain=bool(flags & OFF_DOMAIN))
-        elif flags & GUESSED and not _LIKE_A_SITEMAP.search(target):
+                record = record._replace(flags=record.flags | OFF_DOMAIN)
+            if self._shows_folder(parent, url):
+                own_scope, _ = split_extension(parent.scope_extension)
+                folder = site_of(host) + path_of(split(parent.url)[2]) + "/"
+                return record._replace(scope_extension=extension_of(own_scope, folder))
+            if not covers(parent.scope_extension, url):
+                extension = scope.extension_at(url, parent, bool(record.flags & OFF_DOMAIN))
+                return record._replace(scope_extension=extension)
+        elif parent.role == SITEMAP and flags & GUESSED and not _LIKE_A_SITEMAP.search(target):
             return None  # Many sites send every unknown path to their home page.
-        if extension is None or scope.excludes(url):
-            return None
-        return Record(url, parent.depth, parent.role, parent.hops + 1, extension, parent.url, flags)
+        return record
 
-    def _add_hop(self, parent: Record, url: str, kind: Kind, share: int) -> None:
+    def _linked_page(self, parent: Record, url: str, flags: int) -> Record | None:
+        """The record for a link to a page. If the link is dropped, it is counted instead."""
+        scope = self.scope
+        url = without_tracking(url)
+        extension = scope.admit(url, parent.scope_extension)
+        extra_hops = 0
+        if extension is None:
+            if self._shared.settings.extra_hops and not scope.filters_out(url):
+                extra_hops = scope.hops_beyond(parent) + 1 if parent.role == PAGE else 1
+            if not 0 < extra_hops <= self._shared.settings.extra_hops:
+                if not flags & GUESSED:
+                    self._drop_out_of_scope(parent, url)
+                return None
+            extension = parent.scope_extension
+        page = Record(url, parent.depth + 1, PAGE, 0, extension, parent.url, flags)
+        if not extra_hops and parent.links_left == NO_LIMIT:
+            return page
+        own_depth = parent.flags & OWN_DEPTH
+        if own_depth and not parent.links_left:
+            if not (flags & GUESSED or self._crawldb.knows(self._placement.key(url))):
+                rule = "it is beyond the depth that its seed has in the table"
+                self.dropped.add(url, parent.url, Reason.SEED_DEPTH, lambda: rule)
+            return None
+        links_left = max(parent.links_left - 1, NO_LIMIT)
+        return page._replace(flags=flags | own_depth, links_left=links_left, extra_hops=extra_hops)
+
+    def _moved_page(self, page: Record, target: Record) -> Record | None:
+        """Scopes the target of a page's redirect. Leaving the scope takes one of the extra hops."""
+        scope = self.scope
+        extension = scope.admit(target.url, page.scope_extension)
+        if extension is not None:
+            return target._replace(scope_extension=extension, extra_hops=0)
+        target = target._replace(extra_hops=max(scope.hops_beyond(page), 1))
+        if scope.wants(target):
+            return target
+        paths = (path_of(split(each.url)[2]) for each in (page, target))
+        if page.flags & LINKED_FILE or any(map(_LIKE_A_FILE.search, paths)):
+            return target._replace(flags=target.flags | LINKED_FILE)
+        return None
+
+    def _shows_folder(self, seed: Record, url: str) -> bool:
+        """Whether the seed's redirect to `url` shows that it names a folder, such as /~kim."""
+        _, seed_host, seed_target = split(seed.url)
+        _, host, target = split(url)
+        return (
+            self.scope.kind_for(seed.scope_extension) == "prefix"
+            and site_of(host) == site_of(seed_host)
+            and target.startswith(path_of(seed_target) + "/")
+        )
+
+    def _narrow_to_folder(self, seed: Record) -> None:
+        """Makes the folder that a seed names its scope, in place of the folder that it is in."""
+        own_scope, _ = split_extension(seed.scope_extension)
+        origin, host, target = split(seed.url)
+        # Earlier redirects may have changed the scheme and the "www." of what the user gave.
+        site = site_of(host)
+        origins = [origin, *(f"http{s}://{www}{site}" for s in ("", "s") for www in ("", "www."))]
+        spellings = [each + target for each in origins]
+        if seed.source.endswith(target):
+            spellings.append(seed.source)
+        for url in spellings:
+            if self._seed_set.mark_as_folder(url, own_scope):
+                log.info("The seed %s is a folder, so its scope is %s/.", url, path_of(seed.url))
+
+    def _add_hop(self, parent: Record, url: str, kind: Kind, share: int, flags: int) -> None:
         """Adds a URL that adds no depth: a redirect's target, a sitemap, a frame or a requisite."""
         if kind is Kind.REDIRECT:
+            if parent.role == SEED and self._shows_folder(parent, url):
+                self._narrow_to_folder(parent)
             if target := self.redirect_target(parent, url):
                 self._add(target, "redirect", amount_of(parent.cash))
-            else:
-                self._count_out_of_scope()
+            elif not parent.flags & GUESSED:
+                self._drop_out_of_scope(parent, url)
             return
         if kind is Kind.SITEMAP:
-            if parent.role == SITEMAP or (self.seeks_sitemaps and parent.role in (SEED, PAGE)):
-                self._add_unless_excluded(_one_hop_from(parent, url, SITEMAP), share)
+            is_page = parent.role in (SEED, PAGE)
+            if parent.role == SITEMAP or (is_page and self.seeks_sitemaps(parent)):
+                sitemap = _one_hop_from(parent, url, SITEMAP, flags & NOFOLLOW)
+                self._add_unless_excluded(sitemap, share)
             return
+        # A page needs what it embeds, even if its links are not to be followed.
+        flags &= ~(NOFOLLOW | NEAR_DUPLICATE)
         if kind is Kind.EMBEDDED_PAGE:
             # A frame that is in scope is a page. Any other is only a requisite.
             extension = self.scope.admit(url, parent.scope_extension)
             if extension is not None:
-                frame = _one_hop_from(parent, url, PAGE)._replace(scope_extension=extension)
+                frame = _one_hop_from(parent, url, PAGE, flags)._replace(scope_extension=extension)
                 self._add(frame, "page", share)
                 return
+        if kind is Kind.GUESSED_REQUISITE:
+            flags |= GUESSED
         if self._shared.settings.requisites:
-            self._add_unless_excluded(_one_hop_from(parent, url, REQUISITE), cash=0)
+            self._add_unless_excluded(_one_hop_from(parent, url, REQUISITE, flags), cash=0)
 
     def _add_unless_excluded(self, record: Record, cash: int) -> None:
         if not self.scope.excludes(record.url):
@@ -229,9 +321,14 @@ class Discovery:
         if record.role == REQUISITE:
             # A link to the same URL makes it a page, and must get through though it is deeper.
             link_hash = ~link_hash
+        if record.flags & GUESSED:
+            # So must a real link to it, which ends the guess.
+            link_hash = hash((link_hash, GUESSED))
         distance = _distance(record.depth, record.role)
         least_distance, old_cash = self._seen.get(link_hash)
-        is_nearer = distance < least_distance
+        # The cache holds neither of these counts, and either may let the URL lead further.
+        is_counted = record.extra_hops or record.links_left != NO_LIMIT
+        is_nearer = distance < least_distance or is_counted
         if (
             is_nearer
             and self._callers_follow
@@ -241,9 +338,9 @@ class Discovery:
         new_cash = old_cash + cash
         if is_nearer or new_cash.bit_length() > old_cash.bit_length() or record.modified:
             self._store(record, new_cash, priority)
-        # A link with a flag, such as one from a near-duplicate page, is not cached, so that the
-        # same link on a normal page still gets through.
-        if not record.flags:
+        # A link with another flag, such as one from a near-duplicate page, is not cached, so that
+        # the same link on a normal page still gets through.
+        if not (record.flags & ~GUESSED or is_counted):
             self._seen.put(link_hash, min(least_distance, distance), new_cash)
 
     def _store(self, record: Record, cash: int, priority: int) -> None:
@@ -252,7 +349,7 @@ class Discovery:
         # The first lane is the owner's, and the other agents share the rest.
         lane = 0 if partition_in(key) in placement.owned else 1 + placement.number % (LANES - 1)
         # Naming each field is faster than `_replace`, and this runs for every new link.
-        record = Record(
+        stored = Record(
             record.url,
             record.depth,
             record.role,
@@ -264,18 +361,25 @@ class Discovery:
             priority,
             record.modified,
         )
-        self._crawldb.add(key, record)
+        if record.extra_hops or record.links_left != NO_LIMIT:
+            stored = stored._replace(links_left=record.links_left, extra_hops=record.extra_hops)
+        self._crawldb.add(key, stored)
 
-    def _count_out_of_scope(self) -> None:
-        self._crawldb.work.dropped[Reason.OUT_OF_SCOPE] += 1
+    def _drop_out_of_scope(self, parent: Record, url: str) -> None:
+        rule = partial(self.scope.refusal, url, parent.scope_extension)
+        self.dropped.add(url, parent.url, Reason.OUT_OF_SCOPE, rule)
 
 
 def _hyperlink(record: Record, kind: str) -> Hyperlink:
     return Hyperlink(record.url, record.source, kind, record.depth)
 
 
-def _one_hop_from(parent: Record, url: str, role: Role) -> Record:
-    return Record(url, parent.depth, role, parent.hops + 1, parent.scope_extension, parent.url)
+def _one_hop_from(parent: Record, url: str, role: int, flags: int = 0) -> Record:
+    flags |= parent.flags & OWN_DEPTH
+    hop = Record(
+        url, parent.depth, role, parent.hops + 1, parent.scope_extension, parent.url, flags
+    )
+    return hop if parent.links_left == NO_LIMIT else hop._replace(links_left=parent.links_left)
 
 
 def _distance(depth: int, role: int) -> int:

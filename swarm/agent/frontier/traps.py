@@ -7,12 +7,30 @@ says nothing that an earlier page of its domain did not.
 Finding near-duplicates takes a second reading of the page, which costs twice all else that a page
 does. So only *suspects* are read: pages at the depths and sizes that a trap soon reaches, and pages
 that one sub-domain links on another.
+
+Three traps branch so fast that they have rules of their own: a soft 404 with relative links,
+filters that combine, and embedded documents that embed new ones. What these rules count is held in
+memory only. Losing it lets a trap have its small allowance once more.
 """
 
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+
 from swarm.agent.frontier.domain_budget import DomainBudget
+from swarm.agent.frontier.filters import combines_filters
 from swarm.agent.model import keys, reasons
+from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.records import NEAR_DUPLICATE, PAGE, SEED, Record
+from swarm.agent.model.records import (
+    EMBEDDED_ENDLESSLY,
+    NEAR_DUPLICATE,
+    PAGE,
+    SEED,
+    SOFT_404,
+    Record,
+)
+from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.lru import LruCache
 from swarm.web.domains import domain_of
@@ -34,6 +52,18 @@ SAMPLE_ONE_IN = 32
 WATCHED_PAGES = 16
 # This bounds their memory. A trap repeats itself long before its fingerprint is forgotten.
 MAX_FINGERPRINTS = 100_000
+# The combinations of filters that one host may have. They find items that no plain list shows, and
+# allow for real pages that happen to look like one.
+MAX_COMBINATIONS = 100
+# Embeddings and redirects since the last link, from which on a frame's own frames and images are
+# parked. A video player in a widget in a frame is at three.
+MAX_FRAME_HOPS = 6
+# The documents that embed more, below one requisite of a page. An application that is served
+# unbundled has a thousand scripts that import others, and no page has many frames within a frame.
+MAX_NESTED_FRAMES = 50
+MAX_NESTED_OTHERS = 2000
+# This bounds the memory of the rules for filters and for embedding.
+MAX_TRACKED = 20_000
 
 # The first slash from here on in a normalised URL begins its path.
 _AFTER_SCHEME = len("https://")
@@ -42,15 +72,31 @@ _AFTER_SCHEME = len("https://")
 class TrapDefence:
     """The trap rules, with the fingerprints of recent pages. `key` is always the URL's key."""
 
-    def __init__(self, shared: SharedState, domain_budget: DomainBudget) -> None:
+    def __init__(
+        self,
+        shared: SharedState,
+        domain_budget: DomainBudget,
+        placement: Placement,
+        crawldb: CrawlDb,
+    ) -> None:
         self._shared = shared
+        self._placement = placement
+        self._crawldb = crawldb
         self._domain_budget = domain_budget
         self._fingerprints = LruCache[int, None](MAX_FINGERPRINTS)
         # By the id of a watched domain, how many more of its suspects are to be read.
         self._watched = LruCache[bytes, int](MAX_FINGERPRINTS)
+        # By the fingerprint of a page that feeds itself, the least depth of path that had it.
+        self._self_feeding = LruCache[int, int](MAX_FINGERPRINTS)
+        # By host id, how many combinations of filters have passed; and their keys.
+        self._combinations = LruCache[bytes, int](MAX_TRACKED)
+        self._passed_combinations = LruCache[bytes, None](MAX_TRACKED)
+        # By the hash of a nested requisite's URL, the counts that it shares with all those below
+        # the same requisite of a page: of frames under True, and of other documents under False.
+        self._nested = LruCache[int, Counter[bool]](MAX_TRACKED)
 
     def screen(self, key: bytes, record: Record) -> str | None:
-        """Returns the reason to park a URL, if any. A new sub-domain that passes is counted."""
+        """Returns the reason to park a URL, if any. What passes is counted, if it has a limit."""
         if not self._shared.settings.trap_defence or record.role == SEED:
             return None
         budget = self._domain_budget
@@ -59,12 +105,18 @@ class TrapDefence:
             and budget.usage(key).near_duplicate >= MAX_NEAR_DUPLICATES
         ):
             return Reason.TRAP_REPEATING_CONTENT
+        if record.flags & SOFT_404:
+            return Reason.TRAP_SOFT_404
+        if record.flags & EMBEDDED_ENDLESSLY:
+            return Reason.TRAP_ENDLESS_EMBEDDING
         if record.depth > MAX_DEPTH:
             return Reason.TRAP_TOO_DEEP
         if shape := trap_in(record.url):
             return reasons.trap(shape)
         if _is_from_sibling_host(record) and not budget.count_sub_domain(key, MAX_SUB_DOMAINS):
             return Reason.TRAP_TOO_MANY_SUB_DOMAINS
+        if record.role == PAGE and not self._count_combination(key, record):
+            return Reason.TRAP_COMBINING_FILTERS
         return None
 
     def wants_fingerprint(self, key: bytes, record: Record) -> bool:
@@ -90,6 +142,46 @@ class TrapDefence:
         elif still_to_read > 1:
             self._watched[domain] = still_to_read - 1
         return is_near_duplicate
+
+    def add_self_feeding(self, key: bytes, url: str, fingerprint: int) -> bool:
+        """Remembers a page that feeds itself. Returns True if it is a soft 404.
+
+        That is so if a page with a shorter path has said the same. A real folder within a folder of
+        its own name says something else.
+        """
+        on_host = hash((keys.host_id_in(key), fingerprint))
+        depth = url.partition("?")[0].count("/")
+        least_depth = min(depth, self._self_feeding.get(on_host) or depth)
+        self._self_feeding[on_host] = least_depth
+        return depth > least_depth
+
+    def add_nested(self, requisite: Record, is_frame: bool, embedded: Iterable[str]) -> bool:
+        """Counts a requisite that embeds these URLs. Returns True if that has gone on too long."""
+        counts = self._nested.get(hash(requisite.url)) or Counter[bool]()
+        counts[is_frame] += 1
+        for url in islice(embedded, MAX_NESTED_OTHERS):  # A stream's playlist has far more.
+            if hash(url) not in self._nested:
+                self._nested[hash(url)] = counts
+        if is_frame:
+            return requisite.hops >= MAX_FRAME_HOPS or counts[is_frame] > MAX_NESTED_FRAMES
+        return counts[is_frame] > MAX_NESTED_OTHERS
+
+    def _count_combination(self, key: bytes, record: Record) -> bool:
+        """Counts a URL that combines filters, once. Returns False if its host has had enough."""
+        if record.history or key in self._passed_combinations:
+            return True
+        if not combines_filters(record.url, record.source, self._is_known):
+            return True
+        host_id = keys.host_id_in(key)
+        count = self._combinations.get(host_id) or 0
+        if count >= MAX_COMBINATIONS:
+            return False
+        self._combinations[host_id] = count + 1
+        self._passed_combinations[key] = None
+        return True
+
+    def _is_known(self, url: str) -> bool:
+        return self._crawldb.knows(self._placement.key(url))
 
 
 def _is_from_sibling_host(record: Record) -> bool:

@@ -10,6 +10,7 @@ from swarm.agent.model.opic import LANES, TOP_MAGNITUDE
 from swarm.agent.model.records import (
     CAPTURED,
     MAX_PRIORITY,
+    NO_LIMIT,
     QUEUED,
     REQUISITE,
     SEED,
@@ -69,7 +70,8 @@ def _is_valid_record(record: Record) -> bool:
         and QUEUED <= record.state <= CAPTURED
         and _are_counts(record.depth, record.hops, record.size, record.modified)
         and _are_counts(record.earlier_pages, record.earlier_bytes, record.requeues)
-        and _are_counts(record.link_depth, record.read_at)
+        and _are_counts(record.link_depth, record.read_at, record.extra_hops)
+        and _are_counts(record.links_left - NO_LIMIT)
         and record.round >= 0
         and 0 <= record.attempts < 256
         and len(record.cash) <= LANES

@@ -75,6 +75,9 @@ class History(NamedTuple):
         """Whether the last visit was dated by a clock that was ahead."""
         return self.visited_at > now + CLOCK_SLACK_SECONDS
 
+    # A digest of the last body's text and links. Empty until a page's bytes first change.
+    gist: bytes = b""
+
     @property
     def place(self) -> Place:
         return Place(self.agent, self.serial, self.offset)
@@ -224,7 +227,7 @@ def is_sound(history: History) -> bool:
         and max(history.at, history.when, history.span) < MAX_SECONDS
         and 0 <= history.ahead <= history.at
         and (history.span > 0 or not history.visits)
-        and {len(history.digest), len(history.content)} <= {0, _DIGEST_BYTES}
+        and {len(history.digest), len(history.content), len(history.gist)} <= {0, _DIGEST_BYTES}
     )
 
 

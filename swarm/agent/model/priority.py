@@ -21,7 +21,7 @@ from numbers import Real
 from typing import NamedTuple, cast
 
 from swarm.agent.model.opic import TOP_MAGNITUDE, amount_of
-from swarm.agent.model.records import MAX_PRIORITY, REQUISITE, Record
+from swarm.agent.model.records import MAX_PRIORITY, NO_LIMIT, REQUISITE, Record
 from swarm.errors import UsageError
 
 # The lowest bit of each field. The place starts at bit 0. Ranks are stored, so these are format.
@@ -63,6 +63,8 @@ def rank_of(record: Record, order: Order, standing: Standing, gain: float) -> in
     `gain` is that of the revisit schedule's `Plan`, and 0 for a visit that it has not called for.
     """
     level = 0 if order.max_depth is None else record.depth
+    if order.max_depth is not None and record.links_left != NO_LIMIT:
+        level = min(level, order.max_depth)  # Its seed's own depth overrides the crawl's.
     if gain:
         takes_token = True
         last_level = order.max_depth or 0

@@ -18,6 +18,7 @@ class Reason(StrEnum):
     ACTION = "action link"
     CHANGE_WHILE_LOGGED_IN = "edit link, while logged in"
     LOGOUT = "logout link"
+    NOFOLLOW = "nofollow"
     PRIVATE_ADDRESS = "private address"
     ROBOTS = "robots.txt"
     LONG_CRAWL_DELAY = "long Crawl-delay"
@@ -26,6 +27,9 @@ class Reason(StrEnum):
     MAX_PAGES_PER_DOMAIN = "max-pages-per-domain"
     MAX_BYTES_PER_DOMAIN = "max-bytes-per-domain"
     TRAP_REPEATING_CONTENT = "trap: repeating content"
+    TRAP_SOFT_404 = "trap: soft 404"
+    TRAP_COMBINING_FILTERS = "trap: combining filters"
+    TRAP_ENDLESS_EMBEDDING = "trap: endless embedding"
     TRAP_TOO_DEEP = "trap: too deep"
     TRAP_TOO_MANY_SUB_DOMAINS = "trap: too many sub-domains"
 
@@ -46,6 +50,8 @@ class Reason(StrEnum):
     REDIRECT_LOOP = "redirect loop"
     REDIRECT_OUT_OF_SCOPE = "redirect out of scope"
 
+    # A link is dropped because it is further from its seed than the seed table allows.
+    SEED_DEPTH = "seed's depth"
     # A link is dropped because it is a peer's, and the mode sends no links.
     FIREWALL = "firewall"
 

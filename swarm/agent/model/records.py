@@ -48,11 +48,21 @@ GUEST = 1  # It is a peer's URL that we found in cross-over mode, so we fetch it
 NEAR_DUPLICATE = 2  # It was found on a page that repeats others.
 GUESSED = 4  # Nobody linked to it, so it is no failure if it is not there.
 OFF_DOMAIN = 8  # It is the target of a seed's redirect that has left the seed's domain.
+NOFOLLOW = 32  # It was found on a page that asks us not to follow its links.
+SOFT_404 = 64  # It was found on an error page that its host serves at every path.
+EMBEDDED_ENDLESSLY = 128  # It was found deep among documents that embed ever new ones.
+OWN_DEPTH = 256  # It was reached from a seed that has a depth of its own, so `links_left` binds.
+LINKED_FILE = 512  # A link in scope redirects to this file, which is wanted in scope or not.
 # This flag survives if either record has it.
 BARE = 16  # It was typed with no scheme, so http is worth a try if https fails.
 
 # The `read_at` of a requisite that has since been counted as a page, and has yet to be read as one.
 UNREAD_PAGE = 2**40
+# The `read_at` of a page whose links may now be followed further than when they were read. Like a
+# requisite's, so that a capture which has not been counted as a page yet will be.
+READ_TOO_NARROWLY = 2**39 + REQUISITE
+# The `links_left` of a URL that no seed with a depth of its own reaches.
+NO_LIMIT = -1
 _ROLES = len(Role)
 
 
@@ -102,6 +112,10 @@ class Record(NamedTuple):
     # Part of the outcome. If the capture's links were read by a longer via than the present one,
     # this is the `distance` of that via. Otherwise it is 0.
     read_at: int = 0
+
+    # How far its links may be followed. Each merges by itself, and the further reach wins.
+    links_left: int = NO_LIMIT  # Of the depth that a seed has of its own.
+    extra_hops: int = 0  # For a page that is out of scope, the links since the last one in scope.
 
     @property
     def via(self) -> tuple[int, int, int, str, str, int]:
@@ -251,6 +265,8 @@ def merge(a: Record, b: Record) -> Record:
         a.queue_rank,
         link_depth,
         read_at,
+        max(a.links_left, b.links_left),
+        min(a.extra_hops or b.extra_hops, b.extra_hops or a.extra_hops),
     )
 
 
@@ -272,6 +288,8 @@ def requeued(record: Record, round: int) -> Record:
         history=record.history,
         requeues=record.requeues + 1 if record.state == CAPTURED else record.requeues,
         link_depth=record.link_depth,
+        links_left=record.links_left,
+        extra_hops=record.extra_hops,
         round=round,
         state=QUEUED,
         earlier_pages=record.earlier_pages if keeps_spending else 0,
@@ -301,7 +319,7 @@ def is_linked_requisite(record: Record, max_depth: int | None) -> bool:
 
 def needs_rereading(record: Record, max_depth: int | None) -> bool:
     """Whether reading its capture again would yield a page, or bring links within the limit."""
-    if record.read_at == UNREAD_PAGE or is_linked_requisite(record, max_depth):
+    if record.read_at >= READ_TOO_NARROWLY or is_linked_requisite(record, max_depth):
         return True
     if max_depth is None or record.status >= 400:
         return False
@@ -338,8 +356,19 @@ def _least_link_depth(a: Record, b: Record) -> int:
 def _read_at(via: Record, outcome: Record, a: Record, b: Record) -> int:
     """The `read_at` of a merged record. Of two copies of one capture, the nearer reading wins."""
     copies = (a, b) if a.state == b.state and _outcome_order(a) == _outcome_order(b) else (outcome,)
-    nearest = min(each.read_at or distance(each) for each in copies)
+    nearest = min(_reading_of(each, b if each is a else a) for each in copies)
     return nearest if nearest > distance(via) else 0
+
+
+def _reading_of(copy: Record, other: Record) -> int:
+    """The distance at which `copy` was read, unless `other` lets its links lead further."""
+    read_at = copy.read_at or distance(copy)
+    leads_further = (
+        other.links_left > max(copy.links_left, 0)
+        or copy.flags & ~other.flags & OWN_DEPTH
+        or 0 < other.extra_hops < (copy.extra_hops or other.extra_hops + 1)
+    )
+    return max(read_at, READ_TOO_NARROWLY) if leads_further else read_at
 
 
 def _via_order(record: Record) -> tuple[int, int, int, int, str, str]:

@@ -25,13 +25,37 @@ def folder_of(target: str) -> str:
     return path[: path.rindex("/") + 1]
 
 
-def site_prefix(host: str) -> bytes:
-    """How the keys of all the seeds on this host's site start, in the scope index."""
-    return keys.scope_site(domain_of(host), site_of(host))
+def domain_prefix(host: str, own_scope: str) -> bytes:
+    """How the keys of the seeds in this host's domain start, in the scope index.
+
+    Seeds that have a scope of their own are kept apart by it. For the rest, `own_scope` is empty.
+    """
+    return keys.scope_domain(_indexed_domain(host, own_scope))
 
 
-def seed_key(url: str) -> bytes:
-    """A seed's key in the scope index."""
+def site_prefix(host: str, own_scope: str) -> bytes:
+    """Like `domain_prefix`, for the seeds on this host's site."""
+    return keys.scope_site(_indexed_domain(host, own_scope), site_of(host))
+
+
+def seed_key(url: str, own_scope: str = "", is_folder: bool = False) -> bytes:
+    """A seed's key in the scope index. `is_folder` is as in `Seed`."""
     _, host, target = split(url)
-    folder = keys.scope_folder(site_prefix(host), folder_of(target))
-    return keys.scope_seed(folder, duplicate_key(url))
+    folder = path_of(target) + "/" if is_folder else folder_of(target)
+    prefix = keys.scope_folder(site_prefix(host, own_scope), folder)
+    return keys.scope_seed(prefix, duplicate_key(url))
+
+
+def extension_of(own_scope: str, area: str) -> str:
+    """A record's scope extension, from its seed's own scope and the site and path that it adds."""
+    return f"{own_scope} {area}" if own_scope else area
+
+
+def split_extension(scope_extension: str) -> tuple[str, str]:
+    """The parts that `extension_of` joined. A normalised URL has no space."""
+    own_scope, _, area = scope_extension.rpartition(" ")
+    return own_scope, area
+
+
+def _indexed_domain(host: str, own_scope: str) -> str:
+    return f"{own_scope} {domain_of(host)}" if own_scope else domain_of(host)

@@ -31,6 +31,7 @@ MIGRATIONS: tuple[Migration, ...] = (
     Migration("A host's health and its robots.txt files are stored in its partition."),
     Migration("Records say whether their captures must be read again."),
     Migration("The roster lists files that are away, and a history may be ahead of the clock."),
+    Migration("Seeds have a scope and a depth, records a reach, and histories a gist."),
 )
 
 FORMAT = FIRST_FORMAT + len(MIGRATIONS)

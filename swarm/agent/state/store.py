@@ -166,6 +166,7 @@ class Store:
         self.backlog = self._table("backlog")  # Hosts with work and no place in memory.
         self.captures = self._table("captures")  # Our own, whose records have gone elsewhere.
         self.robots = self._table("robots")
+        self.dropped = self._table("dropped")  # A sample of the links that we did not follow.
         self.feed = self._table("feed")  # Captures that an embedding program has yet to take.
         self.log = self._table("log")  # Commits on their way to our replicas.
         self.replicas = self._table("mirrors")  # Our replicas of peers' state.

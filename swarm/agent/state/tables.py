@@ -7,7 +7,7 @@ look-up sees every write, and an iteration sees what is committed and must not s
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from itertools import chain, islice, takewhile
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from swarm.agent.model import keys
 from swarm.agent.state.store import Row, Store
@@ -77,12 +77,65 @@ class ScopeIndex:
     def __contains__(self, seed_key: bytes) -> bool:
         return self._table.get(seed_key) is not None
 
-    def add(self, seed_key: bytes) -> None:
-        self._table.put(seed_key, b"")
+    def add(self, seed_key: bytes, depth: int | None) -> None:
+        self._table.put(seed_key, b"" if depth is None else pack(depth))
+
+    def remove(self, seed_key: bytes) -> None:
+        self._table.put(seed_key, None)
+
+    def depth_of(self, seed_key: bytes) -> int | None:
+        """The depth that the seed has of its own, if any."""
+        value = self._table.get(seed_key)
+        return unpack(int, value) if value else None
 
     def has_seed_under(self, prefix: bytes) -> bool:
         """Whether a committed seed is in this `scope_domain`, `scope_site` or `scope_folder`."""
         return next(self._table.scan(prefix), None) is not None
+
+
+class DroppedLink(NamedTuple):
+    """A link that was not followed."""
+
+    url: str
+    reason: str
+    rule: str  # The reason in words, with the option behind it.
+    source: str  # A page that has the link.
+
+
+class DroppedSample:
+    """Some dropped links, by `keys.capture_key`. A host's id holds how many are on that host."""
+
+    def __init__(self, store: Store) -> None:
+        self._table = store.dropped
+
+    def size(self) -> int:
+        """How many rows are committed."""
+        return self._table.count()
+
+    def count_on_host(self, host_id: bytes) -> int:
+        return self._table.load(host_id, int, 0)
+
+    def get(self, key: bytes) -> DroppedLink | None:
+        value = self._table.get(keys.capture_key(key))
+        return unpack(DroppedLink, value) if value else None
+
+    def add(self, key: bytes, link: DroppedLink) -> None:
+        host_id = keys.host_id_in(key)
+        self._table.save(host_id, self.count_on_host(host_id) + 1)
+        self._table.save(keys.capture_key(key), link)
+
+    def page(self, start: bytes) -> tuple[list[tuple[bytes, DroppedLink]], bytes | None]:
+        """Committed links in an order that all agents share, and the next `start` if any."""
+        # A client supplies `start`, and LMDB refuses a key that is too long.
+        rows = self._table.page(start=start[: keys.URL_KEY_BYTES])
+        links = [(k, unpack(DroppedLink, v)) for k, v in rows if len(k) > keys.HOST_ID_BYTES]
+        return links, keys.after(rows[-1][0]) if rows else None
+
+    def clear_in_steps(self) -> Iterator[None]:
+        for rows in self._table.pages():
+            for key, _ in rows:
+                self._table.put(key, None)
+            yield
 
 
 class SeedChunks:

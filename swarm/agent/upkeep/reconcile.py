@@ -51,6 +51,7 @@ _RULE_SETTINGS = (
     "max_interval",
     "every",
     "actions",
+    "nofollow",
 )
 # This is stored in place of a digest while a pass is owed. It matches no settings.
 _OWED = 0
@@ -220,6 +221,9 @@ class Reconciler:
         values = [given.get(name, getattr(settings, name)) for name in _SCOPE_SETTINGS]
         # An agent that is lost or rolled back takes with it links that we had delivered.
         scope = [values, [*shared.view.lost, *shared.view.rollbacks.items()]]
+        # This counts only when it is used, so that the digests of crawls without it still match.
+        if settings.extra_hops:
+            scope.append([settings.extra_hops])
         rules = [
             [getattr(settings, name) for name in _RULE_SETTINGS],
             settings.max_pages is None,
@@ -268,6 +272,8 @@ class Reconciler:
 
     async def _extract_links_again(self) -> None:
         """Queues the seeds and every link in our own archive again, with no request to the web."""
+        for _ in self._discovery.dropped.clear_in_steps():
+            await self._commits.pace()
         self._discovery.forget()
         for seeds in self._seed_set.chunks():
             self._seed_set.queue(seeds)

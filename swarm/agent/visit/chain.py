@@ -18,6 +18,7 @@ from swarm.agent.output.feed import Feed
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.visit.canary import Canary
 from swarm.agent.visit.capture import Recorder
+from swarm.agent.visit.changes import Gists
 from swarm.agent.visit.extract import Reader
 from swarm.agent.visit.gate import Gate
 from swarm.agent.visit.outcome import Outcomes
@@ -66,6 +67,7 @@ class VisitChain:
         canary: Canary,
         reader: Reader,
         recorder: Recorder,
+        gists: Gists,
         outcomes: Outcomes,
         feed: Feed,
     ) -> None:
@@ -74,6 +76,7 @@ class VisitChain:
         self._gate = gate
         self._reader = reader
         self._recorder = recorder
+        self._gists = gists
         self._outcomes = outcomes
         self._feed = feed
         self._steps: tuple[Step, ...] = (
@@ -169,7 +172,8 @@ class VisitChain:
         change = visit.earlier.change_in(response, digest)
         is_whole = response.status in (200, 304) and not response.truncated
         is_revisit = change == UNCHANGED and is_whole and bool(visit.earlier.agent)
-        visit.comparison = Comparison(change, digest, is_revisit)
+        by_byte = Comparison(change, digest, is_revisit)
+        visit.comparison = await self._gists.refine(by_byte, response, visit.earlier)
         return PROCEED
 
     async def _extract_links(self, visit: Visit) -> Answer:

@@ -5,11 +5,23 @@ both a link and robots.txt may name it. Links may be committed ahead of their pa
 and never behind it.
 """
 
+from functools import partial
 from itertools import islice
 
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.traps import TrapDefence
-from swarm.agent.model.records import GUESSED, PAGE, REQUISITE, SEED, SITEMAP, Record
+from swarm.agent.model.records import (
+    EMBEDDED_ENDLESSLY,
+    GUESSED,
+    NEAR_DUPLICATE,
+    NOFOLLOW,
+    PAGE,
+    REQUISITE,
+    SEED,
+    SITEMAP,
+    SOFT_404,
+    Record,
+)
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.shared import SharedState
 from swarm.agent.timers import Timers
@@ -17,10 +29,10 @@ from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.visit import Reading
 from swarm.web.extract import sitemaps
 from swarm.web.extract.headers import says_nofollow
-from swarm.web.extract.links import Links, Purpose, extract, is_parsed
+from swarm.web.extract.links import Kind, Links, Purpose, extract, is_parsed
 from swarm.web.extract.robots import product_token
 from swarm.web.extract.text import is_html
-from swarm.web.extract.traps import fingerprint
+from swarm.web.extract.traps import feeds_itself, fingerprint, placeless_fingerprint
 from swarm.web.http.response import Response
 
 # Links that are added between two pauses: about 10 ms of work.
@@ -44,6 +56,7 @@ class Reader:
         timers: Timers,
     ) -> None:
         self._token = product_token(shared.settings.user_agent)
+        self._shared = shared
         self._commits = commits
         self._discovery = discovery
         self._traps = traps
@@ -52,6 +65,11 @@ class Reader:
 
     async def read(self, record: Record, response: Response, key: bytes | None = None) -> Reading:
         """Adds the response's links. Give the record's `key` on a first reading, to find traps."""
+        if record.role == SEED and response.status == 404 and is_html(response):
+            # Some sites serve their real home page so, and a true error page has the site's menu.
+            job = partial(extract, response, self._token, error_page=True)
+            await self._add_links(record, await self._recorder.parse(response, job))
+            return Reading()
         if not 200 <= response.status < 300:
             links = extract(response)  # Its only link is its redirect's target, if it has one.
             await self._add_links(record, links)
@@ -72,11 +90,11 @@ class Reader:
         if not is_page and record.flags & GUESSED and is_html(response):
             return Reading()  # Many sites answer every unknown path with a page.
         links = await self._extract(record, response)
-        is_near_duplicate = False
-        if is_page and key and self._traps.wants_fingerprint(key, record) and is_html(response):
-            found = await self._recorder.parse(response, lambda: fingerprint(response, links))
-            is_near_duplicate = self._traps.add_fingerprint(key, found)
-        await self._add_links(record, links, is_near_duplicate)
+        trap_flags = await self._find_traps(key, record, response, links) if key else 0
+        if record.role == SEED and links.moves_to not in ("", record.url):
+            links[links.moves_to] = Kind.REDIRECT  # It takes the scope along, as a redirect does.
+        await self._add_links(record, links, trap_flags)
+        is_near_duplicate = bool(trap_flags & NEAR_DUPLICATE)
         return Reading(
             is_page, is_near_duplicate, limit_reached=links.cut, rendition=links.rendition
         )
@@ -86,18 +104,38 @@ class Reader:
         is_used = record.role != PAGE or record.hops > 0 or bool(record.flags & GUESSED)
         purpose = Purpose(False, is_used, record.source)
         if not is_parsed(response, purpose):  # Only its headers can have links, however large.
-            return extract(response, self._token).followed()
-        links = await self._recorder.parse(
-            response, lambda: extract(response, self._token, purpose)
-        )
-        return links.followed()
+            return extract(response, self._token)
+        return await self._recorder.parse(response, lambda: extract(response, self._token, purpose))
+
+    async def _find_traps(
+        self, key: bytes, record: Record, response: Response, links: Links
+    ) -> int:
+        """The flags for the response's links, by which the trap rules know where they are from."""
+        traps = self._traps
+        parse = self._recorder.parse
+        flags = 0
+        if record.role == REQUISITE:
+            embedded = [url for url, kind in links.items() if kind is not Kind.PAGE]
+            if embedded and traps.add_nested(record, is_html(response), embedded):
+                flags |= EMBEDDED_ENDLESSLY
+        elif traps.wants_fingerprint(key, record) and is_html(response):
+            found = await parse(response, lambda: fingerprint(response, links))
+            if traps.add_fingerprint(key, found):
+                flags |= NEAR_DUPLICATE
+        if feeds_itself(record.url, links) and is_html(response):
+            found = await parse(response, lambda: placeless_fingerprint(response, links))
+            if traps.add_self_feeding(key, record.url, found):
+                flags |= SOFT_404
+        return flags
 
     def _may_be_sitemap(self, record: Record, response: Response) -> bool:
         """Whether we would follow the response's entries, should it turn out to be a sitemap."""
         if record.role != PAGE:
             return record.role != REQUISITE
-        if is_html(response) or not self._discovery.seeks_sitemaps:
+        if is_html(response) or not self._discovery.seeks_sitemaps(record):
             return False
+        if not self._shared.settings.obeys_nofollow:
+            return True
         directives = response.header_list("x-robots-tag")
         return not any(says_nofollow(each, self._token) for each in directives)
 
@@ -107,7 +145,9 @@ class Reader:
             return False
         return self._discovery.scope.admit(record.url, record.scope_extension) is not None
 
-    async def _add_links(self, record: Record, links: Links, near_duplicate: bool = False) -> None:
+    async def _add_links(self, record: Record, links: Links, flags: int = 0) -> None:
+        if links.nofollow:
+            flags |= NOFOLLOW
         shares = self._discovery.shares(record, links)
         remaining = iter(links.items())
         for start in range(0, len(links), LINKS_AT_ONCE):
@@ -115,7 +155,7 @@ class Reader:
                 await self._commits.pace()
             with self._timers.timing("route"):
                 batch = islice(remaining, LINKS_AT_ONCE)
-                self._discovery.add_links(record, batch, shares, near_duplicate)
+                self._discovery.add_links(record, batch, shares, flags)
 
     async def _read_sitemap(self, record: Record, response: Response) -> str:
         """Adds a sitemap's entries. Returns the limit that left some unread, if any."""

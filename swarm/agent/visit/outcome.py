@@ -11,7 +11,16 @@ from swarm.agent.model import reasons, records
 from swarm.agent.model.history import History, Place, history_in
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.records import BARE, CAPTURED, FAILED, PARKED, ROUNDS, SEED, Record
+from swarm.agent.model.records import (
+    BARE,
+    CAPTURED,
+    FAILED,
+    OWN_DEPTH,
+    PARKED,
+    ROUNDS,
+    SEED,
+    Record,
+)
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.visit.capture import Draft, Kept
 from swarm.agent.visit.redirects import Redirects
@@ -77,7 +86,7 @@ class Outcomes:
             size=len(response.head) + len(response.body),
             status=response.status,
             page=is_page,
-            change=visit.comparison.change if is_page or draft.page_is_gone else "",
+            change=visit.comparison.counted_change if is_page or draft.page_is_gone else "",
             reason=reason,
         )
         self._crawldb.merge(visit.key, done)
@@ -101,7 +110,14 @@ class Outcomes:
         is_first_visit = record.round % ROUNDS == 0
         if record.flags & BARE and reason in _NO_HTTPS and is_first_visit:
             twin = Request(http_twin(record.url))
-            self._crawldb.add(twin.key(self._placement), Record(twin.url, cash=record.cash))
+            seed = Record(
+                twin.url,
+                scope_extension=record.scope_extension,
+                flags=record.flags & OWN_DEPTH,
+                cash=record.cash,
+                links_left=record.links_left,
+            )
+            self._crawldb.add(twin.key(self._placement), seed)
             # With no reason, the record does not count as a failure.
             reason, detail = "", f"tried over http instead, after {reason}: {detail}"
         round = max(record.round, self._crawldb.round)
@@ -151,12 +167,13 @@ def _history_after(visit: Visit, when: float, place: Place) -> History:
     comparison = visit.comparison
     if comparison.is_revisit:
         return visit.earlier.confirmed(when, visit.response)
-    return visit.earlier.captured(
+    history = visit.earlier.captured(
         when,
         visit.response,
         comparison.content_digest,
-        comparison.change,
+        comparison.counted_change,
         visit.reading.is_page,
         visit.record.depth,
         place,
     )
+    return history._replace(gist=comparison.gist) if comparison.gist else history

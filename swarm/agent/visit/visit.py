@@ -16,7 +16,7 @@ from typing import NamedTuple
 import trio
 
 from swarm.agent.frontier.queue import HostLease
-from swarm.agent.model.history import NEVER, NEW, History
+from swarm.agent.model.history import NEVER, NEW, UNCHANGED, History
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import Record
 from swarm.agent.visit.request import Request
@@ -75,6 +75,13 @@ class Comparison(NamedTuple):
     change: str = NEW
     content_digest: bytes = b""  # Of the decoded body. Empty if the body has no content coding.
     is_revisit: bool = False  # The last capture has this body, so a WARC revisit record will do.
+    gist: bytes = b""  # A digest of the text and links, if this is a page whose bytes have changed.
+    has_same_gist: bool = False
+
+    @property
+    def counted_change(self) -> str:
+        """The change as the summary and the revisit schedule count it. `change` is by byte."""
+        return UNCHANGED if self.has_same_gist else self.change
 
 
 class Reading(NamedTuple):

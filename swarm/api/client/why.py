@@ -35,7 +35,7 @@ def explain(url: str, agents: Sequence[Perform], status: Statistics) -> Explanat
     if pinned_keys := [trace.key for trace in traces if trace.pinned]:
         traces = _traces(agents, url, min(pinned_keys)) + traces
     with_record = [trace for trace in traces if trace.record]
-    best = (with_record or traces)[0]
+    best = (with_record or [trace for trace in traces if trace.source] or traces)[0]
 
     by_name = {agent.name: agent for agent in status.agents}
     owner = by_name.get(best.owner)
@@ -49,7 +49,7 @@ def explain(url: str, agents: Sequence[Perform], status: Statistics) -> Explanat
     owner_is_silent = bool(best.owner) and all(trace.teller != best.owner for trace in traces)
     if not with_record:
         caveat = "only its owner would know, which could not be asked" if owner_is_silent else ""
-        return explanation._replace(reason=best.rule or caveat)
+        return explanation._replace(reason=best.rule or caveat, source=best.source)
 
     found, role = merged_outcome(trace.record for trace in with_record)
     if found.outcome == "queued":

@@ -1,7 +1,7 @@
-"""Signs of a crawler trap: URL shapes that no real site has, and near-duplicate pages."""
+"""Signs of a crawler trap: URL shapes that no real site has, and pages that repeat others."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from xxhash import xxh3_64_intdigest
 
@@ -17,6 +17,8 @@ MAX_PARAMETERS = 64
 # Segments, or name=value pairs, that repeat an earlier one. A source tree such as
 # /x/x/tree/main/x/src/main/java/x has four. Numbers are not counted: dates and ids repeat them.
 MAX_REPEATS = 5
+# The segments of a relative link that `feeds_itself` looks for. Few links have more.
+_MAX_RELATIVE_SEGMENTS = 3
 
 # A link that quotes the page's own URL, such as ?next=, escapes it once more each time. Real
 # sign-in chains go three deep; this is five.
@@ -58,10 +60,49 @@ def fingerprint(response: Response, links: Mapping[str, Kind]) -> int:
     count, and so do the URLs that a page embeds, since a table or a gallery may have nothing else.
     """
     echoes = {*_WORD.findall(response.url.lower()), *_NUMBER.findall(" ".join(links))}
+    words = _words_of(response) - echoes
+    words.update(url for url, kind in links.items() if kind is not Kind.PAGE)
+    return _hash_of(words)
+
+
+def feeds_itself(url: str, links: Container[str]) -> bool:
+    """Whether the page has the relative link that led to it, as /x/docs/ may have `docs/`.
+
+    A *soft 404* does: an error page that comes with status 200 for every path. So may a real page.
+    """
+    path = url.partition("?")[0]
+    folder = path[: path.rindex("/") + 1]
+    parent = folder[: folder.rindex("/", 0, -1) + 1]
+    root_end = path.index("/", len("https://"))
+    start = len(folder) - 1
+    for _ in range(_MAX_RELATIVE_SEGMENTS):
+        if start <= root_end:
+            return False
+        start = path.rindex("/", 0, start)
+        reference = url[start + 1 :]
+        if folder + reference in links:
+            return True
+        if len(parent + reference) > len(url) and parent + reference in links:
+            return True
+    return False
+
+
+def placeless_fingerprint(response: Response, links: Mapping[str, Kind]) -> int:
+    """A hash of a page's words, less all that its URL and its links hold.
+
+    It is the same at whichever path a soft 404 is served, even if that quotes the path.
+    """
+    echoes = set(_WORD.findall(" ".join([response.url, *links]).lower()))
+    return _hash_of(_words_of(response) - echoes)
+
+
+def _words_of(response: Response) -> set[str]:
     # Every tag ends a word here, or "2030<a>Next</a>" would be a new one each year.
     text = " ".join({text for text, _ in text_runs(text_of(response))}).lower()
-    words = set(_WORD.findall(_TIME.sub(" ", " ".join(set(text.split()))))) - echoes
-    words.update(url for url, kind in links.items() if kind is not Kind.PAGE)
+    return set(_WORD.findall(_TIME.sub(" ", " ".join(set(text.split())))))
+
+
+def _hash_of(words: set[str]) -> int:
     return xxh3_64_intdigest(" ".join(sorted(words)).encode(errors="replace"))
 
 

@@ -5,12 +5,16 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import BinaryIO, NamedTuple, Self
 
+from swarm.codec import extensible
 from swarm.errors import UsageError
 from swarm.web.seeds.rows import MAX_LINE_CHARS, Rows
 from swarm.web.urls import MAX_URL_CHARS, normalise, split
 
 # A title above a table's header is seldom more than a few lines long.
 MAX_TITLE_LINES = 20
+# What `--scope` and `--max-depth` take, and so the columns that stand in for them.
+SCOPES = ("page", "prefix", "site", "domain", "all")
+MAX_SEED_DEPTH = 10**6
 
 _WRAPPING = ' \t\r\n\xa0\u200b\ufeff"“”‘’<>'  # noqa: RUF001
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]*+):(?!\d+(?:[/?#]|$))", re.IGNORECASE)
@@ -33,8 +37,9 @@ _URL_HEADINGS = [
 _LONE_HEADING_WORDS = {*_URL_HEADINGS, "name", "page", "web", "start", "root", "full", "list"}
 
 
+@extensible
 class Seed(NamedTuple):
-    """A URL to start from, with its rank if the list gives one.
+    """A URL to start from, with the rank, the scope and the depth that a list gives it, if any.
 
     `bare` says that it had no scheme: `url` is then https, and http is worth a try.
     """
@@ -42,6 +47,10 @@ class Seed(NamedTuple):
     url: str
     rank: int | None
     bare: bool
+    scope: str = ""  # One of `SCOPES`.
+    depth: int | None = None
+    # The site has shown by a redirect that this seed names a folder, though it ends in no slash.
+    is_folder: bool = False
 
 
 def parse_seed(text: str) -> Seed:
@@ -121,11 +130,13 @@ def read_seeds(stream: BinaryIO, on_bad: Callable[[int, str], None]) -> Iterator
 
 
 class _Header(NamedTuple):
-    """A table's header row, with the columns that may hold a URL, best first, and the rank's."""
+    """A table's header row, with the columns that may hold a URL, best first, and the others."""
 
     cells: list[str]
     url_columns: list[int]
     rank_column: int | None
+    scope_column: int | None
+    depth_column: int | None
 
     @property
     def width(self) -> int:
@@ -151,17 +162,42 @@ class _Header(NamedTuple):
         )
         ranks = [i for i, own in enumerate(words) if own & {"rank", "ranking", "position"}]
         ranks += [i for i, cell in enumerate(cells) if cell.lower() in ("#", "no", "no.", "nr")]
-        urls = [i for i in dict.fromkeys(chain(*by_heading)) if i not in ranks]
-        return cls(cells, urls, ranks[0] if ranks else None) if urls else None
+        scope = _column_named("scope", cells)
+        depth = _column_named("depth", cells)
+        urls = [i for i in dict.fromkeys(chain(*by_heading)) if i not in (*ranks, scope, depth)]
+        return cls(cells, urls, ranks[0] if ranks else None, scope, depth) if urls else None
 
     def seed_in(self, cells: list[str]) -> Seed:
         if len(self.cells) == 1 or len(cells) == 1:
             return _seed_in(cells)
         cells = cells + [""] * (len(self.cells) - len(cells))
         _, seed = _first_seed((i, cells[i]) for i in self.url_columns)
-        if self.rank_column is None:
-            return seed
-        return Seed(seed.url, _rank(cells[self.rank_column]), seed.bare)
+        if self.rank_column is not None:
+            seed = Seed(seed.url, _whole_number(cells[self.rank_column]), seed.bare)
+        if self.scope_column is not None:
+            seed = seed._replace(scope=_scope(cells[self.scope_column]))
+        if self.depth_column is not None:
+            seed = seed._replace(depth=_depth(cells[self.depth_column]))
+        return seed
+
+
+def _column_named(name: str, cells: list[str]) -> int | None:
+    """The column headed "depth", "Max depth" or "crawl_depth", say, and not "Water depth"."""
+    heading = re.compile(rf"(?:(?:max|maximum|crawl|seed|link)[-_. ]*)?{name}", re.IGNORECASE)
+    return next((i for i, cell in enumerate(cells) if heading.fullmatch(cell)), None)
+
+
+def _scope(cell: str) -> str:
+    if cell and cell.lower() not in SCOPES:
+        raise _bad(cell, f"is no scope: write one of {', '.join(SCOPES)}, or leave it empty")
+    return cell.lower()
+
+
+def _depth(cell: str) -> int | None:
+    depth = _whole_number(cell)
+    if cell and (depth is None or depth > MAX_SEED_DEPTH):
+        raise _bad(cell, f"is no depth: write a number from 0 to {MAX_SEED_DEPTH:,}, or nothing")
+    return depth
 
 
 def _count_filled(cells: list[str]) -> int:
@@ -179,7 +215,7 @@ def _seed_in(cells: list[str]) -> Seed:
     candidates = [(i, cell) for i, cell in enumerate(cells) if not cell.isdigit()]
     candidates.sort(key=lambda candidate: ("://" not in candidate[1], "." not in candidate[1]))
     column, seed = _first_seed(candidates)
-    ranks = (_rank(cell) for i, cell in enumerate(cells) if i != column)
+    ranks = (_whole_number(cell) for i, cell in enumerate(cells) if i != column)
     return Seed(seed.url, next((rank for rank in ranks if rank is not None), None), seed.bare)
 
 
@@ -195,7 +231,7 @@ def _first_seed(candidates: Iterable[tuple[int, str]]) -> tuple[int, Seed]:
     raise errors[0] if errors else UsageError("the row has no URL or domain name")
 
 
-def _rank(cell: str) -> int | None:
+def _whole_number(cell: str) -> int | None:
     """A whole number, however a spreadsheet shows it: 3000, 3,000, 3.000, 3000,0 or 3E+03."""
     if _THOUSANDS.fullmatch(cell):
         return int(re.sub(r"\D", "", cell))

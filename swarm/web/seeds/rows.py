@@ -16,6 +16,8 @@ from swarm.errors import UsageError
 MAX_LINE_CHARS = 2**16
 # A quote that is still open after so many lines is a stray one, and must not swallow the list.
 MAX_CELL_LINES = 20
+# With no header, so many lines show whether their commas part columns or belong to the URLs.
+SAMPLE_LINES = MAX_CELL_LINES
 
 _CHUNK_BYTES = 2**16
 _LINE_END = re.compile(r"\r\n|\r|\n")
@@ -33,6 +35,9 @@ _LONE_URL = re.compile(
     r"(?:(?:\d++[.):]?|[-*•]) ++)?"
     r'(?=[^/]*[.:])(?!\S*/[,;]\d++(?!\S))(?:\w++://)?+[^\s,;|"/?]++(?:[/?][^\s"]*+(?<![,;]))?(?:\s++#.*)?\s*+'
 )
+# No real path holds a delimiter and then a whole URL.
+_URL_THEN_URL = re.compile(r"https?://[^\s?,;]++[,;]https?://", re.IGNORECASE)
+_URL_THEN_WORD = re.compile(r"https?://[^\s,;]++(?:[,;][^\W_][\w-]*+)++\s*+", re.IGNORECASE)
 
 
 class Rows:
@@ -44,10 +49,10 @@ class Rows:
 
     def __init__(self, stream: BinaryIO) -> None:
         self._lines = enumerate(_lines(stream), 1)
-        # Lines that were read ahead in search of a closing quote.
+        # Lines that were read ahead, as a sample or in search of a closing quote.
         self._ahead: deque[tuple[int, str]] = deque()
         self._delimiter = ","
-        self._columns = 0  # In the header, if there has been one.
+        self._columns = 0  # In the table, once the lines have proved to be one.
         self._delimiters_after_url = -1  # Delimiters in the last row, if it began with a URL.
 
     def expect_columns(self, count: int) -> None:
@@ -55,12 +60,38 @@ class Rows:
         self._columns = count
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        self._ahead.extend(islice(self._lines, SAMPLE_LINES))
+        self._recognise_columns([each for each in self._ahead if not _IGNORED.match(each[1])])
         while entry := self._next_line():
             number, line = entry
             if len(line) > MAX_LINE_CHARS:
                 yield number, []
             elif not _IGNORED.match(line):
                 yield number, [cell.strip() for cell in self._cells(line.lstrip(" \ufeff"))]
+
+    def _recognise_columns(self, sample: list[tuple[int, str]]) -> None:
+        """Decides whether lines such as "https://a.test/y,news" are rows, or raises `UsageError`.
+
+        One among URLs that have no comma is a URL. If every line is like it, they are a table.
+        """
+        lines = [line.strip(" \ufeff") for _, line in sample]
+        delimiter = _delimiter_of(lines[0]) if lines else None
+        if not delimiter or not all(delimiter in each for each in lines):
+            return
+        doubtful = [each for each in lines if _URL_THEN_WORD.fullmatch(each) and _is_lone_url(each)]
+        if not doubtful or not lines[0].lower().startswith("http"):
+            return
+        has_plain_row = not all(map(_is_lone_url, lines))
+        are_alike = len(doubtful) == len(lines) > 1 and not all("?" in each for each in lines)
+        if not (has_plain_row or are_alike):
+            if len(doubtful) < len(lines):
+                return
+            raise UsageError(
+                f"line {sample[0][0]} may be one URL or several columns: put each URL in double "
+                "quotes, or add a header row that names the URL's column"
+            )
+        self._delimiter = delimiter
+        self._columns = lines[0].count(delimiter) + 1
 
     def _next_line(self) -> tuple[int, str] | None:
         return self._ahead.popleft() if self._ahead else next(self._lines, None)
@@ -71,7 +102,7 @@ class Rows:
             self._columns > 1 or delimiters == self._delimiters_after_url
         )
         if not in_table:
-            if _LONE_URL.fullmatch(line):
+            if _is_lone_url(line):
                 return [line]
             self._delimiter = _delimiter_of(line) or self._delimiter
         if '"' in line:
@@ -100,6 +131,10 @@ class Rows:
         for _ in range(reader.line_num - 1):
             self._ahead.popleft()
         return cells
+
+
+def _is_lone_url(line: str) -> bool:
+    return bool(_LONE_URL.fullmatch(line)) and not _URL_THEN_URL.match(line)
 
 
 def _delimiter_of(line: str) -> str | None:

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 
 from swarm.agent.frontier import traps
-from tests.support.crawling import MadeUpWeb, links
+from tests.support.crawling import MadeUpWeb, answer, links, moved
 
 SEED = "http://a.test/"
 
@@ -113,3 +113,101 @@ def test_an_endless_chain_of_new_text_ends_at_the_depth_limit(tmp_path, monkeypa
     numbers = count()
     crawl = MadeUpWeb({"*": lambda url: prose(url) + links(next(numbers))}).crawl(tmp_path, SEED)
     assert (crawl.statistics.pages, crawl.statistics.skipped) == (31, {"trap: too deep": 1})
+
+
+@pytest.mark.parametrize("reference", ["{}/", "{}/index.html", "x/{}/", "../x/{}/"])
+def test_a_soft_404_with_relative_links_ends(tmp_path, reference):
+    names = ["about", "news", "shop", "help", "team", "jobs"]
+
+    def error_page(url):
+        return f"Sorry, no {url} here. " + " ".join(names) + links(*map(reference.format, names))
+
+    web = MadeUpWeb({"*": error_page})
+    crawl = web.crawl(tmp_path, SEED, delay=0, max_pages=400)
+    assert crawl.statistics.ended == "complete"
+    assert len(web.urls) < 300
+
+
+def test_real_folders_within_folders_of_the_same_name_are_crawled_whole(tmp_path):
+    web = MadeUpWeb({"*": lambda url: prose(url) + (links("a/", "b/") if len(url) < 24 else "")})
+    assert web.crawl(tmp_path, SEED, delay=0).statistics.pages == 63
+
+
+FILTER_STYLES = {
+    "parameters": lambda chosen: "/shop?" + "&".join(f"{each}=1" for each in chosen),
+    "one name": lambda chosen: "/shop?" + "&".join(f"f={each}" for each in sorted(chosen)),
+    "a list": lambda chosen: "/shop?f=" + ",".join(chosen),
+    "folders": lambda chosen: "/shop/" + "".join(f"{each}/" for each in sorted(chosen)),
+}
+
+
+@pytest.mark.parametrize("style", FILTER_STYLES)
+def test_filters_that_combine_end_with_every_product(tmp_path, style):
+    filters = [f"opt{letter}" for letter in "abcdefghijklmn"]
+
+    def shop(url):
+        chosen = re.findall("opt.", url)
+        # A list shows only some, so that the filters are needed to find them all.
+        first = 2 * filters.index(chosen[0]) + 2 if chosen else 0
+        more = [FILTER_STYLES[style]([*chosen, each]) for each in filters if each not in chosen]
+        return "" if "item" in url else links(f"/item{first}", f"/item{first + 1}", *more)
+
+    web = MadeUpWeb({"*": shop})
+    start = "shop/" if style == "folders" else "shop"
+    crawl = web.crawl(tmp_path, SEED + start, delay=0, max_pages=500)
+    assert len([url for url in web.urls if "item" in url]) == 30
+    assert crawl.statistics.ended == "complete"
+    assert len(web.urls) < 300
+    assert "trap: combining filters" in crawl.statistics.skipped
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "alone"),
+    [("?book={}", "&chapter={}", "?book={}"), ("?cat={}", "&page={}", "?page={}")],
+)
+def test_a_grid_of_real_pages_is_no_combination(tmp_path, monkeypatch, outer, inner, alone):
+    monkeypatch.setattr(traps, "MAX_COMBINATIONS", 0)
+
+    def page(url):
+        if url == SEED:
+            return links(*(each.format(n) for n in range(5) for each in (outer, alone)))
+        if "&" in url or not url.startswith(SEED + outer[:-2]):
+            return ""
+        return links(*(url + inner.format(n) for n in range(5)))
+
+    web = MadeUpWeb({"*": page})
+    assert web.crawl(tmp_path, SEED, delay=0).problems == {}
+    assert len([url for url in web.urls if "&" in url]) == 25
+
+
+def test_tracking_tags_make_no_new_page(tmp_path):
+    tagged = ["/a?utm_source=x&utm_medium=y", "/a?fbclid=1", "/b?id=1&gclid=2", "/b?utm_id=3&id=1"]
+    web = MadeUpWeb({"/": links(*tagged, "/c"), "/c": moved("/c?utm_source=z"), "*": ""})
+    assert web.crawl(tmp_path, SEED).problems == {}
+    assert sorted(web.urls) == [SEED + each for each in ["", "a", "b?id=1", "c", "c?utm_source=z"]]
+
+
+@pytest.mark.parametrize("fan_out", [2, 8])
+def test_frames_that_embed_new_frames_end(tmp_path, fan_out):
+    numbers = count()
+
+    def frames(url):
+        return "".join(f"<iframe src=//b.test/{next(numbers)}></iframe>" for _ in range(fan_out))
+
+    web = MadeUpWeb({"/": "<iframe src=//b.test/f></iframe>", "*": frames})
+    crawl = web.crawl(tmp_path, SEED, delay=0, max_pages=1)
+    assert set(crawl.statistics.skipped) == {"trap: endless embedding"}
+    assert len(web.urls) <= 2 + fan_out * traps.MAX_NESTED_FRAMES
+
+
+def test_style_sheets_that_import_new_ones_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(traps, "MAX_NESTED_OTHERS", 20)
+    numbers = count()
+
+    def sheet(url):
+        imports = f'@import "{next(numbers)}.css"; @import "{next(numbers)}.css";'
+        return answer(200, imports.encode(), content_type="text/css")
+
+    web = MadeUpWeb({"/": "<link rel=stylesheet href=a.css>", "*": sheet})
+    web.crawl(tmp_path, SEED, delay=0)
+    assert len(web.urls) == 42

@@ -151,3 +151,42 @@ def test_garbage_gives_seeds_or_messages(junk):
     seeds, bad = read(b"\n" + junk + b"\na.test/" + junk)
     assert all(normalise(seed.url) == seed.url for seed in seeds)
     assert all(message.isprintable() for message in bad.values())
+
+
+def test_a_table_gives_each_seed_a_scope_and_a_depth():
+    seeds, bad = read(
+        "URL;Scope;Max depth;Water depth\n"
+        "a.test;Prefix;2,0;7\nb.test;;;7\nc.test;host;1;7\nd.test;site;-1;7\ne.test;page;0"
+    )
+    assert [(seed.url, seed.scope, seed.depth) for seed in seeds] == [
+        ("https://a.test/", "prefix", 2),
+        ("https://b.test/", "", None),
+        ("https://e.test/", "page", 0),
+    ]
+    assert "'host' is no scope" in bad[4]
+    assert "'-1' is no depth" in bad[5]
+
+
+@pytest.mark.parametrize(
+    ("text", "paths"),
+    [
+        ("https://a.test/map.xml,https://a.test/p", ["/map.xml"]),
+        ("https://a.test/y,news\nhttps://a.test/z,sport", ["/y", "/z"]),
+        ("https://a.test/y;news\r\nhttps://a.test/z?id=1;local sport", ["/y", "/z?id=1"]),
+        ("https://a.test/y,news\nhttps://a.test/z", ["/y,news", "/z"]),
+        ("https://a.test/7,1,y.html\nhttps://a.test/7,2,z.html", ["/7,1,y.html", "/7,2,z.html"]),
+        ("https://a.test/wiki/Paris,_Texas", ["/wiki/Paris,_Texas"]),
+        ('"https://a.test/y,news"', ["/y,news"]),
+    ],
+)
+def test_columns_with_no_header_are_told_from_commas_in_urls(text, paths):
+    seeds, bad = read(text)
+    assert ([seed.url for seed in seeds], bad) == (["https://a.test" + p for p in paths], {})
+
+
+@pytest.mark.parametrize(
+    "text", ["https://a.test/y,news", "https://a.test/?tags=a,b\nhttps://a.test/?tags=c,d"]
+)
+def test_a_list_that_may_be_a_table_is_refused_with_the_remedy(text):
+    with pytest.raises(UsageError, match=r"line 1 may be one URL or several columns.*header"):
+        read(text)
