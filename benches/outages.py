@@ -138,7 +138,9 @@ def judge(server, agents, summaries, pages, broken, kills):
     by_site = defaultdict(list)
     for hit in sorted(hits):
         by_site[hit.address].append(hit)
-    gap = min(b.start - a.end for each in by_site.values() for a, b in pairwise(each))
+    pairs = [pair for each in by_site.values() for pair in pairwise(each)]
+    before, after = min(pairs, key=lambda pair: pair[1].start - pair[0].end)
+    gap = after.start - before.end
     uncommitted = served.total() - archived.total()
     near_kills = sum(any(0 <= at - hit.end < COMMIT_SECONDS for at in kills) for hit in visits)
     truth = {
@@ -162,7 +164,7 @@ def judge(server, agents, summaries, pages, broken, kills):
     if not 0 <= uncommitted <= near_kills:
         wrong.append(f"{uncommitted} responses are in no archive, and kills explain {near_kills}")
     if gap < DELAY - LOG_PRECISION:
-        wrong.append("a gap is too short")
+        wrong.append(f"a gap is too short: {before} and then {after}")
     if not verify([agent.folder for agent in agents]).clean:
         wrong.append("an archive is not whole")
     return wrong

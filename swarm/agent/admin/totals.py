@@ -64,6 +64,9 @@ def count_repeats(shared: SharedState, reports: Mapping[str, StatusReport], tota
         if name in shared.view.forgotten:
             # What it had not uploaded is in no archive, so fetching that again repeats nothing.
             made += shared.roster[SAFE].get(name, 0)
+        elif total.queued and name in shared.view.expected and name not in shared.view.accountable:
+            # It was taken over. What its replica never got may still be queued, and so no repeat.
+            made += total.captured[name]
         else:
             # The last report of an agent that was killed lacks its last captures.
             made += max(Work.from_names(report.work).captures, total.captured[name])

@@ -19,7 +19,7 @@ from swarm.lab.sim.sites import Symptom
 from swarm.lab.synthetic.web import SyntheticWeb
 
 # No script takes this long unless the swarm is stuck.
-PATIENCE_SECONDS = 1000.0
+PATIENCE_SECONDS = 5000.0
 # After a disk is lost, half of the scripts leave this much calm for replicas to be made again.
 _CALM_SECONDS = 25.0
 # Every site is back before the last act, so few resumes can be needed.
@@ -27,6 +27,8 @@ _MAX_RESUMES = 3
 _DAY = 86_400.0
 _WEB = "powerlaw,pages=48,hosts=6,starts=2,links=3,size=300,errors=0.05,broken=0.05"
 _SYMPTOMS: tuple[Symptom, ...] = ("refuse", "refuse", "reset", "hang", 429, 503)
+# The crawl does not wait for the longest of these, and so ends incomplete.
+_RETRY_AFTER = (None, None, 2, 15, 1400)
 # Filters and robots.txt rules that each take a part of that web away.
 _FILTERS = ((), ("matches-nothing",), (r"/[35]\.",), (r"site2\.test/\d",))
 _DISALLOWED = ((), ("/1",), ("/2", "/private/"), ("/",))
@@ -188,9 +190,9 @@ class _Script:
         """Takes one site down, or several."""
         random = self._random
         for host in {self._host(): None for _ in range(random.choice([1, 1, 4]))}:
-            seconds = random.choice([3, 7, 7, 20, 20, 70])
+            seconds = random.choice([3, 7, 7, 20, 20, 40])
             symptom = random.choice(_SYMPTOMS)
-            retry_after = random.choice([None, 2, 15]) if isinstance(symptom, int) else None
+            retry_after = random.choice(_RETRY_AFTER) if isinstance(symptom, int) else None
             self._simulation.outage(host, seconds, symptom, retry_after)
             back_at = trio.current_time() + seconds + (retry_after or 0)
             self._sites_back_at = max(self._sites_back_at, back_at)

@@ -97,6 +97,15 @@ class Excuses:
                 return True
         return False
 
+    def may_be_erased(self, request: WebRequest) -> bool:
+        """Whether its capture may have gone with its agent's disk, or in a restore."""
+        return any(
+            fault.kind is Kind.ERASED
+            and request.agent in fault.agents
+            and fault.start - COMMIT_SECONDS <= request.end <= fault.end
+            for fault in self._faults
+        )
+
     def is_recent(self, *kinds: Kind) -> bool:
         """Whether such a fault goes on, or may not yet be known to be over."""
         since = trio.current_time() - DETECTION_SECONDS

@@ -61,7 +61,8 @@ class Checker:
         self._vanished: set[str] = set()  # The URLs whose captures were deleted, and not made anew.
         # By agent, those of them that it has not been told to fetch again.
         self._unmended: dict[int, set[str]] = defaultdict(set)
-        self._refetched: Counter[str] = Counter()  # How often that has happened to each.
+        self._deletions: Counter[str] = Counter()  # By URL, how many of its captures were deleted.
+        self._refetched: Counter[str] = Counter()  # By URL, how many lost ones were made anew.
         self._first_answers: dict[str, list[WebRequest]] = defaultdict(list)  # By host.
         self._unanswered: set[str] = set()  # The hosts that were down when they were first asked.
         # By receiver, sender and batch number, how many commits the receiver had made on taking it.
@@ -86,6 +87,7 @@ class Checker:
         urls = {record.url for record in records(path) if record.is_capture}
         self._deleted_files.add(path.name)
         self._vanished |= urls
+        self._deletions.update(urls)
         self._unmended[agent] |= urls
 
     def refetch_lost(self, agent: int) -> None:
@@ -106,16 +108,9 @@ class Checker:
         if objection := self.reach.objection(url):
             raise BrokenInvariant(f"at {request.end:.3f} s, {url} was fetched though {objection}")
         answers = self._answers[url]
-        if url in self._vanished:
-            self._vanished.remove(url)
-            self._refetched[url] += 1
-        elif answers and self._each_once:
-            last = answers[-1]
-            if not self.excuses.may_not_know(request.agent, last):
-                raise BrokenInvariant(
-                    f"at {request.end:.3f} s, agent {request.agent} fetched {url} again, with no "
-                    f"fault to hide that agent {last.agent} had at {last.end:.3f} s"
-                )
+        if answers and self._each_once:
+            self._check_repeat(request, answers)
+        self._vanished.discard(url)
         answers.append(request)
         if request.status in _PAGE_STATUSES:
             self.fetches.append(Fetch(request.end, request.agent, url))
@@ -183,6 +178,19 @@ class Checker:
     def _each_once(self) -> bool:
         settings = self.reach.settings
         return not (self.repeats or settings.mode == Mode.CROSSOVER or settings.continuous)
+
+    def _check_repeat(self, request: WebRequest, earlier: Sequence[WebRequest]) -> None:
+        """A capture that is gone may be made anew once, even if another agent has a copy."""
+        url, last = request.url, earlier[-1]
+        if self.excuses.may_not_know(request.agent, last):
+            return
+        gone = self._deletions[url] + sum(map(self.excuses.may_be_erased, earlier))
+        if self._refetched[url] >= gone:
+            raise BrokenInvariant(
+                f"at {request.end:.3f} s, agent {request.agent} fetched {url} again, with no "
+                f"fault to hide that agent {last.agent} had at {last.end:.3f} s"
+            )
+        self._refetched[url] += 1
 
     def _note_liveness(self, host: str, request: WebRequest) -> None:
         """A host that is down and has never been known to answer is rightly given up."""
