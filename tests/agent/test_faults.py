@@ -175,7 +175,7 @@ def test_a_body_that_the_disk_cannot_take_waits_for_room(failing, monkeypatch, c
 
     def temporary_file(**keywords):
         opened.append(keywords)
-        if len(opened) == failing:
+        if len(opened) in (failing, 2 * failing):
             raise OSError(errno.ENOSPC, "No space left on device")
         return real(**keywords)
 
@@ -183,7 +183,7 @@ def test_a_body_that_the_disk_cannot_take_waits_for_room(failing, monkeypatch, c
     simulation = simulate(1, "chain,pages=1,size=2000000,spread=0")
     simulation.checker.repeats = True
     result = simulation.run()
-    assert [fetch.time > 30 for fetch in result.fetches] == [False, True]
+    assert [fetch.time > 30 for fetch in result.fetches] == [False, False, True]
     assert (archived(result), result.statistics.failed) == (result.reachable, 0)
     assert "no room for http://site0.test/" in caplog.text
 

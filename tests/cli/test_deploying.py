@@ -8,8 +8,19 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from tests.support.cluster import dask_cluster
-from tests.support.commands import ANYWHERE, SECRET, archived, fetched, free_address, serve
+from tests.support.commands import (
+    ANYWHERE,
+    SECRET,
+    archived,
+    ended,
+    fetched,
+    free_address,
+    serve,
+    started,
+)
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,7 +40,9 @@ def test_the_dask_example_runs_one_swarm_on_two_workers(tmp_path):
     assert sum(shares, Counter()) == fetched(served) == Counter(served.reachable)
 
 
-def test_the_systemd_units_command_runs_with_the_manuals_file(tmp_path, command):
+@pytest.fixture
+def unit(tmp_path, command):
+    """Runs the systemd unit's command, with the manual's configuration file."""
     (line,) = re.findall("ExecStart=(.*)", (ROOT / "examples/swarm.service").read_text())
     (config,) = re.findall("```toml\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.S)
     words = shlex.split(re.sub("/etc/swarm|/var/lib/swarm", str(tmp_path), line))[1:]
@@ -37,5 +50,26 @@ def test_the_systemd_units_command_runs_with_the_manuals_file(tmp_path, command)
     (tmp_path / "crawl.toml").write_text(re.sub(r"[\w.]+:7400", address, config))
     (tmp_path / "secret").write_text(SECRET)
     (tmp_path / "seeds.txt").write_text("http://site0.test/")
-    code, out, _ = command(*words, "--expect", 1, "--synthetic", "chain,pages=3,hosts=1,robots=0")
+    web = ("--synthetic", "chain,pages=3,hosts=1,latency=0,robots=0", "--delay", 0)
+    return lambda *more, run=command: run(*words, "--expect", 1, *web, *more)
+
+
+def test_the_systemd_units_command_runs_with_the_manuals_file(unit):
+    code, out, _ = unit()
     assert code == 0 and out.startswith("Complete: 3 pages")
+
+
+def test_under_the_unit_a_stop_outlasts_a_reboot(unit, command, tmp_path):
+    with unit("--expect", 2, run=started) as waiting:
+        assert any("Ctrl-C saves" in line for line in waiting.stderr)
+        command("stop", "--out", tmp_path / "crawl", "--secret-file", tmp_path / "secret")
+        ended(waiting)
+    code, out, _ = unit()
+    assert code == 0 and out.startswith("Stopped: 0 pages")
+    assert unit("--no-unattended")[1].startswith("Complete: 3 pages")
+
+
+def test_the_unit_does_not_restart_a_crawl_that_has_no_page(unit, tmp_path):
+    (tmp_path / "seeds.txt").write_text("http://site0.test/missing")
+    code, out, _ = unit()
+    assert code == 0 and out.startswith("Complete: 0 pages")

@@ -67,7 +67,8 @@ class Politeness:
         self._crossover = crossover
         self._first = first
         self._started_at = trio.current_time()
-        self._started_on = world.clock()
+        self._started_on = world.clock()  # The same moment, as a wall time.
+        self._has_joined = shared.me not in shared.view.accountable  # This run is no resume.
         self._addresses: dict[str, _AddressUse] = {}
         self._share_of_our_side = 1.0
 
@@ -93,9 +94,8 @@ class Politeness:
         if stored := self._crawldb.host_state(key):
             now, wall_time = trio.current_time(), self._clock()
             # Whoever resumes a crawl wants it to try again now. An agent that joins keeps waiting.
-            is_resumed = self._gossiper.detector.beats[self._shared.me].incarnation > 1
             is_from_this_run = self._started_on < stored.at <= wall_time
-            host.restore(stored, now, wall_time, backs_off=is_from_this_run or not is_resumed)
+            host.restore(stored, now, wall_time, backs_off=is_from_this_run or self._has_joined)
             if self._shared.settings.robots == "ignore":
                 host.set_crawl_delay(0.0)
         host.begin_round(self._crawldb.round, trio.current_time(), self._shared.settings.delay)

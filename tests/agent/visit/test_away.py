@@ -254,3 +254,14 @@ def test_a_site_that_is_away_as_it_changes_hands_loses_nothing(event, symptom):
     assert result.coverage == 1
     asked = Counter(each.url for each in result.requests if each.url.endswith("/robots.txt"))
     assert set(asked.values()) == {1}
+
+
+def test_an_agent_that_joins_serves_the_rest_of_a_back_off():
+    web = SyntheticWeb.parse("uniform,pages=60,hosts=6,skew=0,links=4,size=200,robots=0")
+    simulation = Simulation(web, 1, delay=1)
+    for n in range(6):
+        simulation.at(5, simulation.outage, f"site{n}.test", 50, "refuse")
+    simulation.at(40, simulation.join)  # The tries come 31 s and 63 s after the first failure.
+    result = simulation.run()
+    assert [each for each in result.requests if 40 < each.start < 65] == []
+    assert {each.agent for each in result.requests} == {0, 1}
