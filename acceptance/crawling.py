@@ -24,6 +24,8 @@ from acceptance.apps.site import Request, Site
 MAX_PAGES = 400
 # A crawler asks every site for these, so their absence is no wrong guess.
 WELL_KNOWN = ("/robots.txt", "/sitemap.xml", "/favicon.ico")
+# Behind a proxy Swarm still looks a name up, to see whether it is private. This keeps it from that.
+OUTSIDE = r"^https?://(?!127\.0\.0\.1[:/])"
 _WRITTEN_LINK = re.compile(r"""(?:\b(?:href|src)=["']|url\(["']?)([^"'>)]+)""")
 
 
@@ -79,7 +81,7 @@ def recrawl(first, out, *options):
 def crawl(site, out, *options, seeds=None, max_pages=MAX_PAGES):
     """Crawls a site from its front page, with no delay and otherwise the default options."""
     site.take_requests()
-    limits = ["--delay", "0", "--max-pages", max_pages]
+    limits = ["--delay", "0", "--max-pages", max_pages, "--exclude", OUTSIDE]
     done = run_swarm("crawl", *(seeds or [site.url()]), "--out", out, *limits, *options)
     requests = site.take_requests()
     status = json.loads(run_swarm("status", "--out", out, "--json").stdout)

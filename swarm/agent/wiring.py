@@ -56,6 +56,9 @@ from swarm.agent.visit.changes import Gists
 from swarm.agent.visit.dispatcher import Dispatcher
 from swarm.agent.visit.extract import Reader
 from swarm.agent.visit.gate import Gate, open_fetcher
+from swarm.agent.visit.gate.login import Login
+from swarm.agent.visit.gate.side_fetcher import SideFetcher
+from swarm.agent.visit.gate.side_requests import SideRequests
 from swarm.agent.visit.outcome import Outcomes
 from swarm.agent.visit.pinning import Pinning
 from swarm.agent.visit.preconditions import Preconditions
@@ -203,7 +206,18 @@ class Wiring:
         self.domain_budget = DomainBudget(shared, crawldb)
 
     def _build_visits(self, launch: Launch, world: World, web: Web) -> None:
+        side_requests = SideRequests(
+            shared=self.shared,
+            placement=self.placement,
+            crawldb=self.crawldb,
+            frontier=self.frontier,
+            router=self.router,
+            gossiper=self.gossiper,
+            wake_dispatcher=self.wake_dispatcher,
+        )
         self.gate = Gate(
+            scope=lambda: self.discovery.scope,
+            side_requests=side_requests,
             shared=self.shared,
             web=web,
             fetcher=self.fetcher,
@@ -218,7 +232,9 @@ class Wiring:
             wake_dispatcher=self.wake_dispatcher,
         )
         recorder = Recorder(self.shared.me, world, self.archive, self.feed, self.timers)
-        robots_cache = RobotsCache(world.clock, self.shared, self.crawldb, self.gate, recorder)
+        robots_cache = RobotsCache(
+            world.clock, self.shared, self.crawldb, self.gate, side_requests, recorder
+        )
         traps = TrapDefence(self.shared, self.domain_budget, self.placement, self.crawldb)
         self.reader = Reader(
             shared=self.shared,
@@ -237,13 +253,19 @@ class Wiring:
             politeness=self.politeness,
             robots_cache=robots_cache,
         )
-        outcomes = Outcomes(world.clock, self.placement, self.crawldb, self.discovery, self.fetcher)
+        outcomes = Outcomes(
+            world.clock, self.shared, self.placement, self.crawldb, self.discovery, self.fetcher
+        )
         chain = VisitChain(
             crawldb=self.crawldb,
             preconditions=preconditions,
             pinning=Pinning(self.placement, self.crawldb, self.gate),
             domain_budget=self.domain_budget,
             gate=self.gate,
+            side_fetcher=SideFetcher(
+                self.shared, side_requests, self.gate, self.politeness, recorder
+            ),
+            login=Login(self.shared, self.gate, side_requests, recorder),
             canary=Canary(self.gate, robots_cache, lambda: self.discovery.scope, world.clock),
             reader=self.reader,
             recorder=recorder,

@@ -87,6 +87,11 @@ def details(status: Statistics, folder: str, settings: Settings | None = None) -
         )
     if status.repeats and status.ended in ("complete", "limit", "incomplete"):
         lines.append(f"Archived by more than one agent: {count(status.repeats, 'repeat')}.")
+    if status.http_fallbacks:
+        lines.append(
+            f"Tried over plain http, without your cookies or logins, since https failed: "
+            f"{count(status.http_fallbacks, 'seed')}. `swarm why URL` says how."
+        )
     if status.failed:
         seeds = f", {status.seeds_failed:,} of them seeds" if status.seeds_failed else ""
         resume = f"swarm crawl --out {folder} --retry-failed"

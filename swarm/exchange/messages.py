@@ -203,6 +203,26 @@ class Lease:
 
 
 @dataclass(frozen=True, slots=True)
+class SideRequest:
+    """A request that the owner of a URL's host GET it for us. It is repeated until answered."""
+
+    url: str
+
+
+@dataclass(frozen=True, slots=True)
+class SideAnswer:
+    """What the URL of a `SideRequest` gave. With no body, target or reason, there is no file."""
+
+    url: str
+    body: bytes = b""  # Decoded, if the status was 2xx.
+    target: str = ""  # Where it redirects.
+    reason: str = ""  # Why there was no sound answer.
+    detail: str = ""
+    is_final: bool = False  # Another try would fail in the same way.
+    is_away: bool = False  # Its host is expected back, so the failure must cost no URL.
+
+
+@dataclass(frozen=True, slots=True)
 class Command:
     """An admin request, from a program that holds the secret and need not be a member."""
 
@@ -259,6 +279,8 @@ Message = (
     | FileRequest
     | ReadAgain
     | Diverged
+    | SideRequest
+    | SideAnswer
 )
 TYPES: tuple[type[Message], ...] = get_args(Message)
 _NUMBERS = {kind: number for number, kind in enumerate(TYPES)}
@@ -285,7 +307,11 @@ class UnknownVersion(ProtocolError):
 
 
 def lane_of(message: Message) -> Lane:
-    return Lane.BULK if isinstance(message, Batch | Piece | SeedChunk | Reply) else Lane.CONTROL
+    return (
+        Lane.BULK
+        if isinstance(message, Batch | Piece | SeedChunk | Reply | SideAnswer)
+        else Lane.CONTROL
+    )
 
 
 def encode(envelope: Envelope) -> bytes:

@@ -83,6 +83,7 @@ class Statistics:
     queued: int
     failed: int
     seeds_failed: int
+    http_fallbacks: int  # Seeds with no scheme that could not be had over https.
     failures: dict[str, int]  # By reason. An HTTP error is archived and is a failure.
     skipped: dict[str, int]  # Parked URLs, by the rule that holds them back.
     dropped: dict[str, int]  # Links not followed, by reason, once for each page that had them.
@@ -166,6 +167,7 @@ def gather(
         queued=tally.queued,
         failed=sum(failures.values()),
         seeds_failed=tally.seeds_failed,
+        http_fallbacks=max(0, tally.http_fallbacks),  # An older state did not count them.
         failures=failures,
         skipped=_greatest_first(tally.skipped),
         dropped=_greatest_first(work.dropped),

@@ -46,6 +46,7 @@ class HostLease(NamedTuple):
     entry: bytes  # The URL's entry in the queue.
     key: bytes  # The key of the URL's record.
     rank: int
+    side_url: str = ""  # If set, the lease is for this side request, and `key` has no record.
 
 
 @dataclass(slots=True, eq=False)
@@ -99,6 +100,8 @@ class Frontier:
         self._snoozed: dict[bytes, _HostQueue] = {}  # The waiting hosts that are snoozed.
         self._horizon = math.inf
         self._overdue: list[_HostQueue] = []  # Snoozed hosts that came due beyond the horizon.
+        # By host id, the URL of each side entry. These go before the host's queue on disk.
+        self._side_entries: dict[bytes, dict[bytes, str]] = {}
         self._tickets = count(1)
 
     def offer(self, host_id: bytes) -> None:
@@ -119,6 +122,15 @@ class Frontier:
             self._review(queue)
         elif queue.leases and self._may_lease(queue):
             self._make_wait(queue)
+
+    def add_side_entry(self, key: bytes, rank: int, url: str) -> None:
+        """Has a host give one lease for a URL that is not in its queue, ahead of those that are."""
+        host_id = keys.host_id_in(key)
+        entries = self._side_entries.setdefault(host_id, {})
+        entry = keys.queue_entry(key, rank)
+        if entry not in entries:
+            entries[entry] = url
+            self.offer(host_id)
 
     def committed(self, host_ids: Iterable[bytes]) -> None:
         """Takes in a commit that changed the queues of these hosts."""
@@ -154,7 +166,8 @@ class Frontier:
         if entry is None or rank_in_entry(entry) != queue.rank:
             self._make_ready(queue)
             return None
-        lease = HostLease(queue.host, entry, key_in_entry(entry), queue.rank)
+        side_url = self._side_entries.get(queue.host.host_id, {}).pop(entry, "")
+        lease = HostLease(queue.host, entry, key_in_entry(entry), queue.rank, side_url)
         self.leases[lease.key] = lease
         queue.leases += 1
         queue.exclusive_key = lease.key
@@ -247,11 +260,24 @@ class Frontier:
 
     def _seek_head(self, queue: _HostQueue) -> bytes | None:
         """Moves on to the host's best entry that is not leased. None unless we may fetch that."""
+        if self._side_entries and (side_entry := self._side_head(queue.host.host_id)):
+            return side_entry
         for entry in self._index.entries(queue.host.host_id, queue.scan_from):
             key = key_in_entry(entry)
             if key not in self.leases:
                 queue.scan_from = entry
                 return entry if self._may_fetch(key, rank_in_entry(entry)) else None
+        return None
+
+    def _side_head(self, host_id: bytes) -> bytes | None:
+        """The host's oldest side entry. Those that are not ours to fetch are dropped."""
+        entries = self._side_entries.get(host_id, {})
+        while entries:
+            entry = next((each for each in entries if key_in_entry(each) not in self.leases), None)
+            if entry is None or self._may_fetch(key_in_entry(entry), rank_in_entry(entry)):
+                return entry
+            del entries[entry]
+        self._side_entries.pop(host_id, None)
         return None
 
     def _bring_in(self, queue: _HostQueue, entry: bytes) -> None:

@@ -46,6 +46,10 @@ class Reason(StrEnum):
     ROBOTS_UNAVAILABLE = "robots.txt unavailable"
     HOST_DOWN = "host is down"
 
+    # The site wants a login. Its refusal is not archived.
+    LOGGED_OUT = "logged out"
+    LOGIN_FAILED = "login failed"
+
     # The answer is archived, and leads nowhere.
     REDIRECT_LOOP = "redirect loop"
     REDIRECT_OUT_OF_SCOPE = "redirect out of scope"

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
-from swarm.agent.model.records import CAPTURED, GUESSED, PARKED, QUEUED, SEED, Record
+from swarm.agent.model.records import BARE, CAPTURED, FAILED, GUESSED, PARKED, QUEUED, SEED, Record
 
 _FILE_PREFIX = "file:"
 _PEER_PREFIX = "peer:"
@@ -61,6 +61,7 @@ class Tally(_Counters):
     bytes: int = 0
     requeues: int = 0
     seeds_failed: int = 0  # Seeds that failed or are parked.
+    http_fallbacks: int = 0  # Bare seeds that were given up for their http twins.
     captured: Counter[str] = field(default_factory=Counter)  # By the agent that has the capture.
     changes: Counter[str] = field(default_factory=Counter)  # By what the last visit found.
     skipped: Counter[str] = field(default_factory=Counter)  # Parked URLs, by reason.
@@ -72,6 +73,7 @@ class Tally(_Counters):
         "bytes": "bytes",
         "requeues": "requeues",
         "seeds_failed": "seeds_failed",
+        "http_fallbacks": "http_fallbacks",
         "captured": "captured:",
         "changes": "change:",
         "skipped": "skipped:",
@@ -95,6 +97,8 @@ class Tally(_Counters):
                 self.pages += sign
             if record.change:
                 self.changes[record.change] += sign
+        elif record.flags & BARE and record.state == FAILED and not record.reason:
+            self.http_fallbacks += sign
         if record.reason and not record.flags & GUESSED:
             by_reason = self.skipped if record.state == PARKED else self.failed
             by_reason[record.reason] += sign

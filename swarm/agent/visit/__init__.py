@@ -7,7 +7,7 @@ Start with `visit`, the object that carries a fetch, and `chain`, which lists it
     preconditions   the steps that decide whether a URL may be asked for now
     pinning         under the `ip` key, settles which partition a domain lives in
     robots_cache    fetches and keeps each origin's robots.txt
-    gate            the one way to the web: DNS, the address guard and politeness
+    gate            the one way to the web, with requests to other hosts and logins
     canary          asks a failing host for a page that it has served, before a URL is given up
     silence         keeps an outage of our own network from failing hosts that we have not reached
     extract         reads a response for its links

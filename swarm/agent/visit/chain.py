@@ -21,6 +21,8 @@ from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.changes import Gists
 from swarm.agent.visit.extract import Reader
 from swarm.agent.visit.gate import Gate
+from swarm.agent.visit.gate.login import Login
+from swarm.agent.visit.gate.side_fetcher import SideFetcher
 from swarm.agent.visit.outcome import Outcomes
 from swarm.agent.visit.pinning import Pinning
 from swarm.agent.visit.preconditions import Preconditions
@@ -64,6 +66,8 @@ class VisitChain:
         pinning: Pinning,
         domain_budget: DomainBudget,
         gate: Gate,
+        side_fetcher: SideFetcher,
+        login: Login,
         canary: Canary,
         reader: Reader,
         recorder: Recorder,
@@ -74,6 +78,8 @@ class VisitChain:
         self._crawldb = crawldb
         self._domain_budget = domain_budget
         self._gate = gate
+        self._side_fetcher = side_fetcher
+        self._login = login
         self._reader = reader
         self._recorder = recorder
         self._gists = gists
@@ -85,14 +91,20 @@ class VisitChain:
             pinning.pin_domain,
             preconditions.check_robots,
             canary.send_if_due,
+            login.log_in_if_needed,
             self._reserve_page,
             self._fetch,
+            login.check_session,
             self._compare,
             self._extract_links,
         )
 
     async def run(self, lease: HostLease) -> Record | None:
         """Visits the lease's URL. Returns its done record if the visit made a capture."""
+        if lease.side_url:
+            is_login = self._login.is_next(lease.side_url)
+            await (self._login.advance if is_login else self._side_fetcher.run)(lease)
+            return None
         record = self._refresh_record(lease)
         if record is None:
             return None
@@ -120,8 +132,9 @@ class VisitChain:
     def put_off(self, lease: HostLease) -> None:
         """Sends a host to the slow lane, after the dispatcher has cancelled its first visit."""
         lease.host.note_slow()
-        if record := self._crawldb.get(lease.key):
-            self._gate.hold_back(lease, split(record.url)[1], PUT_OFF_SECONDS)
+        record = self._crawldb.get(lease.key)
+        if url := (record.url if record else lease.side_url):
+            self._gate.hold_back(lease, split(url)[1], PUT_OFF_SECONDS)
 
     def _refresh_record(self, lease: HostLease) -> Record | None:
         """Brings the lease's record up to date. Returns it if it is still to be fetched now."""
@@ -155,7 +168,11 @@ class VisitChain:
         visit.cookie_version = self._gate.fetcher.cookie_version(visit.request.url)
         visit.earlier = self._usable_history(visit.record)
         result = await self._gate.send(
-            visit.lease, visit.request, visit.record.attempts, visit.earlier.conditions
+            visit.lease,
+            visit.request,
+            visit.record.attempts,
+            (*visit.earlier.conditions, *visit.referer),
+            keeps_preferences=visit.keeps_preferences,
         )
         if result is None:
             return WAIT

@@ -22,12 +22,14 @@ from swarm.agent.model.records import (
     Record,
 )
 from swarm.agent.state.crawldb import CrawlDb
+from swarm.agent.state.shared import NAMED, SharedState
 from swarm.agent.visit.capture import Draft, Kept
 from swarm.agent.visit.redirects import Redirects
 from swarm.agent.visit.request import Request
 from swarm.agent.visit.visit import MAX_ATTEMPTS, Action, Answer, Visit
 from swarm.web.fetch.fetcher import Fetcher
 from swarm.web.seeds.bare import http_twin
+from swarm.web.urls import split
 
 # After these failures, a bare seed is tried over http.
 _NO_HTTPS = (Reason.CONNECT, Reason.TIMEOUT, Reason.DISCONNECT, Reason.TLS, Reason.PROXY)
@@ -40,12 +42,14 @@ class Outcomes:
     def __init__(
         self,
         clock: Callable[[], float],
+        shared: SharedState,
         placement: Placement,
         crawldb: CrawlDb,
         discovery: Discovery,
         fetcher: Fetcher,
     ) -> None:
         self._clock = clock
+        self._shared = shared
         self._placement = placement
         self._crawldb = crawldb
         self._discovery = discovery
@@ -110,6 +114,9 @@ class Outcomes:
         is_first_visit = record.round % ROUNDS == 0
         if record.flags & BARE and reason in _NO_HTTPS and is_first_visit:
             twin = Request(http_twin(record.url))
+            origin, name, _ = split(twin.url)
+            if self._fetcher.has_credentials_for(name) and origin not in self._shared.roster[NAMED]:
+                self._shared.set(NAMED, origin, False)  # This keeps the user's cookies off it.
             seed = Record(
                 twin.url,
                 scope_extension=record.scope_extension,

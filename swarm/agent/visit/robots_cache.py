@@ -4,6 +4,8 @@ As RFC 9309 has it, a 4xx allows all, and a server error or no answer allows not
 URLs wait while we try again. If the file never comes, its earlier rules hold. With none, the URLs
 fail with that reason, unless the host is only away (see `frontier.health`).
 
+A redirect to another host is followed by a side request, which keeps that host's delay.
+
 The files are stored in their hosts' partitions, and so move with them. The parsed rules of recent
 origins are kept in memory. Throughout, `key` is that of any URL of the origin.
 """
@@ -14,19 +16,20 @@ from typing import NamedTuple
 
 from swarm.agent.frontier.health import Purpose
 from swarm.agent.frontier.queue import MAX_HOSTS, HostLease
-from swarm.agent.model import reasons
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import RobotsFile
+from swarm.agent.model.sites import site_of
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.gate import Gate
+from swarm.agent.visit.gate.side_fetcher import answer_in
+from swarm.agent.visit.gate.side_requests import SideRequests
 from swarm.agent.visit.request import Request
 from swarm.archive.warc.writer import CaptureDetails
+from swarm.exchange.messages import SideAnswer
 from swarm.lru import LruCache
-from swarm.web.extract.links import extract
-from swarm.web.extract.robots import ALLOW_ALL, MAX_ROBOTS_BYTES, Robots, product_token
-from swarm.web.http.failures import Trouble, trouble_in
+from swarm.web.extract.robots import ALLOW_ALL, Robots, product_token
 from swarm.web.http.response import Failure, Response
 from swarm.web.urls import split
 
@@ -69,6 +72,7 @@ class RobotsCache:
         shared: SharedState,
         crawldb: CrawlDb,
         gate: Gate,
+        side_requests: SideRequests,
         recorder: Recorder,
     ) -> None:
         self._token = product_token(shared.settings.user_agent)
@@ -76,11 +80,13 @@ class RobotsCache:
         self._shared = shared
         self._crawldb = crawldb
         self._gate = gate
+        self._side_requests = side_requests
         self._recorder = recorder
         self._parsed = LruCache[str, _ParsedRules](
             MAX_CACHED_ORIGINS, max_weight=MAX_CACHED_BYTES, weigh=lambda each: each.rules.size
         )
         self._in_progress = LruCache[str, _Progress](MAX_CACHED_ORIGINS)
+        shared.changed.subscribe(self._follow_user_agent)
 
     def get(self, key: bytes, origin: str) -> Robots | Failure | None:
         """The origin's rules, or why there are none to be had, or None if they must be fetched."""
@@ -102,64 +108,73 @@ class RobotsCache:
     async def fetch(self, lease: HostLease, origin: str) -> Robots | Failure | None:
         """Makes the next request that the origin's rules need. None if there must be another."""
         progress = self._in_progress.pop(origin) or _Progress(origin + "/robots.txt")
-        result = await self._send(lease, progress)
-        if isinstance(result, Failure):
-            if result.reason == Reason.PRIVATE_ADDRESS and not progress.redirects:
-                return result  # This is not stored, since it is a rule of ours and may change.
-            self._handle_failure(lease, origin, progress, result)
-        elif result is not None:
-            try:
-                await self._handle_response(lease, origin, progress, result)
-            finally:
-                result.body.close()
+        answer = await self._ask(lease, origin, progress)
+        if answer and answer.reason == Reason.PRIVATE_ADDRESS and not progress.redirects:
+            # This is not stored, since it is a rule of ours and may change.
+            return Failure(answer.url, answer.reason, answer.detail)
+        if answer:
+            self._take(lease, origin, progress, answer)
         rules = self.get(lease.key, origin)
         if rules is None:
             self._in_progress[origin] = progress
         return rules
 
-    async def _send(self, lease: HostLease, progress: _Progress) -> Response | Failure | None:
-        _, name, _ = split(progress.url)
-        if self._shared.is_blocked(name):  # A redirect may lead to a host that is blocked.
-            return Failure(progress.url, Reason.BLOCKED)
-        request = Request(progress.url)
-        return await self._gate.send(lease, request, progress.attempts, purpose=Purpose.ROBOTS)
+    async def _ask(self, lease: HostLease, origin: str, progress: _Progress) -> SideAnswer | None:
+        """The answer for the next URL. None if the host must wait, or is to try that again."""
+        url = progress.url
+        _, name, _ = split(origin + "/")
+        _, target_name, path = split(url)
+        if target_name != name:
+            is_own_site = site_of(target_name) == site_of(name) and path == "/robots.txt"
+            answer = self._gate.ask_elsewhere(lease, name, url, progress.attempts, is_own_site)
+            return (
+                None if answer and self._is_tried_again(lease, origin, progress, answer) else answer
+            )
+        # Another site's redirect may have led here already.
+        if not progress.redirects and (known := self._side_requests.known(url)):
+            return known
+        result = await self._gate.send(
+            lease, Request(url), progress.attempts, purpose=Purpose.ROBOTS
+        )
+        if result is None:
+            return None
+        try:
+            answer = answer_in(result, is_away=lease.host.health.is_at_fault)
+            self._side_requests.settle(answer)
+            if self._is_tried_again(lease, origin, progress, answer):
+                return None
+            if isinstance(result, Response):
+                draft = await self._recorder.prepare(result, CaptureDetails("robots"))
+                self._recorder.keep(draft, depth=0, is_page=False)
+            return answer
+        finally:
+            if isinstance(result, Response):
+                result.body.close()
 
     def _is_tried_again(
-        self, lease: HostLease, origin: str, progress: _Progress, most_attempts: int
+        self, lease: HostLease, origin: str, progress: _Progress, answer: SideAnswer
     ) -> bool:
         """Counts a failed attempt. A host that is away gets any number, if we have no rules."""
+        if not answer.reason or (answer.is_final and answer.reason != Reason.DNS):
+            return False
         if lease.host.health.is_at_fault:
             earlier = self._crawldb.robots_file(lease.key, origin)
             if not (earlier and earlier.has_answered):
                 return True
         progress.attempts += 1
-        return progress.attempts < most_attempts
+        most = BUSY_ATTEMPTS if answer.reason == Reason.ROBOTS_UNAVAILABLE else SILENT_ATTEMPTS
+        return not answer.is_final and progress.attempts < most
 
-    def _handle_failure(
-        self, lease: HostLease, origin: str, progress: _Progress, failure: Failure
-    ) -> None:
-        may_pass = failure.transient or failure.reason == Reason.DNS
-        most_attempts = SILENT_ATTEMPTS if failure.transient else 1
-        if not (may_pass and self._is_tried_again(lease, origin, progress, most_attempts)):
-            self._store(lease, origin, progress.url, reason=failure.reason, detail=failure.detail)
-
-    async def _handle_response(
-        self, lease: HostLease, origin: str, progress: _Progress, response: Response
-    ) -> None:
-        fault = _fault_in(response)
-        if fault and self._is_tried_again(lease, origin, progress, BUSY_ATTEMPTS):
-            return
-        draft = await self._recorder.prepare(response, CaptureDetails("robots"))
-        self._recorder.keep(draft, depth=0, is_page=False)
-        if fault:
-            self._store(lease, origin, progress.url, reason=Reason.ROBOTS_UNAVAILABLE, detail=fault)
-        elif 200 <= response.status < 300:
-            self._store(lease, origin, progress.url, body=response.content(MAX_ROBOTS_BYTES + 1))
-        elif progress.redirects < MAX_REDIRECTS and (target := next(iter(extract(response)), None)):
-            progress.url = target
+    def _take(self, lease: HostLease, origin: str, progress: _Progress, answer: SideAnswer) -> None:
+        if answer.reason:
+            is_excluded = answer.reason == Reason.OUT_OF_SCOPE
+            reason = Reason.ROBOTS_UNAVAILABLE if is_excluded else answer.reason
+            self._store(lease, origin, progress.url, reason=reason, detail=answer.detail)
+        elif answer.target and progress.redirects < MAX_REDIRECTS:
+            progress.url = answer.target
             progress.redirects += 1
-        else:
-            self._store(lease, origin, progress.url)  # There is no file, so all is allowed.
+        else:  # With no file, the body is empty and all is allowed.
+            self._store(lease, origin, progress.url, body=answer.body)
 
     def _store(
         self,
@@ -176,18 +191,13 @@ class RobotsCache:
         earlier = self._crawldb.robots_file(lease.key, origin)
         self._crawldb.put_robots_file(lease.key, origin, file.falling_back_on(earlier))
 
+    def _follow_user_agent(self) -> None:
+        token = product_token(self._shared.settings.user_agent)
+        if token != self._token:
+            self._token = token
+            self._parsed.clear()
+
     def _lifetime(self, has_answered: bool) -> float:
         # Under a delay of hours, rules must still outlast the gap that follows their fetching.
         seconds = RULES_SECONDS if has_answered else FAILURE_SECONDS
         return max(seconds, 10 * self._shared.settings.delay)
-
-
-def _fault_in(response: Response) -> str:
-    """Why a response tells us nothing of the origin's rules. Empty if it does tell us."""
-    if response.status >= 500 or trouble_in(response) is Trouble.BUSY:
-        return reasons.http_error(response.status)
-    # A body that is cut beyond the part that we read anyway is as good as a whole one.
-    is_cut_short = response.truncated and len(response.body) <= MAX_ROBOTS_BYTES
-    if 200 <= response.status < 300 and is_cut_short:
-        return reasons.truncated(response.truncated or "")
-    return ""

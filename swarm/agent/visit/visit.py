@@ -18,9 +18,10 @@ import trio
 from swarm.agent.frontier.queue import HostLease
 from swarm.agent.model.history import NEVER, NEW, UNCHANGED, History
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.records import Record
+from swarm.agent.model.records import SEED, SITEMAP, Record
 from swarm.agent.visit.request import Request
 from swarm.web.extract.references import Rendition
+from swarm.web.fetch.request import referer
 from swarm.web.http.failures import MAX_DETAIL_CHARS
 from swarm.web.http.response import Failure, Response
 from swarm.web.urls import split
@@ -125,6 +126,24 @@ class Visit:
     def has_attempts_left(self) -> bool:
         """Whether the URL may be tried again if this try fails."""
         return self.record.attempts + 1 < MAX_ATTEMPTS
+
+    @property
+    def referer(self) -> tuple[tuple[str, str], ...]:
+        """The header that a browser would send, if any. Some sites refuse an image without it."""
+        record = self.record
+        if record.role in (SEED, SITEMAP) or not record.source:
+            return ()
+        if any(name.lower() == "referer" for name, _ in self.request.headers):
+            return ()
+        value = referer(record.source, record.url)
+        return (("Referer", value),) if value else ()
+
+    def keeps_preferences(self, status: int) -> bool:
+        """Whether a cookie such as `lang=fi`, set by a response with this status, is kept.
+
+        It is if the user's seed chose it, or if the site did by redirecting us there and onwards.
+        """
+        return self.record.role == SEED or (self.record.hops > 0 and 300 <= status < 400)
 
     def receive(self, response: Response) -> None:
         assert not self.has_response, "a visit makes one request at most"

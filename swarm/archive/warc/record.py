@@ -13,6 +13,8 @@ from swarm.web.http.spool import Spool
 # These extension fields of a capture's WARC header say why the crawl fetched it.
 ROLE_FIELD = "Swarm-Role"
 REFERRER_FIELD = "Swarm-Referrer"
+# This one says "unverified" if the capture came over TLS from a server that was not authenticated.
+TLS_FIELD = "Swarm-TLS"
 
 
 class RecordPlace(NamedTuple):

@@ -20,7 +20,7 @@ from urllib.parse import quote, unquote_to_bytes
 
 from swarm.archive.warc import cdxj, methods
 from swarm.archive.warc.gzip_members import deflated, streamed, worth_deflating
-from swarm.archive.warc.record import REFERRER_FIELD, ROLE_FIELD, WarcRecord
+from swarm.archive.warc.record import REFERRER_FIELD, ROLE_FIELD, TLS_FIELD, WarcRecord
 from swarm.errors import UsageError
 from swarm.web.http.response import Response
 from swarm.web.http.spool import Spool
@@ -97,6 +97,8 @@ def prepare(
         sent = response.request_head + details.request_body
         request = _record("request", _record_id(random), concurrent + _REQUEST_TYPE, sent)
     query = methods.request_query(response.request_head, details.request_body)
+    if response.is_unverified:
+        shared += f"{TLS_FIELD}: unverified\r\n"
     if details.role:
         shared += f"{ROLE_FIELD}: {_escaped(details.role)}\r\n"
     if details.referrer:

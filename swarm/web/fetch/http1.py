@@ -132,12 +132,14 @@ class Http1Client:
         if proxy and forwarded:
             request = request.replace(b" /", f" {origin}/".encode(), 1)
             request = request.replace(b"\r\n", b"\r\n" + proxy.header, 1)
+        # The user may lift `--insecure` while we run, and its connections must not be used then.
+        pool_key = f"insecure {origin}" if self._trust.is_insecure(host) else origin
         self._pool.begin()
         connection = None
         try:
             # An idle connection can die just as we use it, so only what may be repeated takes one.
             if method in ("GET", "HEAD"):
-                connection = self._pool.take(origin, addresses)
+                connection = self._pool.take(pool_key, addresses)
             start = sent = trio.current_time()
             reply = await _round_trip_reused(connection.stream, request) if connection else None
             if connection is None or reply is None:
@@ -145,6 +147,7 @@ class Http1Client:
                     connection.stream.close()
                     start = trio.current_time()
                 connection = await self._connect(origin, host, addresses, proxy, connect_seconds)
+                connection.origin = pool_key
                 sent = trio.current_time()
                 reply = await _round_trip(connection.stream, request)
             head, rest = reply

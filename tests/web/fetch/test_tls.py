@@ -11,7 +11,7 @@ import certifi
 import pytest
 import trio
 
-from swarm.web.fetch.options import parse_header
+from swarm.web.fetch.options import FetchOptions, parse_header
 from swarm.web.fetch.trust import Trust
 from tests.support.certificates import Chain
 from tests.support.fetching import HERE
@@ -144,3 +144,13 @@ def test_an_empty_system_folder_falls_back_on_certifi(tmp_path, monkeypatch, aut
     monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path / "empty"))
     monkeypatch.setattr(certifi, "where", lambda: str(authority.file))
     assert len(Trust(None).context_for("a.test").get_ca_certs()) == 1
+
+
+async def test_an_unchecked_connection_is_not_used_once_insecure_is_lifted(
+    serve, fetcher, authority
+):
+    url = serve({"/": reply()}, tls=authority.server("b.test")).url(host="a.test")
+    one = fetcher(insecure=("a.test",))
+    assert (await one.fetch(url, HERE)).status == 200
+    one.configure(FetchOptions())
+    assert (await one.fetch(url, HERE)).reason == "tls"
