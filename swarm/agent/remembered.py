@@ -25,15 +25,18 @@ CLEAR = "none"
 
 
 def combine(
-    old: Settings, given: Mapping[str, Any], *, amends: bool, new_round: bool
+    old: Settings, given: Mapping[str, Any], *, amends: bool, afresh: bool
 ) -> dict[str, Any]:
-    """The options that a run sets, when it is `given` these and the crawl has the `old` ones."""
+    """The options that a run sets, when it is `given` these and the crawl has the `old` ones.
+
+    `afresh` says that the run names its seeds and begins a new round.
+    """
     options = dict(given)
     for name in FILTERS:
         if given.get(name):
             kept = getattr(old, name) if amends else ()
             options[name] = _since_last_clear([*kept, *given[name]])
-    if new_round and not amends:
+    if afresh:
         return dict.fromkeys(LIMITS) | options
     return options
 

@@ -39,8 +39,8 @@ async def bootstrap(
     `seeded` says that this run has seed URLs to give.
     """
     given = {name: check(name, value) for name, value in launch.options.items()}
-    new_round = launch.recrawl and _round_has_ended(shared)
-    given = combine(shared.settings, given, amends=launch.amends, new_round=new_round)
+    afresh = seeded and launch.recrawl and _round_has_ended(shared)
+    given = combine(shared.settings, given, amends=launch.amends, afresh=afresh)
     swarm_wide = {name: value for name, value in given.items() if name in SHARED}
     alone = not shared.crawl and not launch.join
     # If two agents with the same command both found a crawl, it has one id, and they merge later.

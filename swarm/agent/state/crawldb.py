@@ -377,7 +377,10 @@ class CrawlDb:
             if record.round < (self.round if record.reason else self.recrawl):
                 return records.requeued(record, self.round)
             if self._shared.is_lost(record.agent, record.serial):
-                return records.given_up(record, record.round)
+                if record.agent in self._shared.view.forgotten:
+                    return records.given_up(record, record.round)
+                # A member still counts the lost capture as its work, so the next is no repeat.
+                return records.requeued(record, record.round)
         return record
 
     def _without_rolled_back(self, record: Record) -> Record:

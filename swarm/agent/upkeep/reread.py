@@ -210,6 +210,9 @@ class Rereader:
             self.fetch_again(key, record)
             return
         if record.read_at == UNREAD_PAGE:
+            if not self._feed.can_deliver(place):  # A temporary crawl is about to delete its file.
+                self.fetch_again(key, record)
+                return
             depth = record.link_depth or record.depth
             item = Item(place.serial, place.offset, place, record.size, depth, True, record.change)
             if self._feed.add_late(item):

@@ -71,7 +71,8 @@ def test_refetch_lost_fetches_the_lost_pages_once_and_no_others(tmp_path, web):
     folder = tmp_path / "a"
     whole = archived(folder)
     move(find_archives([folder])[1], tmp_path / "bin")
-    assert web.crawl(folder, refetch_lost=True).statistics.pages == 4
+    statistics = web.crawl(folder, refetch_lost=True).statistics
+    assert (statistics.pages, statistics.repeats) == (4, 0)
     assert sorted(web.urls) == sorted(archived(tmp_path / "bin"))
     assert archived(folder) == whole
     assert verify([folder]).clean
