@@ -111,11 +111,7 @@ class Dispatcher:
                 if commits.backpressure:
                     commits.hurry()
                     is_behind = True
-                elif (
-                    self.open
-                    and now < self._open_until
-                    and not (commits.full or self._feed.lagging)
-                ):
+                elif self._may_start(now):
                     wake_at, is_behind = self._start_visits(nursery, now)
                 if not self._frontier.leases and wake_at == math.inf:
                     commits.hurry()  # Any further work is among the links that await the commit.
@@ -124,14 +120,20 @@ class Dispatcher:
                 woke_at = trio.current_time()
                 if is_behind:
                     self.behind_seconds += woke_at - now
-                self._adapt_starts(pass_seconds=woke_at - self._due_at)
+                self._adapt_starts(pass_seconds=woke_at - self._due_at, wanted_more=is_behind)
 
-    def _adapt_starts(self, pass_seconds: float) -> None:
+    def _may_start(self, now: float) -> bool:
+        is_open = self.open and now < self._open_until
+        return is_open and not (self._commits.full or self._feed.lagging)
+
+    def _adapt_starts(self, pass_seconds: float, wanted_more: bool) -> None:
         """Additive increase, multiplicative decrease, as in TCP's congestion control."""
         if pass_seconds > SLOW_PASS_SECONDS:
             starts = int(self._starts_at_once * SLOW_PASS_SECONDS / pass_seconds)
-        else:
+        elif wanted_more:
             starts = self._starts_at_once + 1
+        else:  # A pass that had nothing to start shows nothing of how many it could have.
+            return
         self._starts_at_once = min(max(starts, 1), STARTS_AT_ONCE)
 
     def _start_visits(self, nursery: trio.Nursery, now: float) -> tuple[float, bool]:

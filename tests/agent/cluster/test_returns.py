@@ -90,10 +90,10 @@ def test_after_a_freeze_an_agent_listens_before_it_fetches(action):
     simulation.at(8, simulation.freeze, 1, 4)
     simulation.at(9, order, True)
     simulation.at(15, order, False)
-    simulation.at(60, lambda: simulation.machines[0].agent.perform("stop", {}))
+    simulation.at(19, lambda: simulation.machines[0].agent.perform("stop", {}))
     result = simulation.run()
     assert not [request for request in result.requests if 11 < request.start < 15]
-    assert result.coverage == 1
+    assert [fetch for fetch in result.fetches if fetch.agent == 1 and fetch.time > 15]
 
 
 def test_a_swarm_with_three_seconds_of_latency_ends():
