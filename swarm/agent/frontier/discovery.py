@@ -19,6 +19,7 @@ from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.frontier.dropped import DroppedLinks
 from swarm.agent.frontier.scope import Scope, covers
 from swarm.agent.frontier.seen import SeenCache
+from swarm.agent.frontier.templates import Templates
 from swarm.agent.launch import Hyperlink, Launch
 from swarm.agent.model.keys import partition_in
 from swarm.agent.model.opic import (
@@ -102,6 +103,8 @@ class Discovery:
         # The settings and the seeds for which `_scope` was made. Each is replaced when it changes.
         self._scope_settings: object = None
         self._scope_seeds: object = None
+        self._templates = Templates(self._is_cached)
+        self._templates_scope: Scope | None = None  # The templates hold only under one scope.
 
     @property
     def scope(self) -> Scope:
@@ -127,6 +130,7 @@ class Discovery:
     def forget(self) -> None:
         """Empties the seen cache, so that every link goes to the crawl database anew."""
         self._seen = SeenCache(self._world.recent_links)
+        self._templates = Templates(self._is_cached)
 
     def shares(self, page: Record, links: Links) -> Shares:
         """How the page's cash is divided among its links."""
@@ -136,6 +140,24 @@ class Discovery:
         _, exact = self._seen.get(hash(page.url))
         cash = max(amount_of(own_lane), exact) + amount_of(other_lanes)
         return shares_of(page.url, cash, links)
+
+    def add_all_links(self, page: Record, links: Links, shares: Shares, flags: int) -> None:
+        """Adds all of a page's links at once, passing over those in its site's template."""
+        if self._templates_scope is not self.scope:
+            self._templates_scope = self.scope
+            self._templates = Templates(self._is_cached)
+        # Only plain links are alike from whichever page they come. The caller's functions are told
+        # of each page, and may answer differently.
+        is_plain = not (flags or page.flags or page.extra_hops) and page.links_left == NO_LIMIT
+        has_callers = self._callers_follow or self._callers_priority
+        if not is_plain or has_callers or page.role not in (SEED, PAGE) or len(links) <= 1:
+            self.add_links(page, links.items(), shares, flags)
+            return
+        for batch in self._templates.batches(page, links, shares):
+            self.add_links(batch.page, batch.links, batch.shares, flags)
+
+    def _is_cached(self, url: str) -> bool:
+        return hash(url) in self._seen
 
     def add_links(
         self, parent: Record, links: Iterable[tuple[str, Kind]], shares: Shares, flags: int

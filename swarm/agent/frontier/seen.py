@@ -25,6 +25,9 @@ class SeenCache:
         self._recent: dict[int, int] = {}
         self._older: dict[int, int] = {}
 
+    def __contains__(self, link_hash: int) -> bool:
+        return link_hash in self._recent
+
     def absorb(self, link_hash: int, distance: int, cash: int) -> bool:
         """Adds to a recent link's cash. Returns False instead if the database must hear of it."""
         old = self._recent.get(link_hash, _FARTHEST)

@@ -102,7 +102,7 @@ class Reader:
     async def _extract(self, record: Record, response: Response) -> Links:
         # A plain link has no hops. What a guess leads to, such as an API's next page, is used too.
         is_used = record.role != PAGE or record.hops > 0 or bool(record.flags & GUESSED)
-        purpose = Purpose(False, is_used, record.source)
+        purpose = Purpose(record.hops < MAX_GUESS_HOPS, is_used, record.source)
         if not is_parsed(response, purpose):  # Only its headers can have links, however large.
             return extract(response, self._token)
         return await self._recorder.parse(response, lambda: extract(response, self._token, purpose))
@@ -149,6 +149,10 @@ class Reader:
         if links.nofollow:
             flags |= NOFOLLOW
         shares = self._discovery.shares(record, links)
+        if len(links) <= LINKS_AT_ONCE:
+            with self._timers.timing("route"):
+                self._discovery.add_all_links(record, links, shares, flags)
+            return
         remaining = iter(links.items())
         for start in range(0, len(links), LINKS_AT_ONCE):
             if start:

@@ -61,7 +61,7 @@ def read(source: Source, found: References) -> None:
     if not source.purpose.is_used:
         return
     # A worker has no page: its URLs start at itself.
-    is_worker = "importScripts(" in code and "document." not in code
+    is_worker = "importScripts" in code and "document." not in code
     page = source.url if is_worker else _page_of(source)
     urls = chain(
         (

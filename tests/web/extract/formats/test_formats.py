@@ -161,7 +161,7 @@ def test_deep_nesting_reaches_the_scanner_in_parts(monkeypatch):
         ("SwaggerUIBundle({url: '/v3/api-docs'})", ["/v3/api-docs"]),
         ('new URL("logo.svg", import.meta.url)', ["/assets/logo.svg"]),
         (
-            'importScripts("lunr.js"); path = "index.json"',
+            'importScripts.apply(null, ["lunr.js"]); path = "index.json"',
             ["/assets/lunr.js", "/assets/index.json"],
         ),
         ('fetch("/api/items"); fetch("/api/save", {method: "POST"})', ["/api/items"]),
