@@ -145,6 +145,9 @@ class Http1Client:
             if connection is None or reply is None:
                 if connection is not None:
                     connection.stream.close()
+                    # The server may have got the request and dropped it. We rest for as long as we
+                    # did before that one, which is at least the host's delay.
+                    await trio.sleep(start - connection.idle_since)
                     start = trio.current_time()
                 connection = await self._connect(origin, host, addresses, proxy, connect_seconds)
                 connection.origin = pool_key

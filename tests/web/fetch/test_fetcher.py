@@ -143,6 +143,14 @@ async def test_a_stale_connection_gets_one_retry(serve, fetcher, stale):
     assert [request.connection for request in server.log] == [0, 0, 1, 1, 2]
 
 
+async def test_a_request_that_the_server_drops_is_not_repeated_at_once(serve, fetcher):
+    server, one = serve({"/": in_turn(reply(), CLOSE, reply())}), fetcher()
+    await one.fetch(server.url(), HERE)
+    await trio.sleep(0.2)  # The host's delay.
+    assert (await one.fetch(server.url(), HERE)).status == 200
+    assert server.log[2].time - server.log[1].time >= 0.2
+
+
 async def test_silence_and_dripping_end_at_the_deadline(serve, fetcher):
     drip = chain([sized(10**6)], repeat([b"x", 0.02]))
     server, one = serve({"/mute": HANG, "/drip": drip}), fetcher(timeout=0.4)
