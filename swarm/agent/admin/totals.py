@@ -10,7 +10,7 @@ captured one page. That difference, the *correction*, is measured whenever the p
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -56,7 +56,9 @@ def measure_correction(
     return replace(Tally.from_names(difference), queued=0, skipped=Counter()).to_names()
 
 
-def count_repeats(shared: SharedState, reports: Mapping[str, StatusReport], total: Tally) -> int:
+def count_repeats(
+    shared: SharedState, reports: Mapping[str, StatusReport], total: Tally, absent: Collection[str]
+) -> int:
     """The captures in the crawl's archives that no record names and no later visit called for."""
     made = 0
     for name in shared.view.members:
@@ -64,7 +66,7 @@ def count_repeats(shared: SharedState, reports: Mapping[str, StatusReport], tota
         if name in shared.view.forgotten:
             # What it had not uploaded is in no archive, so fetching that again repeats nothing.
             made += shared.roster[SAFE].get(name, 0)
-        elif total.queued and name in shared.view.expected and name not in shared.view.accountable:
+        elif total.queued and name in absent and name not in shared.view.accountable:
             # It was taken over. What its replica never got may still be queued, and so no repeat.
             made += total.captured[name]
         else:
