@@ -15,7 +15,7 @@ from swarm.agent.admin.orders import Orders
 from swarm.agent.admin.server import CommandServer
 from swarm.agent.admin.statistics import Statistics, gather
 from swarm.agent.admin.steady_clock import SteadyClock
-from swarm.agent.cluster.bootstrap import bootstrap
+from swarm.agent.cluster.joining.bootstrap import bootstrap
 from swarm.agent.cluster.seeds import chunks_of
 from swarm.agent.launch import Launch
 from swarm.agent.phase import FINISH_SECONDS, Trigger

@@ -14,11 +14,11 @@ from swarm.agent.cluster.crossover import CrossOver
 from swarm.agent.cluster.delivery import Delivery
 from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.handover import Ownership
-from swarm.agent.cluster.lineage import Lineage
+from swarm.agent.cluster.joining.lineage import Lineage
+from swarm.agent.cluster.joining.seed_nodes import SeedNodes
 from swarm.agent.cluster.replica import ReplicaStore
 from swarm.agent.cluster.replication import Replication
 from swarm.agent.cluster.router import Router
-from swarm.agent.cluster.seed_nodes import SeedNodes
 from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.cluster.termination import Termination
 from swarm.agent.departure import Departure

@@ -1,10 +1,9 @@
 """How one agent works with its peers. It drives the algorithms of `swarm.ring` and
 `swarm.exchange`.
 
-- `bootstrap`, `join`, `seed_nodes`: founding, joining or resuming a crawl.
+- `joining`: founding, joining or resuming a crawl.
 - `router`: sends messages to agents by name, and dispatches those that arrive.
 - `gossip`: spreads the roster, heartbeats and each agent's report.
-- `lineage`: notices a folder that comes from a backup, or is a copy of a running agent's.
 - `seeds`: gives every agent all the seed URLs.
 - `delivery`: sends each record to the agent that owns its partition.
 - `handover`: says which partitions we may fetch in while the ring changes.

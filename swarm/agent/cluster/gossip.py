@@ -13,9 +13,9 @@ from random import Random
 
 import trio
 
-from swarm.agent.cluster.lineage import Lineage
+from swarm.agent.cluster.joining.lineage import Lineage
+from swarm.agent.cluster.joining.seed_nodes import SeedNodes
 from swarm.agent.cluster.router import Router
-from swarm.agent.cluster.seed_nodes import SeedNodes
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import SavedReports

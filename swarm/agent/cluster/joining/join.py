@@ -10,7 +10,7 @@ import math
 
 import trio
 
-from swarm.agent.cluster.seed_nodes import SeedNodes
+from swarm.agent.cluster.joining.seed_nodes import SeedNodes
 from swarm.agent.launch import Launch
 from swarm.agent.state.shared import SharedState
 from swarm.agent.world import World

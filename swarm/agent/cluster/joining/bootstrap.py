@@ -4,7 +4,7 @@ It then writes this run's options and its own address into the roster. Nothing h
 if any of it is refused, the folder stays as it was.
 """
 
-from swarm.agent.cluster.join import join
+from swarm.agent.cluster.joining.join import join
 from swarm.agent.launch import Launch
 from swarm.agent.remembered import combine
 from swarm.agent.settings import OPTIONS as DECLARED
