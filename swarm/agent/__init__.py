@@ -14,12 +14,11 @@ The rooms, from the top down. Each imports only those below it.
     model                 records, keys and priorities, with no I/O
     phase                 the stages in the life of a run
     launch, world         what a run is asked to do, and its seams to the outside
-    remembered            how a run's options combine with those that the crawl has
     settings, units       the options
     timers                where the time goes
 
 This module is the facade through which `swarm.api` sees an agent. Beside it, the API imports only
-`settings`, `remembered`, `units`, `launch` and `world`, and so it never meets a table or a record.
+`settings`, `units`, `launch` and `world`, and so it never meets a table, a key or a record.
 """
 
 from importlib import import_module
@@ -35,6 +34,7 @@ if TYPE_CHECKING:
     from swarm.agent.agent import Agent, open_agent
     from swarm.agent.cluster.idle import PEERS_WORK
     from swarm.agent.cluster.seeds import chunks_of
+    from swarm.agent.model.remembered import CLEAR, FILTERS, remembered
     from swarm.agent.output.feed import Item, folder_with
     from swarm.agent.output.file_server import (
         BLOCK_BYTES,
@@ -47,6 +47,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BLOCK_BYTES",
+    "CLEAR",
+    "FILTERS",
     "LISTED_AT_ONCE",
     "MAX_INLINE_BYTES",
     "OUTCOMES",
@@ -67,6 +69,7 @@ __all__ = [
     "merged_outcome",
     "open_agent",
     "open_stopped",
+    "remembered",
 ]
 
 # Each name is loaded on first use, because `swarm --help` imports `swarm.agent.settings`.
@@ -80,6 +83,7 @@ _NAMES_BY_MODULE = {
     "agent": ["Agent", "open_agent"],
     "cluster.idle": ["PEERS_WORK"],
     "cluster.seeds": ["chunks_of"],
+    "model.remembered": ["CLEAR", "FILTERS", "remembered"],
     "output.feed": ["Item", "folder_with"],
     "output.file_server": ["BLOCK_BYTES", "LISTED_AT_ONCE", "Block", "Listed", "SealedFiles"],
     "visit.capture": ["MAX_INLINE_BYTES"],

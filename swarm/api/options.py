@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from swarm.agent.remembered import CLEAR, FILTERS
+from swarm.agent import CLEAR, FILTERS
 from swarm.agent.settings import EVERY_OPTION, TYPES, check, flag
 from swarm.agent.units import UNITS, quantity
 from swarm.errors import UsageError, nearest

@@ -15,8 +15,7 @@ from pathlib import Path
 
 import trio
 
-from swarm.agent import Outcome, Statistics, open_stopped
-from swarm.agent.remembered import remembered
+from swarm.agent import Outcome, Statistics, open_stopped, remembered
 from swarm.agent.settings import Setup
 from swarm.api.folder import Folder
 from swarm.api.job import Job

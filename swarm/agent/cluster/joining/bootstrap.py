@@ -6,7 +6,7 @@ if any of it is refused, the folder stays as it was.
 
 from swarm.agent.cluster.joining.join import join
 from swarm.agent.launch import Launch
-from swarm.agent.remembered import combine
+from swarm.agent.model.remembered import combine
 from swarm.agent.settings import OPTIONS as DECLARED
 from swarm.agent.settings import SHARED, Reach, Settings, check, check_schedule, flag
 from swarm.agent.state.shared import (
