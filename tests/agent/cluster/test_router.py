@@ -31,6 +31,8 @@ from swarm.exchange.messages import (
     Safe,
     SeedChunk,
     SeedsWanted,
+    SideAnswer,
+    SideRequest,
 )
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
@@ -52,6 +54,8 @@ def roster_of(*entries):
 
 # Each of these is counted as malformed.
 REFUSED = [
+    SideRequest("file:///etc/passwd"),
+    SideAnswer("http://a.test/", target="no URL"),
     roster_of(Entry("no such section", "", 1, pack(True))),
     roster_of(Entry("weight", NOBODY, 1, pack(-1.0))),
     roster_of(Entry("member", "not a name", 1, pack((NOWHERE, "")))),
@@ -75,6 +79,7 @@ REFUSED = [
 ]
 # Each of these is answered or ignored.
 HARMLESS = [
+    SideAnswer("what nobody asked for", b"User-agent: *"),
     Hello(""),
     messages.Diverged(messages.Run(HUGE, -1, -1), messages.Run(HUGE, 0, 0), "\0"),
     Hello("[:"),
