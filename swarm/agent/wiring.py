@@ -231,7 +231,7 @@ class Wiring:
             clock=world.clock,
             wake_dispatcher=self.wake_dispatcher,
         )
-        recorder = Recorder(self.shared.me, world, self.archive, self.feed, self.timers)
+        recorder = Recorder(self.shared, world, self.archive, self.feed, self.timers)
         robots_cache = RobotsCache(
             world.clock, self.shared, self.crawldb, self.gate, side_requests, recorder
         )

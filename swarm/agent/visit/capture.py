@@ -12,6 +12,7 @@ import trio
 
 from swarm.agent.model.history import GONE, NEVER, History, Place, content_digest
 from swarm.agent.output.feed import Feed, Item
+from swarm.agent.state.shared import SharedState
 from swarm.agent.timers import Timers
 from swarm.agent.visit.visit import FIRST_CAPTURE, Comparison
 from swarm.agent.world import World
@@ -54,9 +55,10 @@ class Recorder:
     """The writer of captures. It also runs the other jobs whose cost goes with a body's size."""
 
     def __init__(
-        self, me: str, world: World, writer: WarcWriter, feed: Feed, timers: Timers
+        self, shared: SharedState, world: World, writer: WarcWriter, feed: Feed, timers: Timers
     ) -> None:
-        self._me = me
+        self._me = shared.me
+        self._shared = shared
         self._world = world
         self._writer = writer
         self._feed = feed
@@ -86,6 +88,9 @@ class Recorder:
     ) -> Draft:
         """Makes the WARC records. A revisit refers to the `earlier` capture, and has no body."""
         when = self._world.clock() - response.elapsed
+        # If the clock has been set back, a new capture must not pass for one that a backup lacked.
+        for rollback in self._shared.view.rollbacks.get(self._me, ()):
+            when = max(when, rollback.until)
         size = len(response.body)
         refers_to = Revisit(earlier.when, earlier.digest) if comparison.is_revisit else None
         prepare = partial(self._writer.prepare, response, when, refers_to, details)

@@ -58,6 +58,7 @@ def test_the_pages_that_a_backup_lacks_are_fetched_again(replicas, restarted_at)
     simulation.at(6, simulation.back_up, 1)
     simulation.at(21, simulation.restore, 1)
     simulation.at(restarted_at, simulation.restart, 1)
+    simulation.at(restarted_at + 8, simulation.jump_clock, 1, -60)
     result = simulation.run(seconds=300)
     assert set().union(*result.archived) == result.reachable
     assert (result.statistics.ended, result.statistics.pages) == ("complete", 150)
