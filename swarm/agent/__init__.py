@@ -4,7 +4,6 @@ The rooms, from the top down. Each imports only those below it.
 
     agent, wiring         one run from start to end, and how its parts are connected
     tick                  the periodic work, with `workload`, `observer` and `departure`
-    patience              how long the crawl waits for hosts that are away
     seed_loader           reads the seeds of a launch
     admin | upkeep        the user's commands and statistics | background work on the state
     visit                 fetching one URL, from robots.txt to the WARC record

@@ -25,6 +25,7 @@ from swarm.agent.departure import Departure
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.frontier.host import Host
+from swarm.agent.frontier.patience import Patience
 from swarm.agent.frontier.politeness import Politeness
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.frontier.traps import TrapDefence
@@ -35,7 +36,6 @@ from swarm.agent.output.feed import Feed
 from swarm.agent.output.file_server import FileServer
 from swarm.agent.output.provenance import file_plan
 from swarm.agent.output.uploads import Uploads
-from swarm.agent.patience import Patience
 from swarm.agent.phase import Lifecycle
 from swarm.agent.state.commit import GroupCommit, committed_position
 from swarm.agent.state.crawldb import CrawlDb

@@ -6,23 +6,27 @@ a peer's hosts as a guest.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import trio
 
+from swarm.agent.admin.report import StatusReport
 from swarm.agent.cluster.crawl_budget import PAGES, CrawlBudget
 from swarm.agent.cluster.crossover import CrossOver
 from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.termination import Termination
+from swarm.agent.frontier.patience import Patience
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.priority import is_guest_rank
-from swarm.agent.patience import Patience
 from swarm.agent.phase import Lifecycle, Trigger
+from swarm.agent.state.counters import Work
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import PAUSED, STOPPED, SharedState
 from swarm.agent.upkeep.reconcile import Reconciler
 from swarm.agent.upkeep.reread import Rereader
 from swarm.agent.visit.dispatcher import Dispatcher
+from swarm.codec import ProtocolError, unpack
 from swarm.exchange.messages import Report
 from swarm.ring.waves import Unfinished
 
@@ -72,7 +76,7 @@ class Workload:
 
     def find_work(self, reports: Mapping[str, Report], now: float) -> WorkAtHand:
         """Trades tokens and host leases with our peers, and returns the work that we then have."""
-        self._patience.step(reports, self._dispatcher.open, now)
+        self._patience.step(lambda: _captures_in(reports), self._dispatcher.open, now)
         fetching = bool(self._frontier.leases)
         available, obstacle = self._dispatcher.obstacle(now, own_only=False)
         transfers_arrived = self._budget.trade(reports, available or fetching)
@@ -119,3 +123,11 @@ class Workload:
             return False
         has_own_work, _ = self._dispatcher.obstacle(now, own_only=True)
         return not has_own_work
+
+
+def _captures_in(reports: Mapping[str, Report]) -> int:
+    work = Work()
+    for report in reports.values():
+        with suppress(ProtocolError):  # An agent's first gossip has no status report yet.
+            work.add(unpack(StatusReport, report.status).work)
+    return work.captures

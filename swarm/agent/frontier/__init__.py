@@ -8,6 +8,7 @@
     queue           chooses the next host and its next URL
     host            what we know of one host: its delay, its gap and its snooze
     health          whether a failed request is the fault of the host or of the URL
+    patience        how long the crawl waits for hosts that are away
     politeness      how long a host and an address rest, given the rest of the swarm
     domain_budget   the pages and bytes that one domain may use
     actions         the rule that parks links which edit, sort or log out

@@ -3,7 +3,7 @@
 A host's *gap* runs from the end of one response to the start of the next request. It is the longest
 of the crawl's delay, the host's Crawl-delay, its Retry-After and our back-off. A host that is away,
 or asks us to stay away, for a minute or more is *snoozed*. It keeps its queue, and the crawl waits
-for it only so long (see `agent.patience`).
+for it only so long (see `patience`).
 
 Nothing here does I/O or reads a clock. `now` is a time on the event loop's clock, and `wall_time`
 is Unix time, which is what we store.

@@ -7,8 +7,7 @@ import httpx
 import pytest
 import trio
 
-from swarm.agent import patience
-from swarm.agent.frontier import queue
+from swarm.agent.frontier import patience, queue
 from swarm.lab import Simulation, SyntheticWeb
 from swarm.web.http import spool
 from tests.support.crawling import MadeUpWeb, answer, links, no_resolver, no_such_name

@@ -6,20 +6,15 @@ work, so the agent can be idle, and the crawl ends `incomplete`.
 """
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 
-from swarm.agent.admin.report import StatusReport
 from swarm.agent.cluster.crawl_budget import BYTES, PAGES, CrawlBudget
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.keys import key_in_entry, rank_in_entry
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.unfinished import MAX_NAMES, Cause
-from swarm.agent.state.counters import Work
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import BLOCKED, SharedState
-from swarm.codec import ProtocolError, unpack
-from swarm.exchange.messages import Report
 from swarm.ring.waves import Unfinished
 from swarm.web.urls import split
 
@@ -45,12 +40,12 @@ class Patience:
         self._rules: object = None
         shared.changed.subscribe(self._follow_rules)
 
-    def step(self, reports: Mapping[str, Report], may_fetch: bool, now: float) -> None:
+    def step(self, peers_captures: Callable[[], int], may_fetch: bool, now: float) -> None:
         """Time for which we may not fetch, as in a pause, does not count as waiting."""
         frontier, crawldb = self._frontier, self._crawldb
         if now >= self._read_peers_at:
             self._read_peers_at = now + PEERS_SECONDS
-            self._peers_captures = sum(map(_captures_in, reports.values()))
+            self._peers_captures = peers_captures()
         # A new ring may bring us hosts that we have yet to try.
         ours = crawldb.work.captures, crawldb.tally.queued
         progress = ours, self._peers_captures, self._shared.view.version
@@ -84,9 +79,3 @@ class Patience:
             self._rules = rules
             self._progress = None
             self._frontier.review_snoozed()
-
-
-def _captures_in(report: Report) -> int:
-    with suppress(ProtocolError):  # An agent's first gossip has no status report yet.
-        return Work.from_names(unpack(StatusReport, report.status).work).captures
-    return 0
