@@ -90,6 +90,39 @@ def test_a_login_gets_the_private_pages_and_does_no_harm(option, tmp_path, figur
             assert site.is_logged_in(cookies)
 
 
+def end_sessions(site):
+    """Voids every session, and the cookies from which DokuWiki would begin one again."""
+    for path in site.folder.glob("data/meta/_htcookiesalt*"):
+        path.write_text("another salt")
+    for path in site.folder.rglob("sess_*"):
+        path.unlink()
+
+
+def test_a_lapsed_cookie_file_archives_no_refusal(tmp_path):
+    with dokuwiki(tmp_path / "wiki", freshly_edited=False) as site:
+        cookies = site.cookie_file()
+        end_sessions(site)
+        assert not site.is_logged_in(cookies)
+        crawled = crawl(site, tmp_path / "crawl", "--cookies", cookies)
+    assert crawled.missing_articles() == []
+    assert [page.url for page in site.private if crawled.dates(page.url)] == []
+    assert crawled.status["failures"]["logged out"] >= len(site.private)
+
+
+def test_a_login_is_made_again_when_its_session_ends(tmp_path):
+    with dokuwiki(tmp_path / "wiki", freshly_edited=False) as site:
+        seeds = [page.url for page in site.private]
+        options = {"login": site.login_url, "auth": [site.auth], "max_depth": 0, "delay": 0.3}
+        texts = []
+        with swarm.crawl(seeds, **options) as pages:
+            for page in pages:
+                texts.append(page.text)
+                if len(texts) == 2:
+                    end_sessions(site)
+        assert all(any(page.sentence in text for text in texts) for page in site.private)
+        assert site.php.log.read_text().count("POST /") == 2
+
+
 def test_a_recrawl_counts_only_changes_of_text_or_links(replayed, figure):
     # More than the edited article can differ: each page lists the session's last ten pages.
     by_byte = 0

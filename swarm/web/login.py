@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 MAX_LOGIN_REQUESTS = 12
 # A page with a login form and less text than this has nothing else to offer.
 BARE_PAGE_CHARS = 600
+# Nor has one that asks not to be indexed, and has less than this outside its links and menus.
+UNINDEXED_PROSE_CHARS = 1000
 
 _PASSWORD = re.compile(r"""type\s*+=\s*+["']?password""", re.IGNORECASE)
 _LINK = r"""(?:href|action)\s*+=\s*+["']?[^"'\s>]{0,300}?"""
@@ -30,6 +32,8 @@ _LOGOUT_LINK = re.compile(_LINK + r"(?:log|sign)[-_]?o(?:ut|ff)(?![a-z])", re.IG
 _LOGIN_WORD = r"(?<![a-z])(?:user)?(?:log|sign)[-_]?[io]n(?![a-z])"
 _LOGIN_LINK = re.compile(_LINK + _LOGIN_WORD, re.IGNORECASE)
 _LOGIN_URL = re.compile(_LOGIN_WORD, re.IGNORECASE)
+_LOGIN_HEADING = re.compile(r"\s*+(?:please )?(?:log|sign)[ -]?[io]n\s*+$", re.IGNORECASE)
+_NOINDEX = re.compile(r"<meta\s[^>]{0,200}noindex", re.IGNORECASE)
 _NOT_TEXT = (
     "hidden",
     "password",
@@ -165,7 +169,7 @@ def sign_of_session(response: Response, login_url: str | None, showed_logout: bo
         return Sign.LOGGED_IN
     has_form = _login_form(page) is not None
     # Many sites have the form beside every public page, so the form alone shows little.
-    if has_form and (is_denied or showed_logout or _is_bare(page)):
+    if has_form and (is_denied or showed_logout or _is_only_a_login(page)):
         return Sign.REFUSAL
     if is_denied or has_form or (showed_logout and _LOGIN_LINK.search(page)):
         return Sign.DOUBT
@@ -187,8 +191,19 @@ def _html_of(response: Response) -> str:
     return text_of(response) if is_html(response) else ""
 
 
-def _is_bare(page: str) -> bool:
-    return sum(len(text.strip()) for text, _ in text_runs(page)) < BARE_PAGE_CHARS
+def _is_only_a_login(page: str) -> bool:
+    """Whether the form is what the page is for, in a site's usual frame or not."""
+    chars = 0
+    prose_chars = 0
+    for text, next_tag in text_runs(page):
+        if next_tag == "/h1" and _LOGIN_HEADING.match(text):
+            return True
+        chars += len(text.strip())
+        if next_tag not in ("/a", "/option"):
+            prose_chars += len(text.strip())
+    if chars < BARE_PAGE_CHARS:
+        return True
+    return prose_chars < UNINDEXED_PROSE_CHARS and bool(_NOINDEX.search(page))
 
 
 def _login_form(page: str) -> "Selector | None":

@@ -59,6 +59,8 @@ class Site(MadeUpWeb):
         return {
             "redirect": answer(302, location="/login?next=x"),
             "form": form,
+            "headed form": "<h1>Log in</h1>" + form + "The small print. " * 99,
+            "framed form": "<meta name=robots content=noindex>" + links("/") * 200 + form,
             "403 form": httpx.Response(403, html=form),
             "403": 403,
             "public view": links("/login"),
@@ -124,7 +126,7 @@ def test_the_password_goes_only_to_its_origin_and_through_the_gate(tmp_path, act
     assert site.posts == []
 
 
-@pytest.mark.parametrize("refusal", ["redirect", "form", "403 form"])
+@pytest.mark.parametrize("refusal", ["redirect", "form", "headed form", "framed form", "403 form"])
 def test_with_a_cookie_file_refusals_are_not_archived(tmp_path, refusal):
     cookies = tmp_path / "c.txt"
     cookies.write_text(".a.test\tTRUE\t/\tTRUE\t0\tid\ts3cret0\n")
