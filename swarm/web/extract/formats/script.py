@@ -41,7 +41,9 @@ _MOVE = re.compile(
 _ESCAPE = re.compile(r"\\(?:/|u00([2-7][0-9a-fA-F]))")
 _SCHEME_OR_ROOT = ("/", "http://", "https://")
 # The end of a longer URL, or the name of a module that a bundler has already put in the script.
-_NOT_WHOLE_BEFORE = re.compile(r"(?:\+=?|require\w*+\(|\.concat\([^()]*+|[=!]=)\s*+\Z")
+_NOT_WHOLE_BEFORE = re.compile(
+    r"(?:\+=?|[=!]=|(?:require\w*+|define|System\.register|\.concat)\([^()]*+)\s*+\Z"
+)
 _NOT_WHOLE_AFTER = re.compile(r"""\s*+(?::\s*+(?:function|[(\[{\d"'])|\(|[=!]=)""")
 # After these, even a name with no folder is a URL.
 _LOADS_IT = re.compile(

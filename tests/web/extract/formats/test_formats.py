@@ -168,6 +168,7 @@ def test_deep_nesting_reaches_the_scanner_in_parts(monkeypatch):
         ("icon.src = '/i/a.png?v=1.2'", ["/i/a.png?v=1.2"]),
         ('"Node.js"; root + "/no.png"; `/i/${n}.png`; "/i/%s.png"; import("./" + n)', []),
         ('{"./src/no.js": function(){ require("./other.js") }}', []),
+        ('define( "ui/no.js", ["./other.js"], f)', []),
         ('$.ajax({url: "/vote", type: "POST"})', []),
     ],
 )
