@@ -18,6 +18,8 @@ MAX_SEGMENTS = 100_000
 MAX_SEGMENT_CHARS = 2**24
 # Periods times tracks. A programme with many advertisements has a few hundred.
 MAX_TRACKS = 2000
+# Each track may look through its whole period, so many elements lower the count, to keep to this.
+_MAX_TRACKS_TIMES_ELEMENTS = 10_000_000
 
 _NUMBER = re.compile(r"-?[0-9]{1,19}")
 _AMOUNT = r"([0-9]{1,12}(?:\.[0-9]{1,12})?)"
@@ -53,7 +55,8 @@ def _urls(root: Element, url: str, found: References) -> Iterator[str]:
     """The URL of each segment, or "" for one that has none. Notes the best rendition."""
     root_base = _base(root, url)
     tracks = _tracks(root)
-    for period, seconds, track in islice(tracks, MAX_TRACKS):
+    most = min(MAX_TRACKS, _MAX_TRACKS_TIMES_ELEMENTS // sum(1 for _ in root.iter()))
+    for period, seconds, track in islice(tracks, most):
         choices = [(_rendition(track, each), each) for each in track.findall("Representation")]
         if not choices:
             continue
@@ -63,7 +66,7 @@ def _urls(root: Element, url: str, found: References) -> Iterator[str]:
         for reference in _segments([period, track, best], seconds):
             yield normalise(reference, base) or ""
     if next(tracks, None) is not None:
-        found.cut = f"over {MAX_TRACKS:,} tracks"
+        found.cut = f"over {most:,} tracks"
 
 
 def _tracks(root: Element) -> Iterator[tuple[Element, float, Element]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from webencodings import decode
+from w3lib.encoding import to_unicode
 
 from swarm.web.extract import headers
 from swarm.web.extract.formats.guesses import IMAGE_TYPES, is_file, is_path
@@ -87,7 +87,7 @@ def kind_of_rel(rel: str) -> Kind | None:
 def lazy_backgrounds(page: bytes, encoding: str) -> Iterator[str]:
     """The pictures in attributes such as `data-bg`, on any element. No selector can find those."""
     for value in filter(_IMAGE.search, dict.fromkeys(_LAZY_BACKGROUND.findall(page))):
-        reference = unescape_attribute(decode(value, encoding)[0])
+        reference = unescape_attribute(to_unicode(value, encoding))
         if is_file(reference):
             yield reference
 

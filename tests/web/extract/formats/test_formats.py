@@ -54,6 +54,12 @@ def test_xhtml_is_read_under_an_xml_type():
     assert paths(prolog + "<data><html><a href='/a'/>", XML) == []
 
 
+@pytest.mark.parametrize("charset", ["hz-gb-2312", "x-user-defined", "utf-16", "iso-8859-8-i"])
+def test_a_rare_charset_is_no_error(charset):
+    found = paths(b"<p data-bg='a.png'><a href='?\xe9'>", f"text/html; charset={charset}")
+    assert ("/d/a.png" in found) == (charset in ("x-user-defined", "iso-8859-8-i"))
+
+
 def test_a_lazy_image_needs_no_extension():
     assert paths("<img data-original='/thumb?id=3'>") == ["/thumb?id=3"]
 
