@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from swarm.agent import Outcome, Statistics
     from swarm.api.client.collect import Collected
     from swarm.api.crawl import AsyncPages, Pages, crawl
-    from swarm.api.page import Link, Page
     from swarm.api.swarm import Swarm
+    from swarm.archive.page.page import Page
+    from swarm.web.extract.anchors import Link
 
 __all__ = [
     "AsyncPages",
@@ -33,9 +34,9 @@ __all__ = [
 _HOMES = {
     "AsyncPages": "swarm.api.crawl",
     "Collected": "swarm.api.client.collect",
-    "Link": "swarm.api.page",
+    "Link": "swarm.web.extract.anchors",
     "Outcome": "swarm.agent",
-    "Page": "swarm.api.page",
+    "Page": "swarm.archive.page.page",
     "Pages": "swarm.api.crawl",
     "Statistics": "swarm.agent",
     "Swarm": "swarm.api.swarm",

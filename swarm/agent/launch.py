@@ -3,18 +3,26 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
+from swarm.web.extract.anchors import Link
 from swarm.web.seeds.lists import Seed
 
 
-class Hyperlink(NamedTuple):
-    """A link as the caller's `follow` and `priority` functions see it."""
+class Hyperlink(Link):
+    """A link as the caller's `follow` and `priority` functions see it, without its anchor."""
 
-    url: str
-    source: str
-    kind: str  # "page", "requisite", "redirect" or "sitemap".
-    depth: int
+    def __init__(self, url: str, source: str, kind: str, depth: int) -> None:
+        vars(self).update(url=url, source=source, kind=kind, depth=depth)
+
+    def __repr__(self) -> str:
+        return f"<Link to {self.url} from {self.source}>"
+
+    def _not_kept(self) -> str:
+        raise AttributeError("only the links in `page.links` have `text` and `rel`")
+
+    # An empty string would make a filter on the text refuse every link, and say nothing.
+    text = rel = property(_not_kept)
 
 
 @dataclass(frozen=True, kw_only=True)

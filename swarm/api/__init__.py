@@ -4,7 +4,7 @@ From the top down, each layer imports only those below it:
 
     dashboard/      a live page and Prometheus metrics
     crawl, swarm    the entry points `swarm.crawl()` and `swarm.Swarm`
-    pages, page     what a program iterates over while a crawl runs
+    pages           what a program iterates over while a crawl runs
     runner/         starts and supervises the agents of one crawl folder
     client/         talks to a swarm from outside; it and `runner` do not import each other
     job, folder     what the caller asked for, and the crawl folder with its lock

@@ -19,11 +19,11 @@ import trio
 from swarm.agent.settings import Settings, Setup
 from swarm.agent.world import Web
 from swarm.api.job import Job, Seeds, make_job
-from swarm.api.page import Link
 from swarm.api.pages import AsyncPages, Pages
 from swarm.api.portal import Portal
 from swarm.api.runner.engine import Engine
 from swarm.errors import SwarmError, UsageError, nearest
+from swarm.web.extract.anchors import Link
 from swarm.web.net.dns import Resolver
 
 __all__ = ["AsyncPages", "Crawl", "Pages", "crawl"]

@@ -12,11 +12,11 @@ import trio
 
 from swarm.agent import MAX_INLINE_BYTES, Outcome, Statistics, chunks_of, folder_with
 from swarm.api.job import seeds_of
-from swarm.api.page import Page
 from swarm.api.portal import Portal
 from swarm.api.runner.engine import Engine
 from swarm.api.runner.inbox import InboxEntry
-from swarm.archive.warc.writer import read_capture
+from swarm.archive.page.page import Page
+from swarm.archive.warc.writer import read_captured_record
 from swarm.errors import UsageError
 
 T = TypeVar("T")
@@ -190,6 +190,6 @@ def _read(entries: list[InboxEntry]) -> list[Page]:
     for agent, item in entries:
         # The body of an unchanged page may be in an earlier capture, by another agent.
         folder = folder_with(item.body, agent.info.folder) or agent.info.folder
-        response = read_capture(folder, *item.body)
-        pages.append(Page(response, item.depth, item.change, agent.info.settings.user_agent))
+        record = read_captured_record(folder, *item.body)
+        pages.append(Page(record, depth=item.depth, change=item.change))
     return pages

@@ -8,7 +8,8 @@ The package knows of no swarm. Each line below imports only the lines after it:
     catalog                     lists captures, and finds the original of a revisit
     indexes                     finds or builds the CDXJ index of each file
     jobs                        runs a function over every record, in worker processes
-    document                    one capture, with its content, text and links
+    document                    a page that is read from an archive
+    page                        one capture, with its content, text, links and Markdown
     warc                        writes, reads and verifies WARC records
     storage, report             files, S3 and the cache; a self-contained HTML page
     extras                      the error for a missing optional library

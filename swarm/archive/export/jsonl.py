@@ -27,7 +27,7 @@ def _line(document: Document) -> bytes:
         "headers": document.headers,
         "title": document.title,
         "text": document.plain_text,
-        "links": list(document.links),
+        "links": list(document.followed),
         "file": str(record.path),
         "offset": record.offset,
     }

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from swarm.archive.collection import Collection
-from swarm.archive.document import Document, well_formed
+from swarm.archive.document import Document
+from swarm.archive.page.page import well_formed
 from swarm.archive.storage.parquet import open_table
 from swarm.archive.warc import dates
 from swarm.web.domains import domain_of
@@ -78,6 +79,6 @@ def _rows(document: Document) -> tuple[_Cells, _Cells, list[_Cells]]:
         record.length,
     )
     targets: list[_Cells] = [
-        (link, split(link)[1], kind.value) for link, kind in document.links.items()
+        (link, split(link)[1], kind.value) for link, kind in document.followed.items()
     ]
     return capture, (document.url, host, date), targets

@@ -11,8 +11,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from swarm.archive.document import Document, well_formed
+from swarm.archive.document import Document
 from swarm.archive.extras import needs
+from swarm.archive.page.page import well_formed
 
 with needs("profile"):
     import pygfried

@@ -7,8 +7,8 @@ the captures, `take_batch`, `flush` the batch, commit its position to the state,
 """
 
 import threading
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
@@ -19,6 +19,7 @@ from swarm.archive.storage.layout import DEFAULT_NAME, WarcPaths, agent_files, f
 from swarm.archive.warc import cdxj, record_builder, sealing
 from swarm.archive.warc.manifest import Manifest
 from swarm.archive.warc.reader import records
+from swarm.archive.warc.record import WarcRecord
 from swarm.archive.warc.record_builder import NO_DETAILS, CaptureDetails, Prepared, Revisit
 from swarm.errors import SwarmError
 from swarm.web.http.response import Response
@@ -329,21 +330,36 @@ class WarcWriter:
 
 def read_capture(folder: Path, agent: str, serial: int, offset: int) -> Response:
     """Reads a flushed capture back. A revisit gives the head that was received, and no body."""
+    with _capture_at(folder, agent, serial, offset) as (record, rest):
+        response = record.response
+        if record.kind == "revisit" and (metadata := next(rest, None)):
+            head = record_builder.revisit_head(metadata)
+            response = Response.from_wire(record.url, head, b"", address=response.address)
+        following = next(rest, None)
+    if following and following.kind == "request":
+        response.request_head = following.head
+    return response
+
+
+def read_captured_record(folder: Path, agent: str, serial: int, offset: int) -> WarcRecord:
+    """Reads back the response or revisit record of a flushed capture."""
+    with _capture_at(folder, agent, serial, offset) as (record, _):
+        return record
+
+
+@contextmanager
+def _capture_at(
+    folder: Path, agent: str, serial: int, offset: int
+) -> Iterator[tuple[WarcRecord, Iterator[WarcRecord]]]:
+    """Gives a capture's record, and those that follow it in its file."""
     paths = find_paths(folder, agent, serial)
     try:
         with closing(records(paths.open, offset)) as found:
             record = next(found, None)
             if record is None or not record.is_capture:
                 raise SwarmError(f"{paths.sealed} has no capture at {offset}: run `swarm verify`.")
-            response = record.response
-            if record.kind == "revisit" and (metadata := next(found, None)):
-                head = record_builder.revisit_head(metadata)
-                response = Response.from_wire(record.url, head, b"", address=response.address)
-            following = next(found, None)
+            yield record, found
     except FileNotFoundError:
         raise SwarmError(
             f"{paths.sealed} is missing: restore it, or resume with --refetch-lost."
         ) from None
-    if following and following.kind == "request":
-        response.request_head = following.head
-    return response

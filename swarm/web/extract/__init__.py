@@ -2,6 +2,7 @@
 
     links     every URL that a response leads to, found by the extractors in `formats`
     references  collects what they find and resolves it; `memo` spares them what they have read
+    anchors   a link as a program sees it, with its text, `rel` and fragment
     html      the HTML tokenizer, for a page's text and for every attribute of a tag
     css       URLs in style sheets
     headers   URLs and robots directives in headers and attributes

@@ -171,10 +171,9 @@ class _ResolvedReferences:
         on_page: dict[str, str | None] = {}
         if new := set(references).difference(in_origin).difference(in_folder):
             resolve = resolver(base)
-            is_legacy = not codec.startswith(_UTF8_QUERY_CODECS)
             chars = 0
             for reference in new:
-                url = resolve(_encode_query(reference, codec) if is_legacy else reference)
+                url = resolve(encode_query(reference, codec))
                 if _FROM_ORIGIN.match(reference):
                     in_origin[reference] = url
                 elif _FROM_FOLDER.match(reference):
@@ -199,13 +198,14 @@ class _ResolvedReferences:
 _RESOLVED = _ResolvedReferences()
 
 
-def _encode_query(reference: str, codec: str) -> str:
+def encode_query(reference: str, codec: str) -> str:
     """Escapes a query in the page's own charset, as browsers do. A path is always UTF-8."""
-    if reference.isascii():
+    if reference.isascii() or codec.startswith(_UTF8_QUERY_CODECS):
         return reference
 
     def escape(run: re.Match[str]) -> str:
         return quote(run[0], safe="", encoding=codec, errors="xmlcharrefreplace")
 
-    path, mark, query = reference.partition("?")
-    return path + mark + _NOT_ASCII.sub(escape, query)
+    address, hash_mark, fragment = reference.partition("#")
+    path, mark, query = address.partition("?")
+    return path + mark + _NOT_ASCII.sub(escape, query) + hash_mark + fragment

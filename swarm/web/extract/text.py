@@ -59,8 +59,13 @@ def is_html(response: Response) -> bool:
 
 def text_of(response: Response) -> str:
     """The first `MAX_PARSED_BYTES` of the source, decoded as a browser would decode it."""
+    return decode(response)[1]
+
+
+def decode(response: Response) -> tuple[str, str]:
+    """The name of the source's codec, and what `text_of` gives."""
     body = response.content(MAX_PARSED_BYTES)
-    return html_to_unicode(response.header("content-type"), body, url=response.url)[1]
+    return html_to_unicode(response.header("content-type"), body, url=response.url)
 
 
 def plain_text_of(response: Response) -> str:
@@ -103,7 +108,7 @@ class _VisibleText:
             return
         while self._open and self._open[-1] in _ENDS.get(tag, ()):
             self._close_innermost()
-        is_hidden = tag == "template" or _has_hidden_attribute(attributes)
+        is_hidden = _is_inert_template(tag, attributes) or _has_hidden_attribute(attributes)
         is_tracked = tag not in _NOT_TRACKED and len(self._open) < MAX_OPEN_ELEMENTS
         if not is_hidden:
             self._part_text(tag, is_start=True)
@@ -146,6 +151,11 @@ class _VisibleText:
             self._lines.append("\n".join("\t".join(cells).splitlines()).lstrip("\n").rstrip())
         else:
             self._lines.append("\t".join(" ".join(cell.split()) for cell in cells))
+
+
+def _is_inert_template(tag: str, attributes: str) -> bool:
+    """A browser shows a template only if it declares a shadow root."""
+    return tag == "template" and "shadowrootmode" not in parse_attributes(attributes)
 
 
 def _has_hidden_attribute(source: str) -> bool:

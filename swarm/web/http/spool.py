@@ -34,6 +34,9 @@ class Spool:
     def __len__(self) -> int:
         return self._size
 
+    def __reduce__(self) -> tuple[type["Spool"], tuple[bytes]]:
+        return Spool, (self.read(),)
+
     def __del__(self) -> None:
         if self._file is not None:
             self._file.close()

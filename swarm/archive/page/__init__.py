@@ -1,0 +1,8 @@
+"""A page as a program reads it, whether it comes from a running crawl or from an archive.
+
+page        `Page` itself
+links       the list in `page.links`
+headers     the mapping in `page.headers`
+markdown    a page's main content; it and `language` need the `corpus` extra
+language    the language of a text
+"""
