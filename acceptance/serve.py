@@ -10,12 +10,14 @@ from pathlib import Path
 from acceptance.apps import apache, reference
 from acceptance.apps.dokuwiki import DokuWiki, dokuwiki
 from acceptance.apps.mediawiki import MediaWiki, mediawiki
+from acceptance.apps.trac import trac
 from acceptance.crawling import refusing_proxy
 
 APPS = {
     "dokuwiki": dokuwiki,
     "dokuwiki-settled": partial(dokuwiki, freshly_edited=False),
     "mediawiki": mediawiki,
+    "trac": trac,
     "listing": apache.listing,
     "video": apache.video,
     "cgit": reference.cgit,

@@ -1,0 +1,26 @@
+"""Trac, an application that the rules for action links were not written from."""
+
+import pytest
+
+from acceptance import checks
+from acceptance.apps.trac import trac
+from acceptance.crawling import crawl
+
+
+@pytest.fixture(scope="module", params=["obey", "ignore"])
+def crawled(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trac")
+    with trac(folder) as site:
+        return crawl(site, folder / "crawl", "--nofollow", request.param)
+
+
+def test_every_article_ticket_and_file_is_archived(crawled, figure):
+    checks.has_all_content(crawled, figure)
+
+
+def test_under_a_quarter_of_the_pages_are_action_views(crawled, figure):
+    checks.has_few_action_pages(crawled, figure)
+
+
+def test_few_guesses_miss(crawled, figure):
+    checks.has_few_missed_guesses(crawled, figure)
