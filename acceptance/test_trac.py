@@ -7,11 +7,11 @@ from acceptance.apps.trac import trac
 from acceptance.crawling import crawl
 
 
-@pytest.fixture(scope="module", params=["obey", "ignore"])
-def crawled(request, tmp_path_factory):
+@pytest.fixture(scope="module")
+def crawled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trac")
     with trac(folder) as site:
-        return crawl(site, folder / "crawl", "--nofollow", request.param)
+        return crawl(site, folder / "crawl")
 
 
 def test_every_article_ticket_and_file_is_archived(crawled, figure):

@@ -13,13 +13,15 @@ from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import PAGE, Record
 from swarm.agent.state.shared import SharedState
 from swarm.lru import LruCache
-from swarm.web.extract.actions import Action, action_in, added_command
+from swarm.web.extract.actions import Action, action_in, added_command, arranged_list
 
 # Once this many pages of a host have each linked their own path with one verb added, that verb is
 # a command there. A manual may have a chapter named "diff" under two or three tools.
 PAGES_TO_LEARN_COMMAND = 4
 # Forgetting a host's verbs only lets a few more of its action links through.
 MAX_LEARNING_HOSTS = 10_000
+# Forgetting a list lets it be fetched in one more order.
+MAX_SORTED_LISTS = 20_000
 # Every place in a travel guide has these, so they are commands only on a host that has others.
 _ALSO_TOPICS = frozenset({"history", "links", "changes", "versions", "export"})
 
@@ -31,6 +33,8 @@ class ActionRule:
         self._shared = shared
         # By host id and then by verb, the keys of the first URLs that had it.
         self._verbs = LruCache[bytes, dict[str, set[bytes]]](MAX_LEARNING_HOSTS)
+        # By the hash of a list's name, the key of the one order in which it is fetched.
+        self._orders = LruCache[int, bytes](MAX_SORTED_LISTS)
 
     def screen(self, key: bytes, record: Record) -> Reason | None:
         """Returns the reason to park a URL, if any. A verb in its path is counted."""
@@ -46,7 +50,17 @@ class ActionRule:
         # What a page embeds or redirects to is needed to show it, whatever its URL looks like.
         if settings.actions or record.role != PAGE or record.hops:
             return None
-        return Reason.ACTION if action or self._learn_command(key, record) else None
+        if action or self._learn_command(key, record) or not self._claim_order(key, record):
+            return Reason.ACTION
+        return None
+
+    def _claim_order(self, key: bytes, record: Record) -> bool:
+        """Lets the first link to a sorted list through. False for the list in any other order."""
+        name = arranged_list(record.url)
+        if not name:
+            return True
+        first = self._orders[hash(name)] = self._orders.get(hash(name)) or key
+        return key == first
 
     def _learn_command(self, key: bytes, record: Record) -> bool:
         """Counts the verb that the URL adds to its source, if any. True if it is a command."""

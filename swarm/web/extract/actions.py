@@ -57,11 +57,16 @@ _CHANGE_KEYS = _set("""
 _VIEW_KEYS = _set("""
     diff oldid rev compare print printable replytocom share returnto returnurl redirectto camefrom
 """)
-# Parameters that sort or filter a list, or set its length. The last choice is a one-letter column
-# or direction, as in the ?C=N;O=D of a folder's listing.
+# Parameters that sort a list. The last choice is a one-letter column or direction, as in the
+# ?C=N;O=D of a folder's listing. "order=17" is something that was bought.
+_ORDERING = re.compile(
+    r"(?:\w*(?:sort|orderby)\w*|asc|desc)=.*|(?:\w*list)?order=\D.*|\w+=(?:asc|desc)(?:ending)?"
+    r"|[cnmsdo]=[nmsda]"
+)
+# Those, and the ones that filter a list or set its length.
 _ARRANGING = re.compile(
-    r"(?:\w*(?:sort|orderby|filter|facet)\w*|(?:productlist)?order|hide\w+|fq|asc|desc|limit"
-    r"|perpage|pagesize|days)=.*|\w+=(?:asc|desc)(?:ending)?|redirect=no|[cnmsdo]=[nmsda]"
+    rf"{_ORDERING.pattern}|redirect=no"
+    r"|(?:\w*(?:filter|facet)\w*|hide\w+|fq|limit|perpage|pagesize|days)=.*"
 )
 PAGING_KEYS = _set("page paged pg p pagenum pageno offset ofs start skip from after before cursor")
 
@@ -130,6 +135,24 @@ def added_command(url: str, source: str) -> str:
     return next((word for word in words if word in _PATH_CHANGE_VERBS | _PATH_VIEW_VERBS), "")
 
 
+def arranged_list(url: str) -> str:
+    """If the URL is a list's first page in some order, a name that all its orders share."""
+    if "?" not in url:
+        return ""
+    link = _parse(url)
+    arranging = _arranging(link)
+    rest = [pair for pair in link.parameters if pair not in arranging and not _is_start(pair)]
+    if not arranging or any(key in PAGING_KEYS for key, _ in rest):
+        return ""
+    # A filter leaves items out, so it makes another list.
+    rest += [pair for pair in arranging if not _ORDERING.fullmatch("=".join(pair).lower())]
+    return f"{url.partition('?')[0]} {sorted(rest)}"
+
+
+def _arranging(link: _Address) -> list[tuple[str, str]]:
+    return [pair for pair in link.parameters if _ARRANGING.fullmatch("=".join(pair).lower())]
+
+
 def _parse(url: str) -> _Address:
     path, _, query = url.partition("?")
     segments = [unquote_plus(each).partition(";")[0] for each in path.split("/")[3:] if each]
@@ -180,11 +203,20 @@ def _action_in_query(link: _Address, page: _Address) -> Action | None:
         elif key in _CHANGE_KEYS:
             found.append(Action.CHANGE)
         # A page that has the parameter itself was wanted with it, and so is its next page.
-        elif key in _VIEW_KEYS and (key, value) not in page.parameters:
+        elif (key, value) not in page.parameters and _names_a_view(key, value, link):
             found.append(Action.VIEW)
     if _rearranges(link, page):
         found.append(Action.VIEW)
     return max(filter(None, found), default=None)
+
+
+def _names_a_view(key: str, value: str, link: _Address) -> bool:
+    if link.is_file:  # In "report.pdf?rev=7" the number only defeats caches.
+        return False
+    if key in ("version", "revision"):
+        # A page's earlier text has a plain number. "/download?version=3" is a product's.
+        return value.isdigit() and len(link.parameters) == 1 and len(link.segments) > 1
+    return key in _VIEW_KEYS
 
 
 def _action_of_command(key: str, value: str, link: _Address, page: _Address) -> Action | None:
@@ -218,7 +250,7 @@ def _rearranges(link: _Address, page: _Address) -> bool:
 
     A link to any other page may be the only way there, however that page is to be sorted.
     """
-    arranging = [pair for pair in link.parameters if _ARRANGING.fullmatch("=".join(pair).lower())]
+    arranging = _arranging(link)
     if all(pair in page.parameters for pair in arranging) or _turns_page(link, page):
         return False
     rest = [pair for pair in link.parameters if pair not in arranging and not _is_start(pair)]

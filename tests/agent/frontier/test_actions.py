@@ -50,3 +50,12 @@ def test_a_verb_that_every_page_adds_to_its_path_is_a_command(tmp_path, verbs, i
     assert set(places) <= set(web.urls)
     histories = [url for url in web.urls if url.endswith("/history")]
     assert len(histories) < 15 if is_wiki else len(histories) == 30
+
+
+def test_a_list_is_fetched_in_one_order_with_all_its_pages(tmp_path):
+    orders = [f"/list?cat={cat}&sort={by}" for cat in "ab" for by in ["name", "date", "size"]]
+    pages = [f"{SEED}list?cat=a&sort=price&page={n}" for n in (2, 3)]
+    web = MadeUpWeb({"/": links(*orders), "*": links(*pages)})
+    assert web.crawl(tmp_path, SEED).statistics.skipped == {"action link": 4}
+    assert set(pages) <= set(web.urls)
+    assert len([url for url in web.urls if "cat=b" in url]) == 1

@@ -46,6 +46,7 @@ def judge(source, link, logged_in=False):
         ("/list?page=2", "?page=2&order=desc", VIEW),
         ("/list", "?filter[colour]=red", VIEW),
         ("/news/5", "?print=1", VIEW),
+        ("/timeline", "/wiki/A?version=3", VIEW),
     ],
 )
 def test_action_links(source, link, action):
@@ -68,6 +69,9 @@ def test_action_links(source, link, action):
         ("/docs/git/", "edit.html"),
         ("/", "/blog/how-to-log-out"),
         ("/", "/icons/logout.svg"),
+        ("/", "/media/report.pdf?rev=7"),
+        ("/", "/download?version=3"),
+        ("/orders", "?order=17"),
         ("/", "/index.php?action=products"),
         ("/index.php", "?action=products"),
         ("/?id=5", "?id=5&action=download"),
