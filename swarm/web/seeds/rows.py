@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import BinaryIO
 
 import webencodings
@@ -35,6 +35,8 @@ _LONE_URL = re.compile(
     r"(?:(?:\d++[.):]?|[-*•]) ++)?"
     r'(?=[^/]*[.:])(?!\S*/[,;]\d++(?!\S))(?:\w++://)?+[^\s,;|"/?]++(?:[/?][^\s"]*+(?<![,;]))?(?:\s++#.*)?\s*+'
 )
+# One cell above a table. A single word with no delimiter may be the heading of a column of URLs.
+_TITLE = re.compile(r"[^,;\t/ ]++ [^,;\t/]++[,;\t]*+|[^,;\t/]++[,;\t]++")
 # No real path holds a delimiter and then a whole URL.
 _URL_THEN_URL = re.compile(r"https?://[^\s?,;]++[,;]https?://", re.IGNORECASE)
 _URL_THEN_WORD = re.compile(r"https?://[^\s,;]++(?:[,;][^\W_][\w-]*+)++\s*+", re.IGNORECASE)
@@ -74,6 +76,7 @@ class Rows:
 
         One among URLs that have no comma is a URL. If every line is like it, they are a table.
         """
+        sample = list(dropwhile(lambda entry: _TITLE.fullmatch(entry[1]), sample))
         lines = [line.strip(" \ufeff") for _, line in sample]
         delimiter = _delimiter_of(lines[0]) if lines else None
         if not delimiter or not all(delimiter in each for each in lines):
@@ -82,7 +85,7 @@ class Rows:
         if not doubtful or not lines[0].lower().startswith("http"):
             return
         has_plain_row = not all(map(_is_lone_url, lines))
-        are_alike = len(doubtful) == len(lines) > 1 and not all("?" in each for each in lines)
+        are_alike = 2 * len(doubtful) > len(lines) > 1 and not all("?" in each for each in lines)
         if not (has_plain_row or are_alike):
             if len(doubtful) < len(lines):
                 return

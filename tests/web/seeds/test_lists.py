@@ -176,6 +176,7 @@ def test_a_table_gives_each_seed_a_scope_and_a_depth():
         ("https://a.test/y,news\nhttps://a.test/z", ["/y,news", "/z"]),
         ("https://a.test/7,1,y.html\nhttps://a.test/7,2,z.html", ["/7,1,y.html", "/7,2,z.html"]),
         ("https://a.test/wiki/Paris,_Texas", ["/wiki/Paris,_Texas"]),
+        ("https://a.test/x,a\nhttps://a.test/y,**b**\nhttps://a.test/z,c", ["/x", "/y", "/z"]),
         ('"https://a.test/y,news"', ["/y,news"]),
     ],
 )
