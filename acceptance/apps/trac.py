@@ -11,7 +11,8 @@ from acceptance.apps import content
 from acceptance.apps.site import Article, Site
 from acceptance.processes import built_once, installed, run
 
-TOPICS = content.topics(".png")
+# trac-admin garbles a name that is not ASCII when it reads its commands from a pipe.
+TOPICS = [topic for topic in content.topics(".png") if topic.title.isascii()]
 TRAC_LOG = r'"[A-Z]+ (?P<path>/\S*) HTTP/1\.\d" (?P<status>\d{3})'
 # Trac puts nofollow on the pages that it has written itself, as it has those that are imported.
 _FILL = """
