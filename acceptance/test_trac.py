@@ -15,7 +15,7 @@ ENDLESS_TIMELINE = pytest.mark.xfail(reason="the timeline is an endless calendar
 def crawled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trac")
     with trac(folder) as site:
-        return crawl(site, folder / "crawl", max_pages=250)
+        return crawl(site, folder / "crawl", max_pages=170)
 
 
 def test_every_article_ticket_and_file_is_archived(crawled, figure):
