@@ -36,6 +36,12 @@ def total_tally(shared: SharedState, reports: Mapping[str, StatusReport]) -> Tal
     held = Tally.from_names(_held(shared, reports))
     if _is_exact(shared, reports):
         return held
+    view = shared.view
+    if any(name not in reports and name not in view.expected for name in view.members):
+        # A peer's correction allows for the work of a former member that we have yet to hear of.
+        ours = reports.get(shared.me)
+        if ours is None or ours.correction is None:
+            return held
     counts = _own_work(reports)
     # An agent that has just joined has measured no correction yet, and takes a peer's.
     ours_first = sorted(reports, key=lambda name: name != shared.me)
