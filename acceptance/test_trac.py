@@ -25,12 +25,9 @@ def test_every_article_ticket_and_file_is_archived(crawled, figure):
 
 
 @ENDLESS_TIMELINE
-def test_the_crawl_ends_soon_after_the_content(crawled):
-    assert crawled.status["ended"] == "complete"
-
-
-@ENDLESS_TIMELINE
 def test_under_a_quarter_of_the_pages_are_action_views(crawled, figure):
+    # The share in a crawl that the limit has cut short says nothing.
+    assert crawled.status["ended"] == "complete"
     checks.has_few_action_pages(crawled, figure)
 
 

@@ -44,6 +44,7 @@ def test_a_seed_that_proves_to_be_a_folder_is_the_whole_prefix(tmp_path, by_http
         answer(307, location=B + "index.html"),
         answer(200, refresh=f"0; url={B}index.html"),
         f'<meta http-equiv=refresh content="0;url={B}index.html">',
+        f'<script>location = "{B}index.html"</script>',
     ],
 )
 def test_every_way_of_moving_takes_the_crawl_along(tmp_path, move):
