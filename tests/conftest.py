@@ -24,3 +24,8 @@ def no_aws_account():
         for name, value in NO_AWS_ACCOUNT.items():
             patch.setenv(name, value)
         yield
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes stay out of a test's id. A gzip header holds the time, so workers would disagree."""
+    return argname if isinstance(val, bytes) else None
