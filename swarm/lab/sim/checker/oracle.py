@@ -46,6 +46,7 @@ class Checker:
         self.fetches: list[Fetch] = []
         self.requests: list[WebRequest] = []
         self.agents = 0
+        self.left: set[int] = set()  # The agents that have left, and taken their archives along.
         self.excuses = Excuses()
         self.reach = Reach(web, sites, settings)
         self.politeness = PolitenessCheck(self.reach, self.excuses)
@@ -185,6 +186,8 @@ class Checker:
         if self.excuses.may_not_know(request.agent, last):
             return
         gone = self._deletions[url] + sum(map(self.excuses.may_be_erased, earlier))
+        if self.reach.has_changed:  # The links of a capture that is out of reach may be needed.
+            gone += sum(fetch.url == url and fetch.agent in self.left for fetch in self.fetches)
         if self._refetched[url] >= gone:
             raise BrokenInvariant(
                 f"at {request.end:.3f} s, agent {request.agent} fetched {url} again, with no "
