@@ -3,6 +3,7 @@
 The package knows of no swarm. Each line below imports only the lines after it:
 
     export, profiling, search   what the commands of those names make of an archive
+    replay                      opens pages in the browser, and finds what each lacks
     collection                  many files, read as one
     selection                   chooses captures by URL and date
     catalog                     lists captures, and finds the original of a revisit

@@ -75,6 +75,11 @@ class Catalog:
         """The captures that a pattern asks for, in the order of their keys and then by time."""
         return (self._listing(*line) for line in self._lines(pattern))
 
+    def keyed(self, prefix: str) -> Iterator[tuple[str, CaptureListing]]:
+        """The captures whose index lines begin so, each with its key. A space ends a key."""
+        for line, number in self.index.lines(prefix.encode()):
+            yield line.partition(b" ")[0].decode(errors="replace"), self._listing(line, number)
+
     def histories(self, pattern: str | None) -> Iterator[History]:
         for _, lines in groupby(self._lines(pattern), lambda line: line[0].partition(b" ")[0]):
             yield History(self._listing(*line) for line in lines)

@@ -35,6 +35,8 @@ _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
        max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.5rem }
+h3 { margin: 1.75rem 0 0; font-size: 1rem; overflow-wrap: anywhere }
+h3 + p { margin: .25rem 0 }
 table { border-collapse: collapse; margin: 1rem 0; font-size: 14px; display: block;
         overflow-x: auto }
 th, td { padding: .25rem .5rem; border-bottom: 1px solid #ddd; text-align: left;
@@ -57,6 +59,9 @@ class HtmlReport:
 
     def heading(self, text: str) -> None:
         self._parts.append(f"<h2>{escape(text)}</h2>")
+
+    def subheading(self, text: str) -> None:
+        self._parts.append(f"<h3>{escape(text)}</h3>")
 
     def paragraph(self, text: str) -> None:
         self._parts.append(f"<p>{escape(text)}</p>")

@@ -27,7 +27,7 @@ from swarm.archive.storage.sorting import sorted_lines
 from swarm.archive.storage.sources import Source
 from swarm.archive.warc import dates
 from swarm.archive.warc.compression import GZIP, compression_of
-from swarm.archive.warc.reader import records
+from swarm.archive.warc.reader import records, warcinfo_of
 from swarm.errors import UsageError
 
 # The player holds the text of all pages in the browser's memory. This is some 15,000 words.
@@ -130,14 +130,9 @@ def _add_pages(package: "_Package", archive: Collection, scratch: Path) -> dict[
 
 def _page(lists_revisits: bool, document: Document) -> tuple[bool, bytes] | None:
     """A page's entry, and whether it is a seed. An unchanged page is listed only once."""
-    if not document.is_page or (document.record.kind == "revisit" and not lists_revisits):
+    if not document.is_visited_page or (document.record.kind == "revisit" and not lists_revisits):
         return None
     is_seed = document.role == "seed"
-    # Some servers answer with a page when asked for an image, a sitemap or robots.txt.
-    is_sitemap = document.url.split("/", 3)[-1] == "sitemap.xml"
-    was_linked = document.role == "page" or (document.role is None and not is_sitemap)
-    if not (is_seed or (was_linked and document.is_html)):
-        return None
     entry = {
         "id": sha256(f"{document.timestamp} {document.url}".encode()).hexdigest()[:32],
         "url": document.url,
@@ -153,10 +148,7 @@ def _page(lists_revisits: bool, document: Document) -> tuple[bool, bytes] | None
 
 def _description(archive: Collection, main_page: dict[str, object]) -> dict[str, object]:
     """The package's title, which is the crawl's `--name` or else that of its main page."""
-    with closing(records(archive.sources[0].path, end=1, on_fault=lambda fault: None)) as found:
-        first = next(found, None)
-    info = next(first.body.chunks(), b"") if first and first.kind == "warcinfo" else b""
-    fields = dict(re.findall(r"^(\w+): *(.*?)\r?$", info.decode(errors="replace"), re.MULTILINE))
+    fields = warcinfo_of(archive.sources[0].path)
     described = {
         "title": fields.get("isPartOf") or main_page.get("title"),
         "description": fields.get("description"),

@@ -117,6 +117,14 @@ class Page:
     def is_page(self) -> bool:
         return self.succeeded and self.url.split("/", 3)[-1] != "robots.txt"
 
+    @property
+    def is_visited_page(self) -> bool:
+        """Whether a visitor would open it: a seed, or HTML that a link led to."""
+        # Some servers answer with a page when asked for an image, a sitemap or robots.txt.
+        is_sitemap = self.url.split("/", 3)[-1] == "sitemap.xml"
+        was_linked = self.role == "page" or (self.role is None and not is_sitemap)
+        return self.is_page and (self.role == "seed" or (was_linked and self.is_html))
+
     @cached_property
     def headers(self) -> Headers:
         """The HTTP headers that go with the content."""

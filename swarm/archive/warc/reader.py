@@ -82,6 +82,14 @@ def record_at(place: RecordPlace) -> WarcRecord | None:
     return record if record and record.skip == place.skip else None
 
 
+def warcinfo_of(path: AnyPath) -> dict[str, str]:
+    """The fields of the `warcinfo` record that a file begins with, if it does."""
+    with closing(records(path, end=1, on_fault=lambda fault: None)) as found:
+        first = next(found, None)
+    info = next(first.body.chunks(), b"") if first and first.kind == "warcinfo" else b""
+    return dict(re.findall(r"^([\w-]+): *(.*?)\r?$", info.decode(errors="replace"), re.MULTILINE))
+
+
 def _open(path: AnyPath) -> tuple[AnyPath, BinaryIO]:
     """Opens a file, and follows it if it has been sealed or uploaded since it was listed."""
     try:
