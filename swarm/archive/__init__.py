@@ -6,6 +6,7 @@ The package knows of no swarm. Each line below imports only the lines after it:
     replay                      opens pages in the browser, and finds what each lacks
     collection                  many files, read as one
     selection                   chooses captures by URL and date
+    barred                      finds the pages that a later robots.txt has barred
     catalog                     lists captures, and finds the original of a revisit
     indexes                     finds or builds the CDXJ index of each file
     jobs                        runs a function over every record, in worker processes

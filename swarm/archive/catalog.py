@@ -42,6 +42,11 @@ class CaptureListing(NamedTuple):
         return self.media_type == cdxj.REVISIT_TYPE
 
     @property
+    def order(self) -> tuple[str, str, int, int]:
+        """Sorts captures by time, and then in the order of writing."""
+        return self.timestamp, str(self.file), self.offset, self.skip
+
+    @property
     def place(self) -> RecordPlace:
         return RecordPlace(self.file, self.offset, self.skip)
 
@@ -50,9 +55,7 @@ class History:
     """The captures that share one index key, oldest first and then in the order of writing."""
 
     def __init__(self, captures: Iterator[CaptureListing]) -> None:
-        self.captures = sorted(
-            captures, key=lambda each: (each.timestamp, str(each.file), each.offset, each.skip)
-        )
+        self.captures = sorted(captures, key=lambda each: each.order)
         # For each revisit, the latest full capture before it with the same URL and digest.
         self.originals: dict[CaptureListing, CaptureListing] = {}
         latest: dict[tuple[str, str], CaptureListing] = {}

@@ -75,6 +75,12 @@ class Collection:
         view.selection = Selection.of(url or self.selection.url, view.as_of)
         return view
 
+    def available(self) -> Self:
+        """A view in which, as of the selected date, forbidden and barred pages count as gone."""
+        view = copy.copy(self)
+        view.selection = self.selection._replace(available_only=True)
+        return view
+
     def unselected(self) -> Self:
         """A view of every capture, whatever has been selected."""
         view = copy.copy(self)

@@ -7,6 +7,9 @@ knows. The captures up to that date are gone through from the latest back:
     another error    it says nothing of the page, and is passed over
     a cut body       it is the version only if no whole one comes before it
     anything else    it is the version, be it a redirect
+
+A corpus has only what a crawl could still have fetched then. So for it, a page also has no version
+if it was forbidden, or if a later robots.txt barred it.
 """
 
 import pickle
@@ -26,6 +29,8 @@ NOW = "now"
 ALL = "all"
 # No timestamp sorts after this.
 _END_OF_TIME = "9" * 17
+_GONE = (404, 410)
+_FORBIDDEN = (401, 403, 451)
 
 OnFault = Callable[[ArchiveFault], object]
 
@@ -35,6 +40,7 @@ class Selection(NamedTuple):
 
     url: str | None = None  # A pattern, as for `Collection.captures`.
     until: str | None = None  # With a timestamp, only each URL's version at that time.
+    available_only: bool = False  # Whether forbidden and barred pages count as gone.
 
     @classmethod
     def of(cls, url: str | None, as_of: str | date | None) -> "Selection":
@@ -60,17 +66,27 @@ class Chosen(NamedTuple):
 
 def choose(catalog: Catalog, selection: Selection, on_fault: OnFault) -> Iterator[Chosen]:
     """Yields the selected captures in the order of their keys."""
+    from swarm.archive.barred import RobotsHistory  # Slow to import, and `get` can do without.
+
+    robots = RobotsHistory(catalog, selection.until or _END_OF_TIME)
+    gone = _GONE + _FORBIDDEN if selection.available_only else _GONE
     for history in catalog.histories(selection.url):
         if selection.until is None:
             yield from (Chosen(each, catalog.original(each, history)) for each in history.captures)
             continue
         for url in dict.fromkeys(each.url for each in history.captures):
-            if found := version(catalog, history, url, selection.until, on_fault):
+            found = version(catalog, history, url, selection.until, on_fault, gone)
+            if found and not (selection.available_only and robots.has_since_barred(found.capture)):
                 yield found
 
 
 def version(
-    catalog: Catalog, history: History, url: str, until: str, on_fault: OnFault
+    catalog: Catalog,
+    history: History,
+    url: str,
+    until: str,
+    on_fault: OnFault,
+    gone: tuple[int, ...] = _GONE,
 ) -> Chosen | None:
     """The version of `url` at the timestamp `until`, by the rules above."""
     captures = [
@@ -83,7 +99,7 @@ def version(
             on_fault(missing_original(capture))
             continue
         status = original.status or 200
-        if status in (404, 410):
+        if status in gone:
             break
         if status == 304 or not 200 <= status < 400:
             continue

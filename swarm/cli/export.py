@@ -14,12 +14,17 @@ from swarm.errors import UsageError
 def configure(parser: Parser) -> None:
     parser.add_argument("format", choices=FORMATS, metavar="FORMAT", help=", ".join(FORMATS))
     add_archive(parser)
-    add_selection(parser, "`now` for files and site, and `all` for the others")
+    add_selection(parser, "`now` for files, site and markdown, and `all` for the others")
     parser.add_argument(
         "--out",
         metavar="PLACE",
         help="A new file or folder, or - for standard output, where cdxj and jsonl go by default. "
         "The others default to a name that starts with `export`.",
+    )
+    parser.add_argument(
+        "--dedupe",
+        action="store_true",
+        help="Leave out duplicates and near-duplicates, in wet, jsonl and markdown.",
     )
     parser.add_argument("--json", action="store_true", help="Say what was written as JSON.")
 
@@ -38,9 +43,11 @@ def run(args: Namespace) -> int:
         output.say(str(fault))
 
     archive.runner = replace(archive.runner, on_fault=on_fault)
-    if args.as_of == "all" and args.format in ("files", "site"):
+    if args.as_of == "all" and args.format in ("files", "site", "markdown"):
         raise UsageError(f"{args.format} holds one version of each URL: give --as-of a date")
-    count = export(args.format, archive, sys.stdout.buffer if out == "-" else out)
+    count = export(
+        args.format, archive, sys.stdout.buffer if out == "-" else out, dedupe=args.dedupe
+    )
     if out != "-" and args.json:
         output.show_json({"format": args.format, "out": out, "count": count, "fault_count": faults})
     elif out != "-":

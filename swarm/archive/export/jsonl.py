@@ -1,19 +1,34 @@
-"""A line of JSON for each capture, with its text and links."""
+"""A line of JSON for each capture, with its text and links.
+
+With the corpus extra, a line also has `markdown` and `language`.
+"""
 
 import json
+from collections.abc import Callable
 from typing import BinaryIO
 
 from swarm.archive.collection import Collection
 from swarm.archive.document import Document
 from swarm.archive.export.derived import write_all
+from swarm.archive.export.texts import require_corpus_extra, texts
 from swarm.archive.warc import dates
+from swarm.errors import SwarmError
 
 
-def write(archive: Collection, out: BinaryIO) -> int:
-    return write_all(out, archive.map(_line))
+def write(archive: Collection, out: BinaryIO, dedupe: bool = False) -> int:
+    try:
+        require_corpus_extra()
+        line: Callable[[Document], bytes] = _corpus_line
+    except SwarmError:
+        line = _line
+    return write_all(out, texts(archive, line, dedupe))
 
 
-def _line(document: Document) -> bytes:
+def _corpus_line(document: Document) -> bytes:
+    return _line(document, markdown=document.markdown, language=document.language)
+
+
+def _line(document: Document, **corpus_fields: str | None) -> bytes:
     record = document.record
     fields = {
         "url": document.url,
@@ -27,6 +42,7 @@ def _line(document: Document) -> bytes:
         "headers": document.headers,
         "title": document.title,
         "text": document.plain_text,
+        **corpus_fields,
         "links": list(document.followed),
         "file": str(record.path),
         "offset": record.offset,

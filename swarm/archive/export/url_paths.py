@@ -24,6 +24,7 @@ _EXTENSION = re.compile(r"(?<=.)\.[A-Za-z0-9]{1,10}\Z")
 _TYPES = mimetypes.MimeTypes()  # Python's own table, so the same on every machine.
 _EXTENSIONS = {
     "text/html": [".html", ".htm"],
+    "text/markdown": [".md"],
     "application/xhtml+xml": [".xhtml"],
     "text/javascript": [".js", ".mjs"],
     "application/x-javascript": [".js", ".mjs"],

@@ -5,10 +5,11 @@ from typing import BinaryIO
 from swarm.archive.collection import Collection
 from swarm.archive.document import Document
 from swarm.archive.export.derived import record_from, write_records
+from swarm.archive.export.texts import texts
 
 
-def write(archive: Collection, out: BinaryIO) -> int:
-    return write_records(out, "The text of each page", archive.map(_conversion))
+def write(archive: Collection, out: BinaryIO, dedupe: bool = False) -> int:
+    return write_records(out, "The text of each page", texts(archive, _conversion, dedupe))
 
 
 def _conversion(document: Document) -> bytes | None:
