@@ -52,12 +52,12 @@ class Excuses:
 
     def begin(self, kind: Kind, *agents: int) -> None:
         if not self._open(kind, agents):
-            self._faults.append(Fault(kind, agents, trio.current_time()))
+            self._faults.append(Fault(kind, agents, _now()))
 
     def end(self, kind: Kind, *agents: int) -> None:
         """Ends the faults of this kind that involve these agents, or all of them."""
         for fault in self._open(kind, agents):
-            fault.end = trio.current_time()
+            fault.end = _now()
 
     def erase(self, agent: int, since: float) -> None:
         self._faults.append(Fault(Kind.ERASED, (agent,), since, trio.current_time()))
@@ -143,3 +143,11 @@ class Excuses:
             for fault in self._faults
             if fault.kind is kind and fault.end == math.inf and agents in ((), fault.agents)
         ]
+
+
+def _now() -> float:
+    """The simulated time. A script may change the network before the run has begun."""
+    try:
+        return trio.current_time()
+    except RuntimeError:
+        return 0.0
