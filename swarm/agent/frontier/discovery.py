@@ -40,13 +40,16 @@ from swarm.agent.model.records import (
     LINKED_FILE,
     NEAR_DUPLICATE,
     NO_LIMIT,
+    NO_LINKS,
     NOFOLLOW,
     OFF_DOMAIN,
     OWN_DEPTH,
     PAGE,
+    REQUESTED,
     REQUISITE,
     SEED,
     SITEMAP,
+    Meta,
     Record,
     Role,
 )
@@ -60,6 +63,7 @@ from swarm.web.domains import domain_of
 from swarm.web.extract.links import Kind, Links
 from swarm.web.extract.robots import Robots
 from swarm.web.extract.sitemaps import SitemapEntry
+from swarm.web.http.request import Request
 from swarm.web.urls import split, without_tracking
 
 log = logging.getLogger(__name__)
@@ -123,6 +127,8 @@ class Discovery:
         # A sitemap puts a whole site one step from its seed, which would defeat a depth limit.
         if not settings.sitemaps or settings.max_depth is not None or page.flags & OWN_DEPTH:
             return False
+        if page.flags & NO_LINKS:
+            return False
         scope = self.scope
         is_in_scope = page.role == SEED or not scope.hops_beyond(page)
         return is_in_scope and scope.kind_for(page.scope_extension) != "page"
@@ -185,6 +191,28 @@ class Discovery:
             else:
                 self._add_hop(parent, url, kind, share, flags)
 
+    def add_redirect(self, parent: Record, url: str, status: int) -> None:
+        """Adds the request that follows a redirect. It takes the parent's `Meta` along."""
+        request = Request.unpacked(parent.url, parent.request).redirected(status, url)
+        if request is None:
+            return
+        if parent.role == SEED and self._shows_folder(parent, url):
+            self._narrow_to_folder(parent)
+        if target := self.redirect_target(parent, url):
+            target = target._replace(request=request.packed(), meta=Meta.of(parent).packed())
+            if target.flags & REQUESTED:
+                self._store(target, amount_of(parent.cash), parent.priority)
+            else:
+                self._add(target, "redirect", amount_of(parent.cash))
+        elif not parent.flags & GUESSED:
+            self._drop_out_of_scope(parent, url)
+
+    def add_embedded_request(self, parent: Record, request: Request) -> None:
+        """Adds a request that a page makes as it runs, such as a POST to an API, as a requisite."""
+        if self._shared.settings.requisites:
+            record = _one_hop_from(parent, request.url, REQUISITE)
+            self._add_unless_excluded(record._replace(request=request.packed()), cash=0)
+
     def add_sitemap_entries(self, sitemap: Record, entries: Iterable[SitemapEntry]) -> None:
         now = self._world.clock()
         cash = amount_of(sitemap.cash) >> ENTRY_HALVINGS
@@ -215,7 +243,7 @@ class Discovery:
         _, host, target = split(url)
         if scope.excludes(url):
             return None
-        flags = parent.flags & (NEAR_DUPLICATE | GUESSED | OFF_DOMAIN)
+        flags = parent.flags & (NEAR_DUPLICATE | GUESSED | OFF_DOMAIN | REQUESTED | NO_LINKS)
         record = _one_hop_from(parent, url, parent.role, flags)
         if parent.role == PAGE:
             return self._moved_page(parent, record)
@@ -267,7 +295,7 @@ class Discovery:
         if extension is not None:
             return target._replace(scope_extension=extension, extra_hops=0)
         target = target._replace(extra_hops=max(scope.hops_beyond(page), 1))
-        if scope.wants(target):
+        if target.flags & REQUESTED or scope.wants(target):
             return target
         paths = (path_of(split(each.url)[2]) for each in (page, target))
         if page.flags & LINKED_FILE or any(map(_LIKE_A_FILE.search, paths)):
@@ -301,12 +329,7 @@ class Discovery:
     def _add_hop(self, parent: Record, url: str, kind: Kind, share: int, flags: int) -> None:
         """Adds a URL that adds no depth: a redirect's target, a sitemap, a frame or a requisite."""
         if kind is Kind.REDIRECT:
-            if parent.role == SEED and self._shows_folder(parent, url):
-                self._narrow_to_folder(parent)
-            if target := self.redirect_target(parent, url):
-                self._add(target, "redirect", amount_of(parent.cash))
-            elif not parent.flags & GUESSED:
-                self._drop_out_of_scope(parent, url)
+            self.add_redirect(parent, url, 303)  # The page itself moves on, with a GET.
             return
         if kind is Kind.SITEMAP:
             is_page = parent.role in (SEED, PAGE)
@@ -340,6 +363,8 @@ class Discovery:
             priority = priority_of(self._callers_priority(_hyperlink(record, kind)))
             # Another link to the same URL may be given a higher priority, and must get through.
             link_hash = hash((record.url, priority))
+        if record.request:
+            link_hash = hash((link_hash, record.request))
         if record.role == REQUISITE:
             # A link to the same URL makes it a page, and must get through though it is deeper.
             link_hash = ~link_hash
@@ -367,7 +392,7 @@ class Discovery:
 
     def _store(self, record: Record, cash: int, priority: int) -> None:
         placement = self._placement
-        key = placement.key(record.url)
+        key = placement.key(record.url, record.request)
         # The first lane is the owner's, and the other agents share the rest.
         lane = 0 if partition_in(key) in placement.owned else 1 + placement.number % (LANES - 1)
         # Naming each field is faster than `_replace`, and this runs for every new link.
@@ -385,6 +410,8 @@ class Discovery:
         )
         if record.extra_hops or record.links_left != NO_LIMIT:
             stored = stored._replace(links_left=record.links_left, extra_hops=record.extra_hops)
+        if record.request or record.meta:
+            stored = stored._replace(request=record.request, meta=record.meta)
         self._crawldb.add(key, stored)
 
     def _drop_out_of_scope(self, parent: Record, url: str) -> None:

@@ -9,6 +9,7 @@ from swarm.agent.model.history import CHANGES, History, is_sound
 from swarm.agent.model.opic import LANES, TOP_MAGNITUDE
 from swarm.agent.model.records import (
     CAPTURED,
+    MAX_DATA_BYTES,
     MAX_PRIORITY,
     NO_LIMIT,
     QUEUED,
@@ -16,6 +17,7 @@ from swarm.agent.model.records import (
     SEED,
     DomainUsage,
     HostState,
+    Meta,
     Pin,
     Record,
     RobotsFile,
@@ -24,6 +26,7 @@ from swarm.agent.model.records import (
 from swarm.codec import ProtocolError, unpack
 from swarm.ring.partitions import PARTITIONS
 from swarm.web import urls
+from swarm.web.http.request import MAX_REQUEST_BYTES, METHOD, Request
 
 # A petabyte. A peer's counts are added up, and the sums must still fit in a stored integer.
 _MAX_COUNT = 2**50
@@ -80,7 +83,15 @@ def _is_valid_record(record: Record) -> bool:
         and (not record.change or record.change in CHANGES)
         and (not record.history or is_sound(unpack(History, record.history)))
         and urls.normalise(record.url) == record.url
+        and (not record.request or is_valid_request(record.request))
+        and (not record.meta or len(unpack(Meta, record.meta).data) <= MAX_DATA_BYTES)
     )
+
+
+def is_valid_request(packed: bytes) -> bool:
+    # A redirect adds a little to a request that was within the limit.
+    is_small = len(packed) <= 2 * MAX_REQUEST_BYTES
+    return is_small and bool(METHOD.fullmatch(Request.unpacked("", packed).method))
 
 
 def _are_counts(*numbers: int) -> bool:

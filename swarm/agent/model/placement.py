@@ -12,6 +12,7 @@ from swarm.agent.model import keys
 from swarm.lru import LruCache
 from swarm.ring.partitions import Ring, partition_of
 from swarm.web.domains import domain_of
+from swarm.web.http.request import Request
 from swarm.web.urls import duplicate_key, split
 
 # Forgetting a pin only sends a domain's next links through its lobby again.
@@ -37,7 +38,8 @@ class Placement:
         if self.owned and not shares_pins:
             self._own_lobby = keys.partition_prefix(min(self.owned))
 
-    def key(self, url: str) -> bytes:
+    def key(self, url: str, request: bytes = b"") -> bytes:
+        """`request` is a record's. Every request for one URL is in that URL's partition."""
         host = split(url)[1]
         prefix, host_id = _locate(host)
         name = duplicate_key(url)
@@ -45,6 +47,8 @@ class Placement:
             prefix = self._pins.get(keys.domain_id_of_host(host_id)) or self._own_lobby or prefix
         elif self.by != "domain":
             prefix = keys.partition_prefix(partition_of(host if self.by == "host" else name))
+        if request:
+            name = Request.unpacked(url, request).fingerprint
         return keys.url_key(prefix, host_id, name)
 
     def lobby(self, key: bytes, url: str) -> bytes:

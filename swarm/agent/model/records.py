@@ -13,6 +13,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from swarm.agent.model.opic import merge_cash
+from swarm.codec import pack, unpack
 
 # A record's round rises each time that its URL is queued again, and the later round wins a merge.
 # The nth retry or recrawl of the whole crawl starts at n times this, which leaves the rounds
@@ -20,6 +21,8 @@ from swarm.agent.model.opic import merge_cash
 ROUNDS = 2**30
 # A priority, of either sign, must fit in the 22 bits that a rank has for it.
 MAX_PRIORITY = 2**21 - 1
+# A program's data for one request, packed. It is read and sent with the record each time.
+MAX_DATA_BYTES = 2**16
 
 
 class Role(IntEnum):
@@ -53,14 +56,19 @@ SOFT_404 = 64  # It was found on an error page that its host serves at every pat
 EMBEDDED_ENDLESSLY = 128  # It was found deep among documents that embed ever new ones.
 OWN_DEPTH = 256  # It was reached from a seed that has a depth of its own, so `links_left` binds.
 LINKED_FILE = 512  # A link in scope redirects to this file, which is wanted in scope or not.
-# This flag survives if either record has it.
+NO_LINKS = 2048  # A program asked for it with `links=False`, so only its redirect is followed.
+# These flags survive if either record has them.
 BARE = 16  # It was typed with no scheme, so http is worth a try if https fails.
+REQUESTED = 1024  # A program asked for it, so the rules that choose among links do not apply.
+_EITHER_FLAGS = BARE | REQUESTED
 
 # The `read_at` of a requisite that has since been counted as a page, and has yet to be read as one.
 UNREAD_PAGE = 2**40
 # The `read_at` of a page whose links may now be followed further than when they were read. Like a
 # requisite's, so that a capture which has not been counted as a page yet will be.
 READ_TOO_NARROWLY = 2**39 + REQUISITE
+# The `read_at` of a capture that the program must get again, since its data came later.
+READ_WITHOUT_DATA = 2**41 + REQUISITE
 # The `links_left` of a URL that no seed with a depth of its own reaches.
 NO_LIMIT = -1
 _ROLES = len(Role)
@@ -117,9 +125,32 @@ class Record(NamedTuple):
     links_left: int = NO_LIMIT  # Of the depth that a seed has of its own.
     extra_hops: int = 0  # For a page that is out of scope, the links since the last one in scope.
 
+    # What `Request.packed` gives, which is nothing for a plain GET. The key covers it.
+    request: bytes = b""
+    meta: bytes = b""  # A packed `Meta`, if a program or a redirect led here.
+
     @property
     def via(self) -> tuple[int, int, int, str, str, int]:
         return self.depth, self.role, self.hops, self.scope_extension, self.source, self.flags
+
+
+class Meta(NamedTuple):
+    """What travels with a request through its redirects, as Scrapy's `meta` does."""
+
+    requested_url: str = ""  # The URL before any redirect.
+    source: str = ""  # The page that led to that URL.
+    data: bytes = b""  # The program's own, packed. It is never sent to the web.
+    recrawl: int = 0  # The round of the latest recrawl when the program asked.
+    at: float = 0.0  # The wall time at which it asked, or 0 if no program did.
+
+    @classmethod
+    def of(cls, record: Record) -> "Meta":
+        meta = unpack(cls, record.meta) if record.meta else None
+        # A redirect to a URL that is also linked to is not how the crawl came to it.
+        return meta if meta and (meta.at or record.hops) else cls(record.url, record.source)
+
+    def packed(self) -> bytes:
+        return pack(self)
 
 
 class HostState(NamedTuple):
@@ -242,7 +273,7 @@ def merge(a: Record, b: Record) -> Record:
         via.hops,
         via.scope_extension,
         via.source,
-        (a.flags & b.flags) | ((a.flags | b.flags) & BARE),
+        (a.flags & b.flags) | ((a.flags | b.flags) & _EITHER_FLAGS),
         merge_cash(a.cash, b.cash),
         max(a.priority, b.priority),
         max(a.modified, b.modified),
@@ -267,6 +298,8 @@ def merge(a: Record, b: Record) -> Record:
         read_at,
         max(a.links_left, b.links_left),
         min(a.extra_hops or b.extra_hops, b.extra_hops or a.extra_hops),
+        max(a.request, b.request),
+        min(a.meta, b.meta, key=_meta_order) if a.meta and b.meta else a.meta or b.meta,
     )
 
 
@@ -290,6 +323,8 @@ def requeued(record: Record, round: int) -> Record:
         link_depth=record.link_depth,
         links_left=record.links_left,
         extra_hops=record.extra_hops,
+        request=record.request,
+        meta=record.meta,
         round=round,
         state=QUEUED,
         earlier_pages=record.earlier_pages if keeps_spending else 0,
@@ -363,12 +398,29 @@ def _read_at(via: Record, outcome: Record, a: Record, b: Record) -> int:
 def _reading_of(copy: Record, other: Record) -> int:
     """The distance at which `copy` was read, unless `other` lets its links lead further."""
     read_at = copy.read_at or distance(copy)
+    if other.meta != copy.meta and _brings_data(other.meta, copy.meta):
+        return READ_WITHOUT_DATA
     leads_further = (
         other.links_left > max(copy.links_left, 0)
-        or copy.flags & ~other.flags & OWN_DEPTH
+        or copy.flags & ~other.flags & (OWN_DEPTH | NO_LINKS)
+        or other.flags & ~copy.flags & REQUESTED
         or 0 < other.extra_hops < (copy.extra_hops or other.extra_hops + 1)
     )
     return max(read_at, READ_TOO_NARROWLY) if leads_further else read_at
+
+
+def _meta_order(packed: bytes) -> tuple[bool, bool, int, float, bytes]:
+    """The lowest wins: the first data that a program gave in the latest recrawl."""
+    meta = unpack(Meta, packed)
+    return not meta.data, not meta.at, -meta.recrawl, meta.at, packed
+
+
+def _brings_data(new: bytes, old: bytes) -> bool:
+    """Whether a capture that was made under the `old` meta is news to the program under `new`."""
+    offered, had = (unpack(Meta, each) if each else Meta() for each in (new, old))
+    if not offered.data or offered.data == had.data:
+        return False
+    return not had.data or offered.recrawl > had.recrawl
 
 
 def _via_order(record: Record) -> tuple[int, int, int, int, str, str]:

@@ -30,6 +30,7 @@ from swarm.agent.model.records import (
     GUEST,
     PARKED,
     QUEUED,
+    REQUESTED,
     ROUNDS,
     SEED,
     DomainUsage,
@@ -104,7 +105,7 @@ class CrawlDb:
 
     def add(self, key: bytes, record: Record) -> None:
         """Merges a link that we found. If it is a peer's, the exchange mode decides its fate."""
-        if not (self._sends or record.role == SEED or self._owns(key)):
+        if not (self._sends or record.role == SEED or record.flags & REQUESTED or self._owns(key)):
             if self._mode is Mode.FIREWALL:
                 self.work.dropped[Reason.FIREWALL] += 1
                 return

@@ -32,6 +32,7 @@ MIGRATIONS: tuple[Migration, ...] = (
     Migration("Records say whether their captures must be read again."),
     Migration("The roster lists files that are away, and a history may be ahead of the clock."),
     Migration("Seeds have a scope and a depth, records a reach, and histories a gist."),
+    Migration("Records carry a request, and a program's data."),
 )
 
 FORMAT = FIRST_FORMAT + len(MIGRATIONS)

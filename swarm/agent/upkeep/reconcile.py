@@ -290,7 +290,7 @@ class Reconciler:
     async def _extract_from(self, record: Record) -> None:
         """Reads the URL's last answer, and its last body if that is another capture."""
         me = self._shared.me
-        key = self._placement.key(record.url)
+        key = self._placement.key(record.url, record.request)
         if record.agent == me:
             # The URL's owner may have lost this done record too.
             self._crawldb.receive(key, record, skew=0.0)

@@ -3,7 +3,6 @@
 Start with `visit`, the object that carries a fetch, and `chain`, which lists its steps.
 
     dispatcher      starts a visit for each host lease that the limits allow
-    request         what a visit asks for, and the fingerprint that identifies it
     preconditions   the steps that decide whether a URL may be asked for now
     pinning         under the `ip` key, settles which partition a domain lives in
     robots_cache    fetches and keeps each origin's robots.txt

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from swarm.agent.frontier.health import Purpose
 from swarm.agent.frontier.scope import Scope
 from swarm.agent.visit.gate import Gate
-from swarm.agent.visit.request import Request
 from swarm.agent.visit.robots_cache import RobotsCache
 from swarm.agent.visit.visit import PROCEED, WAIT, Answer, Visit
 from swarm.web.extract.robots import Robots
+from swarm.web.http.request import Request
 from swarm.web.http.response import Response
 from swarm.web.urls import split
 

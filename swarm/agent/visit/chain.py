@@ -39,6 +39,7 @@ from swarm.agent.visit.visit import (
 )
 from swarm.archive.warc.writer import CaptureDetails
 from swarm.web.http.failures import Trouble, trouble_in
+from swarm.web.http.request import with_content_length
 from swarm.web.http.response import Failure
 from swarm.web.http.spool import NoRoom
 from swarm.web.urls import duplicate_key, normalise, split
@@ -204,7 +205,12 @@ class VisitChain:
     async def _archive(self, visit: Visit) -> Record:
         role = Role(visit.record.role).name.lower()
         rendition = visit.reading.rendition
-        details = CaptureDetails(role, visit.record.source, visit.request.body, rendition)
+        body = visit.request.archived_body
+        if body != visit.request.body:
+            visit.response.request_head = with_content_length(
+                visit.response.request_head, len(body)
+            )
+        details = CaptureDetails(role, visit.record.source, body, rendition)
         draft = await self._recorder.prepare(
             visit.response, details, visit.earlier, visit.comparison
         )
@@ -223,7 +229,9 @@ class VisitChain:
         """The URL's history, less its last capture unless a revisit record may refer to that."""
         history = history_in(record.history)
         if history.agent and (
-            not self._crawldb.may_refer_to(history.place)
+            # A revisit record names only a URL, and a condition means something else on a POST.
+            record.request
+            or not self._crawldb.may_refer_to(history.place)
             or not self._feed.can_deliver(history.place)
             # The page has come nearer to a seed, and its links must be read again to follow it.
             or (record.depth < history.depth and self._crawldb.order.max_depth is not None)

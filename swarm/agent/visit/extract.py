@@ -14,6 +14,7 @@ from swarm.agent.model.records import (
     EMBEDDED_ENDLESSLY,
     GUESSED,
     NEAR_DUPLICATE,
+    NO_LINKS,
     NOFOLLOW,
     PAGE,
     REQUISITE,
@@ -65,6 +66,8 @@ class Reader:
 
     async def read(self, record: Record, response: Response, key: bytes | None = None) -> Reading:
         """Adds the response's links. Give the record's `key` on a first reading, to find traps."""
+        if record.flags & NO_LINKS and not 300 <= response.status < 400:
+            return Reading(is_page=200 <= response.status < 300)
         if record.role == SEED and response.status == 404 and is_html(response):
             # Some sites serve their real home page so, and a true error page has the site's menu.
             job = partial(extract, response, self._token, error_page=True)
@@ -72,8 +75,10 @@ class Reader:
             return Reading()
         if not 200 <= response.status < 300:
             links = extract(response)  # Its only link is its redirect's target, if it has one.
-            await self._add_links(record, links)
-            return Reading(redirect_target=next(iter(links), ""))
+            target = next(iter(links), "")
+            if target:
+                self._discovery.add_redirect(record, target, response.status)
+            return Reading(redirect_target=target)
         if self._may_be_sitemap(record, response) and sitemaps.is_sitemap(response):
             limit_reached = await self._read_sitemap(record, response)
             is_feed = sitemaps.is_feed(response)

@@ -25,9 +25,9 @@ from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import NAMED, SharedState
 from swarm.agent.visit.capture import Draft, Kept
 from swarm.agent.visit.redirects import Redirects
-from swarm.agent.visit.request import Request
 from swarm.agent.visit.visit import MAX_ATTEMPTS, Action, Answer, Visit
 from swarm.web.fetch.fetcher import Fetcher
+from swarm.web.http.request import Request
 from swarm.web.seeds.bare import http_twin
 from swarm.web.urls import split
 
@@ -75,8 +75,9 @@ class Outcomes:
         is_page = visit.reading.is_page
         target = visit.reading.redirect_target
         if target:
-            self._redirects.add(visit.request.url, target, visit.cookie_version)
-            reason, fetch_target_again = self._judge_redirect(visit.record, target)
+            if visit.request.method in ("GET", "HEAD"):
+                self._redirects.add(visit.request.url, target, visit.cookie_version)
+            reason, fetch_target_again = self._judge_redirect(visit, target)
         else:
             self._redirects.discard(visit.request.url)
             reason, fetch_target_again = _fault_in_capture(visit), False
@@ -96,8 +97,8 @@ class Outcomes:
         self._crawldb.merge(visit.key, done)
         self._crawldb.work.captures += 1
         self._crawldb.work.captures_in_file[kept.serial] += 1
-        if target:
-            self._requeue_target(target, fetch_target_again)
+        if onward := target and visit.request.redirected(response.status, target):
+            self._requeue_target(onward, fetch_target_again)
         return done
 
     def _park(self, visit: Visit, answer: Answer) -> None:
@@ -113,18 +114,18 @@ class Outcomes:
         reason, detail = answer.reason, answer.detail
         is_first_visit = record.round % ROUNDS == 0
         if record.flags & BARE and reason in _NO_HTTPS and is_first_visit:
-            twin = Request(http_twin(record.url))
-            origin, name, _ = split(twin.url)
+            twin = http_twin(record.url)
+            origin, name, _ = split(twin)
             if self._fetcher.has_credentials_for(name) and origin not in self._shared.roster[NAMED]:
                 self._shared.set(NAMED, origin, False)  # This keeps the user's cookies off it.
             seed = Record(
-                twin.url,
+                twin,
                 scope_extension=record.scope_extension,
                 flags=record.flags & OWN_DEPTH,
                 cash=record.cash,
                 links_left=record.links_left,
             )
-            self._crawldb.add(twin.key(self._placement), seed)
+            self._crawldb.add(self._placement.key(twin), seed)
             # With no reason, the record does not count as a failure.
             reason, detail = "", f"tried over http instead, after {reason}: {detail}"
         round = max(record.round, self._crawldb.round)
@@ -134,9 +135,14 @@ class Outcomes:
     def _with_missed_visit(self, record: Record) -> Record:
         return record._replace(history=history_in(record.history).missed(self._clock()).packed())
 
-    def _judge_redirect(self, record: Record, target: str) -> tuple[str, bool]:
+    def _judge_redirect(self, visit: Visit, target: str) -> tuple[str, bool]:
         """What is wrong with a redirect, if anything, and whether to fetch its target again."""
-        if self._redirects.is_loop(record, target):
+        record = visit.record
+        onward = visit.request.redirected(visit.response.status, target)
+        if onward is None:
+            return Reason.REDIRECT_OUT_OF_SCOPE, False
+        # A form is often posted to its own page, which then redirects to itself.
+        if onward.method == visit.request.method and self._redirects.is_loop(record, target):
             if self._redirects.may_answer_otherwise(target, self._fetcher.cookie_version(target)):
                 return "", True
             return Reason.REDIRECT_LOOP, False
@@ -144,9 +150,10 @@ class Outcomes:
             return Reason.REDIRECT_OUT_OF_SCOPE, False
         return "", False
 
-    def _requeue_target(self, target: str, fetch_again: bool) -> None:
+    def _requeue_target(self, request: Request, fetch_again: bool) -> None:
         """Queues a redirect's target again, if asked to or if we gave it up for its http twin."""
-        key = self._crawldb.home(Request(target).key(self._placement))
+        target = request.url
+        key = self._crawldb.home(self._placement.key(target, request.packed()))
         record = self._crawldb.get(key)
         if record is None:
             return

@@ -9,7 +9,7 @@ from swarm.agent.frontier.host import MAX_WAIT_SECONDS
 from swarm.agent.frontier.politeness import Politeness
 from swarm.agent.frontier.traps import TrapDefence
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.records import NOFOLLOW, PAGE, REQUISITE, SEED
+from swarm.agent.model.records import NOFOLLOW, PAGE, REQUESTED, REQUISITE, SEED
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.visit.robots_cache import RobotsCache
@@ -49,19 +49,20 @@ class Preconditions:
             return park(Reason.BLOCKED)
         if scope.excludes(record.url):
             return park(Reason.OUT_OF_SCOPE)
-        if record.role == PAGE and not scope.wants(record):
+        is_requested = record.flags & REQUESTED
+        if record.role == PAGE and not is_requested and not scope.wants(record):
             return park(Reason.OUT_OF_SCOPE)
         if record.role == REQUISITE and not self._shared.settings.requisites:
             return park(Reason.REQUISITE)
         if record.hops > MAX_HOPS:
             return park(Reason.TOO_MANY_HOPS)
-        if action := self._actions.screen(visit.key, record):
+        if not is_requested and (action := self._actions.screen(visit.key, record)):
             return park(action)
         if record.flags & NOFOLLOW and self._shared.settings.obeys_nofollow:
             return park(Reason.NOFOLLOW)
         if self._domain_budget.has_paid(record):
             return PROCEED
-        if trap := self._traps.screen(visit.key, record):
+        if not is_requested and (trap := self._traps.screen(visit.key, record)):
             return park(trap)
         if limit := self._domain_budget.refusal(visit.key, record):
             return park(limit)

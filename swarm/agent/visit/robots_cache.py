@@ -25,11 +25,11 @@ from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.gate import Gate
 from swarm.agent.visit.gate.side_fetcher import answer_in
 from swarm.agent.visit.gate.side_requests import SideRequests
-from swarm.agent.visit.request import Request
 from swarm.archive.warc.writer import CaptureDetails
 from swarm.exchange.messages import SideAnswer
 from swarm.lru import LruCache
 from swarm.web.extract.robots import ALLOW_ALL, Robots, product_token
+from swarm.web.http.request import Request
 from swarm.web.http.response import Failure, Response
 from swarm.web.urls import split
 

@@ -18,11 +18,11 @@ import trio
 from swarm.agent.frontier.queue import HostLease
 from swarm.agent.model.history import NEVER, NEW, UNCHANGED, History
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.records import SEED, SITEMAP, Record
-from swarm.agent.visit.request import Request
+from swarm.agent.model.records import REQUESTED, SEED, SITEMAP, Record
 from swarm.web.extract.references import Rendition
 from swarm.web.fetch.request import referer
 from swarm.web.http.failures import MAX_DETAIL_CHARS
+from swarm.web.http.request import Request
 from swarm.web.http.response import Failure, Response
 from swarm.web.urls import split
 
@@ -110,7 +110,7 @@ class Visit:
         self.host = lease.host
         self.key = lease.key
         self.record = record
-        self.request = Request(record.url)
+        self.request = Request.unpacked(record.url, record.request)
         self.origin, self.host_name, _ = split(record.url)
         self.started_at = trio.current_time()
 
@@ -141,8 +141,11 @@ class Visit:
     def keeps_preferences(self, status: int) -> bool:
         """Whether a cookie such as `lang=fi`, set by a response with this status, is kept.
 
-        It is if the user's seed chose it, or if the site did by redirecting us there and onwards.
+        It is if the user's seed or the program's POST chose it, or if the site did by redirecting
+        us there and onwards.
         """
+        if self.record.flags & REQUESTED and self.request.method == "POST":
+            return True
         return self.record.role == SEED or (self.record.hops > 0 and 300 <= status < 400)
 
     def receive(self, response: Response) -> None:

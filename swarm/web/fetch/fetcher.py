@@ -71,6 +71,7 @@ class Fetcher:
         self._bulk_bodies: WeakSet[BodyWriter] = WeakSet()
         self._bulk_threads = trio.CapacityLimiter(BULK_THREADS)
         self._backend = _make_backend(options, transport, self.trust, resolver)
+        self._session_domains: set[str] = set()  # See `note_credentials`.
         self.configure(options)
 
     def configure(self, options: FetchOptions) -> None:
@@ -86,6 +87,10 @@ class Fetcher:
     def has_credentials_for(self, host: str) -> bool:
         """Whether the user has given a header, a login or cookies for the host's domain."""
         return bool(self._credential_domains) and domain_of(host) in self._credential_domains
+
+    def note_credentials(self, host: str) -> None:
+        """Says that a request brings its own credentials, so the domain's cookies are secrets."""
+        self._session_domains.add(domain_of(host))
 
     def resolves(self, url: str) -> bool:
         """False when a proxy looks this URL's name up, so `fetch` needs no addresses."""
@@ -135,7 +140,7 @@ class Fetcher:
                 if set_cookies := stream.head.fields.get("set-cookie"):
                     keep = keeps_preferences(stream.head.status)
                     self._cookies.learn(origin, host, target, set_cookies, keep_preferences=keep)
-                    if self.has_credentials_for(host):  # The cookie may be the user's session.
+                    if self._may_have_session(host):
                         stream.head = without_cookie_values(stream.head)
                 writer = BodyWriter(stream.head.raw, self._options.spool_folder)
                 await self._read_body(stream, writer, scope, stream.address or host, max_size)
@@ -173,8 +178,11 @@ class Fetcher:
     async def aclose(self) -> None:
         await self._backend.aclose()
 
+    def _may_have_session(self, host: str) -> bool:
+        return self.has_credentials_for(host) or domain_of(host) in self._session_domains
+
     def _cookies_for(self, origin: str, host: str, target: str, is_unverified: bool) -> str:
-        if is_unverified and self.has_credentials_for(host):
+        if is_unverified and self._may_have_session(host):
             return ""
         https_only = self._options.https_only
         in_clear = bool(https_only) and origin.startswith("http:") and domain_of(host) in https_only

@@ -7,12 +7,10 @@ from swarm.errors import UsageError
 from swarm.web import urls
 from swarm.web.fetch.options import CONNECTION_HEADERS, CONTROL, FetchOptions, as_latin1
 from swarm.web.http.head import Head
-
-REDACTED = "[redacted]"
+from swarm.web.http.request import METHOD, REDACTED, is_secret_header
 
 Fields = list[tuple[str, str]]
 
-_METHOD = re.compile(r"[A-Z][A-Z_-]*")
 _METHODS_WITH_BODY = ("POST", "PUT", "PATCH")
 # A cookie's name, if it has one, and then its value, which may run on over folded lines.
 _SET_COOKIE = re.compile(
@@ -52,7 +50,7 @@ class RequestWriter:
         The `extra` headers override the defaults, and the user's override both. An extra one that
         belongs to the connection, or has a character that no header can hold, is left out.
         """
-        if method != "GET" and not _METHOD.fullmatch(method):
+        if method != "GET" and not METHOD.fullmatch(method):
             raise UsageError(f"{method!r} is not an HTTP method, such as POST")
         start = f"{method} {target} HTTP/1.1\r\nHost: {origin.partition('://')[2]}\r\n"
         if body_bytes or method in _METHODS_WITH_BODY:
@@ -62,6 +60,9 @@ class RequestWriter:
             head = f"{start}{self._default_lines}\r\n".encode("latin-1")
             return head, head
         valid = [pair for pair in extra if _is_valid(*pair)]
+        if hidden := [pair for pair in valid if is_secret_header(pair[0])]:
+            valid = _without(valid, hidden)
+            secrets = _without(hidden, secrets) + secrets if with_secrets else []
         user_cookies = [value for name, value in secrets if name.lower() == "cookie"]
         secrets = [(name, value) for name, value in secrets if name.lower() != "cookie"]
         if cookie := "; ".join(filter(None, [*user_cookies, cookies])):

@@ -1,5 +1,6 @@
 """HTTP responses as bytes. Nothing here touches the network.
 
+    request   `Request`, its fingerprint, and what of it is secret
     response  `Response` and `Failure`, the two results of a fetch
     failures  what went wrong, whose fault it is, and whether to try again
     head      the status line and headers

@@ -15,6 +15,7 @@ from swarm.agent.model.records import (
     PARKED,
     REQUISITE,
     ROUNDS,
+    Meta,
     Record,
     merge,
     requeued,
@@ -23,6 +24,7 @@ from swarm.agent.model.records import (
 from swarm.codec import ProtocolError, pack
 
 URL = "http://a.test/"
+METAS = [Meta(URL).packed(), *(Meta(URL, data=b"%d" % at, at=at).packed() for at in (1, 2))]
 few = st.integers(0, 3)
 records = st.builds(
     Record,
@@ -43,6 +45,8 @@ records = st.builds(
     state=few,
     attempts=few,
     agent=st.sampled_from(["", "a", "b"]),
+    request=st.just(b""),
+    meta=st.sampled_from([b"", *METAS]),
     link_depth=st.sampled_from([0, 4, 5]),
     read_at=st.sampled_from([0, 16, 17]),
 ).map(
@@ -135,6 +139,7 @@ def test_of_two_equal_vias_the_first_keeps_its_source():
 @pytest.mark.parametrize("field", sorted(set(Record._field_defaults) - {"queue_rank"}))
 def test_a_merge_forgets_no_field(field):
     value = {int: 1, bool: True, str: "x", bytes: b"x"}[Record.__annotations__[field]]
+    value = METAS[0] if field == "meta" else value
     needs = {"link_depth": {"role": REQUISITE}, "read_at": {"state": CAPTURED}}.get(field, {})
     record = Record(URL, **needs)._replace(**{field: value})
     assert merge(record, record) == record

@@ -22,7 +22,6 @@ from swarm.agent.timers import Timers
 from swarm.agent.visit.gate.issuers import Issuers
 from swarm.agent.visit.gate.options import is_local, login_url
 from swarm.agent.visit.gate.side_requests import SideRequests
-from swarm.agent.visit.request import Request
 from swarm.agent.visit.silence import Silence
 from swarm.agent.world import Web
 from swarm.exchange.messages import SideAnswer
@@ -30,6 +29,7 @@ from swarm.exchange.modes import RetrievalCost
 from swarm.signals import Event, Signal
 from swarm.web.extract.robots import MAX_ROBOTS_WIRE_BYTES
 from swarm.web.fetch.fetcher import Fetcher
+from swarm.web.http.request import Request
 from swarm.web.http.response import Failure, Response
 from swarm.web.net.dns import DnsCache, fixed_addresses, system_resolver
 from swarm.web.net.guard import GUARD_IN_FORCE, Guard
@@ -106,6 +106,10 @@ class Gate:
         is_own_rules = purpose is not Purpose.URL and url == origin + "/robots.txt"
         if refusal := self.refusal(url, is_exempt=is_own_rules):
             return None if purpose is Purpose.URL else refusal  # The next visit parks such a URL.
+        if not request.is_plain_get and request.has_credentials:
+            if origin.startswith("https") and self.fetcher.trust.is_insecure(name):
+                return Failure(url, Reason.TLS, f"{name} is --insecure, so it gets no credentials")
+            self.fetcher.note_credentials(name)
         if not self._complete_chain(lease, origin, name):
             return None
         found = await self._look_up(url, origin, name)

@@ -24,12 +24,12 @@ from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.gate.gate import Gate
 from swarm.agent.visit.gate.options import account_for, login_url
 from swarm.agent.visit.gate.side_requests import SideRequests, away
-from swarm.agent.visit.request import Request
 from swarm.agent.visit.visit import PROCEED, WAIT, Action, Answer, Visit
 from swarm.lru import LruCache
 from swarm.web.domains import domain_of
 from swarm.web.fetch.request import referer
 from swarm.web.http.failures import trouble_in
+from swarm.web.http.request import Request
 from swarm.web.http.response import Failure, Response
 from swarm.web.login import LoginFailed, LoginFlow, Sign, Step, sign_of_session
 from swarm.web.urls import split

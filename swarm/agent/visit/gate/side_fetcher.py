@@ -12,11 +12,11 @@ from swarm.agent.state.shared import SharedState
 from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.gate.gate import Gate
 from swarm.agent.visit.gate.side_requests import SideRequests, away
-from swarm.agent.visit.request import Request
 from swarm.archive.warc.writer import CaptureDetails
 from swarm.exchange.messages import SideAnswer
 from swarm.web.extract.robots import MAX_ROBOTS_BYTES, Robots, product_token
 from swarm.web.http.failures import Trouble, trouble_in
+from swarm.web.http.request import Request
 from swarm.web.http.response import Failure, Response
 from swarm.web.login import redirect_target
 from swarm.web.urls import split

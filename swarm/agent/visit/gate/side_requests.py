@@ -22,11 +22,11 @@ from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
-from swarm.agent.visit.request import Request
 from swarm.codec import ProtocolError
 from swarm.exchange.messages import SideAnswer, SideRequest
 from swarm.lru import LruCache
 from swarm.signals import Signal
+from swarm.web.http.request import Request
 from swarm.web.urls import normalise
 
 # Long enough for the sites of one seed list to share a file, and short beside robots.txt's day.
@@ -150,7 +150,7 @@ class SideRequests:
 
     def _key(self, url: str) -> bytes:
         """A key in the URL's host that no record has."""
-        return self._crawldb.home(Request(url, method="(side)").key(self._placement))
+        return self._crawldb.home(self._placement.key(url, Request(url, method="(side)").packed()))
 
 
 def away(url: str) -> SideAnswer:
