@@ -13,7 +13,7 @@ from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.frontier.queue import HostLease
 from swarm.agent.model.history import UNCHANGED, History, history_in
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.records import CAPTURED, GUESSED, REQUISITE, Record, Role
+from swarm.agent.model.records import CAPTURED, GUESSED, REQUISITE, Record, Role, distance
 from swarm.agent.output.feed import Feed
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.visit.canary import Canary
@@ -198,6 +198,10 @@ class VisitChain:
         if visit.comparison.is_revisit:
             # An unchanged body has the links that it had, and they are all known.
             visit.reading = Reading(is_page=visit.earlier.page)
+            if visit.record.depth < visit.earlier.depth:
+                # They were queued from further away, which a later `--max-depth` must mend.
+                read_at = distance(visit.record._replace(depth=visit.earlier.depth))
+                visit.record = visit.record._replace(read_at=read_at)
         else:
             visit.reading = await self._reader.read(visit.record, visit.response, visit.key)
         return PROCEED
