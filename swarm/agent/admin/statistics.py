@@ -271,7 +271,8 @@ def _crawl_waits_for(
         return f"{waits[name]}, at agent {name}"
     if stalled:
         first = min(stalled, key=lambda host: host.host)
-        return f"stalled hosts, such as {first.host} ({first.reason})"
+        remedy = "`swarm block HOST` gives one up"
+        return f"stalled hosts, such as {first.host} ({first.reason}): {remedy}"
     if any(member.activity.hosts for member in working.values()):
         return "hosts to answer, or their delay to pass"
     if shared.settings.continuous and not any(each.tally.queued for each in working.values()):

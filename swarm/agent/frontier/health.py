@@ -23,6 +23,9 @@ MAX_SNOOZE_SECONDS = 600.0
 PAGE_BACKOFF_SECONDS = 0.25
 # A host that has served us no page yet, and says that it is busy, is believed for this long.
 BUSY_SECONDS = 360.0
+# If it gives errors instead, it gets this long to recover. A proxy may well serve its robots.txt
+# while the site is down, so until it has served a page no canary can show that it is up.
+ERROR_SECONDS = 60.0
 # A host that has never answered is down after this many failures in a row, in half a minute.
 MAX_CONSECUTIVE_FAILURES = 6
 # A canary is due after this many failures in a row if a URL is about to be given up, and after the
@@ -50,6 +53,7 @@ class Health:
 
     __slots__ = (
         "_canary_failed",
+        "_has_vouched",
         "_needs_page_as_canary",
         "_trouble",
         "_unanswered",
@@ -71,6 +75,7 @@ class Health:
     ) -> None:
         self.origins = origins  # Those that have answered.
         self.good_url = good_url  # One that it has served: its latest page, if it has any.
+        self._has_vouched = False  # Some canary has shown that failures were the URLs' own.
         self.forget_failures()
         self.consecutive_failures = consecutive_failures
         self.failing_since = failing_since
@@ -111,7 +116,7 @@ class Health:
             return False
         if self._trouble is Trouble.BUSY and not self.good_url:
             return self.seconds_away(wall_time) >= BUSY_SECONDS
-        return True
+        return self._is_known_to_work or self.seconds_away(wall_time) >= ERROR_SECONDS
 
     def seconds_away(self, wall_time: float) -> float:
         return max(0.0, wall_time - self.failing_since) if self.consecutive_failures else 0.0
@@ -147,7 +152,7 @@ class Health:
             self.failing_since = wall_time
         self._trouble = trouble
         self._vouched_for = 0
-        self.is_at_fault = is_ours or self._is_to_blame(trouble, origin, purpose, wall_time)
+        self.is_at_fault = is_ours or self._is_to_blame(result, origin, purpose, wall_time)
         # Only one port may be dead, so the retries of its robots.txt do not count against the host.
         if self.is_at_fault or purpose is not Purpose.ROBOTS or attempts == 0:
             self.consecutive_failures += 1
@@ -163,12 +168,16 @@ class Health:
         else:
             self._unexplained = 0
 
-        if trouble is Trouble.PAGE and not self._canary_failed:
+        if trouble is Trouble.PAGE and self._is_known_to_work and not self._canary_failed:
             return PAGE_BACKOFF_SECONDS * 2.0**attempts
         is_retry_of_robots = purpose is Purpose.ROBOTS and not self.is_at_fault and attempts > 0
         doublings = attempts if is_retry_of_robots else self.consecutive_failures - 1
         cap = min(max(MAX_BACKOFF_SECONDS, self.seconds_away(wall_time) / 4), MAX_SNOOZE_SECONDS)
         return min(2.0 ** min(doublings, 16), cap)
+
+    @property
+    def _is_known_to_work(self) -> bool:
+        return bool(self.good_url) or self._has_vouched
 
     def _trouble_in(
         self, result: Response | Failure, origin: str, purpose: Purpose
@@ -186,14 +195,16 @@ class Health:
         return trouble
 
     def _is_to_blame(
-        self, trouble: Trouble, origin: str, purpose: Purpose, wall_time: float
+        self, result: Response | Failure, origin: str, purpose: Purpose, wall_time: float
     ) -> bool:
+        trouble = self._trouble
         has_answered = origin in self.origins
         if has_answered and (purpose is not Purpose.ROBOTS or trouble is Trouble.UNREACHABLE):
             return True
         if has_answered or trouble is Trouble.BUSY:
             return wall_time - self.failing_since < BUSY_SECONDS
-        return False
+        # An error, unlike silence, shows that somebody keeps a server there.
+        return isinstance(result, Response) and wall_time - self.failing_since < ERROR_SECONDS
 
     def _count_answer(
         self, result: Response | Failure, origin: str, purpose: Purpose, wall_time: float
@@ -211,6 +222,7 @@ class Health:
                 self.good_url = result.url
         if not vouches:
             return 0.0
+        self._has_vouched = True
         self._vouched_for = VOUCHED_FAILURES
         # A rate limiter may have let the canary through by chance. So the next URL gets at least as
         # long a rest as the canary had, which began one gap before the first failure.

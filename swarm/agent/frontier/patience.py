@@ -5,6 +5,7 @@ after. That time is the frontier's *horizon*. A host that is not due by then no 
 work, so the agent can be idle, and the crawl ends `incomplete`.
 """
 
+import logging
 import math
 from collections.abc import Callable, Iterator
 
@@ -12,16 +13,20 @@ from swarm.agent.cluster.crawl_budget import BYTES, PAGES, CrawlBudget
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.keys import key_in_entry, rank_in_entry
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.unfinished import MAX_NAMES, Cause
+from swarm.agent.model.unfinished import MAX_NAMES, Cause, describe
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import BLOCKED, SharedState
 from swarm.ring.waves import Unfinished
 from swarm.web.urls import split
 
+log = logging.getLogger(__name__)
+
 # Long enough for a deployment or a reboot, and for the common `Retry-After` of ten minutes.
 PATIENCE_SECONDS = 900.0
 # Reading every peer's status report is too slow to do on each tick.
 PEERS_SECONDS = 10.0
+# After this long with nothing done, the log says which hosts the crawl is waiting for.
+NOTICE_SECONDS = 60.0
 
 
 class Patience:
@@ -37,6 +42,7 @@ class Patience:
         self._progress: object = None
         self._peers_captures = 0
         self._read_peers_at = 0.0
+        self._notice_at = math.inf
         self._rules: object = None
         shared.changed.subscribe(self._follow_rules)
 
@@ -53,23 +59,35 @@ class Patience:
             frontier.set_horizon(math.inf)
         elif progress != self._progress or not may_fetch:
             self._progress = progress
+            self._notice_at = now + NOTICE_SECONDS
             frontier.set_horizon(now + PATIENCE_SECONDS)
+        elif now >= self._notice_at and (away := self._hosts_away()):
+            self._notice_at = math.inf
+            log.warning(
+                "%s. The crawl waits up to %d minutes for that to change, and then ends "
+                "incomplete. `swarm block HOST` gives a host up, and stopping loses nothing.",
+                describe(away).message,
+                PATIENCE_SECONDS // 60,
+            )
 
     def unfinished(self) -> Iterator[Unfinished]:
         """What a plain resume could still do. Call it only while the agent has no other work."""
         balances = self._budget.balances
+        if away := self._hosts_away():
+            yield away
+        is_spent = any(balances[unit].tokens <= 0 for unit in (PAGES, BYTES) if unit in balances)
+        if (too_large := self._crawldb.tally.skipped[Reason.NO_ROOM]) > 0 and not is_spent:
+            yield Unfinished(Cause.NO_ROOM, too_large)
+
+    def _hosts_away(self) -> Unfinished | None:
         heads = [
             key_in_entry(entry)
             for entry in self._frontier.snoozed_entries()
             if self._budget.obstacle(rank_in_entry(entry)) is None
         ]
-        if heads:
-            records = map(self._crawldb.get, sorted(heads)[:MAX_NAMES])
-            names = tuple(split(record.url)[1] for record in records if record)
-            yield Unfinished(Cause.HOSTS_AWAY, len(heads), names)
-        is_spent = any(balances[unit].tokens <= 0 for unit in (PAGES, BYTES) if unit in balances)
-        if (too_large := self._crawldb.tally.skipped[Reason.NO_ROOM]) > 0 and not is_spent:
-            yield Unfinished(Cause.NO_ROOM, too_large)
+        records = map(self._crawldb.get, sorted(heads)[:MAX_NAMES])
+        names = tuple(split(record.url)[1] for record in records if record)
+        return Unfinished(Cause.HOSTS_AWAY, len(heads), names) if heads else None
 
     def _follow_rules(self) -> None:
         """A block, a filter or a new round must not wait for a snooze to end."""

@@ -57,6 +57,37 @@ def test_seeds_wait_for_a_site_that_is_busy_from_the_start(tmp_path, trouble, se
     assert (crawl.statistics.pages, crawl.problems) == (3, {})
 
 
+@pytest.mark.parametrize("robots", ["obey", "ignore"])
+@pytest.mark.parametrize("robots_too", [False, True])
+@pytest.mark.parametrize("trouble", [500, 502, 504, 521])
+def test_a_bad_minute_at_the_very_start_loses_nothing(tmp_path, trouble, robots_too, robots):
+    web = MadeUpWeb(site(0, 60, trouble, robots_too=robots_too))
+    crawl = web.crawl(tmp_path, SEED, robots=robots, contact="me@me.test", sitemaps=False)
+    assert (crawl.statistics.pages, crawl.problems) == (9, {})
+    assert sum(start < 60 for start in web.times()) <= 8
+
+
+def test_nor_does_a_first_minute_of_timeouts_behind_a_proxy_that_has_robots_txt(tmp_path):
+    crawl = MadeUpWeb(site(0, 60, httpx.ReadTimeout("slow"))).crawl(tmp_path, SEED)
+    assert (crawl.statistics.pages, crawl.problems) == (9, {})
+
+
+def test_a_host_whose_every_url_is_broken_gets_its_minute_once(tmp_path):
+    seeds = [f"{SEED}{n}" for n in range(20)]
+    web = MadeUpWeb({"*": 500})
+    crawl = web.crawl(tmp_path, *seeds, sitemaps=False)
+    assert (crawl.statistics.ended, crawl.statistics.failed) == ("complete", 20)
+    assert sum(gap > 30 for gap in web.gaps()) <= 2
+
+
+@pytest.mark.parametrize("trouble", [REFUSED, 429])
+def test_the_user_is_told_what_the_crawl_waits_for(tmp_path, trouble, impatient, caplog):
+    images = "".join(f"<img src=//cdn.test/{n}>" for n in range(3))
+    MadeUpWeb({SEED: images, "*": ["", trouble]}).crawl(tmp_path, SEED)
+    [notice] = caplog.messages
+    assert ("(cdn.test)" in notice, "swarm block" in notice) == (True, True)
+
+
 def test_a_retry_after_of_over_ten_minutes_is_sat_out(tmp_path):
     web = MadeUpWeb({"/": links(*PAGES), "*": [answer(429, retry_after="610"), ""]})
     crawl = web.crawl(tmp_path, SEED, sitemaps=False)
@@ -120,7 +151,7 @@ def test_broken_pages_of_a_healthy_site_fail_in_the_end(tmp_path, trouble, broke
     assert crawl.seconds < 40 * len(broken)
 
 
-@pytest.mark.parametrize(("trouble", "most_seconds"), [(500, 10), (502, 15), (503, 600)])
+@pytest.mark.parametrize(("trouble", "most_seconds"), [(500, 150), (502, 150), (503, 600)])
 def test_so_does_a_broken_seed(tmp_path, trouble, most_seconds):
     crawl = MadeUpWeb({"*": trouble}).crawl(tmp_path, SEED, sitemaps=False)
     assert (crawl.problems, crawl.statistics.ended) == ({SEED: f"HTTP {trouble}"}, "complete")
