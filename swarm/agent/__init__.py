@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from swarm.agent.cluster.idle import PEERS_WORK
     from swarm.agent.cluster.seeds import chunks_of
     from swarm.agent.model.remembered import CLEAR, FILTERS, remembered
+    from swarm.agent.model.unfinished import undelivered
     from swarm.agent.output.feed import Item, folder_with
     from swarm.agent.output.file_server import (
         BLOCK_BYTES,
@@ -69,6 +70,7 @@ __all__ = [
     "open_agent",
     "open_stopped",
     "remembered",
+    "undelivered",
 ]
 
 # Each name is loaded on first use, because `swarm --help` imports `swarm.agent.settings`.
@@ -83,6 +85,7 @@ _NAMES_BY_MODULE = {
     "cluster.idle": ["PEERS_WORK"],
     "cluster.seeds": ["chunks_of"],
     "model.remembered": ["CLEAR", "FILTERS", "remembered"],
+    "model.unfinished": ["undelivered"],
     "output.feed": ["Item", "folder_with"],
     "output.file_server": ["BLOCK_BYTES", "LISTED_AT_ONCE", "Block", "Listed", "SealedFiles"],
     "visit.capture": ["MAX_INLINE_BYTES"],

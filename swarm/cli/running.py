@@ -92,6 +92,7 @@ def _did_nothing(before: Statistics, after: Statistics) -> bool:
     """Whether the crawl was complete before this run, which then fetched nothing."""
     return (
         before.ended == after.ended == "complete"
+        and not before.has_failed
         and before.failed == after.failed
         and sum(a.captures for a in before.agents) == sum(a.captures for a in after.agents)
     )

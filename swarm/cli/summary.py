@@ -26,6 +26,7 @@ _LIMITS = [
 ]
 # What to do about a failed or skipped URL, by the start of its reason.
 _REMEDIES = {
+    "robots.txt unavailable": "it gave errors, and no page may be asked for without it",
     "robots.txt": "the site forbids it",
     "long Crawl-delay": "a --delay as long as the site asks for lifts it",
     "private address": "--allow-private CIDR lifts it",
@@ -61,6 +62,8 @@ def report(status: Statistics, folder: str, settings: Settings | None = None) ->
 
 def headline(status: Statistics) -> str:
     state = "Paused" if status.paused and not status.ended else _STATES[status.ended]
+    if status.has_failed:
+        state = "No seed could be fetched"
     return (
         f"{state}: {count(status.pages, 'page')} in {output.duration(status.seconds)}; "
         f"{count(status.captures, 'URL')} archived, {output.size(status.bytes)}; "
@@ -94,7 +97,7 @@ def details(status: Statistics, folder: str, settings: Settings | None = None) -
         )
     if status.failed:
         seeds = f", {status.seeds_failed:,} of them seeds" if status.seeds_failed else ""
-        resume = f"swarm crawl --out {folder} --retry-failed"
+        resume = f"swarm crawl --out {folder}" + ("" if status.has_failed else " --retry-failed")
         lines.append(f"Failed: {count(status.failed, 'URL')}{seeds}. `{resume}` tries them again.")
         lines += _reasons(status.failures)
     if status.skipped:

@@ -1,5 +1,6 @@
-"""Two programs share a swarm, and one of them does not take its pages."""
+"""A program does not take its pages, alone or in a swarm that it shares with another."""
 
+import pytest
 import trio
 
 import swarm
@@ -40,3 +41,20 @@ async def test_pages_that_stay_with_a_program_that_went_away_make_the_crawl_inco
         nursery.start_soon(read_all, second)
     assert seen == urls
     assert [final.ended for final in finals[1:]] == ["complete"] * 2
+
+
+@pytest.mark.parametrize(("taken", "left"), [(2, [("pages undelivered", 3)]), (5, [])])
+async def test_a_lone_program_that_leaves_its_loop_is_told_what_it_left(tmp_path, taken, left):
+    keywords = {"synthetic": "pages=5,hosts=5,latency=0,robots=0", "delay": 0, "out": tmp_path}
+    async with swarm.crawl(**keywords) as pages:
+        while not pages.statistics().ended:
+            await trio.sleep(0.02)
+        for _ in range(taken):
+            await anext(pages)
+    final = pages.statistics()
+    assert [(each.cause, each.count) for each in final.unfinished] == left
+    assert final.ended == ("incomplete" if left else "complete")
+
+    async with swarm.crawl(**keywords) as pages:
+        assert len([page async for page in pages]) == 5 - taken + 1
+    assert pages.statistics().ended == "complete"

@@ -14,6 +14,7 @@ from swarm.agent.settings import EVERY_OPTION, flag
 from swarm.api.runner import plan
 from swarm.cli import COMMANDS, output
 from tests.support.commands import SECRET, ended, files, free_address, serve, started
+from tests.support.rawserver import RawServer, page, reply
 
 TINY = ("--synthetic", "chain,pages=3,hosts=1,latency=0,robots=0")
 
@@ -162,3 +163,14 @@ def test_the_manual_has_every_option():
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
     named = set(re.findall(r"--[\w-]+", manual.replace("--no-", "--")))
     assert {flag(name) for name in EVERY_OPTION} <= named
+
+
+def test_a_crawl_that_got_no_page_tries_its_seeds_again_on_a_plain_resume(command, tmp_path):
+    with RawServer({"/": reply(status=403)}) as server:
+        words = ("crawl", server.url(), "--delay", 0, "--out", tmp_path / "out")
+        for _ in range(2):
+            code, out, _ = command(*words)
+            assert (code, out.startswith("No seed could be fetched: 0 pages")) == (1, True)
+        server.routes["/"] = page("Back.")
+        code, out, _ = command(*words)
+    assert (code, out.startswith("Complete: 1 page"), server.paths.count("/")) == (0, True, 3)

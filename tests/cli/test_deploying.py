@@ -72,4 +72,4 @@ def test_under_the_unit_a_stop_outlasts_a_reboot(unit, command, tmp_path):
 def test_the_unit_does_not_restart_a_crawl_that_has_no_page(unit, tmp_path):
     (tmp_path / "seeds.txt").write_text("http://site0.test/missing")
     code, out, _ = unit()
-    assert code == 0 and out.startswith("Complete: 0 pages")
+    assert code == 0 and out.startswith("No seed could be fetched: 0 pages")

@@ -108,6 +108,11 @@ class Statistics:
     delays: dict[str, float]  # By host, where one has its own.
     unfinished: tuple[UnfinishedWork, ...] = ()  # What an `incomplete` crawl has left.
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether it has ended with no page, because its seeds have failed."""
+        return self.ended == "complete" and not self.pages and self.seeds_failed > 0
+
     def as_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it."""
         return asdict(self)

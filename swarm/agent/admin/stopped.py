@@ -46,7 +46,7 @@ class Stopped(NamedTuple):
     folder: Path
     shared: SharedState
     commands: Commands
-    unread: bool  # Its feed has pages that no program has taken.
+    unread: int  # The pages in its feed that no program is done with.
     lacks: Callable[[Seed], bool]  # Says whether a seed would be new to its crawl.
 
     @property
@@ -146,6 +146,6 @@ def _as_stopped(agent: _Opened, reports: dict[str, Report], names: list[str]) ->
         folder=folder,
         shared=shared,
         commands=Commands(store, shared, statistics, lambda: names, crawldb, orders),
-        unread=FeedItems(store, Item).count() > 0,
+        unread=FeedItems(store, Item).count(),
         lacks=partial(is_new, store),
     )

@@ -22,15 +22,15 @@ class Cause(StrEnum):
 
     AGENTS_AWAY = "agents away"  # Counts the peers of an agent that was resumed and met none.
     BUDGET_AWAY = "budget away"  # Counts the absent agents that may hold the rest of a limit.
-    # Counts the pages that absent agents had for their programs, as last heard. Names the agents.
+    # Counts the pages that agents had for their programs, as last heard, and names the agents.
     UNDELIVERED = "pages undelivered"
 
 
 # What the user is told of one, and of several. `{names}` is empty or starts with a space.
 _MESSAGES: dict[str, tuple[str, str]] = {
     Cause.UNDELIVERED: (
-        "a page or more may not have reached the program of an absent agent{names}",
-        "about {count:,} pages have not reached the programs of absent agents{names}",
+        "a page or more may not have reached the program that runs its agent{names}",
+        "about {count:,} pages have not reached the programs that run their agents{names}",
     ),
     Cause.AGENTS_AWAY: (
         "1 agent is absent{names}: start it too, or `swarm forget` it if its disk is gone",
@@ -63,6 +63,11 @@ class UnfinishedWork:
 
 def of_agents(cause: Cause, names: Collection[str]) -> Unfinished:
     return Unfinished(str(cause), len(names), tuple(sorted(names)[:MAX_NAMES]))
+
+
+def undelivered(pages: int, agents: Collection[str]) -> UnfinishedWork:
+    """What is left when a program has not taken the pages of these agents."""
+    return describe(of_agents(Cause.UNDELIVERED, agents)._replace(amount=pages))
 
 
 def add_up(parts: Iterable[Unfinished]) -> tuple[Unfinished, ...]:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import trio
 
-from swarm.agent import Outcome, Statistics, open_stopped, remembered
+from swarm.agent import Outcome, Statistics, open_stopped, remembered, undelivered
 from swarm.agent.settings import Setup
 from swarm.api.folder import Folder
 from swarm.api.job import Job
@@ -274,6 +274,11 @@ class Engine:
                     unfinished=end.unfinished,
                     stages=live.stages,
                 )
+                # The agents may have finished well ahead of a program that then left its loop.
+                untaken = sum(agent.unread for agent in stopped) - self.inbox.in_hand
+                if self._job.feed and end.ended == "complete" and untaken > 0:
+                    left = undelivered(untaken, [agent.name for agent in stopped if agent.unread])
+                    self.final = replace(self.final, ended="incomplete", unfinished=(left,))
         if not stopped:  # The run was stopped before it had made a crawl.
             self._folder.undo(keep_agents=False)
         elif self.setup.out is None:  # The temporary folder is about to be deleted.

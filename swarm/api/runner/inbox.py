@@ -31,6 +31,7 @@ class Inbox:
     """
 
     def __init__(self, changed: Signal, pages_only: bool) -> None:
+        self.in_hand = 0  # Entries that the consumer has been given, and has not acknowledged.
         self._changed = changed
         self._pages_only = pages_only
         self._ready: deque[InboxEntry] = deque()
@@ -45,11 +46,14 @@ class Inbox:
         with self._lock:
             if len(self._ready) < count and not allow_fewer:
                 return None
-            return [self._ready.popleft() for _ in range(min(count, len(self._ready)))]
+            entries = [self._ready.popleft() for _ in range(min(count, len(self._ready)))]
+            self.in_hand += len(entries)
+            return entries
 
     def put_back(self, entries: list[InboxEntry]) -> None:
         with self._lock:
             self._ready.extendleft(reversed(entries))
+            self.in_hand -= len(entries)
 
     def want(self, count: int) -> None:
         """Has the feeds read until the inbox holds at least this many entries."""
@@ -57,6 +61,8 @@ class Inbox:
         self._changed.set()
 
     def acknowledge(self, entries: list[InboxEntry]) -> None:
+        with self._lock:
+            self.in_hand -= len(entries)
         for agent in {entry.agent for entry in entries}:
             agent.acknowledge([entry.item for entry in entries if entry.agent is agent])
 

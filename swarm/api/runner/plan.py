@@ -87,6 +87,9 @@ class LaunchPlan:
                 if agent.has_open_files or (agent.unread and job.feed)
             }
 
+        # A crawl that got nothing, as when it began with no network, has only its failures to try.
+        self._retries_failed = setup.retry_failed or bool(self.before and self.before.has_failed)
+
         numbers = set(range(1, setup.agents + 1))
         numbers.update(number for number, path in existing.items() if path in needed)
         self._departed = [path for number, path in existing.items() if number not in numbers]
@@ -153,7 +156,7 @@ class LaunchPlan:
             leave=slot.surplus,
             revived=is_restart,
             unattended=self._setup.unattended,
-            retry_failed=self._setup.retry_failed and is_lead and not is_restart,
+            retry_failed=self._retries_failed and is_lead and not is_restart,
             refetch_lost=self._setup.refetch_lost and not is_restart,
             recrawl=self._setup.recrawl and is_lead and not is_restart,
             follow=job.follow,
