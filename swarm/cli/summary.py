@@ -82,6 +82,7 @@ def details(status: Statistics, folder: str, settings: Settings | None = None) -
         lines.append(f"To go on, resume with `swarm crawl --out {folder}`.")
         if any(work.cause == "hosts away" for work in status.unfinished):
             lines.append("If a host is gone for good, `swarm block HOST` gives it up.")
+            lines.append("A Retry-After holds for up to a day; --retry-failed lifts a long one.")
     if len(status.agents) > 1:
         overlap = "unknown" if status.overlap is None else f"{status.overlap:.3f}"
         lines.append(

@@ -53,7 +53,7 @@ class Health:
 
     __slots__ = (
         "_canary_failed",
-        "_has_vouched",
+        "_has_worked",
         "_needs_page_as_canary",
         "_trouble",
         "_unanswered",
@@ -75,7 +75,7 @@ class Health:
     ) -> None:
         self.origins = origins  # Those that have answered.
         self.good_url = good_url  # One that it has served: its latest page, if it has any.
-        self._has_vouched = False  # Some canary has shown that failures were the URLs' own.
+        self._has_worked = False  # A canary has vouched for it, or it has begun to send a page.
         self.forget_failures()
         self.consecutive_failures = consecutive_failures
         self.failing_since = failing_since
@@ -143,6 +143,8 @@ class Health:
         if trouble is None:
             return self._count_answer(result, origin, purpose, wall_time)
         may_be_page = _may_be_page(result, trouble) and purpose is Purpose.URL
+        if may_be_page and isinstance(result, Response) and result.status == 200:
+            self._has_worked = True
         if may_be_page and self._vouched_for:
             self._vouched_for -= 1
             self.is_at_fault = False
@@ -177,7 +179,7 @@ class Health:
 
     @property
     def _is_known_to_work(self) -> bool:
-        return bool(self.good_url) or self._has_vouched
+        return bool(self.good_url) or self._has_worked
 
     def _trouble_in(
         self, result: Response | Failure, origin: str, purpose: Purpose
@@ -222,7 +224,7 @@ class Health:
                 self.good_url = result.url
         if not vouches:
             return 0.0
-        self._has_vouched = True
+        self._has_worked = True
         self._vouched_for = VOUCHED_FAILURES
         # A rate limiter may have let the canary through by chance. So the next URL gets at least as
         # long a rest as the canary had, which began one gap before the first failure.

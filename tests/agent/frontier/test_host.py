@@ -43,8 +43,7 @@ def live_host():
         (answer(200, latency=1.9), {}, 1),
         (answer(200, latency=5), {}, 5),
         (answer(200, latency=500), {}, 60),
-        (answer(500), {"delay": 0}, 0.25),
-        (answer(500), {"delay": 0, "attempts": 3}, 2),
+        (answer(500), {"delay": 0}, 1),
         (answer(500), {"delay": 0, "is_robots": True}, 1),
         (answer(429, retry_after="600"), {}, 600),
         (answer(403, retry_after="70"), {}, 70),
@@ -57,6 +56,11 @@ def live_host():
 )
 def test_the_gap_after_one_request(result, options, gap):
     assert gap_after(Host(b"a"), result, now=100.0, **options) == gap
+
+
+@pytest.mark.parametrize(("attempts", "gap"), [(0, 0.25), (3, 2)])
+def test_a_broken_page_costs_a_host_that_works_only_a_short_rest(attempts, gap):
+    assert gap_after(live_host(), answer(500), attempts=attempts, delay=0) == gap
 
 
 def test_the_longer_of_the_delay_and_the_crawl_delay_holds():

@@ -88,3 +88,18 @@ def test_a_scope_that_widens_during_a_recrawl_finds_the_links_of_unchanged_pages
     web.crawl(tmp_path, "http://a.test/0", exclude=("leaf",))
     web.crawl(tmp_path, recrawl=True, stop_after=2)
     assert web.crawl(tmp_path, "http://a.test/0", exclude=()).statistics.pages == 10
+
+
+def test_forgetting_an_agent_with_no_replica_loses_no_page_within_the_depth_limit():
+    def crawl(forgets):
+        web = SyntheticWeb.parse("powerlaw,pages=150,hosts=12,skew=0,links=3,size=200")
+        simulation = Simulation(web, 3, max_depth=4, delay=1, replicas=0, seed=1)
+        if forgets:
+            simulation.at(9, simulation.destroy, 1)
+            simulation.at(25, simulation.forget, 1)
+        return simulation.run()
+
+    whole, mended = crawl(False), crawl(True)
+    assert [fetch for fetch in mended.fetches if fetch.time > 25]
+    assert mended.fetched == whole.fetched
+    assert mended.statistics.pages == whole.statistics.pages < 150

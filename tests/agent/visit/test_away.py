@@ -215,13 +215,14 @@ def test_snoozed_hosts_make_room_for_others(tmp_path, monkeypatch):
     assert (status.ended, status.pages, status.queued) == ("incomplete", 8, 8)
 
 
-def test_hosts_that_answer_keep_their_rate_beside_many_that_hang(tmp_path):
+@pytest.mark.parametrize(("hanging", "options"), [(96, {"concurrency": 32}), (3000, {})])
+def test_hosts_that_answer_keep_their_rate_beside_many_that_hang(tmp_path, hanging, options):
     good = [f"http://good{n}.test/" for n in range(4)]
-    dead = [f"http://dead{n}.test/" for n in range(96)]
+    dead = [f"http://dead{n}.test/" for n in range(hanging)]
     pages = links(*(f"/{n}" for n in range(100)))
     routes = {"/": pages, "*": "", "/robots.txt": lambda url: hang if "dead" in url else 404}
     web = MadeUpWeb(routes)
-    web.crawl(tmp_path, *dead, *good, concurrency=32, sitemaps=False, stop_after=90)
+    web.crawl(tmp_path, *dead, *good, sitemaps=False, stop_after=90, **options)
     for seed in good:
         assert (web.times(seed)[0] < 20, set(web.gaps(seed))) == (True, {1})
 

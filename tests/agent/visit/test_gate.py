@@ -105,6 +105,16 @@ def test_the_guard_holds_for_our_transport_in_a_wrapper(serve):
     assert {request.host for request in server.log} == {"127.0.0.1"}
 
 
+def test_the_guard_holds_for_httpxs_own_transport(serve):
+    server, private = serve(), serve()
+    images = [private.url("/by-address"), private.url("/by-name", "localhost")]
+    server.routes["/"] = page("".join(f"<img src={url}>" for url in images))
+    transport = httpx.AsyncHTTPTransport()
+    with swarm.crawl(server.url(), transport=transport, delay=0, requisites=True) as pages:
+        assert len(list(pages)) == 1
+    assert (private.connections, pages.statistics().skipped) == (0, {"private address": 2})
+
+
 def test_a_proxy_is_not_asked_for_private_names(tmp_path, serve, monkeypatch):
     private = ["intranet", "printer.local", "db.corp.", "inside.test"]
     images = "".join(f"<img src=http://{host}/i>" for host in [*private, "elsewhere.test"])

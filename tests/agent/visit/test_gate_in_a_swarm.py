@@ -2,7 +2,9 @@
 
 from itertools import pairwise
 
+import httpx
 import pytest
+import trio
 
 from swarm.lab import Simulation, SyntheticWeb
 
@@ -47,3 +49,55 @@ def test_running_peers_take_up_the_options_of_one_that_resumes():
     simulation.at(5, lambda: simulation.resume(contact="https://me.test/"))
     simulation.run()
     assert agents == {"0", "1"}
+
+
+def test_running_peers_take_up_a_new_timeout_and_size_limit():
+    simulation = simulate(2, "pages=120,hosts=6", replicas=0)
+    make_transport = simulation.web.transport
+    waited, sent = {}, {}
+
+    class Endless(httpx.AsyncByteStream):
+        def __init__(self, client):
+            self.client = client
+
+        async def __aiter__(self):
+            for sent[self.client] in range(1000, 10**6, 1000):
+                yield bytes(1000)
+
+    def transport(client):
+        inner = make_transport(client)
+        handle = inner.handle_async_request
+
+        async def hang_and_then_flood(request):
+            started = trio.current_time()
+            if started < 8 or client in sent:
+                return await handle(request)
+            if client in waited:
+                return httpx.Response(503, stream=Endless(client))
+            try:
+                await trio.sleep_forever()
+            finally:
+                waited[client] = round(trio.current_time() - started)
+
+        inner.handle_async_request = hang_and_then_flood
+        return inner
+
+    simulation.web.transport = transport
+    simulation.at(2, simulation.stop, 0)
+    simulation.at(5, lambda: simulation.resume(timeout=3, max_size=50_500))
+    simulation.run()
+    assert (waited, sent) == ({"0": 3, "1": 3}, {"0": 51_000, "1": 51_000})
+
+
+def test_a_blocked_host_is_never_dialled_while_the_others_fail():
+    simulation = simulate(2, "pages=120,hosts=6", stay=True)
+
+    def order(action, **arguments):
+        simulation.machines[0].agent.perform(action, arguments)
+
+    simulation.at(5, lambda: order("block", on=True, host="site0.test"))
+    for number in range(1, 6):
+        simulation.at(7, simulation.outage, f"site{number}.test", 100, "refuse")
+    simulation.at(90, order, "stop")
+    late = {each.url.split("/")[2] for each in simulation.run().requests if each.start > 7}
+    assert late == {f"site{number}.test" for number in range(1, 6)}
