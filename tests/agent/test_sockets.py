@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from swarm.agent.frontier import traps
+from swarm.agent.frontier.traps import defence
 from tests.support.commands import run
 from tests.support.crawling import SPEED, crawl_sockets, links
 from tests.support.fetching import no_proxy_variables, serve  # noqa: F401
@@ -55,9 +55,9 @@ def test_crawl_delay_never_hurries_us_and_may_set_a_host_aside(serve, tmp_path):
     ids=["calendar", "no scheme", "sessions"],
 )
 def test_a_trap_ends(serve, tmp_path, monkeypatch, make, reason):
-    monkeypatch.setattr(traps, "MAX_NEAR_DUPLICATES", 10)
-    monkeypatch.setattr(traps, "SAMPLE_ONE_IN", 1)
-    numbers = count(2030)
+    monkeypatch.setattr(defence, "MAX_NEAR_DUPLICATES", 10)
+    monkeypatch.setattr(defence, "SAMPLE_ONE_IN", 1)
+    numbers = count(7030)
     server = serve({"*": lambda request: page(make(next(numbers)))})
     crawl = crawl_sockets(tmp_path, server.url(), max_pages=50, **NO_MAP)
     assert crawl.statistics.skipped == ({reason: 1} if reason else {})
@@ -65,7 +65,7 @@ def test_a_trap_ends(serve, tmp_path, monkeypatch, make, reason):
 
 
 def test_endless_sub_domains_end(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr(traps, "MAX_SUB_DOMAINS", 10)
+    monkeypatch.setattr(defence, "MAX_SUB_DOMAINS", 10)
     names, numbers = [f"s{n}.a.test" for n in range(100)], count(1)
 
     def site(request):

@@ -13,7 +13,6 @@
     domain_budget   the pages and bytes that one domain may use
     actions         the rule that parks links which edit, sort or log out
     traps           the defence against crawler traps
-    filters         tells a combination of filters from a page
 
 Nothing here touches the web. These modules may import `cluster`, `state` and `model`, and not
 `visit`, `output`, `upkeep` or `admin`.

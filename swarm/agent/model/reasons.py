@@ -27,6 +27,7 @@ class Reason(StrEnum):
     MAX_PAGES_PER_DOMAIN = "max-pages-per-domain"
     MAX_BYTES_PER_DOMAIN = "max-bytes-per-domain"
     TRAP_REPEATING_CONTENT = "trap: repeating content"
+    TRAP_EMPTY_CALENDAR = "trap: empty calendar"
     TRAP_SOFT_404 = "trap: soft 404"
     TRAP_COMBINING_FILTERS = "trap: combining filters"
     TRAP_ENDLESS_EMBEDDING = "trap: endless embedding"

@@ -10,6 +10,7 @@ from itertools import islice
 
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.traps import TrapDefence
+from swarm.agent.frontier.traps.calendars import without_dates
 from swarm.agent.model.records import (
     EMBEDDED_ENDLESSLY,
     GUESSED,
@@ -33,7 +34,12 @@ from swarm.web.extract.headers import says_nofollow
 from swarm.web.extract.links import Kind, Links, Purpose, extract, is_parsed
 from swarm.web.extract.robots import product_token
 from swarm.web.extract.text import is_html
-from swarm.web.extract.traps import feeds_itself, fingerprint, placeless_fingerprint
+from swarm.web.extract.traps import (
+    dateless_fingerprint,
+    feeds_itself,
+    fingerprint,
+    placeless_fingerprint,
+)
 from swarm.web.http.response import Response
 
 # Links that are added between two pauses: about 10 ms of work.
@@ -96,10 +102,13 @@ class Reader:
             return Reading()  # Many sites answer every unknown path with a page.
         links = await self._extract(record, response)
         trap_flags = await self._find_traps(key, record, response, links) if key else 0
+        is_near_duplicate = bool(trap_flags & NEAR_DUPLICATE)
+        # Such a page has an allowance of its own, and does not count against the domain's.
+        if key and is_page and await self._is_empty_calendar_page(record, response, links):
+            trap_flags |= NEAR_DUPLICATE
         if record.role == SEED and links.moves_to not in ("", record.url):
             links[links.moves_to] = Kind.REDIRECT  # It takes the scope along, as a redirect does.
         await self._add_links(record, links, trap_flags)
-        is_near_duplicate = bool(trap_flags & NEAR_DUPLICATE)
         return Reading(
             is_page, is_near_duplicate, limit_reached=links.cut, rendition=links.rendition
         )
@@ -132,6 +141,16 @@ class Reader:
             if traps.add_self_feeding(key, record.url, found):
                 flags |= SOFT_404
         return flags
+
+    async def _is_empty_calendar_page(
+        self, record: Record, response: Response, links: Links
+    ) -> bool:
+        if not (self._traps.is_calendar_page(record) and is_html(response)):
+            return False
+        found = await self._recorder.parse(
+            response, lambda: dateless_fingerprint(response, without_dates(links))
+        )
+        return self._traps.calendars.add_page(record.url, record.source, found)
 
     def _may_be_sitemap(self, record: Record, response: Response) -> bool:
         """Whether we would follow the response's entries, should it turn out to be a sitemap."""

@@ -27,7 +27,22 @@ _WORD = re.compile(r"[^\W_]+")
 # Times that a fingerprint ignores: a year, which a calendar's URL may hide in a timestamp; a
 # footer's clock; and how long the server took. There are fewer such years than the near-duplicates
 # that a domain is allowed, so a series of pages that differ only in a number is still crawled.
-_TIME = re.compile(r"\b(?:(?:1[89]|2[0-2])\d\d\b|\d\d?:\d\d:\d\d|0[.,]\d{3,}+)")
+YEAR = r"(?:1[89]|2[0-2])\d\d"
+_TIME = re.compile(rf"\b(?:{YEAR}\b|\d\d?:\d\d:\d\d|0[.,]\d{{3,}}+)")
+# A date in figures, or the name of a month or a weekday with its number. In another language the
+# names soon repeat in any case.
+_NAME = (
+    r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|oct(?:ober)?|(?:nov|dec)(?:ember)?|(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)"
+    r"(?:day)?|week"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_DATE = re.compile(
+    rf"\b(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|(?:{_DAY} )?(?:{_NAME})(?:\.? {_DAY})?)\b"
+)
+# The numbers in the grid of any month, and those that only some months have.
+_DAYS_OF_EVERY_MONTH = {str(day) for day in range(1, 29)}
+_DAYS = {*_DAYS_OF_EVERY_MONTH, "29", "30", "31"}
 _NUMBER = re.compile(r"[0-9]+")
 
 
@@ -65,6 +80,14 @@ def fingerprint(response: Response, links: Mapping[str, Kind]) -> int:
     return _hash_of(words)
 
 
+def dateless_fingerprint(response: Response, links: set[str]) -> int:
+    """A hash of a page's words and of `links`, which the empty pages of a calendar share."""
+    words = _words_of(response, _DATE)
+    if words >= _DAYS_OF_EVERY_MONTH:
+        words -= _DAYS
+    return _hash_of(words | links)
+
+
 def feeds_itself(url: str, links: Container[str]) -> bool:
     """Whether the page has the relative link that led to it, as /x/docs/ may have `docs/`.
 
@@ -96,9 +119,11 @@ def placeless_fingerprint(response: Response, links: Mapping[str, Kind]) -> int:
     return _hash_of(_words_of(response) - echoes)
 
 
-def _words_of(response: Response) -> set[str]:
+def _words_of(response: Response, ignored: re.Pattern[str] | None = None) -> set[str]:
     # Every tag ends a word here, or "2030<a>Next</a>" would be a new one each year.
-    text = " ".join({text for text, _ in text_runs(text_of(response))}).lower()
+    text = "\n".join({text for text, _ in text_runs(text_of(response))}).lower()
+    if ignored:
+        text = ignored.sub(" ", text)
     return set(_WORD.findall(_TIME.sub(" ", " ".join(set(text.split())))))
 
 

@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from swarm.agent.frontier import traps
+from swarm.agent.frontier.traps import defence
 from tests.support.crawling import MadeUpWeb, answer, links, moved
 
 SEED = "http://a.test/"
@@ -19,8 +19,8 @@ def prose(key):
 
 @pytest.fixture
 def few_near_duplicates(monkeypatch):
-    monkeypatch.setattr(traps, "MAX_NEAR_DUPLICATES", 30)
-    monkeypatch.setattr(traps, "SAMPLE_ONE_IN", 2)
+    monkeypatch.setattr(defence, "MAX_NEAR_DUPLICATES", 30)
+    monkeypatch.setattr(defence, "SAMPLE_ONE_IN", 2)
 
 
 def calendar(url):
@@ -30,13 +30,13 @@ def calendar(url):
     return f"<h1>Events in {year[1]}</h1>None. <a href={int(year[1]) + 1}>{int(year[1]) + 1}</a>"
 
 
-def test_a_calendar_ends_and_can_be_let_go_on(tmp_path):
+def test_endless_empty_pages_end_and_can_be_let_go_on(tmp_path):
     ordinary = [f"{SEED}p{n}" for n in range(20)]
-    web = MadeUpWeb({"/": links("/cal/2030", *ordinary), "*": calendar})
+    web = MadeUpWeb({"/": links("/cal/7030", *ordinary), "*": calendar})
     crawl = web.crawl(tmp_path, SEED, delay=0)
     assert set(ordinary) <= set(web.urls[:22])
     assert crawl.statistics.skipped == {"trap: repeating content": 1}
-    assert len(web.urls) < traps.MAX_NEAR_DUPLICATES + 200
+    assert len(web.urls) < defence.MAX_NEAR_DUPLICATES + 200
     web.crawl(tmp_path, trap_defence=False, max_pages=crawl.statistics.pages + 5)
     assert len(web.urls) == 5
 
@@ -55,7 +55,7 @@ def test_a_calendar_ends_whose_urls_hide_the_date(tmp_path, few_near_duplicates,
 
 
 def test_a_trap_that_branches_ends(tmp_path, few_near_duplicates, monkeypatch):
-    monkeypatch.setattr(traps, "SUSPECT_PAGES", 50)
+    monkeypatch.setattr(defence, "SUSPECT_PAGES", 50)
     numbers = count()
     web = MadeUpWeb({"*": lambda url: links(*(f"/?view={next(numbers)}" for _ in range(5)))})
     crawl = web.crawl(tmp_path, SEED, delay=0)
@@ -89,7 +89,7 @@ def test_a_link_with_no_scheme_stops_repeating(tmp_path):
 def test_endless_sub_domains_share_one_budget(
     tmp_path, few_near_duplicates, monkeypatch, text, reason
 ):
-    monkeypatch.setattr(traps, "MAX_SUB_DOMAINS", 100)
+    monkeypatch.setattr(defence, "MAX_SUB_DOMAINS", 100)
     numbers = count()
     web = MadeUpWeb(
         {"*": lambda url: text(url) + links(*(f"//s{next(numbers)}.a.test/" for _ in range(3)))}
@@ -109,7 +109,7 @@ def test_a_long_chain_of_real_pages_is_crawled_whole(tmp_path):
 
 
 def test_an_endless_chain_of_new_text_ends_at_the_depth_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr(traps, "MAX_DEPTH", 30)
+    monkeypatch.setattr(defence, "MAX_DEPTH", 30)
     numbers = count()
     crawl = MadeUpWeb({"*": lambda url: prose(url) + links(next(numbers))}).crawl(tmp_path, SEED)
     assert (crawl.statistics.pages, crawl.statistics.skipped) == (31, {"trap: too deep": 1})
@@ -166,7 +166,7 @@ def test_filters_that_combine_end_with_every_product(tmp_path, style):
     [("?book={}", "&chapter={}", "?book={}"), ("?cat={}", "&page={}", "?page={}")],
 )
 def test_a_grid_of_real_pages_is_no_combination(tmp_path, monkeypatch, outer, inner, alone):
-    monkeypatch.setattr(traps, "MAX_COMBINATIONS", 0)
+    monkeypatch.setattr(defence, "MAX_COMBINATIONS", 0)
 
     def page(url):
         if url == SEED:
@@ -197,11 +197,11 @@ def test_frames_that_embed_new_frames_end(tmp_path, fan_out):
     web = MadeUpWeb({"/": "<iframe src=//b.test/f></iframe>", "*": frames})
     crawl = web.crawl(tmp_path, SEED, delay=0, max_pages=1)
     assert set(crawl.statistics.skipped) == {"trap: endless embedding"}
-    assert len(web.urls) <= 2 + fan_out * traps.MAX_NESTED_FRAMES
+    assert len(web.urls) <= 2 + fan_out * defence.MAX_NESTED_FRAMES
 
 
 def test_style_sheets_that_import_new_ones_end(tmp_path, monkeypatch):
-    monkeypatch.setattr(traps, "MAX_NESTED_OTHERS", 20)
+    monkeypatch.setattr(defence, "MAX_NESTED_OTHERS", 20)
     numbers = count()
 
     def sheet(url):

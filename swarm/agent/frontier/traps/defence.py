@@ -1,4 +1,4 @@
-"""The defence against crawler traps: sites that make up new URLs without end.
+"""The rules that park the URLs of a crawler trap.
 
 A URL is parked if it has a trap's shape, lies too deep, is on one sub-domain too many, or was found
 on a near-duplicate in a domain that has had too many of those. A *near-duplicate* is a page that
@@ -8,9 +8,9 @@ Finding near-duplicates takes a second reading of the page, which costs twice al
 does. So only *suspects* are read: pages at the depths and sizes that a trap soon reaches, and pages
 that one sub-domain links on another.
 
-Three traps branch so fast that they have rules of their own: a soft 404 with relative links,
-filters that combine, and embedded documents that embed new ones. What these rules count is held in
-memory only. Losing it lets a trap have its small allowance once more.
+Four traps are so common, or branch so fast, that they have rules of their own: a calendar, a soft
+404 with relative links, filters that combine, and embedded documents that embed new ones. What
+these rules count is held in memory only. Losing it lets a trap have its small allowance once more.
 """
 
 from collections import Counter
@@ -18,7 +18,8 @@ from collections.abc import Iterable
 from itertools import islice
 
 from swarm.agent.frontier.domain_budget import DomainBudget
-from swarm.agent.frontier.filters import combines_filters
+from swarm.agent.frontier.traps.calendars import Calendars, dated
+from swarm.agent.frontier.traps.filters import combines_filters
 from swarm.agent.model import keys, reasons
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
@@ -83,6 +84,7 @@ class TrapDefence:
         self._placement = placement
         self._crawldb = crawldb
         self._domain_budget = domain_budget
+        self.calendars = Calendars()
         self._fingerprints = LruCache[int, None](MAX_FINGERPRINTS)
         # By the id of a watched domain, how many more of its suspects are to be read.
         self._watched = LruCache[bytes, int](MAX_FINGERPRINTS)
@@ -100,11 +102,11 @@ class TrapDefence:
         if not self._shared.settings.trap_defence or record.role == SEED:
             return None
         budget = self._domain_budget
-        if (
-            record.flags & NEAR_DUPLICATE
-            and budget.usage(key).near_duplicate >= MAX_NEAR_DUPLICATES
-        ):
-            return Reason.TRAP_REPEATING_CONTENT
+        if record.flags & NEAR_DUPLICATE:
+            if budget.usage(key).near_duplicate >= MAX_NEAR_DUPLICATES:
+                return Reason.TRAP_REPEATING_CONTENT
+            if record.role == PAGE and self.calendars.has_run_out(record.url):
+                return Reason.TRAP_EMPTY_CALENDAR
         if record.flags & SOFT_404:
             return Reason.TRAP_SOFT_404
         if record.flags & EMBEDDED_ENDLESSLY:
@@ -129,6 +131,10 @@ class TrapDefence:
             or _is_from_sibling_host(record)
             or self._domain_budget.usage(key).pages >= SUSPECT_PAGES
         )
+
+    def is_calendar_page(self, record: Record) -> bool:
+        """Whether this page is to be read for `calendars`."""
+        return self._shared.settings.trap_defence and dated(record.url) is not None
 
     def add_fingerprint(self, key: bytes, fingerprint: int) -> bool:
         """Remembers a page's fingerprint. Returns True if the page is a near-duplicate."""
