@@ -1,12 +1,10 @@
 """Tells from an archive's own robots.txt files whether a site has since barred a page."""
 
-import re
 from typing import NamedTuple
 
 from swarm.archive.catalog import CaptureListing, Catalog, read_record
 from swarm.archive.storage.layout import AnyPath
-from swarm.archive.warc.reader import record_at
-from swarm.archive.warc.record import RecordPlace
+from swarm.archive.warc.reader import warcinfo_of
 from swarm.lru import LruCache
 from swarm.web.extract.robots import ALLOW_ALL, MAX_ROBOTS_BYTES, Robots, product_token
 from swarm.web.urls import normalise, split
@@ -15,7 +13,6 @@ from swarm.web.urls import normalise, split
 MAX_REDIRECTS = 5
 # Captures come in the order of their hosts, so only a host's few origins are needed at once.
 _CACHED_ORIGINS = 16
-_USER_AGENT = re.compile(rb"^http-header-user-agent:[ \t]*(.*)", re.MULTILINE | re.IGNORECASE)
 
 
 class _Rules(NamedTuple):
@@ -78,7 +75,4 @@ class RobotsHistory:
 
 def _token_of(file: AnyPath) -> str:
     """The name in robots.txt of the crawler that wrote the file, or "" if it does not say."""
-    first = record_at(RecordPlace(file, 0, 0))
-    is_info = first is not None and first.kind == "warcinfo"
-    found = _USER_AGENT.search(first.body.read()) if first and is_info else None
-    return product_token(found[1].decode("latin-1")) if found else ""
+    return product_token(warcinfo_of(file).get("http-header-user-agent", ""))

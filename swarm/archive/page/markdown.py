@@ -20,6 +20,8 @@ Element = etree._Element
 
 # A bar of links such as "Previous, Up, Next" is shorter than this.
 MAX_NAVIGATION_CHARS = 500
+# A list with more of its text in links than this may be a menu.
+MAX_LINKED_SHARE = 0.4
 # The converter leaves out what is nested much deeper. Real articles lie 20 to 40 elements down.
 MAX_DEPTH = 60
 # Each takes about 2 KB and 20 microseconds. A long chapter of a manual has 40,000.
@@ -36,6 +38,11 @@ _NAMED_AS_NAVIGATION = etree.XPath('descendant::*[starts-with(@class, "nav")][de
 _PERMALINK_SIGNS = ("¶", "§", "#", "🔗")
 # These are kept or cut whole, so that no code is changed and no table loses a cell.
 _INDIVISIBLE = ("pre", "tr")
+_CODE = ("pre", "code", "kbd", "samp")
+_SPACES = re.compile("[\0-\x20\ufffe\uffff]+")
+_TAG_START = re.compile("<(?=[A-Za-z/!?])")
+# The converter would double a backslash, so this noncharacter says where one is to go.
+_TO_ESCAPE = "<\ufdd0"
 # A mark is two characters of a private-use plane, which number the run in base 2**15.
 _PLANE = 0x100000
 _MARK = re.compile("[\U00100000-\U00107fff]{2}")
@@ -68,7 +75,8 @@ def markdown_of(html: str) -> str | None:
     _tidy(body)
     _keep_main_content(body)
     etree.strip_tags(body, "a")
-    return (convert(_html_of(body), _OPTIONS).content or "").strip()
+    _settle_text(body)
+    return (convert(_html_of(body), _OPTIONS).content or "").replace(_TO_ESCAPE, r"\<").strip()
 
 
 def _tidy(body: Element) -> None:
@@ -91,6 +99,9 @@ def _tidy(body: Element) -> None:
     for code in body.iter("pre"):
         for section in code.iterancestors():
             section.attrib.pop("id", "")
+            if section.tag == "aside":  # With code in it, it is an example or a footnote.
+                section.tag = "div"
+                section.attrib.clear()
     for cell in body.iter("td", "th"):
         for name in ("colspan", "rowspan"):
             span = cell.get(name)
@@ -110,6 +121,8 @@ def _flatten(body: Element) -> None:
 
 
 def _keep_main_content(body: Element) -> None:
+    # Resiliparse takes a `ul` for a menu if it lies near the top of the tree, or has a few links.
+    prose_lists = [element for element in body.iter("ul") if _is_prose(element)]
     # In lxml a run of text is an element's `text`, or its `tail`, which belongs to its parent.
     runs: list[tuple[Element, str, str]] = []
     for element in body.iter():
@@ -118,7 +131,11 @@ def _keep_main_content(body: Element) -> None:
                 text = _CONTROLS.sub(" ", text)
                 setattr(element, side, _mark(len(runs)) + text)
                 runs.append((element, side, text))
+    for element in prose_lists:
+        element.tag = "ol"
     main = extract_plain_text(_html_of(body), main_content=True, comments=False, post_meta=False)
+    for element in prose_lists:
+        element.tag = "ul"
     chosen = set(_MARK.findall(main))
 
     kept = {body}
@@ -138,6 +155,26 @@ def _keep_main_content(body: Element) -> None:
             elif child.tag not in _INDIVISIBLE:
                 parents.append(child)
     etree.strip_elements(body, _CUT, with_tail=False)
+
+
+def _is_prose(element: Element) -> bool:
+    linked = sum(len(_text_in(link).strip()) for link in element.iter("a"))
+    return linked <= MAX_LINKED_SHARE * len(" ".join(_text_in(element).split()))
+
+
+def _settle_text(parent: Element) -> None:
+    """Puts each paragraph on one line, and marks what Markdown would take for an HTML tag."""
+    if parent.text:
+        parent.text = _as_markdown(parent.text)
+    for child in parent:
+        if child.tag not in _CODE:
+            _settle_text(child)
+        if child.tail:
+            child.tail = _as_markdown(child.tail)
+
+
+def _as_markdown(text: str) -> str:
+    return _TAG_START.sub(_TO_ESCAPE, _SPACES.sub(" ", text))
 
 
 def _mark(number: int) -> str:
