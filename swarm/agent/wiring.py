@@ -254,7 +254,13 @@ class Wiring:
             robots_cache=robots_cache,
         )
         outcomes = Outcomes(
-            world.clock, self.shared, self.placement, self.crawldb, self.discovery, self.fetcher
+            world.clock,
+            self.shared,
+            self.placement,
+            self.crawldb,
+            self.discovery,
+            self.fetcher,
+            recorder,
         )
         chain = VisitChain(
             crawldb=self.crawldb,

@@ -6,6 +6,7 @@ so a page whose handling was cut short is delivered again by the next run.
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import trio
@@ -18,6 +19,7 @@ from swarm.api.runner.inbox import InboxEntry
 from swarm.archive.page.page import Page
 from swarm.archive.warc.writer import read_captured_record
 from swarm.errors import UsageError
+from swarm.web.http.spool import Spool
 
 T = TypeVar("T")
 
@@ -191,5 +193,8 @@ def _read(entries: list[InboxEntry]) -> list[Page]:
         # The body of an unchanged page may be in an earlier capture, by another agent.
         folder = folder_with(item.body, agent.info.folder) or agent.info.folder
         record = read_captured_record(folder, *item.body)
+        if record.kind == "metadata":
+            # It is our note that robots.txt bars the page, and no content of the page's.
+            record = replace(record, headers=record.headers | {"content-type": ""}, body=Spool())
         pages.append(Page(record, depth=item.depth, change=item.change))
     return pages

@@ -13,12 +13,19 @@ import msgpack
 from swarm.codec import extensible, pack
 from swarm.web.extract.text import MAX_PARSED_BYTES
 from swarm.web.http.response import Response
+from swarm.web.urls import duplicate_key, normalise
 
 # What a visit can find, compared with the one before.
 NEW, CHANGED, UNCHANGED, GONE = CHANGES = ("new", "changed", "unchanged", "gone")
+# A program is told of this too. The summary counts such a URL with the errors or the skipped.
+UNAVAILABLE = "unavailable"
+# After these there is no body to compare with, so a page that comes back is new.
+WITHDRAWN = (GONE, UNAVAILABLE)
 
 # Any other answer may be a passing fault, and says nothing of the page.
 _GONE_STATUSES = (301, 308, 404, 410)
+_FORBIDDEN_STATUSES = (401, 403, 451)
+_TEMPORARY_REDIRECTS = (302, 303, 307)
 # At this many visits the counts are halved, so that we notice when a page's rate of change shifts.
 MAX_VISITS = 64
 # Real ETags and dates have under 100. A page with a longer one is downloaded and compared.
@@ -93,7 +100,7 @@ class History(NamedTuple):
         return pack(self)
 
     def change_in(self, response: Response, content: bytes) -> str:
-        """Which of `CHANGES` this response shows. `content` is its `content_digest`."""
+        """One of `CHANGES`, or `UNAVAILABLE`. `content` is the response's `content_digest`."""
         status = response.status
         if status == 304 and self.conditions:
             return UNCHANGED
@@ -104,6 +111,8 @@ class History(NamedTuple):
             return UNCHANGED if same else CHANGED
         if self.digest and status in _GONE_STATUSES:
             return GONE
+        if self.digest and (status in _FORBIDDEN_STATUSES or _sends_elsewhere(response)):
+            return UNAVAILABLE
         if not self.status:
             return NEW
         return UNCHANGED if status == self.status else CHANGED
@@ -131,18 +140,11 @@ class History(NamedTuple):
     ) -> "History":
         """After a visit whose answer is archived in full at `place`, with the date `when`."""
         status = response.status
-        if change != GONE and not 200 <= status < 300:
+        if change not in WITHDRAWN and not 200 <= status < 300:
             return self._visited(when, changed=False)._replace(status=status)
         visited = self._visited(when, changed=change != UNCHANGED)
-        counts = History(
-            at=visited.at,
-            visits=visited.visits,
-            changes=visited.changes,
-            span=visited.span,
-            status=status,
-            ahead=visited.ahead,
-        )
-        if change == GONE:
+        counts = visited.without_body()._replace(status=status)
+        if change in WITHDRAWN:
             return counts
         etag, last_modified = _validators(response)
         history = counts._replace(
@@ -178,6 +180,10 @@ class History(NamedTuple):
     def without_capture(self) -> "History":
         """A later history, with which the next visit archives the body even if it is unchanged."""
         return self._less_capture()._replace(at=self.at + _TICK_SECONDS)
+
+    def without_body(self) -> "History":
+        """The times and counts alone, with which the next body is new."""
+        return History(self.at, self.visits, self.changes, self.span, ahead=self.ahead)
 
     def _less_capture(self) -> "History":
         return self._replace(
@@ -229,6 +235,15 @@ def is_sound(history: History) -> bool:
         and (history.span > 0 or not history.visits)
         and {len(history.digest), len(history.content), len(history.gist)} <= {0, _DIGEST_BYTES}
     )
+
+
+def _sends_elsewhere(response: Response) -> bool:
+    """Whether it redirects for now, as to a login. One to itself only sets a cookie."""
+    location = response.header("location")
+    if response.status not in _TEMPORARY_REDIRECTS or not location:
+        return False
+    target = normalise(location, response.url)
+    return target is None or duplicate_key(target) != duplicate_key(response.url)
 
 
 def _validators(response: Response) -> tuple[str, str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 import trio
 
-from swarm.agent.model.history import GONE, NEVER, History, Place, content_digest
+from swarm.agent.model.history import NEVER, UNAVAILABLE, WITHDRAWN, History, Place, content_digest
 from swarm.agent.output.feed import Feed, Item
 from swarm.agent.state.shared import SharedState
 from swarm.agent.timers import Timers
@@ -40,8 +40,8 @@ class Draft(NamedTuple):
     comparison: Comparison
 
     @property
-    def page_is_gone(self) -> bool:
-        return self.comparison.change == GONE and self.earlier.page
+    def page_is_withdrawn(self) -> bool:
+        return self.comparison.change in WITHDRAWN and self.earlier.page
 
 
 class Kept(NamedTuple):
@@ -109,10 +109,19 @@ class Recorder:
         serial, offset, _ = self._writer.append(draft.records)
         comparison = draft.comparison
         body = draft.earlier.place if comparison.is_revisit else Place(self._me, serial, offset)
-        fed_as_page = is_page or draft.page_is_gone
+        fed_as_page = is_page or draft.page_is_withdrawn
         item = Item(serial, offset, body, draft.size, depth, fed_as_page, comparison.change)
         self._feed.add(item)
         return Kept(serial, body)
+
+    def note_barred(self, url: str, depth: int) -> None:
+        """Tells the archive and the feed of a page that robots.txt now keeps us from.
+
+        The caller writes the URL's record before its next `await`, so that one commit has both.
+        """
+        serial, offset, _ = self._writer.append_note(url, [("not-fetched", "robots.txt")])
+        note = Place(self._me, serial, offset)
+        self._feed.add(Item(serial, offset, note, 0, depth, page=True, change=UNAVAILABLE))
 
 
 async def _run_inline(job: Callable[[], T]) -> T:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.model import reasons, records
-from swarm.agent.model.history import History, Place, history_in
+from swarm.agent.model.history import CHANGES, History, Place, history_in
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import (
@@ -23,7 +23,7 @@ from swarm.agent.model.records import (
 )
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import NAMED, SharedState
-from swarm.agent.visit.capture import Draft, Kept
+from swarm.agent.visit.capture import Draft, Kept, Recorder
 from swarm.agent.visit.redirects import Redirects
 from swarm.agent.visit.visit import MAX_ATTEMPTS, Action, Answer, Visit
 from swarm.web.fetch.fetcher import Fetcher
@@ -47,6 +47,7 @@ class Outcomes:
         crawldb: CrawlDb,
         discovery: Discovery,
         fetcher: Fetcher,
+        recorder: Recorder,
     ) -> None:
         self._clock = clock
         self._shared = shared
@@ -54,6 +55,7 @@ class Outcomes:
         self._crawldb = crawldb
         self._discovery = discovery
         self._fetcher = fetcher
+        self._recorder = recorder
         self._redirects = Redirects()
 
     def write_answer(self, visit: Visit, answer: Answer) -> None:
@@ -81,6 +83,8 @@ class Outcomes:
         else:
             self._redirects.discard(visit.request.url)
             reason, fetch_target_again = _fault_in_capture(visit), False
+        change = visit.comparison.counted_change
+        is_counted = (is_page or draft.page_is_withdrawn) and change in CHANGES
         done = visit.record._replace(
             history=_history_after(visit, draft.when, place).packed(),
             round=max(visit.record.round, self._crawldb.round),
@@ -91,7 +95,7 @@ class Outcomes:
             size=len(response.head) + len(response.body),
             status=response.status,
             page=is_page,
-            change=visit.comparison.counted_change if is_page or draft.page_is_gone else "",
+            change=change if is_counted else "",
             reason=reason,
         )
         self._crawldb.merge(visit.key, done)
@@ -103,6 +107,10 @@ class Outcomes:
 
     def _park(self, visit: Visit, answer: Answer) -> None:
         record = visit.record
+        earlier = history_in(record.history)
+        if answer.reason == Reason.ROBOTS and earlier.page:
+            self._recorder.note_barred(record.url, record.depth)
+            record = record._replace(history=earlier.without_body().packed())
         # A continuous crawl comes back to any URL with a history, and a site may change its rules.
         if record.history or (self._crawldb.revisits and answer.reason in _SITES_RULES):
             record = self._with_missed_visit(record)

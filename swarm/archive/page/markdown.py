@@ -38,6 +38,8 @@ _NAMED_AS_NAVIGATION = etree.XPath('descendant::*[starts-with(@class, "nav")][de
 _PERMALINK_SIGNS = ("¶", "§", "#", "🔗")
 # These are kept or cut whole, so that no code is changed and no table loses a cell.
 _INDIVISIBLE = ("pre", "tr")
+# Resiliparse cuts every list that has this many ancestors or fewer.
+_MENU_DEPTH = 4
 _CODE = ("pre", "code", "kbd", "samp")
 _SPACES = re.compile("[\0-\x20\ufffe\uffff]+")
 _TAG_START = re.compile("<(?=[A-Za-z/!?])")
@@ -158,6 +160,10 @@ def _keep_main_content(body: Element) -> None:
 
 
 def _is_prose(element: Element) -> bool:
+    """Whether a list has few links, and either holds blocks or lies near the top of the tree."""
+    has_blocks = next(element.iter("p", "pre", "table"), None) is not None
+    if not has_blocks and len(list(element.iterancestors())) > _MENU_DEPTH:
+        return False
     linked = sum(len(_text_in(link).strip()) for link in element.iter("a"))
     return linked <= MAX_LINKED_SHARE * len(" ".join(_text_in(element).split()))
 

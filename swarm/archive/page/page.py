@@ -105,7 +105,7 @@ class Page:
     @property
     def has_body(self) -> bool:
         """Whether the content is at hand, be it empty."""
-        return self.original.kind != "revisit"
+        return self.original.kind not in ("revisit", "metadata")
 
     @property
     def succeeded(self) -> bool:

@@ -168,6 +168,13 @@ def warcinfo(filename: str, block: bytes, when: float, random: Random) -> Spool:
     return Spool(_record("warcinfo", _record_id(random), fields, block))
 
 
+def note(url: str, fields: Iterable[tuple[str, str]], when: float, random: Random) -> bytes:
+    """Builds a metadata record that says something of a URL that was not fetched."""
+    block = "".join(f"{name}: {value}\r\n" for name, value in fields).encode()
+    header = f"WARC-Target-URI: {_escaped(url)}\r\nWARC-Date: {_dates(int(when))[0]}\r\n"
+    return _record("metadata", _record_id(random), header + _FIELDS_TYPE, block)
+
+
 def derived(kind: str, fields: Mapping[str, str], block: bytes) -> bytes:
     """Builds a WET or WAT record. The same contents always give it the same record id."""
     lines = "".join(f"{name}: {_escaped(value)}\r\n" for name, value in fields.items() if value)

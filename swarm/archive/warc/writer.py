@@ -147,19 +147,28 @@ class WarcWriter:
 
     def append(self, prepared: Prepared) -> CaptureLocation:
         """Queues the records and returns where they will lie. It writes nothing."""
+        serial, offset = self._append_members(prepared.members)
+        name = self._current_file().sealed.name
+        self._queue_line(cdxj.line(prepared.line_start, name, offset, prepared.length))
+        return CaptureLocation(serial, offset, prepared.length)
+
+    def append_note(self, url: str, fields: Sequence[tuple[str, str]]) -> CaptureLocation:
+        """Queues a metadata record about a URL. It is no capture, so the index leaves it out."""
+        record = record_builder.note(url, fields, self._clock(), self._random)
+        return CaptureLocation(*self._append_members(Spool(record)), len(record))
+
+    def _append_members(self, members: Spool) -> Position:
         has_captures = self._length > 0
         paths = self._current_file()
-        if has_captures and self._length + len(prepared.members) > self._rotate_bytes:
+        if has_captures and self._length + len(members) > self._rotate_bytes:
             self._end_extent()
             self._begin_file(self._serial + 1)
             paths = self._current_file()
         if not self._queued or self._queued[-1].serial != self._serial:
             self._queued.append(_Extent(self._serial, paths, self._length, self._lines_length))
-        capture = CaptureLocation(self._serial, self._length, prepared.length)
-        self._queue(prepared.members)
-        name = paths.sealed.name
-        self._queue_line(cdxj.line(prepared.line_start, name, capture.offset, capture.length))
-        return capture
+        start = Position(self._serial, self._length)
+        self._queue(members)
+        return start
 
     def end_file(self) -> None:
         """Makes the next batch the last of its file, which `seal_finished` then seals."""
@@ -342,7 +351,7 @@ def read_capture(folder: Path, agent: str, serial: int, offset: int) -> Response
 
 
 def read_captured_record(folder: Path, agent: str, serial: int, offset: int) -> WarcRecord:
-    """Reads back the response or revisit record of a flushed capture."""
+    """Reads back the first record of a flushed capture, or a note."""
     with _capture_at(folder, agent, serial, offset) as (record, _):
         return record
 
@@ -356,7 +365,7 @@ def _capture_at(
     try:
         with closing(records(paths.open, offset)) as found:
             record = next(found, None)
-            if record is None or not record.is_capture:
+            if record is None or not record.url:
                 raise SwarmError(f"{paths.sealed} has no capture at {offset}: run `swarm verify`.")
             yield record, found
     except FileNotFoundError:

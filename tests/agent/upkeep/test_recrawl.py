@@ -86,10 +86,10 @@ def test_each_round_says_what_changed_and_stores_only_that(tmp_path):
     assert site.crawl(tmp_path, recrawl=False) == {}
 
 
-def test_a_page_outlasts_a_round_in_which_it_is_refused(tmp_path):
+def test_a_page_outlasts_a_round_in_which_its_request_is_refused(tmp_path):
     site = Site(shy="text")
     site.crawl(tmp_path)
-    site.pages["/shy"] = 403
+    site.pages["/shy"] = 400
     assert "shy" not in site.crawl(tmp_path)
     site.pages["/shy"] = "text"
     page = site.crawl(tmp_path)["shy"]
