@@ -95,10 +95,11 @@ class Agent:
         self._commands = Commands(
             parts.store, parts.shared, self.statistics, self._running, parts.crawldb, orders
         )
-        server = CommandServer(
+        self._server = CommandServer(
             self._commands, parts.shared, parts.seed_set, parts.commits, parts.router
         )
-        parts.router.on(Command, server.answer)
+        parts.router.on(Command, self._server.answer)
+        self._has_wound_down = False
 
     @property
     def settings(self) -> Settings:
@@ -113,7 +114,7 @@ class Agent:
         reports = {name: report for name, (_, report) in parts.gossiper.known.items()}
         reports[self.name] = parts.reporter.current()
         ended = parts.termination.ended
-        if ended is None and self.finished.is_set():
+        if ended is None and (self._has_wound_down or self.finished.is_set()):
             ended = "stopped"
         timers = dict(parts.timers.seconds)
         return gather(parts.shared, reports, parts.gossiper.absent, ended, timers)
@@ -176,6 +177,8 @@ class Agent:
                 nursery.start_soon(task)
             await self._lifecycle.wait_until_stopped()
             await self._wind_down()
+            self._has_wound_down = True
+            await self._server.see_off_watchers()
             nursery.cancel_scope.cancel()
         await parts.uploads.finish()  # The last requests may have filled another file meanwhile.
         parts.reporter.save(trio.current_time())

@@ -44,9 +44,14 @@ class Marker(NamedTuple):
 
 
 class Folder:
-    """An open crawl folder. It takes the lock when it is made, and frees it when its block ends."""
+    """An open crawl folder. It takes the lock when it is made, and frees it when its block ends.
 
-    def __init__(self, path: Path, *, create: bool, wait_seconds: float = LOCK_SECONDS) -> None:
+    Unless it is opened `to_write`, the folder may be one that this user can only read.
+    """
+
+    def __init__(
+        self, path: Path, *, create: bool, wait_seconds: float = LOCK_SECONDS, to_write: bool = True
+    ) -> None:
         self.path = path.absolute()
         self._name = path  # As the user wrote it, for messages.
         try:
@@ -55,7 +60,12 @@ class Folder:
             # `undo` needs to know which folders we create, and which files were there before.
             self._made = [each for each in (self.path, *self.path.parents) if not each.exists()]
             path.mkdir(parents=True, exist_ok=True)
-            self.lock = os.open(path / "lock", os.O_RDWR | os.O_CREAT, 0o666)
+            lock = path / "lock" if "lock" in found else path
+            self.is_read_only = not (to_write or os.access(lock, os.W_OK))
+            if self.is_read_only:
+                self.lock = os.open(lock, os.O_RDONLY)
+            else:
+                self.lock = os.open(path / "lock", os.O_RDWR | os.O_CREAT, 0o666)
         except OSError as error:
             raise UsageError(f"cannot use {path} as a crawl folder: {error.strerror}") from None
         try:
@@ -64,7 +74,8 @@ class Folder:
             marker = read_marker(path)
             self.remembered = marker.setup
             self.secret_supplied = marker.secret_supplied
-            self.publish_addresses([])
+            if not self.is_read_only:
+                self.publish_addresses([])
         except BaseException:
             os.close(self.lock)
             raise

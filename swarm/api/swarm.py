@@ -1,5 +1,6 @@
 """`swarm.Swarm`: inspects and steers a swarm from outside, whether it is running or stopped."""
 
+import logging
 import os
 import re
 import time
@@ -14,7 +15,7 @@ from swarm.api.client.collect import Collected, collect
 from swarm.api.client.file_client import file_clients
 from swarm.api.client.orders import OrderStatus, await_order_status
 from swarm.api.client.rpc import NoAnswer
-from swarm.api.client.session import AdminClient
+from swarm.api.client.session import AWAY, AdminClient, Session
 from swarm.api.client.stop import stop
 from swarm.api.client.why import Explanation, explain
 from swarm.api.job import SeedFile, Seeds, make_job
@@ -26,6 +27,8 @@ from swarm.exchange.endpoints import split_address
 from swarm.web.seeds.bare import urls_of
 from swarm.web.seeds.lists import parse_seed
 from swarm.web.urls import normalise, without_tracking
+
+log = logging.getLogger(__name__)
 
 
 class Swarm:
@@ -76,19 +79,32 @@ class Swarm:
         )
 
     def watch(self, seconds: float = 1.0) -> Generator[Statistics, None, None]:
-        """Yields the status at intervals. If the agent that it asks dies, it turns to another."""
-        others: list[str] = []
+        """Yields the status at intervals. If the agent that it asks dies, it turns to another.
+
+        Once the agents have exited, it goes on yielding their last word, until they are resumed.
+        """
+        last_word: Statistics | None = None
         while True:
-            with self._client.connect(others) as session, suppress(NoAnswer):
-                status = session.status()
-                while session.is_running:
-                    others = [agent.address for agent in status.agents if agent.state == "running"]
-                    yield status
-                    time.sleep(seconds)
-                    status = session.status()
+            try:
+                with self._client.connect() as session, suppress(NoAnswer):
+                    last_word = None
+                    status = session.status(watching=True)
+                    while session.is_running and not _is_last_word(status):
+                        self._client.note_peers(status)
+                        yield status
+                        time.sleep(seconds)
+                        status = session.status(watching=True)
+                    last_word = status
+                # An agent that was stopped by itself may have peers that go on, so they come first.
+                is_final = not (last_word and session.is_running and last_word.ended == "stopped")
+            except NoAnswer:
+                if last_word is None:
+                    raise
+                is_final = True
             # A stopped crawl's folder is unlocked while we wait, so that the crawl can be resumed.
-            if not session.is_running:
-                yield status
+            if last_word:
+                if is_final:
+                    yield last_word
                 time.sleep(seconds)
 
     def why(self, url: str) -> Explanation:
@@ -112,7 +128,7 @@ class Swarm:
         """Makes seeds of URLs, or of those in the list at a path."""
         job = make_job(seeds, files, {})
         count = 0
-        with self._client.connect() as session:
+        with self._client.connect(to_write=True) as session:
             # A seed that the user typed may be on this machine. One from a list may not.
             for chunk in chunks_of(job.named):
                 session.perform("vouch", {"seeds": tuple(map(tuple, chunk))})
@@ -127,20 +143,26 @@ class Swarm:
 
     def pause(self, *, off: bool = False) -> OrderStatus:
         """No request starts until this is called with `off`."""
-        with self._client.connect() as session:
+        with self._client.connect(to_write=True) as session:
             session.perform("pause", {"on": not off})
             return await_order_status(session)
 
     def block(self, host: str, *, off: bool = False) -> OrderStatus:
         """No request goes to the host or those below it. Their URLs wait for `off`."""
-        with self._client.connect() as session:
+        with self._client.connect(to_write=True) as session:
             name = session.perform("block", {"host": host, "on": not off})
             return await_order_status(session)._replace(host=name)
+
+    def exclude(self, pattern: str, *, off: bool = False) -> OrderStatus:
+        """Adds a pattern to `--exclude`. The URLs that match it are kept, and wait for `off`."""
+        with self._client.connect(to_write=True) as session:
+            session.perform("exclude", {"pattern": pattern, "on": not off})
+            return await_order_status(session)
 
     def delay(self, host: str, seconds: float | str | None) -> OrderStatus:
         """Sets the gap for the host and each one below it. None is the crawl's own."""
         gap = None if seconds is None else read_options({"delay": seconds})["delay"]
-        with self._client.connect() as session:
+        with self._client.connect(to_write=True) as session:
             name = session.perform("delay", {"host": host, "seconds": gap})
             return await_order_status(session)._replace(host=name, seconds=gap)
 
@@ -153,12 +175,14 @@ class Swarm:
 
     def leave(self, agent: str) -> str:
         """Has the agent with this name or address hand its work over and go. Returns its name."""
-        with self._client.connect() as session:
-            return str(session.perform("leave", {"agent": agent}))
+        with self._client.connect(to_write=True) as session:
+            name = str(session.perform("leave", {"agent": agent}))
+            _name_absent(session)
+            return name
 
     def forget(self, agent: str) -> str:
         """Gives up an agent whose disk is gone, so that its pages are fetched again."""
-        with self._client.connect() as session:
+        with self._client.connect(to_write=True) as session:
             return str(session.perform("forget", {"agent": agent}))
 
     def collect(self, into: str | os.PathLike[str]) -> Collected:
@@ -187,3 +211,14 @@ class Swarm:
                 yield Outcome(
                     url, "queued", reason="", detail="", status=0, depth=0, source="", agent=""
                 )
+
+
+def _is_last_word(status: Statistics) -> bool:
+    """Whether the agent that gave this status is about to exit."""
+    return bool(status.ended) and all(agent.state != "running" for agent in status.agents)
+
+
+def _name_absent(session: Session) -> None:
+    for agent in session.status().agents:
+        if agent.state in AWAY:
+            log.warning("Agent %s is absent, and hears of this when it is back.", agent.name)

@@ -31,6 +31,7 @@ COMMANDS = {
     "pause": "Have every agent stop fetching for now, or go on.",
     "stop": "Have every agent save and exit.",
     "block": "Have every agent leave a host alone, or lift that.",
+    "exclude": "Have every agent skip the URLs that match a pattern, or lift that.",
     "delay": "Set the gap between requests for one host.",
     "leave": "Have an agent hand its work over and go.",
     "forget": "Give up an agent whose disk is gone, and fetch its pages again.",

@@ -37,7 +37,9 @@ class Commands:
         self._statistics = statistics
         self._running = running
         self._actions: dict[str, Callable[..., Any]] = {
+            "ping": self.ping,
             "status": self.status,
+            "watch": self.status,  # See `CommandServer.see_off_watchers`.
             "records": self.records,
             "dropped": self.dropped,
             "leave": self.leave,
@@ -47,6 +49,7 @@ class Commands:
             "stop": orders.stop,
             "heed": orders.heed,
             "block": orders.block,
+            "exclude": orders.exclude,
             "delay": orders.delay,
             "vouch": orders.vouch,
             "add": orders.add,
@@ -65,6 +68,9 @@ class Commands:
         except ProtocolError as error:
             raise UsageError(f"wrong arguments to {action}: {error}") from None
         return method(**checked)
+
+    def ping(self) -> None:
+        """Does nothing. That it is answered shows a client which agents it can ask."""
 
     def status(self) -> Statistics:
         return self._statistics()

@@ -1,4 +1,4 @@
-"""The orders that change how a crawl runs: pause, stop, block, a host's delay, and more seeds.
+"""The orders that change how a crawl runs: pause, stop, block, exclude, delay, and more seeds.
 
 An order is an entry in the shared state, so it reaches every agent and survives a restart. Its
 version is the time at which it was given, so the last writer wins: it overrules even those earlier
@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 from swarm.agent.cluster.seeds import CHUNK_SEEDS, is_valid
 from swarm.agent.frontier.host import MAX_WAIT_SECONDS
-from swarm.agent.state.shared import BLOCKED, DELAYS, NAMED, PAUSED, STOPPED, SharedState
+from swarm.agent.model.remembered import CLEAR, combine
+from swarm.agent.settings import check
+from swarm.agent.state.shared import BLOCKED, DELAYS, NAMED, OPTIONS, PAUSED, STOPPED, SharedState
 from swarm.agent.visit.gate import is_local
 from swarm.codec import pack
 from swarm.errors import UsageError
@@ -23,6 +25,8 @@ from swarm.web.seeds.lists import Seed
 
 # The most blocks, and the most delays, since the whole shared state must fit in one message.
 MAX_HOST_ORDERS = 5000
+# The most that `exclude` lets the patterns grow to in all, for the same reason.
+MAX_EXCLUDED_CHARS = 100_000
 
 
 class Stop(NamedTuple):
@@ -70,6 +74,26 @@ class Orders:
                 raise UsageError(f"{name} is not blocked: `swarm status` lists the hosts that are")
         self._order(BLOCKED, name, on)
         return name
+
+    def exclude(self, pattern: str, on: bool) -> None:
+        """Adds a pattern to the crawl's `--exclude`, as a resume would, or takes it out."""
+        settings = self._shared.settings
+        if not on:
+            if pattern not in settings.exclude:
+                raise UsageError(f"{pattern!r} is not excluded: `swarm status` lists the patterns")
+            patterns = tuple(each for each in settings.exclude if each != pattern)
+        elif not pattern:
+            raise UsageError("an empty pattern matches every URL: for that, use `swarm pause`")
+        else:
+            patterns = combine(settings, {"exclude": [pattern]}, amends=True, afresh=False)[
+                "exclude"
+            ]
+            if sum(map(len, patterns)) > MAX_EXCLUDED_CHARS:
+                raise UsageError(
+                    f"the patterns would pass {MAX_EXCLUDED_CHARS:,} characters, which is the "
+                    f"most: `swarm exclude {CLEAR}` clears them"
+                )
+        self._order(OPTIONS, "exclude", check("exclude", patterns))
 
     def delay(self, host: str, seconds: float | None) -> str:
         """Gives a host its own delay, or with None takes it away. Returns the host's name."""

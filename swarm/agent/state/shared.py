@@ -239,7 +239,8 @@ class SharedState:
         self.missing_files = _as_sets(self.roster[MISSING_FILES])
         self.lost_files = _as_sets(self.roster[LOST_FILES])
         # Agents compare this digest to tell whether they have the same orders. It is never 0.
-        self.orders = 1 + digest_of([sorted(self.roster[each].items()) for each in ORDERS])
+        orders = [sorted(self.roster[each].items()) for each in ORDERS]
+        self.orders = 1 + digest_of([orders, self.roster[OPTIONS].get("exclude", ())])
         if self._options != self.roster[OPTIONS]:
             self._options = dict(self.roster[OPTIONS])
             self.settings = Settings.of(self._options, self._local_options)

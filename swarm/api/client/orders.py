@@ -9,13 +9,11 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from swarm.agent import AgentStatistics, Statistics
-from swarm.api.client.session import Session
+from swarm.api.client.session import AWAY, Session
 
 # An order reaches the agents that are present in a round trip or two.
 SPREAD_SECONDS = 5.0
 _POLL_SECONDS = 0.1
-# The states of an agent that still belongs to the swarm, but is not heard from.
-AWAY = ("absent", "taken over")
 
 HasHeard = Callable[[AgentStatistics], bool]
 

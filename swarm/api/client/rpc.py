@@ -6,7 +6,7 @@ until that reply comes. Agents recognise a repeat by its number where doing it t
 A bus carries messages one way, so a request also names the address to which to send the reply.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from random import getrandbits
 from typing import Any
@@ -29,6 +29,8 @@ _FIRST_RESEND_SECONDS = 0.5
 # So we wait longer, and double the pause each time, in order not to fill the network with repeats.
 LATER_REPLY_SECONDS = 60.0
 _LATER_RESEND_SECONDS = 1.0
+# In a roll call, the first agent is asked this long before the rest, who are then seldom troubled.
+_HEAD_START_SECONDS = 0.2
 
 
 class NoAnswer(SwarmError):
@@ -89,9 +91,7 @@ class RpcClient:
                 if self._has_replied:
                     pause *= 2
                 elif self._bus.trouble(self._address) == "secret":
-                    raise WrongSecret(
-                        f"the agent at {self._address} has another secret: use the swarm's own"
-                    )
+                    raise _wrong_secret(self._address)
                 for data in self._unanswered.values():
                     self._bus.send(self._address, Lane.CONTROL, data)
         raise NoAnswer(
@@ -102,11 +102,8 @@ class RpcClient:
     async def _receive_reply(self) -> None:
         """Reads messages until one answers an open request. The others are late or repeated."""
         while True:
-            try:
-                reply = messages.decode(await self._bus.receive()).message
-            except ProtocolError as error:
-                raise SwarmError(str(error)) from None
-            if isinstance(reply, Reply) and reply.number in self._unanswered:
+            reply = await _next_reply(self._bus)
+            if reply.number in self._unanswered:
                 del self._unanswered[reply.number]
                 self._replies[reply.number] = reply
                 self._has_replied = True
@@ -117,6 +114,42 @@ async def send_command(bus: Bus, address: str, action: str, arguments: Mapping[s
     """Has the agent at `address` perform one admin command, and returns the result."""
     client = RpcClient(bus, address)
     return await client.result(client.send(Command, action, dict(arguments)))
+
+
+async def call_roll(
+    bus: Bus, addresses: Sequence[str], on_answer: Callable[[str], None], hedged: bool
+) -> None:
+    """Pings agents until all have answered, or it is cancelled. Reports each answer once.
+
+    If `hedged`, the first agent gets a head start, as in Dean and Barroso's "The Tail at Scale".
+    """
+    silent = dict(enumerate(addresses, getrandbits(60)))
+    asked = dict(list(silent.items())[:1]) if hedged else silent
+    while silent:
+        for number, address in asked.items():
+            ping = Envelope("", "", "", Command(bus.address, number, "ping", {}))
+            bus.send(address, Lane.CONTROL, messages.encode(ping))
+        with trio.move_on_after(_FIRST_RESEND_SECONDS if asked is silent else _HEAD_START_SECONDS):
+            while silent:
+                if answered := silent.pop((await _next_reply(bus)).number, None):
+                    on_answer(answered)
+        asked = silent
+        if all(bus.trouble(address) == "secret" for address in addresses):
+            raise _wrong_secret(addresses[0])
+
+
+async def _next_reply(bus: Bus) -> Reply:
+    while True:
+        try:
+            message = messages.decode(await bus.receive()).message
+        except ProtocolError as error:
+            raise SwarmError(str(error)) from None
+        if isinstance(message, Reply):
+            return message
+
+
+def _wrong_secret(address: str) -> WrongSecret:
+    return WrongSecret(f"the agent at {address} has another secret: use the swarm's own")
 
 
 async def reply_address(address: str) -> str:

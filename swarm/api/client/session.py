@@ -13,13 +13,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import trio
+
 from swarm.agent import Statistics, open_stopped
-from swarm.api.client.rpc import NoAnswer, reply_address, send_command
+from swarm.api.client.rpc import (
+    FIRST_REPLY_SECONDS,
+    NoAnswer,
+    call_roll,
+    reply_address,
+    send_command,
+)
 from swarm.api.folder import Folder, InUse, read_marker, running_at
 from swarm.api.portal import Portal
 from swarm.api.urls import Perform
 from swarm.codec import ProtocolError, pack, unpack
-from swarm.errors import SwarmError, UsageError
+from swarm.errors import SwarmError, UsageError, ungroup
 from swarm.exchange.bus import Bus
 from swarm.exchange.secret import VARIABLE, load_secret
 from swarm.exchange.zeromq import open_bus
@@ -29,8 +37,8 @@ log = logging.getLogger(__name__)
 # How long a crawl that is starting or sealing may keep us waiting.
 BUSY_SECONDS = 15.0
 _POLL_SECONDS = 0.1
-# Each address that does not answer costs several seconds, so only a few are tried.
-_MAX_ALTERNATIVES = 3
+# The states of an agent that still belongs to the swarm, but is not heard from.
+AWAY = ("absent", "taken over")
 
 
 class Session(NamedTuple):
@@ -46,9 +54,12 @@ class Session(NamedTuple):
     def is_running(self) -> bool:
         return self.stopped_folder is None
 
-    def status(self) -> Statistics:
-        """Returns the swarm's statistics, in which pending seeds count as queued."""
-        status = _as_statistics(self.perform("status", {}))
+    def status(self, watching: bool = False) -> Statistics:
+        """Returns the swarm's statistics, in which pending seeds count as queued.
+
+        `watching` says that we will ask again soon, so the agent waits to tell us how it ends.
+        """
+        status = _as_statistics(self.perform("watch" if watching else "status", {}))
         if pending := len(self.pending_seeds()):
             ended = "stopped" if status.ended == "complete" else status.ended
             return replace(status, ended=ended, queued=status.queued + pending)
@@ -69,18 +80,24 @@ class AdminClient:
         self._at = at
         self._secret = secret
         self._secret_file = secret_file
+        self._peers: list[str] = []
 
     @contextmanager
-    def connect(self, alternatives: Sequence[str] = ()) -> Iterator[Session]:
+    def connect(self, to_write: bool = False) -> Iterator[Session]:
         """Opens a session. A stopped crawl's folder is locked for as long as the block lasts.
 
-        `alternatives` are addresses to try first, for when the agent at `at` has stopped answering.
+        A session that is `to_write` gives orders, which a read-only folder cannot take.
         """
         with ExitStack() as stack:
             if self._at:
-                yield self._connect_by_address(stack, self._at, alternatives)
+                yield self._running_session(stack, list(dict.fromkeys([self._at, *self._peers])))
             else:
-                yield self._connect_by_folder(stack)
+                yield self._connect_by_folder(stack, to_write)
+
+    def note_peers(self, status: Statistics) -> None:
+        """Remembers where the running agents are, for when the one at `at` stops answering."""
+        if running := [agent.address for agent in status.agents if agent.state == "running"]:
+            self._peers = running
 
     def secret(self) -> str:
         """Returns the secret that the caller gave, or else the one that the crawl was run with."""
@@ -89,44 +106,47 @@ class AdminClient:
             file = read_marker(self.folder).setup.get("secret_file")
         return self._secret or load_secret(Path(file) if file else None, self.folder, True).text
 
-    def _connect_by_address(
-        self, stack: ExitStack, at: str, alternatives: Sequence[str]
-    ) -> Session:
-        for address in [each for each in alternatives if each != at][:_MAX_ALTERNATIVES]:
-            with suppress(NoAnswer):
-                return self._running_session(stack, address)
-        return self._running_session(stack, at)
-
-    def _connect_by_folder(self, stack: ExitStack) -> Session:
-        """Takes the folder's lock, or else calls an agent of the crawl that holds it."""
+    def _connect_by_folder(self, stack: ExitStack, to_write: bool) -> Session:
+        """Takes the folder's lock, or else calls any agent of the crawl that holds it."""
         assert self.folder
         give_up_at = time.monotonic() + BUSY_SECONDS
+        addresses: list[str] = []
         while time.monotonic() < give_up_at:
             try:
-                folder = stack.enter_context(Folder(self.folder, create=False, wait_seconds=0))
+                folder = Folder(self.folder, create=False, wait_seconds=0, to_write=to_write)
             except InUse:
                 if addresses := running_at(self.folder):
-                    with suppress(NoAnswer):  # The agent may have exited or died since.
-                        return self._running_session(stack, addresses[0])
+                    with suppress(NoAnswer):  # They may have exited or died since.
+                        return self._running_session(stack, addresses)
                 time.sleep(_POLL_SECONDS)
             else:
-                return _stopped_session(stack, folder)
-        raise SwarmError(f"{self.folder} is in use, and no agent in it answers yet: try again")
+                return _stopped_session(stack, stack.enter_context(folder))
+        where = f" at {' or '.join(addresses)}" if addresses else ""
+        raise SwarmError(f"{self.folder} is in use, and no agent in it answers{where}: try again")
 
-    def _running_session(self, stack: ExitStack, address: str) -> Session:
+    def _running_session(self, stack: ExitStack, addresses: Sequence[str]) -> Session:
+        """Opens a session with whichever of these agents answers first."""
         rpc = stack.enter_context(closing(_BlockingRpc(self.secret())))
+        address = addresses[0]
+        if len(addresses) > 1:
+            if not (answering := rpc.answering(addresses, enough=1)):
+                raise NoAnswer(f"no agent answers at {' or '.join(addresses)}")
+            address = answering[0]
         first_status = rpc.perform(address, "status", {})
 
         def all_agents() -> list[Perform]:
             agents = _as_statistics(first_status).agents
-            for agent in agents:
-                if agent.state == "absent":
-                    log.warning("Agent %s is absent, so its URLs are left out.", agent.name)
             present = ("running", "leaving", "joining", "stopped")
-            addresses = [agent.address for agent in agents if agent.state in present]
-            if len(addresses) <= 1:  # It has answered at this address, whatever it advertises.
-                addresses = [address]
-            return [partial(rpc.perform, each) for each in addresses]
+            expected = [agent.address for agent in agents if agent.state in present]
+            # A lone agent has just answered at this address, whatever it advertises.
+            answering = expected if len(expected) <= 1 else rpc.answering(expected, len(expected))
+            for agent in agents:
+                if agent.state == "taken over":
+                    log.warning("Agent %s is absent, and its replica answers for it.", agent.name)
+                elif agent.state in (*present, "absent") and agent.address not in answering:
+                    log.warning("Agent %s is absent, so its URLs are left out.", agent.name)
+            asked = answering if len(expected) > 1 and answering else [address]
+            return [partial(rpc.perform, each) for each in asked]
 
         return Session(partial(rpc.perform, address), all_agents)
 
@@ -169,11 +189,38 @@ class _BlockingRpc:
     def perform(self, address: str, action: str, arguments: dict[str, Any]) -> Any:
         return self._portal.submit(self._perform, address, action, arguments).result()
 
+    def answering(self, addresses: Sequence[str], enough: int) -> list[str]:
+        """Returns the addresses that answer, once `enough` have or the rest have had their time."""
+        try:
+            return self._portal.submit(self._answering, addresses, enough).result()
+        except BaseExceptionGroup as group:
+            raise ungroup(group) from None
+
     def close(self) -> None:
         self._portal.close()
 
     async def _perform(self, address: str, action: str, arguments: dict[str, Any]) -> Any:
+        return await send_command(await self._bus_for(address), address, action, arguments)
+
+    async def _answering(self, addresses: Sequence[str], enough: int) -> list[str]:
+        by_bus: dict[Bus, list[str]] = {}
+        for address in addresses:
+            by_bus.setdefault(await self._bus_for(address), []).append(address)
+        answered: set[str] = set()
+
+        def on_answer(address: str) -> None:
+            answered.add(address)
+            if len(answered) >= enough:
+                scope.cancel()
+
+        with trio.move_on_after(FIRST_REPLY_SECONDS) as scope:
+            async with trio.open_nursery() as nursery:
+                for bus, group in by_bus.items():
+                    nursery.start_soon(call_roll, bus, group, on_answer, enough == 1)
+        return [address for address in addresses if address in answered]
+
+    async def _bus_for(self, address: str) -> Bus:
         ours = await reply_address(address)
         if ours not in self._buses:
             self._buses[ours] = await self._portal.enter(open_bus(ours, None, self._secret))
-        return await send_command(self._buses[ours], address, action, arguments)
+        return self._buses[ours]

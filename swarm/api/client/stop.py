@@ -6,6 +6,7 @@ the others have, not a new one, so a resume that came after the stop still overr
 """
 
 import logging
+import time
 from collections.abc import Collection
 from contextlib import closing, suppress
 from pathlib import Path
@@ -13,12 +14,13 @@ from pathlib import Path
 import trio
 
 from swarm.agent import AgentStatistics, Stop, open_stopped
-from swarm.api.client.orders import AWAY, OrderStatus, await_spread, labels, members
+from swarm.api.client.orders import OrderStatus, await_spread, labels, members
 from swarm.api.client.rpc import FIRST_REPLY_SECONDS, NoAnswer, reply_address, send_command
-from swarm.api.client.session import AdminClient
-from swarm.api.folder import Folder, InUse
+from swarm.api.client.session import AWAY, AdminClient
+from swarm.api.folder import Folder, InUse, running_at
 from swarm.api.portal import Portal
 from swarm.errors import SwarmError
+from swarm.exchange.endpoints import split_address
 from swarm.exchange.zeromq import open_bus
 
 log = logging.getLogger(__name__)
@@ -33,7 +35,7 @@ def stop(client: AdminClient, wait: bool, keep_trying: float) -> OrderStatus:
 
     Agents that are away are tried for `keep_trying` seconds, and at least once.
     """
-    with client.connect() as session:
+    with client.connect(to_write=True) as session:
         was_running = session.is_running
         before = session.status()
         # A stopped folder needs the order only if agents in other folders may still be crawling.
@@ -50,7 +52,7 @@ def stop(client: AdminClient, wait: bool, keep_trying: float) -> OrderStatus:
     still_sealing = False
     if wait and was_running and client.folder:
         try:
-            exited = _await_exit(client.folder)
+            exited = _await_exit(client.folder, missed)
             missed = [agent for agent in missed if agent.name not in exited]
         except InUse:
             still_sealing = True
@@ -75,13 +77,27 @@ def stop(client: AdminClient, wait: bool, keep_trying: float) -> OrderStatus:
     return OrderStatus(running=was_running or reached_any, unheard=labels(unheard))
 
 
-def _await_exit(path: Path) -> set[str]:
-    """Waits until the folder's lock is free, and returns the names of the agents in it."""
-    with (
-        Folder(path, create=False, wait_seconds=SEALING_SECONDS) as folder,
-        open_stopped(folder.agents().values()) as stopped,
-    ):
-        return {agent.name for agent in stopped}
+def _await_exit(path: Path, missed: Collection[AgentStatistics]) -> set[str]:
+    """Waits until the folder's lock is free, and returns the names of the agents in it.
+
+    An agent that hangs never frees the lock. So it returns no names as soon as all that are still
+    at work there are among those that `missed` the order.
+    """
+    silent_ports = {split_address(agent.address)[1] for agent in missed}
+    give_up_at = time.monotonic() + SEALING_SECONDS
+    while True:
+        try:
+            with (
+                Folder(path, create=False) as folder,
+                open_stopped(folder.agents().values()) as stopped,
+            ):
+                return {agent.name for agent in stopped}
+        except InUse:
+            ports = {split_address(address)[1] for address in running_at(path)}
+            if ports and ports <= silent_ports:
+                return set()
+            if time.monotonic() >= give_up_at:
+                raise
 
 
 async def _deliver(

@@ -57,6 +57,10 @@ class AgentHandle(Protocol):
 
     info: AgentInfo
 
+    @property
+    def answering_since(self) -> float:
+        """Since when it has been heard without a break, or infinity if it is silent now."""
+
     def statistics(self) -> Statistics:
         """Returns the latest statistics at hand, without waiting."""
 
@@ -84,6 +88,8 @@ async def open_local(get_spec: GetSpec) -> AsyncIterator["LocalAgent"]:
 
 class LocalAgent:
     """The `AgentHandle` of an agent in this process."""
+
+    answering_since = 0.0
 
     def __init__(self, agent: Agent) -> None:
         shared = Settings(**{name: getattr(agent.settings, name) for name in SHARED})

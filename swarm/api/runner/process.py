@@ -14,11 +14,13 @@ The two exchange these messages, and the first three start the agent:
 """
 
 import logging
+import math
 import os
 import pickle
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from itertools import count
@@ -35,6 +37,8 @@ from swarm.signals import Signal
 
 # Sealing the largest file takes a few seconds. A child that takes this long is stuck.
 CLOSE_SECONDS = 60.0
+# A child sends its statistics twice a second. After this long without them, it may be hanging.
+SILENT_SECONDS = 3.0
 
 # Ctrl-C reaches the whole process group, and is for the parent to act on. It must be ignored
 # before Python starts, or a child that is still loading dies with a traceback.
@@ -92,6 +96,8 @@ class ChildAgent:
         self._pipe = pipe
         self._changed = Signal()
         self._statistics: Statistics | None = None
+        self._heard_at = -math.inf
+        self._heard_since = math.inf
         self._call_numbers = count()
         self._answers: dict[int, tuple[Any, Exception | None]] = {}
         self._error: Exception | None = None
@@ -100,6 +106,11 @@ class ChildAgent:
         self._exited = False
         # It is shielded because a child that is being cancelled still has to save.
         self._listening = trio.CancelScope(shield=True)
+
+    @property
+    def answering_since(self) -> float:
+        is_silent = time.monotonic() > self._heard_at + SILENT_SECONDS
+        return math.inf if is_silent else self._heard_since
 
     def statistics(self) -> Statistics:
         assert self._statistics
@@ -158,6 +169,8 @@ class ChildAgent:
             case "statistics", info, statistics:
                 self.info = info
                 self._statistics = statistics
+                self._heard_since = min(self.answering_since, time.monotonic())
+                self._heard_at = time.monotonic()
             case "answer", number, result, error:
                 self._answers[number] = result, error
             case "log", name, level, text:

@@ -7,6 +7,7 @@ more and seal their files, but still hand over pages and answer commands. On `cl
 """
 
 import logging
+import math
 from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
 from functools import partial
@@ -87,9 +88,13 @@ class Supervisor:
         return {slot.info.name for slot in self.slots if slot.info}
 
     def running_agents(self) -> Iterator[AgentHandle]:
-        """Yields those that have finished or are leaving last, since they know the least."""
-        slots = sorted(self.slots, key=lambda slot: (slot.final is not None, slot.surplus))
-        return (slot.agent for slot in slots if slot.agent)
+        """Yields those that know the least last: the silent, the finished and the leaving."""
+
+        def order(slot: Slot) -> tuple[bool, bool, bool, float]:
+            since = slot.agent.answering_since if slot.agent else math.inf
+            return since == math.inf, slot.final is not None, slot.surplus, since
+
+        return (slot.agent for slot in sorted(self.slots, key=order) if slot.agent)
 
     def statistics(self) -> Statistics | None:
         """Returns the best statistics at hand, which are the last ones seen if no agent runs."""
