@@ -262,6 +262,7 @@ class Wiring:
             self.fetcher,
             recorder,
         )
+        self.login = Login(self.shared, self.gate, side_requests, recorder)
         chain = VisitChain(
             crawldb=self.crawldb,
             preconditions=preconditions,
@@ -271,7 +272,7 @@ class Wiring:
             side_fetcher=SideFetcher(
                 self.shared, side_requests, self.gate, self.politeness, recorder
             ),
-            login=Login(self.shared, self.gate, side_requests, recorder),
+            login=self.login,
             canary=Canary(self.gate, robots_cache, lambda: self.discovery.scope, world.clock),
             reader=self.reader,
             recorder=recorder,
@@ -334,6 +335,7 @@ class Wiring:
     def _build_tick(self, launch: Launch) -> None:
         self.metrics = Metrics(self.store, self.shared, self.crawldb, self.frontier, self.crossover)
         self.workload = Workload(
+            login=self.login,
             lifecycle=self.lifecycle,
             shared=self.shared,
             crawldb=self.crawldb,

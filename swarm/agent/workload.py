@@ -26,6 +26,7 @@ from swarm.agent.state.shared import PAUSED, STOPPED, SharedState
 from swarm.agent.upkeep.reconcile import Reconciler
 from swarm.agent.upkeep.reread import Rereader
 from swarm.agent.visit.dispatcher import Dispatcher
+from swarm.agent.visit.gate.login import Login
 from swarm.codec import ProtocolError, unpack
 from swarm.exchange.messages import Report
 from swarm.ring.waves import Unfinished
@@ -58,6 +59,7 @@ class Workload:
         frontier: Frontier,
         dispatcher: Dispatcher,
         patience: Patience,
+        login: Login,
         reconciler: Reconciler,
         rereader: Rereader,
     ) -> None:
@@ -71,6 +73,7 @@ class Workload:
         self._frontier = frontier
         self._dispatcher = dispatcher
         self._patience = patience
+        self._login = login
         self._reconciler = reconciler
         self._rereader = rereader
 
@@ -91,7 +94,7 @@ class Workload:
             obstacle=obstacle,
             wants_tokens=obstacle in self._budget.balances,
             tokens_in_transit=not transfers_arrived,
-            unfinished=() if available or fetching else tuple(self._patience.unfinished()),
+            unfinished=() if available or fetching else self._unfinished(),
         )
 
     def admit_work(self, reports: Mapping[str, Report], now: float) -> None:
@@ -107,6 +110,9 @@ class Workload:
         halted = roster[PAUSED].get("") or roster[STOPPED].get("") or self._termination.ended
         until = self._gossiper.in_touch_until(trio.current_time())
         self._dispatcher.set_open(self._lifecycle.may_fetch and not halted, until)
+
+    def _unfinished(self) -> tuple[Unfinished, ...]:
+        return *self._patience.unfinished(), *self._login.unfinished()
 
     def _cross_over(self, obstacle: str | None, now: float) -> None:
         self._crossover.step(self._is_starved(obstacle, now), now)

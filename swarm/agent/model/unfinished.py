@@ -19,6 +19,7 @@ class Cause(StrEnum):
 
     HOSTS_AWAY = "hosts away"  # Counts hosts that have queued URLs, and names some.
     NO_ROOM = "no room"  # Counts URLs whose bodies the disk could not take.
+    LOGGED_OUT = "logged out"  # Counts hosts where the user's session has lapsed, and names some.
 
     AGENTS_AWAY = "agents away"  # Counts the peers of an agent that was resumed and met none.
     BUDGET_AWAY = "budget away"  # Counts the absent agents that may hold the rest of a limit.
@@ -39,6 +40,10 @@ _MESSAGES: dict[str, tuple[str, str]] = {
     Cause.BUDGET_AWAY: (
         "1 absent agent{names} may hold the rest of the limit: start it, or `swarm forget` it",
         "{count:,} absent agents{names} may hold the rest of the limit: start or forget them",
+    ),
+    Cause.LOGGED_OUT: (
+        "1 host asks for a login{names}: give fresh --cookies, or --exclude what is not yours",
+        "{count:,} hosts ask for a login{names}: give fresh --cookies",
     ),
     Cause.NO_ROOM: (
         "1 URL is too large for the room on the disk",

@@ -134,9 +134,23 @@ def test_with_a_cookie_file_refusals_are_not_archived(tmp_path, refusal):
     crawl = site.crawl(tmp_path / "out", SEED, cookies=str(cookies))
     assert crawl.statistics.failures["logged out"] == 4
     assert sum(len(crawl.records(url)) for url in PAGES) == 2
+    [left] = crawl.statistics.unfinished
+    assert (crawl.statistics.ended, left.cause) == ("incomplete", "logged out")
+    assert site.crawl(tmp_path / "out", cookies=str(cookies)).statistics.unfinished == (left,)
     site.left["s3cret0"] = 99
-    crawl = site.crawl(tmp_path / "out", cookies=str(cookies), retry_failed=True)
-    assert private_pages(crawl) == PAGES
+    crawl = site.crawl(tmp_path / "out", cookies=str(cookies))
+    assert (private_pages(crawl), crawl.statistics.ended) == (PAGES, "complete")
+
+
+@pytest.mark.parametrize("menu", ["", links("/logout")])
+def test_one_page_that_asks_for_a_login_is_no_lapsed_session(tmp_path, menu):
+    cookies = tmp_path / "c.txt"
+    cookies.write_text("a.test\tFALSE\t/\tTRUE\t0\tid\t1\n")
+    routes = {"/": menu + links("/staff", "/a"), "/a": links("/b"), "/b": menu}
+    web = MadeUpWeb(routes | {"/staff": answer(302, location="/login")})
+    status = web.crawl(tmp_path / "out", SEED, cookies=str(cookies), order="breadth").statistics
+    assert web.urls[-1] == SEED + "b"
+    assert (status.ended, status.failures) == ("complete", {"logged out": 1})
 
 
 def test_a_form_beside_a_public_page_is_no_refusal(tmp_path):

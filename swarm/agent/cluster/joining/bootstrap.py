@@ -7,6 +7,7 @@ if any of it is refused, the folder stays as it was.
 from swarm.agent.cluster.joining.join import join
 from swarm.agent.launch import Launch
 from swarm.agent.model.remembered import combine
+from swarm.agent.model.unfinished import Cause
 from swarm.agent.settings import OPTIONS as DECLARED
 from swarm.agent.settings import SHARED, Reach, Settings, check, check_schedule, flag
 from swarm.agent.state.shared import (
@@ -18,6 +19,7 @@ from swarm.agent.state.shared import (
     RETRY,
     STOPPED,
     TERMINATION,
+    UNFINISHED,
     SharedState,
 )
 from swarm.agent.world import World
@@ -73,8 +75,11 @@ async def bootstrap(
 def _reopen_if_incomplete(shared: SharedState) -> None:
     """Voids an `incomplete` end, by giving it a stamp that no job has."""
     end = shared.roster[TERMINATION].get("")
-    if end and end.ended == NextStep.INCOMPLETE:
+    if end and end.stamp and end.ended == NextStep.INCOMPLETE:
         shared.set(TERMINATION, "", end._replace(stamp=0))
+        # The URLs that a lapsed session has cost are among the failures.
+        if any(left.cause == Cause.LOGGED_OUT for left in shared.roster[UNFINISHED].get("", ())):
+            shared.raise_counter(RETRY)
 
 
 def _set_options(

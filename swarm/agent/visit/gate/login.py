@@ -5,11 +5,16 @@ redirect or an error page may hold the password or a token. A session lives in t
 jar, so an agent that restarts or takes the site over logs in for itself.
 
 A session that has lapsed is begun again under `--login`. With a cookie file there is no way to do
-that, so the URL fails, and a resume with fresh cookies and `--retry-failed` fetches it.
+that. So the URL fails, the crawl ends `incomplete`, and a resume tries its failures again.
+
+Any site has pages that ask for a login, and a browser's cookie file covers sites where the user has
+none. So a session counts as lapsed only if a seed is refused, or the host has shown us logged in
+before the refusal and not since.
 """
 
 import logging
 import math
+from collections.abc import Iterator
 from functools import partial
 
 import trio
@@ -18,14 +23,16 @@ from swarm.agent.frontier.health import Purpose
 from swarm.agent.frontier.queue import HostLease
 from swarm.agent.model.priority import foremost
 from swarm.agent.model.reasons import Reason, http_error
-from swarm.agent.model.records import GUESSED
-from swarm.agent.state.shared import SharedState
+from swarm.agent.model.records import GUESSED, SEED
+from swarm.agent.model.unfinished import MAX_NAMES, Cause
+from swarm.agent.state.shared import UNFINISHED, SharedState
 from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.gate.gate import Gate
 from swarm.agent.visit.gate.options import account_for, login_url
 from swarm.agent.visit.gate.side_requests import SideRequests, away
 from swarm.agent.visit.visit import PROCEED, WAIT, Action, Answer, Visit
 from swarm.lru import LruCache
+from swarm.ring.waves import Unfinished
 from swarm.web.domains import domain_of
 from swarm.web.fetch.request import referer
 from swarm.web.http.failures import trouble_in
@@ -59,6 +66,7 @@ class Login:
         self._recorder = recorder
         self._hosts_with_logout = LruCache[str, None](_MAX_REMEMBERED)
         self._lapsed_hosts = LruCache[str, None](_MAX_REMEMBERED)
+        self._warned_hosts = LruCache[str, None](_MAX_REMEMBERED)
         self._begin()
         shared.changed.subscribe(self._follow_shared_state)
 
@@ -102,6 +110,7 @@ class Login:
         sign = await self._recorder.parse(response, read)
         if sign is Sign.LOGGED_IN:
             self._hosts_with_logout[name] = None
+            self._lapsed_hosts.pop(name)
         if sign in (Sign.LOGGED_IN, Sign.NOTHING):
             self._logins_by_url.pop(visit.key)
             return PROCEED
@@ -109,10 +118,14 @@ class Login:
             return WAIT
         if sign is Sign.DOUBT:
             return PROCEED
-        if not self._covers(name) and name not in self._lapsed_hosts:
-            self._lapsed_hosts[name] = None
-            log.warning("%s asks for a login: its session has lapsed, or was never valid.", name)
+        if not self._covers(name):
+            self._note_refusal(visit)
         return Answer(Action.FAIL, Reason.LOGGED_OUT, "the site asked for a login instead")
+
+    def unfinished(self) -> Iterator[Unfinished]:
+        """The hosts whose pages a resume with fresh cookies could still get."""
+        if names := sorted(self._lapsed_hosts):
+            yield Unfinished(Cause.LOGGED_OUT, len(names), tuple(names[:MAX_NAMES]))
 
     def is_next(self, url: str) -> bool:
         """Whether the login's next request is for this URL."""
@@ -142,6 +155,16 @@ class Login:
     @property
     def _step(self) -> Step | None:
         return self._flow.step if self._flow else None
+
+    def _note_refusal(self, visit: Visit) -> None:
+        name = visit.host_name
+        if name not in self._warned_hosts:
+            self._warned_hosts[name] = None
+            log.warning("%s asks for a login: its session has lapsed, or was never valid.", name)
+        left = self._shared.roster[UNFINISHED].get("", ())
+        had_lapsed = any(each.cause == Cause.LOGGED_OUT and name in each.names for each in left)
+        if visit.record.role == SEED or name in self._hosts_with_logout or had_lapsed:
+            self._lapsed_hosts[name] = None
 
     def _covers(self, host: str) -> bool:
         return bool(self._domain) and domain_of(host) == self._domain
