@@ -6,11 +6,11 @@ agent's state lacks but the labels, so a manifest that is itself lost is written
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from swarm.archive.storage.disk import Disk
-from swarm.archive.storage.layout import agent_files
+from swarm.archive.storage.layout import agent_files, index_path
 
 SUFFIX = ".manifest"
 
@@ -55,5 +55,8 @@ class Manifest:
                 disk.sync(file)
             disk.sync_folder(self.folder)
 
-    def give_up(self, disk: Disk, names: Iterable[str]) -> None:
+    def give_up(self, disk: Disk, names: Collection[str]) -> None:
+        """Marks the files as lost, and removes any index that would still point into them."""
+        for name in names:
+            disk.remove(index_path(self.folder / name))
         self.add(disk, (f"{name} lost" for name in names))

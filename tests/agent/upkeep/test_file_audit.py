@@ -80,6 +80,14 @@ def test_refetch_lost_fetches_the_lost_pages_once_and_no_others(tmp_path, web):
     assert web.urls == []
 
 
+def test_refetch_lost_leaves_no_index_of_a_file_that_is_gone(tmp_path, web):
+    folder = tmp_path / "a"
+    find_archives([folder])[1].unlink()
+    assert not verify([folder]).clean
+    web.crawl(folder, refetch_lost=True)
+    assert verify([folder]).clean
+
+
 def test_refetch_lost_covers_an_agent_that_has_left_and_pages_not_yet_delivered(tmp_path):
     out = tmp_path / "out"
     with swarm.crawl(synthetic=SPEC, agents=2, out=out) as pages:
