@@ -6,8 +6,8 @@ To add a field to one of them:
    default, so nothing on disk has to be rewritten.
 2. For a `Record`, say in `records.merge` and `records.requeued` what becomes of it. Give its
    valid range in `checks`.
-3. Add an entry to `state.migrations.MIGRATIONS`. That raises the state's format, so an older
-   release refuses the folder with a clear message.
+3. If the last of `state.migrations.MIGRATIONS` is released, add one. That raises the state's
+   format, so an older release refuses the folder with a clear message.
 
 Never remove or reorder a field. Replicas and the replication log hold rows in this form too, and
 no migration rewrites those, so this module has to read every form that has been released.

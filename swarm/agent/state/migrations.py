@@ -1,7 +1,8 @@
 """The steps that bring the state of an earlier release up to this one's format.
 
 To change what is stored, add a `Migration` to the end of `MIGRATIONS`. That raises `FORMAT`, and
-`Store` takes the steps that a folder lacks as it opens it. Never edit a step that is released.
+`Store` takes the steps that a folder lacks as it opens it. Never edit a step that is released. One
+step that rewrites nothing covers all the new fields of a release.
 
     Migration("Records have a request method.")
     Migration("robots.txt files are compressed.", table="robots", rewrite=_compressed)
@@ -27,12 +28,7 @@ class Migration(NamedTuple):
 
 
 MIGRATIONS: tuple[Migration, ...] = (
-    Migration("The roster says what an incomplete crawl has left."),
-    Migration("A host's health and its robots.txt files are stored in its partition."),
-    Migration("Records say whether their captures must be read again."),
-    Migration("The roster lists files that are away, and a history may be ahead of the clock."),
-    Migration("Seeds have a scope and a depth, records a reach, and histories a gist."),
-    Migration("Records carry a request, and a program's data."),
+    Migration("Records, hosts, seeds and the roster have new fields, each with a default."),
 )
 
 FORMAT = FIRST_FORMAT + len(MIGRATIONS)
