@@ -260,6 +260,8 @@ class Discovery:
                 return record._replace(scope_extension=extension)
         elif parent.role == SITEMAP and flags & GUESSED and not _LIKE_A_SITEMAP.search(target):
             return None  # Many sites send every unknown path to their home page.
+        elif parent.link_depth and scope.admit(url, parent.scope_extension) is not None:
+            return record._replace(link_depth=parent.link_depth)  # It is embedded, and linked too.
         return record
 
     def _linked_page(self, parent: Record, url: str, flags: int) -> Record | None:
@@ -373,8 +375,8 @@ class Discovery:
             link_hash = hash((link_hash, GUESSED))
         distance = _distance(record.depth, record.role)
         least_distance, old_cash = self._seen.get(link_hash)
-        # The cache holds neither of these counts, and either may let the URL lead further.
-        is_counted = record.extra_hops or record.links_left != NO_LIMIT
+        # The cache holds none of these counts, and each may let the URL lead further.
+        is_counted = record.extra_hops or record.link_depth or record.links_left != NO_LIMIT
         is_nearer = distance < least_distance or is_counted
         if (
             is_nearer
@@ -410,6 +412,8 @@ class Discovery:
         )
         if record.extra_hops or record.links_left != NO_LIMIT:
             stored = stored._replace(links_left=record.links_left, extra_hops=record.extra_hops)
+        if record.link_depth:
+            stored = stored._replace(link_depth=record.link_depth)
         if record.request or record.meta:
             stored = stored._replace(request=record.request, meta=record.meta)
         self._crawldb.add(key, stored)

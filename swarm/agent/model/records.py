@@ -405,8 +405,18 @@ def _reading_of(copy: Record, other: Record) -> int:
         or copy.flags & ~other.flags & (OWN_DEPTH | NO_LINKS)
         or other.flags & ~copy.flags & REQUESTED
         or 0 < other.extra_hops < (copy.extra_hops or other.extra_hops + 1)
+        or (copy.role == REQUISITE and _links_to_redirect(other, copy))
     )
     return max(read_at, READ_TOO_NARROWLY) if leads_further else read_at
+
+
+def _links_to_redirect(link: Record, requisite: Record) -> bool:
+    """Whether `link` is the nearest yet to a requisite that redirects, and so to its target."""
+    if not 300 <= requisite.status < 400 or requisite.status == 304:
+        return False
+    if link.role <= PAGE:
+        return not requisite.link_depth or link.depth < requisite.link_depth
+    return 0 < link.link_depth < (requisite.link_depth or link.link_depth + 1)
 
 
 def _meta_order(packed: bytes) -> tuple[bool, bool, int, float, bytes]:

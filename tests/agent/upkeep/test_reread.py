@@ -103,3 +103,16 @@ def test_forgetting_an_agent_with_no_replica_loses_no_page_within_the_depth_limi
     assert [fetch for fetch in mended.fetches if fetch.time > 25]
     assert mended.fetched == whole.fetched
     assert mended.statistics.pages == whole.statistics.pages < 150
+
+
+@pytest.mark.parametrize("link_is_on", ["/", "/a", "/c"])
+@pytest.mark.parametrize(("target", "pages"), [("/doc", 5), ("//cdn.test/doc", 4)])
+def test_a_linked_requisite_that_redirects_makes_its_target_a_page(
+    tmp_path, link_is_on, target, pages
+):
+    routes = {"/": "<object data=/old></object>" + links("/a"), "/a": links("/b"), "/c": ""}
+    routes |= {"/b": links("/c"), "/old": moved("/older"), "/older": moved(target)}
+    routes[link_is_on] += links("/old")
+    web = MadeUpWeb(routes | PDF)
+    assert web.crawl(tmp_path, "http://a.test/").statistics.pages == pages
+    assert set(Counter(web.urls).values()) == {1}
