@@ -98,10 +98,10 @@ def _tidy(body: Element) -> None:
     # A manual makes a section's id of its title, so "recommended-settings" is no advertisement.
     for section in body.iter("section"):
         section.attrib.pop("id", "")
-    for code in body.iter("pre"):
-        for section in code.iterancestors():
+    for code_or_table in body.iter("pre", "thead"):
+        for section in code_or_table.iterancestors():
             section.attrib.pop("id", "")
-            if section.tag == "aside":  # With code in it, it is an example or a footnote.
+            if section.tag == "aside":  # This one is an example or a footnote.
                 section.tag = "div"
                 section.attrib.clear()
     for cell in body.iter("td", "th"):
