@@ -25,7 +25,8 @@ MAX_PAGES = 400
 # A crawler asks every site for these, so their absence is no wrong guess.
 WELL_KNOWN = ("/robots.txt", "/sitemap.xml", "/favicon.ico")
 # Behind a proxy Swarm still looks a name up, to see whether it is private. This keeps it from that.
-OUTSIDE = r"^https?://(?!127\.0\.0\.1[:/])"
+OUTSIDE = r"^https?://(?!127\.0\.0\.[123][:/])"
+LOOPBACK_HOSTS = "127.0.0.1,127.0.0.2,127.0.0.3"
 _WRITTEN_LINK = re.compile(r"""(?:\b(?:href|src)=["']|url\(["']?)([^"'>)]+)""")
 
 
@@ -50,24 +51,44 @@ def refusing_proxy():
         threading.Thread(target=proxy.serve_forever, args=[0.05], daemon=True).start()
         address = f"http://127.0.0.1:{proxy.server_port}"
         try:
-            yield {"http_proxy": address, "https_proxy": address, "no_proxy": "127.0.0.1"}
+            yield {"http_proxy": address, "https_proxy": address, "no_proxy": LOOPBACK_HOSTS}
         finally:
             proxy.shutdown()
 
 
-def run_swarm(*arguments):
-    """Runs this checkout's `swarm` command, which must succeed, and returns all that it printed."""
+@contextmanager
+def started_swarm(*arguments, **options):
+    """Yields the process of this checkout's `swarm` command. The options are those of `Popen`."""
     inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
-    with refusing_proxy() as proxy_variables:
-        done = subprocess.run(
+    with (
+        refusing_proxy() as proxy_variables,
+        subprocess.Popen(
             [sys.executable, "-m", "swarm", *map(str, arguments)],
             cwd=ROOT,
             env=inherited | proxy_variables,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
-        )
-    assert done.returncode == 0, f"exit {done.returncode}:\n{done.stdout}{done.stderr}"
-    return done
+            **options,
+        ) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def run_swarm(*arguments, codes=(0,)):
+    """Runs the command, which must exit with one of `codes`, and returns all that it printed."""
+    with started_swarm(*arguments) as process:
+        out, errors = process.communicate()
+    assert process.returncode in codes, f"exit {process.returncode}:\n{out}{errors}"
+    return subprocess.CompletedProcess(process.args, process.returncode, out, errors)
+
+
+def replay_check(folder):
+    """Returns the result of `swarm verify --replay --json`, be it clean or not."""
+    return json.loads(run_swarm("verify", "--replay", folder, "--json", codes=(0, 1)).stdout)
 
 
 def recrawl(first, out, *options):

@@ -35,6 +35,12 @@ class Player:
         return view(self._context, self._address(url, at or ""), self._archived_frame)
 
     @contextmanager
+    def frame(self, url):
+        """Yields Playwright's frame of an archived page, for a test that clicks or types."""
+        with self._context.new_page() as tab:
+            yield self._archived_frame(tab, self._address(url, ""))
+
+    @contextmanager
     def front_page(self):
         """Yields a tab that shows the archive with no page chosen: ReplayWeb.page's page list."""
         with self._context.new_page() as tab:

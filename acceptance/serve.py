@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from acceptance.apps import apache, reference
+from acceptance.apps import apache, reference, scripted
 from acceptance.apps.dokuwiki import DokuWiki, dokuwiki
 from acceptance.apps.mediawiki import MediaWiki, mediawiki
 from acceptance.apps.trac import trac
@@ -23,6 +23,7 @@ APPS = {
     "cgit": reference.cgit,
     "python-manual": reference.python_manual,
     "postgresql-manual": reference.postgresql_manual,
+    **scripted.APPS,
 }
 
 

@@ -19,7 +19,7 @@ events {{ worker_connections 16384; }}
 http {{
     types {{
         text/html html; text/css css; application/javascript js; text/plain txt; text/xml xml;
-        image/png png; image/svg+xml svg;
+        image/png png; image/svg+xml svg; application/json json; text/markdown md;
     }}
     default_type application/octet-stream;
     client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
