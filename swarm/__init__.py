@@ -8,7 +8,7 @@ from swarm.errors import SwarmError, UsageError
 
 if TYPE_CHECKING:
     from swarm import archive
-    from swarm.agent import Outcome, Statistics
+    from swarm.agent import HostStatistics, Outcome, Statistics
     from swarm.api.client.collect import Collected
     from swarm.api.crawl import AsyncPages, Pages, crawl
     from swarm.api.swarm import Swarm
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncPages",
     "Collected",
+    "HostStatistics",
     "Link",
     "Outcome",
     "Page",
@@ -34,6 +35,7 @@ __all__ = [
 _HOMES = {
     "AsyncPages": "swarm.api.crawl",
     "Collected": "swarm.api.client.collect",
+    "HostStatistics": "swarm.agent",
     "Link": "swarm.web.extract.anchors",
     "Outcome": "swarm.agent",
     "Page": "swarm.archive.page.page",

@@ -24,6 +24,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from swarm.agent.admin.hosts import MAX_HOSTS_AT_ONCE, HostStatistics, merged_host
     from swarm.agent.admin.orders import Stop
     from swarm.agent.admin.outcomes import OUTCOMES, Outcome, merged_outcome
     from swarm.agent.admin.report import Rates
@@ -50,12 +51,14 @@ __all__ = [
     "CLEAR",
     "FILTERS",
     "LISTED_AT_ONCE",
+    "MAX_HOSTS_AT_ONCE",
     "MAX_INLINE_BYTES",
     "OUTCOMES",
     "PEERS_WORK",
     "Agent",
     "AgentStatistics",
     "Block",
+    "HostStatistics",
     "Item",
     "Listed",
     "Outcome",
@@ -66,6 +69,7 @@ __all__ = [
     "Trace",
     "chunks_of",
     "folder_with",
+    "merged_host",
     "merged_outcome",
     "open_agent",
     "open_stopped",
@@ -77,6 +81,7 @@ __all__ = [
 _NAMES_BY_MODULE = {
     "admin.stopped": ["open_stopped"],
     "admin.outcomes": ["OUTCOMES", "Outcome", "merged_outcome"],
+    "admin.hosts": ["MAX_HOSTS_AT_ONCE", "HostStatistics", "merged_host"],
     "admin.orders": ["Stop"],
     "admin.report": ["Rates"],
     "admin.statistics": ["AgentStatistics", "Statistics"],

@@ -11,6 +11,7 @@ from typing import Any
 import trio
 
 from swarm.agent.admin.commands import Commands
+from swarm.agent.admin.hosts import HostView
 from swarm.agent.admin.orders import Orders
 from swarm.agent.admin.server import CommandServer
 from swarm.agent.admin.statistics import Statistics, gather
@@ -21,6 +22,7 @@ from swarm.agent.launch import Launch
 from swarm.agent.phase import FINISH_SECONDS, Trigger
 from swarm.agent.seed_loader import SeedLoader
 from swarm.agent.settings import Settings
+from swarm.agent.state.host_index import HostIndex
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.wiring import Wiring
@@ -44,6 +46,7 @@ async def open_agent(launch: Launch, world: World) -> AsyncIterator["Agent"]:
             # A new folder's name could be lost in a power cut unless its parent is synced.
             for folder in (launch.folder / "state", launch.folder, launch.folder.parent):
                 world.disk.sync_folder(folder)
+            HostIndex(store).build()
             async with world.open_bus() as bus:
                 shared = SharedState(store, _claim_name(store, launch, world), launch.options)
                 seeds = SeedLoader(launch, world.disk, store, shared)
@@ -92,8 +95,9 @@ class Agent:
         self._company = launch.company
         self._steady_clock = SteadyClock(world.clock)
         orders = Orders(parts.shared, self._steady_clock.time, self._add_chunk)
+        hosts = HostView(lambda: parts.crawldb.hosts, world.clock)
         self._commands = Commands(
-            parts.store, parts.shared, self.statistics, self._running, parts.crawldb, orders
+            parts.store, parts.shared, self.statistics, self._running, parts.crawldb, orders, hosts
         )
         self._server = CommandServer(
             self._commands, parts.shared, parts.seed_set, parts.commits, parts.router
@@ -117,7 +121,9 @@ class Agent:
         if ended is None and (self._has_wound_down or self.finished.is_set()):
             ended = "stopped"
         timers = dict(parts.timers.seconds)
-        return gather(parts.shared, reports, parts.gossiper.absent, ended, timers)
+        # What a peer said in an earlier run still gives its totals, but no longer its rates.
+        unheard = [name for name, report in parts.gossiper.reports().items() if not report.status]
+        return gather(parts.shared, reports, parts.gossiper.absent, ended, timers, unheard)
 
     def stop(self) -> None:
         """Saves within a few seconds, uploads, and finishes. To its peers it is then absent."""

@@ -9,10 +9,11 @@ from contextlib import closing, suppress
 from itertools import chain
 from pathlib import Path
 
-from swarm.agent import OUTCOMES, Outcome, Statistics, chunks_of
+from swarm.agent import MAX_HOSTS_AT_ONCE, OUTCOMES, HostStatistics, Outcome, Statistics, chunks_of
 from swarm.agent.units import seconds_in
 from swarm.api.client.collect import Collected, collect
 from swarm.api.client.file_client import file_clients
+from swarm.api.client.hosts import all_hosts, one_host, worst_hosts
 from swarm.api.client.orders import OrderStatus, await_order_status
 from swarm.api.client.rpc import NoAnswer
 from swarm.api.client.session import AWAY, AdminClient, Session
@@ -24,9 +25,10 @@ from swarm.api.portal import Portal
 from swarm.api.urls import dropped_links, outcomes
 from swarm.errors import UsageError
 from swarm.exchange.endpoints import split_address
+from swarm.web.domains import host_of
 from swarm.web.seeds.bare import urls_of
 from swarm.web.seeds.lists import parse_seed
-from swarm.web.urls import normalise, without_tracking
+from swarm.web.urls import normalise, split, without_tracking
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +79,21 @@ class Swarm:
             for each in found
             if outcome in (None, each.outcome) and part in each.reason.lower() and matches(each.url)
         )
+
+    def hosts(self, search: str = "", top: int | None = 50) -> Iterator[HostStatistics]:
+        """Yields the `top` hosts whose names hold `search`: the failing first, then the largest.
+
+        With `top=None` it streams them all, with those of one domain together.
+        """
+        if top is not None and not 1 <= top <= MAX_HOSTS_AT_ONCE:
+            raise UsageError(f"ask for the top 1 to {MAX_HOSTS_AT_ONCE:,} hosts, or for all")
+        return self._hosts(_part_of_host(search), top)
+
+    def host(self, name: str) -> HostStatistics | None:
+        """Describes one host, with sample URLs. Returns None if the crawl has no URL there."""
+        name = host_of(name)
+        with self._client.connect() as session:
+            return one_host(session.all_agents(), name)
 
     def watch(self, seconds: float = 1.0) -> Generator[Statistics, None, None]:
         """Yields the status at intervals. If the agent that it asks dies, it turns to another.
@@ -197,6 +214,14 @@ class Swarm:
         with closing(Portal()) as portal:
             return portal.submit(collect, target, clients).result()
 
+    def _hosts(self, text: str, top: int | None) -> Iterator[HostStatistics]:
+        with self._client.connect() as session:
+            if top is None:
+                yield from all_hosts(session.all_agents(), text)
+                return
+            worst = worst_hosts(session.all_agents(), text, top)
+        yield from worst
+
     def _dropped_links(self) -> Iterator[Outcome]:
         with self._client.connect() as session:
             yield from dropped_links(session.all_agents())
@@ -211,6 +236,15 @@ class Swarm:
                 yield Outcome(
                     url, "queued", reason="", detail="", status=0, depth=0, source="", agent=""
                 )
+
+
+def _part_of_host(search: str) -> str:
+    """Spells a search as hosts are spelt in our URLs. A URL stands for its host."""
+    text = search.strip().lower()
+    if "://" in text or not text.isascii():
+        url = normalise(text if "://" in text else "http://" + text)
+        text = split(url)[1] if url else ascii(text)
+    return text
 
 
 def _is_last_word(status: Statistics) -> bool:

@@ -18,7 +18,7 @@ Perform = Callable[[str, dict[str, Any]], Any]
 
 def outcomes(agents: Iterable[Perform]) -> Iterator[Outcome]:
     """Yields each URL once, although one that is on its way to a peer is on two disks."""
-    listings = [_listing(perform, "records") for perform in agents]
+    listings = [listing(perform, "records") for perform in agents]
     for _, copies in groupby(merge(*listings), key=itemgetter(0)):
         outcome, _role = merged_outcome(record for _, record in copies)
         yield outcome
@@ -26,15 +26,15 @@ def outcomes(agents: Iterable[Perform]) -> Iterator[Outcome]:
 
 def dropped_links(agents: Iterable[Perform]) -> Iterator[Outcome]:
     """Yields each link once that some agent has in its sample of those not followed."""
-    listings = [_listing(perform, "dropped") for perform in agents]
+    listings = [listing(perform, "dropped") for perform in agents]
     for _, copies in groupby(merge(*listings, key=itemgetter(0)), key=itemgetter(0)):
         _, (url, reason, rule, source) = next(copies)
         yield Outcome(url, "dropped", reason, rule, status=0, depth=0, source=source, agent="")
 
 
-def _listing(perform: Perform, command: str) -> Iterator[tuple[bytes, Any]]:
-    """Yields one agent's URLs as pairs of sort key and record, asking for a batch at a time."""
+def listing(perform: Perform, command: str, **arguments: Any) -> Iterator[tuple[bytes, Any]]:
+    """Yields one agent's rows as pairs of sort key and value, asking for a batch at a time."""
     cursor: bytes | None = b""
     while cursor is not None:
-        batch, cursor = perform(command, {"start": cursor})
+        batch, cursor = perform(command, {"start": cursor, **arguments})
         yield from batch

@@ -8,7 +8,7 @@ The other modules serve several commands:
     arguments, config, seeds      read the command line, a TOML file and seed lists
     reading, ordering             what archive commands share, and what steering commands share
     running, progress, watching   run a crawl, and show one live
-    summary, overview             put statistics into words
+    summary, overview, hosts      put statistics into words
     output                        does all the printing
 
 It may import any other package, and none imports it. It sees an agent as `swarm.api` does.
@@ -25,7 +25,7 @@ from swarm.errors import SwarmError, UsageError, nearest
 
 COMMANDS = {
     "crawl": "Start, join or resume a crawl.",
-    "status": "Show a crawl's progress, or what became of each URL.",
+    "status": "Show a crawl's progress, its hosts, or what became of each URL.",
     "why": "Say why a URL was fetched, is queued or was dropped, and who owns it.",
     "add": "Give a crawl more seeds.",
     "pause": "Have every agent stop fetching for now, or go on.",

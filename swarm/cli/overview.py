@@ -22,7 +22,7 @@ def overview(status: Statistics, folder: str) -> list[str]:
 def parts_of(status: Statistics, folder: str) -> list[list[str]]:
     """Returns groups of lines. All but the first may be cut short from the end to fit a screen."""
     parts = [
-        [summary.headline(status), _rates(status), *summary.conditions(status)],
+        [summary.headline(status), _rates(status), *_progress(status), *summary.conditions(status)],
         [*summary.details(status, folder), *_orders(status)],
         summary.agent_table(status),
         _stalled(status),
@@ -40,6 +40,10 @@ def _rates(status: Statistics) -> str:
     return f"Now: {_per_second(status.rates)}; {output.count(status.hosts, 'host')}."
 
 
+def _progress(status: Statistics) -> list[str]:
+    return [f"Limit: {summary.progress(status)}."] if status.progress and not status.ended else []
+
+
 def _per_second(rates: Rates) -> str:
     return (
         f"{rates.pages:,.1f} pages/s, {output.size(rates.bytes)}/s, "
@@ -50,7 +54,11 @@ def _per_second(rates: Rates) -> str:
 def _orders(status: Statistics) -> list[str]:
     delays = [f"{host} {seconds:g} s" for host, seconds in status.delays.items()]
     lines = []
-    for title, names in (("Blocked", status.blocked), ("Delays", delays)):
+    for title, names in (
+        ("Blocked", status.blocked),
+        ("Excluded", status.excluded),
+        ("Delays", delays),
+    ):
         more = len(names) - MAX_ORDERS_NAMED
         if names:
             shown = ", ".join(names[:MAX_ORDERS_NAMED])
@@ -98,4 +106,4 @@ def _pairs(status: Statistics) -> list[str]:
 
 
 def _cost(seconds: float) -> str:
-    return f"{1000 * seconds:.0f} ms" if seconds < 1 else output.duration(seconds)
+    return f"{1000 * seconds:.0f} ms" if seconds < 0.9995 else output.duration(seconds)

@@ -42,10 +42,11 @@ class _RateMeter:
         seconds = last.time - first.time
         page_rate = max(0, last.pages - first.pages) / seconds if seconds else 0
         byte_rate = max(0, last.bytes - first.bytes) / seconds if seconds else 0
+        limit = f"; {summary.progress(status)}" if status.progress else ""
         return (
             f"{count(status.pages, 'page')} ({page_rate:,.1f}/s), {output.size(status.bytes)} "
             f"({output.size(byte_rate)}/s), {status.queued:,} queued, {status.failed:,} failed, "
-            f"{output.duration(status.seconds)}"
+            f"{output.duration(status.seconds)}{limit}"
         )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from swarm.agent import PEERS_WORK, Statistics
 from swarm.agent.settings import OPTIONS, Reach, Settings, flag
+from swarm.api.client.session import AWAY
 from swarm.cli import output
 from swarm.cli.output import count
 
@@ -53,6 +54,8 @@ _REMEDIES = {
     "login failed": "check --login and --auth; `swarm status --urls` has the cause",
     "HTTP 401": "--auth, --login or --cookies logs in",
 }
+# Another try would end the same way.
+_LASTING_FAILURES = ("HTTP 404", "HTTP 410", "redirect loop", "redirect out of scope")
 
 
 def report(status: Statistics, folder: str, settings: Settings | None = None) -> list[str]:
@@ -99,8 +102,11 @@ def details(status: Statistics, folder: str, settings: Settings | None = None) -
     if status.failed:
         seeds = f", {status.seeds_failed:,} of them seeds" if status.seeds_failed else ""
         resume = f"swarm crawl --out {folder}" + ("" if status.has_failed else " --retry-failed")
-        lines.append(f"Failed: {count(status.failed, 'URL')}{seeds}. `{resume}` tries them again.")
+        where = f"`swarm status --hosts --out {folder}` says where"
+        lines.append(f"Failed: {count(status.failed, 'URL')}{seeds}. {where}.")
         lines += _reasons(status.failures)
+        if not all(reason in _LASTING_FAILURES for reason in status.failures):
+            lines.append(f"`{resume}` tries them again.")
     if status.skipped:
         lines += [
             f"Skipped: {count(sum(status.skipped.values()), 'URL')}.",
@@ -111,7 +117,7 @@ def details(status: Statistics, folder: str, settings: Settings | None = None) -
         lines += [f"Not followed: {count(sum(status.dropped.values()), 'link')}. {listing}."]
         lines += _reasons(status.dropped)
     if status.captures_on_absent_agents:
-        away = ", ".join(a.name for a in status.agents if a.state in ("absent", "taken over"))
+        away = ", ".join(a.name for a in status.agents if a.state in AWAY)
         lines.append(
             f"On absent agents ({away}): {count(status.captures_on_absent_agents, 'capture')}. "
             "If a disk is gone, `swarm forget AGENT` has its pages fetched again."
@@ -124,9 +130,24 @@ def conditions(status: Statistics) -> list[str]:
     others = (a.waiting for a in status.agents if a.state == "running" and not status.ended)
     waits = [status.waiting, *(wait for wait in others if not status.waiting.startswith(wait))]
     lines = [f"Waiting for {wait}." for wait in dict.fromkeys(waits) if wait and wait != PEERS_WORK]
+    if away := [a for a in status.agents if a.state in AWAY and not status.ended]:
+        lines.append(f"Absent: {', '.join(f'agent {a.name} at {a.address}' for a in away)}.")
     if status.one_disk:
         lines.append("The crawl's state is on one disk only: there is no peer to hold a replica.")
     return lines
+
+
+def progress(status: Statistics) -> str:
+    """Says how near the crawl is to the limit that it will reach first."""
+    near = status.progress
+    assert near
+    most = {
+        "pages": count(int(near.most), "page"),
+        "bytes": output.size(near.most),
+        "seconds": output.duration(near.most),
+    }[near.limit]
+    left = "" if near.seconds_left is None else f", {output.duration(near.seconds_left)} left"
+    return f"{int(min(100, 100 * near.used / near.most))}% of {most}{left}"
 
 
 def agent_table(status: Statistics) -> list[str]:
@@ -141,7 +162,7 @@ def agent_table(status: Statistics) -> list[str]:
             f"{a.rates.pages:,.0f}",
         )
         # Agents in trouble come first, in case the screen has no room for all.
-        for a in sorted(status.agents, key=lambda a: a.state not in ("absent", "taken over"))
+        for a in sorted(status.agents, key=lambda a: a.state not in AWAY)
     ]
     heading = ("agent", "address", "state", "share", "archived", "queued", "pages/s")
     return output.table([heading, *rows], right=(3, 4, 5, 6))

@@ -7,6 +7,7 @@ may cross the bus, and the arguments are checked against the annotations of the 
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from swarm.agent.admin.hosts import HostView
 from swarm.agent.admin.orders import Orders
 from swarm.agent.admin.statistics import Statistics
 from swarm.agent.admin.why import Tracer
@@ -30,6 +31,7 @@ class Commands:
         running: Callable[[], Collection[str]],
         crawldb: CrawlDb,
         orders: Orders,
+        hosts: HostView,
     ) -> None:
         self._shared = shared
         self._crawldb = crawldb
@@ -42,6 +44,10 @@ class Commands:
             "watch": self.status,  # See `CommandServer.see_off_watchers`.
             "records": self.records,
             "dropped": self.dropped,
+            "hosts": hosts.listing,
+            "worst_hosts": hosts.worst,
+            "describe_hosts": hosts.describe,
+            "open_host": hosts.open,
             "leave": self.leave,
             "forget": self.forget,
             "trace": Tracer(store, shared, crawldb).trace,

@@ -20,9 +20,9 @@ from swarm.agent.admin.report import (
     StalledHost,
 )
 from swarm.agent.cluster.crossover import CrossOver
-from swarm.agent.frontier.host import Host
-from swarm.agent.frontier.queue import Frontier
-from swarm.agent.model.records import Record
+from swarm.agent.frontier.health import reason_of
+from swarm.agent.frontier.queue import Frontier, HostLease
+from swarm.agent.model.records import GUESSED, Record
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
@@ -90,7 +90,7 @@ class Metrics:
         self._samples = deque([_Sample(now, self._bytes_sent())], maxlen=SAMPLES)
         self.measure(now)
 
-    def requested(self, host: Host, name: str, result: Response | Failure) -> None:
+    def requested(self, lease: HostLease, name: str, result: Response | Failure) -> None:
         """Counts a request to the host called `name`, as it ends."""
         self._last_request_at = trio.current_time()
         sample = self._samples[-1]
@@ -98,15 +98,13 @@ class Metrics:
         self._totals[name] += 1
         if isinstance(result, Failure) or result.status >= 400:
             trouble = trouble_in(result)
-            # Many a sound host has no robots.txt, so that is not counted as an error.
             answered = isinstance(result, Response) and not trouble
-            if not (answered and result.url.endswith("/robots.txt")):
+            if not (answered and self._was_guess(lease, result.url)):
                 sample.errors += 1
             if trouble not in (None, Trouble.PAGE):
-                reason = result.reason if isinstance(result, Failure) else f"HTTP {result.status}"
-                self._failures[host.host_id] = reason
+                self._failures[lease.host.host_id] = reason_of(result)
                 return
-        self._failures.pop(host.host_id, None)
+        self._failures.pop(lease.host.host_id, None)
 
     def captured(self, record: Record) -> None:
         sample = self._samples[-1]
@@ -150,6 +148,11 @@ class Metrics:
             retrieval_seconds=self._crossover.retrieval.seconds(),
             routes=self._routes(seconds),
         )
+
+    def _was_guess(self, lease: HostLease, url: str) -> bool:
+        """Whether nobody linked to the URL. Many a sound host has no robots.txt and no sitemap."""
+        record = self._crawldb.get(lease.key)
+        return url.endswith("/robots.txt") or bool(record and record.flags & GUESSED)
 
     def _prune(self, now: float) -> None:
         """Forgets the hosts and requests that no longer matter, and notes new requests."""

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from swarm.agent.admin.progress import Progress, nearest_limit
 from swarm.agent.admin.report import Activity, BusyHost, Rates, StalledHost, StatusReport
 from swarm.agent.admin.totals import count_repeats, status_reports, total_tally
 from swarm.agent.cluster.idle import PEERS_WORK
@@ -113,6 +114,9 @@ class Statistics:
         """Whether it has ended with no page, because its seeds have failed."""
         return self.ended == "complete" and not self.pages and self.seeds_failed > 0
 
+    progress: Progress | None = None  # Towards the limit that it will reach first, if it has one.
+    excluded: tuple[str, ...] = ()  # The patterns of `--exclude`.
+
     def as_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it."""
         return asdict(self)
@@ -124,10 +128,16 @@ def gather(
     absent: Collection[str],
     ended: str | None,
     stages: dict[str, float],
+    unheard: Collection[str] = (),
 ) -> Statistics:
-    """Adds up the members' last reports. `stages` has this agent's own timers."""
+    """Adds up the members' last reports. `stages` has this agent's own timers.
+
+    The `unheard` have yet to report in their present run.
+    """
     view, settings = shared.view, shared.settings
     statuses = status_reports(shared, reports)
+    for name in statuses.keys() & unheard:
+        statuses[name] = replace(statuses[name], activity=_without_rates(statuses[name].activity))
     members = {
         name: _Member(
             _state(shared, name, name in absent, ended), statuses.get(name, StatusReport())
@@ -160,11 +170,15 @@ def gather(
     stalled.sort(key=lambda host: -host.retry_seconds)
     delays = sorted(shared.roster[DELAYS].items())
     unfinished = _unfinished(shared, absent) if ended == "incomplete" else ()
+    rates = sum((activity.rates for activity in activities), Rates())
+    seconds = max((member.report.seconds for member in members.values()), default=0.0)
+    paused = shared.roster[PAUSED].get("", False)
+    is_crawling = not (ended or paused)
     return Statistics(
         ended=ended,
         waiting=_crawl_waits_for(shared, members, stalled, ended),
-        paused=shared.roster[PAUSED].get("", False),
-        rates=sum((activity.rates for activity in activities), Rates()),
+        paused=paused,
+        rates=rates,
         pages=tally.pages,
         changes={name: tally.changes[name] for name in CHANGES} if has_revisits else {},
         captures=captures,
@@ -185,7 +199,7 @@ def gather(
         malformed=work.malformed,
         captures_on_absent_agents=captures_at_risk,
         one_disk=bool(settings.replicas) and view.started and on_one_disk,
-        seconds=max((member.report.seconds for member in members.values()), default=0.0),
+        seconds=seconds,
         stages=stages,
         agents=tuple(_agents(shared, members, reports)),
         pairs=tuple(_pairs(shared, members)),
@@ -195,6 +209,8 @@ def gather(
         stalled=tuple(stalled[:MAX_HOSTS_SHOWN]),
         blocked=tuple(sorted(host for host, on in shared.roster[BLOCKED].items() if on)),
         delays={host: seconds for host, seconds in delays if seconds is not None},
+        progress=nearest_limit(settings, tally.pages, tally.bytes, seconds, rates, is_crawling),
+        excluded=tuple(settings.exclude),
         unfinished=tuple(map(describe, unfinished)),
     )
 

@@ -4,11 +4,13 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from swarm.agent.admin.commands import Commands
+from swarm.agent.admin.hosts import HostView
 from swarm.agent.admin.orders import Orders
 from swarm.agent.admin.report import StatusReport
 from swarm.agent.admin.statistics import gather
@@ -17,6 +19,7 @@ from swarm.agent.cluster.seeds import is_new
 from swarm.agent.model.placement import Placement
 from swarm.agent.output.feed import Item
 from swarm.agent.state.crawldb import CrawlDb
+from swarm.agent.state.host_index import HostIndex
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import FeedItems
@@ -96,13 +99,13 @@ def open_stopped(folders: Iterable[Path]) -> Iterator[list[Stopped]]:
         opened: list[_Opened] = []
         for folder in folders:
             if (folder / "state").is_dir():
-                store = stack.enter_context(Store(folder))
+                store = stack.enter_context(Store(folder, to_write=False))
                 shared = SharedState(store, store.local.load(b"name", str, ""), {})
                 if shared.crawl:
                     opened.append(_Opened(folder, store, shared))
         reports = _latest_reports(opened)
         names = [each.shared.me for each in opened]
-        agents = [_as_stopped(each, reports, names) for each in opened]
+        agents = [_as_stopped(each, reports, names, stack) for each in opened]
         yield sorted(agents, key=lambda agent: not agent.is_member)
         for _, store, _ in opened:
             if store.pending:  # An order was given, so a crawl that had ended may have more to do.
@@ -120,7 +123,18 @@ def _latest_reports(opened: list[_Opened]) -> dict[str, Report]:
     return {name: report for name, (_, report) in latest.items()}
 
 
-def _as_stopped(agent: _Opened, reports: dict[str, Report], names: list[str]) -> Stopped:
+def _built(index: HostIndex, store: Store, stack: ExitStack) -> HostIndex:
+    """The index of hosts, built if it has to be. That of a read-only state is temporary."""
+    if store.is_read_only and not index.is_built:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="swarm-hosts-")))
+        index = HostIndex(store, stack.enter_context(Store(folder, durable=False)))
+    index.build()
+    return index
+
+
+def _as_stopped(
+    agent: _Opened, reports: dict[str, Report], names: list[str], stack: ExitStack
+) -> Stopped:
     """Builds one agent's commands, and brings its own entry in `reports` up to date.
 
     All the agents share `reports`. `names` lists them, and none of them counts as absent.
@@ -142,10 +156,11 @@ def _as_stopped(agent: _Opened, reports: dict[str, Report], names: list[str]) ->
     absent = [name for name in last_run.absent if name not in names]
     statistics = partial(gather, shared, reports, absent, last_run.ended, {})
     orders = Orders(shared, time.time, add_seeds=None)
+    hosts = HostView(cache(partial(_built, crawldb.hosts, store, stack)), time.time)
     return Stopped(
         folder=folder,
         shared=shared,
-        commands=Commands(store, shared, statistics, lambda: names, crawldb, orders),
+        commands=Commands(store, shared, statistics, lambda: names, crawldb, orders, hosts),
         unread=FeedItems(store, Item).count(),
         lacks=partial(is_new, store),
     )

@@ -12,6 +12,7 @@ Nothing here does I/O or reads a clock. Times are Unix time, since they are stor
 
 from enum import Enum, auto
 
+from swarm.agent.model.reasons import http_error
 from swarm.web.http.failures import Trouble, trouble_in
 from swarm.web.http.response import Failure, Response
 
@@ -63,6 +64,7 @@ class Health:
         "failing_since",
         "good_url",
         "is_at_fault",
+        "last_failure",
         "origins",
     )
 
@@ -86,6 +88,7 @@ class Health:
     def forget_failures(self) -> None:
         self.consecutive_failures = 0
         self.failing_since = 0.0
+        self.last_failure = ""  # Its reason, for the user.
         self.is_at_fault = False  # Whether the last failure must not cost its URL.
         self._trouble: Trouble | None = None  # That of the last failure.
         self._unanswered = 0  # The failures that have been charged to URLs.
@@ -153,6 +156,7 @@ class Health:
         if not self.consecutive_failures or self.failing_since > wall_time:
             self.failing_since = wall_time
         self._trouble = trouble
+        self.last_failure = reason_of(result)
         self._vouched_for = 0
         self.is_at_fault = is_ours or self._is_to_blame(result, origin, purpose, wall_time)
         # Only one port may be dead, so the retries of its robots.txt do not count against the host.
@@ -229,6 +233,10 @@ class Health:
         # A rate limiter may have let the canary through by chance. So the next URL gets at least as
         # long a rest as the canary had, which began one gap before the first failure.
         return min(2 * seconds_away, MAX_SNOOZE_SECONDS) if was_busy and self.good_url else 0.0
+
+
+def reason_of(failure: Response | Failure) -> str:
+    return failure.reason if isinstance(failure, Failure) else http_error(failure.status)
 
 
 def _may_be_page(result: Response | Failure, trouble: Trouble) -> bool:

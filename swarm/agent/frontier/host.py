@@ -102,6 +102,7 @@ class Host:
         assert not self._ready_at, "a host is restored only as it comes into memory"
         self.crawl_delay = state.gap
         self.health = Health(state.origins, state.good_url, state.failures, state.failing_since)
+        self.health.last_failure = state.reason
         self._round = state.round
         self._stored = self._essentials()
         # A state that was written in the future had a wrong clock. Its waits run from now.
@@ -128,6 +129,7 @@ class Host:
             failing_since=health.failing_since,
             origins=health.origins,
             good_url=health.good_url,
+            reason=health.last_failure,
         )
 
     def set_crawl_delay(self, seconds: float) -> None:

@@ -68,6 +68,10 @@ def host_key(key: bytes) -> bytes:
     return key[:HOST_KEY_BYTES]
 
 
+def host_key_of(partition: int, host_id: bytes) -> bytes:
+    return partition_prefix(partition) + host_id
+
+
 def origin_key(key: bytes, origin: str) -> bytes:
     return key[:HOST_KEY_BYTES] + _hash(origin)[: ORIGIN_KEY_BYTES - HOST_KEY_BYTES]
 
@@ -149,6 +153,24 @@ def rank_in_backlog(entry: bytes) -> int:
 
 def host_id_in_backlog(entry: bytes) -> bytes:
     return entry[_RANK_BYTES:]
+
+
+# The order of trouble: kind of host (1) | URLs affected, counted down (8) | host id.
+
+
+def host_rank(kind: int, urls: int, host_id: bytes) -> bytes:
+    """Only the first four bits of `urls` count, so that a growing host seldom needs a new entry."""
+    spare_bits = max(0, urls.bit_length() - 4)
+    rounded = urls >> spare_bits << spare_bits
+    return bytes([kind]) + (2**63 - rounded).to_bytes(_RANK_BYTES, "big") + host_id
+
+
+def host_id_in_rank(entry: bytes) -> bytes:
+    return entry[-HOST_ID_BYTES:]
+
+
+def host_journal_entry(number: int) -> bytes:
+    return number.to_bytes(4, "big")
 
 
 # Revisit reminders: wall time in milliseconds (8) | URL key. The earliest is the first.

@@ -2,7 +2,7 @@
 
 crawldb      the crawl database: the records of URLs, hosts and domains
 tables       its smaller tables, such as the seeds, the robots.txt files and the replicas
-counters     the totals that are kept with it
+counters     the totals that are kept with it, and `host_index` has them by host
 shared       the settings and decisions that all agents share
 commit       group commit, which makes the state and the archive durable together
 store        LMDB, underneath them all

@@ -7,7 +7,7 @@ unless we fetch it as a guest. So a change of ring moves no row within an agent.
 Every change to a URL's record goes through `_write` or `_remove`, which keep these invariants:
 
 - The queue has an entry for a record exactly if its `queue_rank` is not 0, and under that rank.
-- `tally` is the sum over the records in the table.
+- `tally` is the sum over the records in the table, and `hosts` has the same sums by host.
 - `tally` less `moved` changes only by what this agent itself does, never by a hand-over.
 - Our latest capture of a URL can be found for as long as the crawl lasts: by its record or that
   record's history, or in the table of captures once the record has gone or names a peer's capture.
@@ -42,6 +42,7 @@ from swarm.agent.model.records import (
 )
 from swarm.agent.model.revisit import Schedule
 from swarm.agent.state.counters import Tally, Work
+from swarm.agent.state.host_index import HostIndex
 from swarm.agent.state.shared import RECRAWL, SharedState
 from swarm.agent.state.store import Row, Store
 from swarm.codec import unpack
@@ -79,6 +80,7 @@ class CrawlDb:
         # The same sums over the visited records that peers gave us, less those that we gave them.
         self.moved = Tally.from_names(store.local.load(b"moved", dict[str, int], {}))
         self.work = Work.from_stored(store.local.load(b"work", dict[str, int], {}))
+        self.hosts = HostIndex(store)
         self.activity = 0  # Rises with every write, so an idle agent can show that it stayed idle.
         self.guest_of: frozenset[str] = frozenset()  # The peers whose URLs we hold a lease on.
         self.rereads_listed = Event[()]()
@@ -337,6 +339,7 @@ class CrawlDb:
         self._store.local.save(b"tally", self.tally.to_names())
         self._store.local.save(b"moved", self.moved.to_names())
         self._store.local.save(b"work", self.work.to_names())
+        self.hosts.cut()
         changes = self._changes
         self._changes = Changes({}, Counter())
         return changes
@@ -439,6 +442,7 @@ class CrawlDb:
         self._table.put(key, stored.encode(record))
         self.activity += 1
         self.tally.count(record, 1)
+        self.hosts.replace(key, old, record)
         old_rank = 0
         if old is not None:
             old_rank = old.queue_rank
@@ -460,6 +464,7 @@ class CrawlDb:
         self.activity += 1
         if isinstance(old, Record):
             self.tally.count(old, -1)
+            self.hosts.replace(key, old, None)
             self._keep_capture(key, old)
             if old.queue_rank:
                 self._queue.put(keys.queue_entry(key, old.queue_rank), None)
@@ -487,6 +492,8 @@ class CrawlDb:
         return None if data is None else stored.decode(kind, data)
 
     def _put(self, key: bytes, value: HostState | RobotsFile | DomainUsage | Pin) -> None:
+        if isinstance(value, HostState):
+            self.hosts.note_state(key, value)
         self._table.put(key, stored.encode(value))
         self.activity += 1
         if self._sends and not self._owns(key):

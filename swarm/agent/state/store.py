@@ -9,6 +9,7 @@ an `await`, since each commit replaces the snapshot under it.
 """
 
 import fcntl
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -40,11 +41,11 @@ _WORST_BYTES_A_WRITE = 2**15
 class Table:
     """One named LMDB database of sorted keys, and its writes that are not yet committed."""
 
-    def __init__(self, store: "Store", name: str) -> None:
+    def __init__(self, store: "Store", name: str, database: Any) -> None:
         self.name = name
         self.pending: Writes = {}
         self.flushing: Writes = {}
-        self.database = store.environment.open_db(name.encode())
+        self.database = database
         self._store = store
 
     def get(self, key: bytes) -> bytes | None:
@@ -111,20 +112,47 @@ class Table:
             start = keys.after_all_with(key[:length])
 
 
+class _MissingTable(Table):
+    """A table that a read-only state of an earlier release lacks. It reads as empty."""
+
+    def get(self, key: bytes) -> bytes | None:
+        return self.pending.get(key)
+
+    def count(self) -> int:
+        return 0
+
+    def scan(self, prefix: bytes = b"", start: bytes = b"") -> Iterator[Row]:
+        return iter(())
+
+
 class Store:
-    """The LMDB environment of one agent. It holds the lock on the agent's folder while open."""
+    """The LMDB environment of one agent. It holds the lock on the agent's folder while open.
+
+    Unless it is opened `to_write`, the state may be one that this user can only read.
+    """
 
     def __init__(
-        self, folder: Path, durable: bool = True, migrations: Sequence[Migration] = MIGRATIONS
+        self,
+        folder: Path,
+        durable: bool = True,
+        migrations: Sequence[Migration] = MIGRATIONS,
+        to_write: bool = True,
     ) -> None:
         self.dirtied: Event[()] = Event()  # A table has its first write since the last cut.
         self._tables: dict[str, Table] = {}
         path = folder / "state"
+        self._folder = folder
+        data_file = path / DATA_FILE
+        self.is_read_only = (
+            not to_write and data_file.exists() and not os.access(data_file, os.W_OK)
+        )
         try:
             path.mkdir(parents=True, exist_ok=True)
-            self._lock = (path / "lock").open("a")
+            # A reader locks nothing that a writer would: the crawl folder's lock keeps them apart.
+            self._lock = data_file.open() if self.is_read_only else (path / "lock").open("a")
         except OSError as error:
-            raise SwarmError(f"cannot write to {folder}: {error.strerror}") from None
+            verb = "read" if self.is_read_only else "write to"
+            raise SwarmError(f"cannot {verb} {folder}: {error.strerror}") from None
         try:
             fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             _refuse_damage(folder)
@@ -151,6 +179,8 @@ class Store:
             max_dbs=32,
             sync=durable,
             readahead=False,
+            readonly=self.is_read_only,
+            lock=not self.is_read_only,
             lib_version=0,
         )
         # The names in quotes are part of the stored format.
@@ -167,13 +197,20 @@ class Store:
         self.captures = self._table("captures")  # Our own, whose records have gone elsewhere.
         self.robots = self._table("robots")
         self.dropped = self._table("dropped")  # A sample of the links that we did not follow.
+        self.hosts = self._table("hosts")  # An index of `records`, as are the next two.
+        self.host_ranks = self._table("host ranks")
+        self.host_journal = self._table("host journal")
         self.feed = self._table("feed")  # Captures that an embedding program has yet to take.
         self.log = self._table("log")  # Commits on their way to our replicas.
         self.replicas = self._table("mirrors")  # Our replicas of peers' state.
         self.snapshot: Any = self.environment.begin()
 
     def _table(self, name: str) -> Table:
-        self._tables[name] = Table(self, name)
+        try:
+            database = self.environment.open_db(name.encode(), create=not self.is_read_only)
+            self._tables[name] = Table(self, name, database)
+        except lmdb.NotFoundError:
+            self._tables[name] = _MissingTable(self, name, None)
         return self._tables[name]
 
     def _migrate(self, folder: Path, migrations: Sequence[Migration]) -> None:
@@ -190,6 +227,9 @@ class Store:
                 "upgrade Swarm"
             )
         resume_at = self.local.get(b"migrating")
+        steps_to_take = migrations[found - FIRST_FORMAT :]
+        if self.is_read_only and resume_at is None and not any(s.rewrite for s in steps_to_take):
+            return
         for target, migration in enumerate(migrations, FIRST_FORMAT + 1):
             if target > found:
                 self._take_step(migration, target, start=b"")
@@ -251,6 +291,8 @@ class Store:
 
     def commit_now(self) -> None:
         """A whole commit, blocking. It is for a store that no running agent has."""
+        if self.is_read_only:
+            raise SwarmError(f"cannot write to {self._folder}: it is read-only")
         self.cut()
         self.write()
         self.written()

@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 import trio
 
 from swarm.agent.frontier.health import Purpose
-from swarm.agent.frontier.host import Host
 from swarm.agent.frontier.politeness import Politeness
 from swarm.agent.frontier.queue import Frontier, HostLease
 from swarm.agent.frontier.scope import Scope
@@ -66,7 +65,7 @@ class Gate:
         self.fetcher = fetcher
         self.dns = DnsCache(web.resolver or system_resolver)
         # Emitted after each request or failed look-up, with the host, its name and the result.
-        self.requested = Event[Host, str, Response | Failure]()
+        self.requested = Event[HostLease, str, Response | Failure]()
         self._shared = shared
         self._silence = silence
         self._clock = clock
@@ -186,7 +185,7 @@ class Gate:
         """Tells the host how a request or a failed look-up has ended, and begins its next gap."""
         origin, name, _ = split(url)
         health = lease.host.health
-        self.requested.emit(lease.host, name, result)
+        self.requested.emit(lease, name, result)
         is_ours = False
         if isinstance(result, Failure):
             is_ours = await self._silence.may_be_ours(result, name, origin, health)
