@@ -26,6 +26,8 @@ SIMILARITY = 0.8
 # and the time would grow with their square.
 MAX_CANDIDATES = 8
 
+# Bands are hashes, so each is read and written at a random place. This holds 100,000 pages' worth.
+_CACHE_KIB = 48 * 2**10
 _SHINGLE_WORDS = 5
 # Two texts at `SIMILARITY` share one of these bands 998 times in 1,000.
 _BANDS = 20
@@ -65,6 +67,7 @@ def signature(text: str) -> bytes:
 def without_duplicates(items: Iterable[tuple[T, bytes]]) -> Iterator[T]:
     """Yields each item whose signature is empty, or unlike that of any item yielded before."""
     with closing(sqlite3.connect("")) as database:  # On disk once it outgrows its cache.
+        database.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
         database.execute("CREATE TABLE texts (id INTEGER PRIMARY KEY, signature BLOB)")
         database.execute("CREATE TABLE bands (band, id, PRIMARY KEY (band, id)) WITHOUT ROWID")
         for item, signed in items:

@@ -76,8 +76,8 @@ def markdown_of(html: str) -> str | None:
         return None
     _tidy(body)
     _keep_main_content(body)
-    etree.strip_tags(body, "a")
     _settle_text(body)
+    etree.strip_tags(body, "a")  # This comes last: lxml is slow to read text that is in many runs.
     return (convert(_html_of(body), _OPTIONS).content or "").replace(_TO_ESCAPE, r"\<").strip()
 
 
