@@ -134,7 +134,7 @@ class Wiring:
         self.commits = commits = GroupCommit(
             store, self.archive, world.disk, folder, timers, self._cut
         )
-        self.placement = Placement(me, shared.settings.key)
+        self.placement = Placement(me, shared.settings.key, world.partition)
         self.crawldb = crawldb = CrawlDb(store, shared, self.placement, world.clock)
         self.feed = Feed(store, folder, launch.feed, self.wake_dispatcher)
         self.uploads = Uploads(folder, world, shared, commits, self.feed, crawldb.work)

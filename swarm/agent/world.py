@@ -16,6 +16,7 @@ from swarm.agent.settings import Settings
 from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.uploading import Storage
 from swarm.exchange.bus import Bus
+from swarm.exchange.modes import SwitchRule, should_cross
 from swarm.signals import Event
 from swarm.web.net.dns import Resolver
 
@@ -68,3 +69,9 @@ class World:
     recent_links: int = RECENT_LINKS
     # The adaptive mode has switched for a peer. The lab listens to this.
     switched: Event[Crossed] = field(default_factory=Event)
+
+    # The policies that a researcher may replace.
+    partition: Callable[[str], object] | None = None  # What is hashed in place of a URL's `--key`.
+    switch_rule: SwitchRule = should_cross
+    batch_seconds: float | None = None  # How long links gather between batches to one peer.
+    popular_urls: frozenset[str] = frozenset()  # Seeds that no agent need tell their owner of.

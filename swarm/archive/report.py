@@ -6,7 +6,7 @@ Whatever is given stays text, whoever wrote it. The page has no script and fetch
 import io
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from html import escape
 from typing import TYPE_CHECKING
@@ -32,20 +32,23 @@ _PLOT_STYLE = {
 }
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; color: #1c1c1c; background: #fff;
+:root { color-scheme: light dark }
+body { font: 15px/1.5 system-ui, sans-serif; overflow-wrap: break-word;
        max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin-top: 2.5rem }
 h3 { margin: 1.75rem 0 0; font-size: 1rem; overflow-wrap: anywhere }
 h3 + p { margin: .25rem 0 }
 table { border-collapse: collapse; margin: 1rem 0; font-size: 14px; display: block;
         overflow-x: auto }
-th, td { padding: .25rem .5rem; border-bottom: 1px solid #ddd; text-align: left;
-         overflow-wrap: anywhere }
-th { vertical-align: bottom; line-height: 1.25; overflow-wrap: normal }
+th, td { padding: .25rem .5rem; border-bottom: 1px solid #8885; text-align: left }
+td { max-width: 32rem }
+th { vertical-align: bottom; line-height: 1.25 }
 td.number, td.short { white-space: nowrap }
 .number { text-align: right; font-variant-numeric: tabular-nums }
-figure { margin: 1rem 0 }
-svg { max-width: 100%; height: auto }
+/* On a narrow screen a plot scrolls, since shrinking it would make its text too small to read. */
+figure { margin: 1rem 0; overflow-x: auto }
+svg { max-width: max(100%, 54rem); height: auto }
+@media (prefers-color-scheme: dark) { svg { filter: invert(0.93) hue-rotate(180deg) } }
 """
 
 
@@ -104,15 +107,21 @@ class HtmlReport:
             }
             figure.legend(legend.values(), legend, loc="outside lower center", ncols=4)
 
-    def bars(self, title: str, bars: Sequence[tuple[str, float]], unit: str) -> None:
-        """A horizontal bar for each label, from the top down."""
+    def bars(
+        self,
+        title: str,
+        bars: Sequence[tuple[str, float]],
+        unit: str,
+        spell: Callable[[float], str] = "{:,.0f}".format,
+    ) -> None:
+        """A horizontal bar for each label, from the top down. `spell` writes a value as text."""
         with self.plot(title, height=1.1 + 0.26 * len(bars)) as axes:
             labels = [_shortened(label) for label, _ in bars]
             values = [value for _, value in bars]
             drawn = axes.barh(range(len(bars)), values, tick_label=labels or None)
             # One format often dwarfs the rest, whose bars alone then say nothing.
-            figures = [f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in values]
-            axes.bar_label(drawn, figures, padding=3, fontsize="small")
+            axes.bar_label(drawn, [spell(value) for value in values], padding=3)
+            axes.set_xticks([])
             axes.invert_yaxis()
             axes.margins(x=0.12, y=0.01)
             axes.set_xlabel(unit)

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from swarm.agent.units import quantity, seconds_in
 from swarm.api.options import read_options
 from swarm.cli import DONE, FAILED, INTERRUPTED, output
 from swarm.cli.arguments import Parser, add_json
@@ -115,6 +116,12 @@ def _read(name: str, text: str) -> list[Any]:
         if not set(words) <= {"on", "off"}:
             raise UsageError(f"{flag} takes on, off or on,off, not {text!r}")
         return [word == "on" for word in words]
+    if name == "batch_seconds":
+        return [seconds_in(word, flag) for word in words]
+    if name == "popular":
+        if None in (counts := [quantity(word, "N", whole=True) for word in words]):
+            raise UsageError(f"{flag} takes whole numbers, as in 0,10,100, not {text!r}")
+        return counts
     if name == "seed":
         seeds: list[int] = []
         for word in words:

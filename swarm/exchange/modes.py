@@ -4,6 +4,7 @@ The fixed modes are those of Cho and Garcia-Molina, "Parallel Crawlers" (2002).
 """
 
 from collections import deque
+from collections.abc import Callable
 from enum import StrEnum
 from statistics import median
 
@@ -43,20 +44,33 @@ class RetrievalCost:
         return median(self._seconds) if self._seconds else 0.0
 
 
+# It takes what `should_cross` takes, and the lab may put a researcher's own in that one's place.
+SwitchRule = Callable[[bool, float, float], bool]
+
+
+def should_cross(crossing: bool, exchange_seconds: float, retrieval_seconds: float) -> bool:
+    """The switching rule. It has hysteresis, so it asks whether we are `crossing` already."""
+    if crossing:
+        return exchange_seconds >= max(RETURN_FETCHES * retrieval_seconds, RETURN_FLOOR_SECONDS)
+    return exchange_seconds > max(CROSS_FETCHES * retrieval_seconds, CROSS_FLOOR_SECONDS)
+
+
 class Switch:
-    """A switch with hysteresis, which says whether we cross over to one peer's partitions."""
+    """Whether we cross over to one peer's partitions. It follows a rule that has been steady."""
 
     def __init__(self) -> None:
         self.crossing = False
-        self._since: float | None = None  # Since when the cost has been past its threshold.
+        self._since: float | None = None  # Since when the rule has asked for a switch.
 
-    def weigh(self, exchange_seconds: float, retrieval_seconds: float, now: float) -> bool:
+    def weigh(
+        self,
+        exchange_seconds: float,
+        retrieval_seconds: float,
+        now: float,
+        rule: SwitchRule = should_cross,
+    ) -> bool:
         """Compares the time to send a URL with the time to fetch one. Gives True on a switch."""
-        if self.crossing:
-            past = exchange_seconds < max(RETURN_FETCHES * retrieval_seconds, RETURN_FLOOR_SECONDS)
-        else:
-            past = exchange_seconds > max(CROSS_FETCHES * retrieval_seconds, CROSS_FLOOR_SECONDS)
-        if not past:
+        if bool(rule(self.crossing, exchange_seconds, retrieval_seconds)) == self.crossing:
             self._since = None
         elif self._since is None:
             self._since = now

@@ -11,6 +11,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from swarm.lab.bench.report import write_report
+    from swarm.lab.bench.sweeps import Sweep
     from swarm.lab.sim.checker import BrokenInvariant
     from swarm.lab.sim.crash_points import CRASH_POINTS
     from swarm.lab.sim.result import Result
@@ -18,7 +20,16 @@ if TYPE_CHECKING:
     from swarm.lab.synthetic.spec import WebSpec
     from swarm.lab.synthetic.web import SyntheticWeb
 
-__all__ = ["CRASH_POINTS", "BrokenInvariant", "Result", "Simulation", "SyntheticWeb", "WebSpec"]
+__all__ = [
+    "CRASH_POINTS",
+    "BrokenInvariant",
+    "Result",
+    "Simulation",
+    "Sweep",
+    "SyntheticWeb",
+    "WebSpec",
+    "write_report",
+]
 
 # Loaded on first use, so that reading a spec does not load the whole agent.
 _HOMES = {
@@ -27,7 +38,9 @@ _HOMES = {
     "Result": "sim.result",
     "Simulation": "sim.simulation",
     "SyntheticWeb": "synthetic.web",
+    "Sweep": "bench.sweeps",
     "WebSpec": "synthetic.spec",
+    "write_report": "bench.report",
 }
 
 if not TYPE_CHECKING:

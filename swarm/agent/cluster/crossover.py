@@ -81,7 +81,8 @@ class CrossOver:
             switch = self._switches.setdefault(peer, Switch())
             outbox = outboxes.get(peer)
             cost = outbox.cost(now) if outbox else 0.0
-            switched = switch.weigh(cost if self._adaptive else 0.0, retrieval, now)
+            rule = self._world.switch_rule if self._adaptive else _never_cross
+            switched = switch.weigh(cost, retrieval, now, rule)
             mode = Mode.CROSSOVER if switch.crossing else Mode.EXCHANGE
             self.costs[peer] = Crossed(peer, mode.value, cost, retrieval)
             if switched:
@@ -125,3 +126,7 @@ class CrossOver:
             self.leases.take(sender, lease.asked_at, lease.guests, now)
             if lapsed:
                 self._wake_tick.set()
+
+
+def _never_cross(crossing: bool, exchange_seconds: float, retrieval_seconds: float) -> bool:
+    return False

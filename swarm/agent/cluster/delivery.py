@@ -145,7 +145,10 @@ class Delivery:
             outbox.hurry(now)
         for batch in outbox.resends(now):
             self._send(peer, batch)
-        if fresh := outbox.pack(now, PAUSE_SECONDS_PER_PEER * len(self._gossiper.present)):
+        pause = self._world.batch_seconds
+        if pause is None:
+            pause = PAUSE_SECONDS_PER_PEER * len(self._gossiper.present)
+        if fresh := outbox.pack(now, pause):
             self._count_links(peer, fresh)
             self._send(peer, fresh)
         due = outbox.due(now)

@@ -395,8 +395,11 @@ class Discovery:
     def _store(self, record: Record, cash: int, priority: int) -> None:
         placement = self._placement
         key = placement.key(record.url, record.request)
+        is_ours = partition_in(key) in placement.owned
+        if not is_ours and record.url in self._world.popular_urls:
+            return
         # The first lane is the owner's, and the other agents share the rest.
-        lane = 0 if partition_in(key) in placement.owned else 1 + placement.number % (LANES - 1)
+        lane = 0 if is_ours else 1 + placement.number % (LANES - 1)
         # Naming each field is faster than `_replace`, and this runs for every new link.
         stored = Record(
             record.url,

@@ -6,6 +6,7 @@ under `--key ip` a domain's URLs first go to its *lobby*, the partition of its n
 owner resolves the name once and *pins* the domain to the partition of that address.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
 
 from swarm.agent.model import keys
@@ -22,7 +23,9 @@ MAX_KNOWN_PINS = 100_000
 class Placement:
     """This agent's view of the ring: which partition each URL is in, and which ones it owns."""
 
-    def __init__(self, me: str, key: str) -> None:
+    def __init__(self, me: str, key: str, partition: Callable[[str], object] | None = None) -> None:
+        """`partition` gives, for a URL, what to hash in place of its host or the whole URL."""
+        self._partition = partition
         self.by = key  # The value of `--key`.
         self._me = me
         self._pins: LruCache[bytes, bytes] = LruCache(MAX_KNOWN_PINS)  # Prefixes by domain id.
@@ -45,6 +48,8 @@ class Placement:
         name = duplicate_key(url)
         if self.by == "ip":
             prefix = self._pins.get(keys.domain_id_of_host(host_id)) or self._own_lobby or prefix
+        elif self._partition:
+            prefix = keys.partition_prefix(partition_of(str(self._partition(url))))
         elif self.by != "domain":
             prefix = keys.partition_prefix(partition_of(host if self.by == "host" else name))
         if request:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from swarm.archive.collection import Collection
+from swarm.archive.page.page import well_formed
 from swarm.archive.profiling.identify import EMPTY, REVISIT, Identified, identify
 from swarm.archive.storage.parquet import open_table
 from swarm.archive.warc import dates
@@ -65,8 +66,11 @@ class FormatTotals:
 class Profile:
     """The running totals of an archive: by format, by year and by declared type."""
 
-    def __init__(self) -> None:
-        self.revisits = self.fault_count = 0
+    def __init__(self, archive: list[str]) -> None:
+        self.archive = archive  # Its paths, as they were given.
+        self.revisits = 0
+        self.errors = 0  # Redirects and error pages, whose bodies are the server's own.
+        self.fault_count = 0
         self.seconds = 0.0
         self.faults: list[ArchiveFault] = []
         self._formats: dict[str, FormatTotals] = {}
@@ -78,6 +82,9 @@ class Profile:
     def add(self, found: Identified) -> None:
         if found.puid == REVISIT:
             self.revisits += 1
+            return
+        if (found.status or 0) >= 300:
+            self.errors += 1
             return
         if found.puid not in self._formats:
             self._formats[found.puid] = FormatTotals(
@@ -112,9 +119,11 @@ class Profile:
     def as_dict(self) -> dict[str, Any]:
         formats = sorted(self._formats.values(), key=lambda each: (-each.count, each.puid))
         return {
+            "archive": self.archive,
             "records": sum(each.count for each in formats),
             "bytes": sum(each.bytes for each in formats),
             "revisits": self.revisits,
+            "errors": self.errors,
             "seconds": self.seconds,
             "formats": [asdict(each) | self._means(each.puid) for each in formats],
             "years": [
@@ -156,7 +165,7 @@ def _agrees(declared: str, real: str) -> bool | None:
 
 def profile(archive: Collection, parquet: Path | str | None = None) -> dict[str, Any]:
     """Gives the totals, ready for JSON. `parquet` is a file for a row about each capture."""
-    totals = Profile()
+    totals = Profile([well_formed(str(path)) for path in archive.paths])
     started = time.monotonic()
 
     def on_fault(fault: ArchiveFault) -> None:

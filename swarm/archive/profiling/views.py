@@ -1,7 +1,10 @@
 """A profile as tables, for a terminal or a page, and as a page with plots."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+from rich.filesize import decimal
 
 from swarm.archive.report import HtmlReport
 
@@ -22,9 +25,11 @@ class ProfileTable(NamedTuple):
 
 def headline(totals: Totals) -> str:
     return (
-        f"Records: {totals['records']:,}, with {totals['bytes'] / 1e6:,.1f} MB of content, "
+        f"Archive: {', '.join(totals['archive'])}. "
+        f"Records: {totals['records']:,}, with {decimal(totals['bytes'])} of content, "
         f"read in {totals['seconds']:,.1f} s. Formats: {len(totals['formats']):,}. "
-        f"Revisits, left out: {totals['revisits']:,}. Faults: {totals['fault_count']:,}."
+        f"Left out: {totals['revisits']:,} revisits, and {totals['errors']:,} redirects and "
+        f"error pages. Faults: {totals['fault_count']:,}."
     )
 
 
@@ -84,15 +89,18 @@ def html(totals: Totals) -> str:
     page = HtmlReport("Format profile")
     labels = _labels(totals)
     page.paragraph(headline(totals))
-    for title, key, unit, scale in [
-        ("Formats by count", "count", "records", 1),
-        ("Formats by size", "bytes", "MB", 1e6),
-        ("Time spent by format", "cpu_seconds", "CPU seconds", 1),
-    ]:
+    plots: list[tuple[str, str, str, Callable[[Any], str]]] = [
+        ("Formats by count", "count", "records", "{:,.0f}".format),
+        ("Formats by size", "bytes", "size of the content", decimal),
+        ("Time spent by format", "cpu_seconds", "CPU time", _milliseconds),
+    ]
+    for title, key, unit, spell in plots:
         values = Counter({row["puid"]: row[key] for row in totals["formats"]})
         top = values.most_common(PLOTTED_FORMATS)
+        if len(top) < len(values):
+            title += f": the first {len(top)} of {len(values):,}"
         if top:
-            page.bars(title, [(labels[puid], value / scale) for puid, value in top], unit)
+            page.bars(title, [(labels[puid], value) for puid, value in top], unit, spell)
     if totals["years"]:
         _plot_years(page, totals)
     faults = [[row["file"], str(row["offset"]), row["what"]] for row in totals["faults"]]
@@ -130,6 +138,10 @@ def _labels(totals: Totals) -> dict[str, str]:
         row["puid"]: f"{row['puid']} {row['name']} {row['version']}".strip()
         for row in totals["formats"]
     }
+
+
+def _milliseconds(seconds: float) -> str:
+    return f"{1000 * seconds:,.1f} ms" if seconds < 1 else f"{seconds:,.1f} s"
 
 
 def _count(row: dict[str, Any]) -> int:

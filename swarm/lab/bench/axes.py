@@ -31,6 +31,10 @@ AXES = {
         "starved,bandwidth=10,until=60. Repeatable.",
     ),
     "cache": Axis("--cache", (True,), "The cache of links that have been sent: on, off."),
+    "batch_seconds": Axis(
+        "--batch-seconds", (None,), "How long links gather between two batches to a peer."
+    ),
+    "popular": Axis("--popular", (0,), "Most linked URLs that every agent knows beforehand."),
     "delay": Axis("--delay", (0.0,), "Gaps between requests to one host."),
     "concurrency": Axis("--concurrency", (1024,), "Requests at once by one agent."),
     "replicas": Axis("--replicas", (0,), "Extra copies of each agent's state."),
@@ -41,6 +45,31 @@ AXES = {
     "min_interval": Axis("--min-interval", (None,), "Least time between such visits, if not 1h."),
     "max_interval": Axis("--max-interval", (None,), "Greatest time between them, if not 30d."),
     "seed": Axis("--seeds", (0,), "Random seeds, such as 0-4. Tables and plots show medians."),
+}
+
+# What a plot calls an axis, or a number in a network scenario, where its name does not say enough.
+LABELS = {
+    "agents": "number of agents",
+    "key": "partition key",
+    "cache": "cache of sent links",
+    "batch_seconds": "batching interval (s)",
+    "popular": "popular URLs known beforehand",
+    "delay": "delay between requests (s)",
+    "concurrency": "requests at once by an agent",
+    "replicas": "number of replicas",
+    "max_pages": "limit (pages)",
+    "max_time": "limit (s)",
+    "min_interval": "least interval between visits (s)",
+    "max_interval": "greatest interval between visits (s)",
+    "latency": "latency between agents (s)",
+    "jitter": "jitter between agents (s)",
+    "bandwidth": "bandwidth between agents (bytes/s)",
+    "loss": "share of messages lost",
+    "duplication": "share of messages duplicated",
+    "reordering": "share of messages reordered",
+    "pairs": "share of paths with the fault",
+    "from": "start of the network's fault (s)",
+    "until": "end of the network's fault (s)",
 }
 
 

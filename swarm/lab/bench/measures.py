@@ -91,6 +91,20 @@ MEASURES = (
     ),
 )
 
+# What the figures of each measure count, for the axis of its plot.
+UNITS = {
+    "coverage": "share of reachable pages",
+    "overlap": "fetches per distinct page",
+    "overhead": "URLs sent per fetch",
+    "bytes_a_url": "bytes",
+    "balance": "busiest agent over mean",
+    "quality": "share of PageRank",
+    "farm": "share of first pages",
+    "freshness": "share of pages current",
+    "seconds_to_99": "seconds",
+    "seconds": "seconds",
+}
+
 
 def raw_counts(result: Result) -> dict[str, float]:
     traffic = result.statistics.traffic

@@ -6,7 +6,8 @@ from itertools import permutations
 from typing import TYPE_CHECKING, Any
 
 from swarm.archive.report import HtmlReport
-from swarm.lab.bench.axes import spelt
+from swarm.lab.bench.axes import LABELS, spelt
+from swarm.lab.bench.measures import UNITS
 from swarm.lab.bench.scenarios import NetworkScenario
 from swarm.lab.bench.sweeps import Sweep
 from swarm.lab.bench.trials import Row, TrialResult
@@ -19,13 +20,13 @@ MAX_PANELS = 12
 MAX_PAIR_PLOTS = 6
 MAX_PAIRS = 56
 
-# Okabe and Ito's colours, which the colour-blind can tell apart. Exchange is drawn wide, since
-# adaptive often lies exactly on top of it.
+# Okabe and Ito's colours, which the colour-blind can tell apart. Modes often have equal values, so
+# each is drawn narrower than the one beneath it, and none can hide another.
 _MODES: dict[str, dict[str, Any]] = {
-    "firewall": {"color": "#009e73", "linewidth": 1.5},
-    "crossover": {"color": "#d55e00", "linewidth": 1.5},
-    "exchange": {"color": "#56b4e9", "linewidth": 4, "markersize": 8},
-    "adaptive": {"color": "#000000", "linewidth": 1.2, "markersize": 3.5, "zorder": 3},
+    "firewall": {"color": "#009e73", "linewidth": 8, "markersize": 13, "zorder": 2.1},
+    "crossover": {"color": "#e69f00", "linewidth": 5.5, "markersize": 10, "zorder": 2.2},
+    "exchange": {"color": "#56b4e9", "linewidth": 3, "markersize": 7, "zorder": 2.3},
+    "adaptive": {"color": "#000000", "linewidth": 1, "markersize": 3.5, "zorder": 2.4},
 }
 _DASHES, _MARKERS = ("-", "--", ":", "-."), "os^Dv"
 # Values that span more than this factor get a logarithmic scale.
@@ -47,6 +48,7 @@ def measures(page: HtmlReport, sweep: Sweep) -> None:
         lines.setdefault((row["mode"], _label(sweep, row, others)), []).append(row)
     variants = list(dict.fromkeys(variant for _, variant in lines))
     ticks, name = _ticks(sweep, along, values)
+    name = LABELS.get(name, name)
     with page.panels(f"Measures by {name}", len(sweep.measures)) as panels:
         for axes, measure in zip(panels, sweep.measures, strict=True):
             for (mode, variant), rows in lines.items():
@@ -62,23 +64,53 @@ def measures(page: HtmlReport, sweep: Sweep) -> None:
             too_wide = sum(len(tick) + 1 for tick in ticks) > 30
             slant: dict[str, Any] = {"rotation": 35, "ha": "right"} if too_wide else {}
             axes.set_xticks(range(len(values)), ticks, **slant)
-            axes.set(title=measure.title, xlabel=name, xlim=(-0.3, len(values) - 0.7))
+            axes.set(
+                title=measure.title,
+                xlabel=name,
+                ylabel=UNITS.get(measure.name, ""),
+                xlim=(-0.3, len(values) - 0.7),
+            )
             _scale(axes, [row[measure.name] for rows in lines.values() for row in rows])
 
 
 def coverage(page: HtmlReport, sweep: Sweep) -> None:
-    """A panel for each mix of the axes but the mode, and a line for each mode's first seed."""
+    """Coverage over time: a panel for each mix of the other axes, and a line for each mode."""
+    cases = _cases(sweep)
+    shown = cases[:MAX_PANELS]
+    with page.panels("Coverage over time", len(shown)) as panels:
+        for axes, (label, outcomes) in zip(panels, shown, strict=True):
+            for outcome in outcomes:
+                _draw_curve(axes, outcome.curve, outcome.row["mode"])
+            axes.set(xlabel="time (s)", ylabel=UNITS["coverage"], ylim=(0, 1.04), xlim=(0, None))
+            axes.set_title(label)
+    _note_omitted(page, len(shown), len(cases), "cases")
+
+
+def overlap(page: HtmlReport, sweep: Sweep) -> None:
+    """What coverage costs in overlap as a crawl goes on, if any trial has fetched a page twice."""
+    if not any(outcome.row["repeats"] for outcome in sweep.outcomes):
+        return
+    shown = _cases(sweep)[:MAX_PANELS]
+    with page.panels("Overlap against coverage", len(shown)) as panels:
+        for axes, (label, outcomes) in zip(panels, shown, strict=True):
+            for outcome in outcomes:
+                _draw_curve(axes, outcome.overlaps, outcome.row["mode"])
+            axes.set(xlabel=f"coverage ({UNITS['coverage']})", ylabel=UNITS["overlap"])
+            axes.set(xlim=(0, 1.04), ylim=(0.8, None))
+            axes.set_title(label)
+
+
+def _cases(sweep: Sweep) -> list[tuple[str, list[TrialResult]]]:
+    """Each mix of the axes but the mode, with its label and the first seed of each mode."""
     others = [name for name in sweep.swept if name != "mode"]
     cases: dict[str, list[TrialResult]] = {}
     for first, *_ in sweep.groups():
         cases.setdefault(_label(sweep, first.row, others), []).append(first)
-    shown = list(cases.items())[:MAX_PANELS]
-    with page.panels("Coverage over time", len(shown)) as panels:
-        for axes, (label, outcomes) in zip(panels, shown, strict=True):
-            for row, curve, _ in outcomes:
-                axes.plot(*zip(*curve, strict=True), label=row["mode"], **_MODES[row["mode"]])
-            axes.set(title=label, xlabel="seconds", ylim=(0, 1.04), xlim=(0, None))
-    _note_omitted(page, len(shown), len(cases), "cases")
+    return list(cases.items())
+
+
+def _draw_curve(axes: "Axes", points: Sequence[tuple[float, float]], mode: str) -> None:
+    axes.plot([x for x, _ in points], [y for _, y in points], label=mode, **_MODES[mode])
 
 
 def pairs(page: HtmlReport, sweep: Sweep) -> None:
@@ -112,7 +144,7 @@ def _pairs(page: HtmlReport, sweep: Sweep, outcome: TrialResult) -> None:
             if 0 < moment < row["seconds"]:
                 axes.axvline(moment, color="black", linestyle=":", label="the network changes")
         axes.set_yticks(range(len(shown)), [f"{a} → {b}" for a, b in shown], fontsize=8)
-        axes.set(xlabel="seconds", ylabel="agent → peer", xlim=(0, row["seconds"]))
+        axes.set(xlabel="time (s)", ylabel="agent → peer", xlim=(0, row["seconds"]))
         axes.set_ylim(len(shown) - 0.4, -0.6)
     if len(shown) < len(every):
         page.paragraph(f"Of {len(every):,} pairs, {len(crossings):,} switched.")

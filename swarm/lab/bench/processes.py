@@ -64,7 +64,7 @@ def run_processes(
         Launch(folder=folder / name, name=name, options=own, join_seconds=JOIN_SECONDS)
         for name in names
     ]
-    seeds = [Seed(url, None, False) for url in web.seeds]
+    seeds = [Seed(url, None, False) for url in (*web.seeds, *sorted(world["popular_urls"]))]
     launches[0] = replace(launches[0], options=options, listed=seeds)
     run_agent = partial(_agent, web.spec, world, secret, folder / "address")
     with open_workers(agents) as workers:

@@ -35,6 +35,8 @@ class Sweep:
     done: dict[int, TrialResult] = field(default_factory=dict)  # By the trial's place in `trials`.
 
     def __post_init__(self) -> None:
+        if unknown := self.chosen.keys() - AXES.keys():
+            raise UsageError(f"a sweep has no axis {min(unknown)!r}: it has {', '.join(AXES)}")
         self.values = {
             name: list(dict.fromkeys(self.chosen.get(name, axis.default)))
             for name, axis in AXES.items()

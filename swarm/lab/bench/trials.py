@@ -1,6 +1,6 @@
 """One crawl of a sweep, and what is kept of it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from swarm.lab.bench.axes import AXES, HEALTHY
 from swarm.lab.bench.measures import MEASURES, raw_counts
 from swarm.lab.bench.processes import run_processes
 from swarm.lab.bench.scenarios import NetworkScenario, start_pages
+from swarm.lab.sim.policies import check_policies, policies_for
 from swarm.lab.sim.result import Result
 from swarm.lab.sim.runner import DEFAULTS, PATIENCE_SECONDS
 from swarm.lab.sim.simulation import Simulation
@@ -34,6 +35,7 @@ class TrialResult(NamedTuple):
     curve: list[tuple[float, float]]  # Seconds, and the coverage by then.
     # For each agent and peer, the start and end of each span that was spent in cross-over mode.
     crossings: dict[tuple[int, int], list[tuple[float, float]]]
+    overlaps: Sequence[tuple[float, float]] = ()  # Coverage, and the overlap when it was reached.
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,15 @@ class Trial:
     agents: int
     network: str = HEALTHY
     cache: bool = True  # Whether the agents have a seen cache.
+    batch_seconds: float | None = None
+    popular: int = 0
     seed: int = 0  # Seeds the ring and the simulation, and is added to the web's own seed.
     real: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.agents <= MAX_AGENTS:
             raise UsageError(f"--agents must be from 1 to {MAX_AGENTS}, not {self.agents}")
+        check_policies(self.batch_seconds, self.popular)
         settings = Settings.of(self._settings)
         scenario = NetworkScenario.parse(self.network)
         if scenario.starved and settings.key == "ip":
@@ -74,7 +79,7 @@ class Trial:
         result = self._crawl(web, folder)
         measured = {measure.name: measure.of(result, web) for measure in MEASURES}
         row = self.place | measured | raw_counts(result) | {"web": str(web.spec), "real": self.real}
-        return TrialResult(row, _curve(result), result.crossings)
+        return TrialResult(row, _curve(result), result.crossings, _overlaps(result))
 
     @property
     def _settings(self) -> dict[str, Any]:
@@ -82,7 +87,8 @@ class Trial:
         return {**DEFAULTS, **given, "expect": self.agents}
 
     def _crawl(self, web: SyntheticWeb, folder: Path) -> Result:
-        world = {"recent_links": RECENT_LINKS if self.cache else 0}
+        world = policies_for(web, self.batch_seconds, self.popular)
+        world["recent_links"] = RECENT_LINKS if self.cache else 0
         if self.real:
             return run_processes(web, self.agents, folder, self.seed, world, self._settings)
         scenario = NetworkScenario.parse(self.network)
@@ -103,3 +109,15 @@ def _curve(result: Result) -> list[tuple[float, float]]:
     times = result.first_times
     counts = sorted({round(len(times) * n / _CURVE_POINTS) for n in range(_CURVE_POINTS + 1)} - {0})
     return [(0.0, 0.0), *((times[count - 1], count / len(result.reachable)) for count in counts)]
+
+
+def _overlaps(result: Result) -> list[tuple[float, float]]:
+    """The overlap as the coverage grew and at the end, thinned as `_curve` is."""
+    seen: set[str] = set()
+    points = []
+    for fetches, fetch in enumerate(result.fetches, 1):
+        if fetch.url not in seen:
+            seen.add(fetch.url)
+            points.append((len(seen) / len(result.reachable), fetches / len(seen)))
+    step = max(1, len(points) // _CURVE_POINTS)
+    return [*points[:-1:step], *points[-1:], (result.coverage, result.overlap)]

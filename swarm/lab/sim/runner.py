@@ -18,11 +18,12 @@ from swarm.agent.model.placement import Placement
 from swarm.agent.settings import SHARED, Settings
 from swarm.agent.world import Crossed, Web, World
 from swarm.errors import UsageError, ungroup
-from swarm.exchange.modes import Mode
+from swarm.exchange.modes import Mode, SwitchRule, should_cross
 from swarm.lab.sim.checker import BrokenInvariant, Checker
 from swarm.lab.sim.checker.excuses import Kind
 from swarm.lab.sim.machine import EPOCH, Machine, MachineState, true_clock
 from swarm.lab.sim.network import Conditions, Network
+from swarm.lab.sim.policies import key_for, policies_for
 from swarm.lab.sim.result import ModeSwitch, Result, Summary
 from swarm.lab.sim.sites import Sites
 from swarm.lab.sim.transport import WatchedTransport
@@ -64,6 +65,10 @@ class Runner:
         seed: int = 0,
         world: Mapping[str, Any] | None = None,
         consumer_seconds: float | None = None,
+        partition: Callable[[str], object] | None = None,
+        switch: SwitchRule = should_cross,
+        batch_seconds: float | None = None,
+        popular: int = 0,
         **keywords: Any,
     ) -> None:
         self.web = web
@@ -72,14 +77,21 @@ class Runner:
         conditions = {name: keywords.pop(name) for name in sorted(_CONDITIONS & keywords.keys())}
         self.network = Network(Random(self._random.random()), **conditions)
         self._options = {**DEFAULTS, "expect": agents, **keywords}
+        if partition:
+            if "key" in keywords:
+                raise UsageError("partition= takes the place of key=: give one of them")
+            self._options["key"] = key_for(partition, web)
+        policies = policies_for(web, batch_seconds, popular)
+        self._world = {**policies, "partition": partition, "switch_rule": switch, **(world or {})}
         self.sites = Sites()
         self.checker = Checker(web, self.sites, Settings.of(self._options))
+        self._popular = sorted(self._world["popular_urls"])
+        self.checker.reach.add_seeds(self._popular)
         self._excuses = self.checker.excuses
         self._consumer_seconds = consumer_seconds
         self.machines: list[Machine] = []
         self.restart_after: float | None = None
         """If set, an agent that goes down or stops is restarted this many seconds later."""
-        self._world = dict(world or {})
         self._script: list[_Scheduled] = []  # This is a heap, with the next action first.
         self._switches: list[ModeSwitch] = []
         self._after_exit: dict[Machine, Callable[[], object]] = {}
@@ -118,7 +130,7 @@ class Runner:
             return range(len(self.machines))[who]
         if self._options.get("key") == "ip":
             raise UsageError("under the ip key an owner is not known beforehand: give a number")
-        placement = Placement("", self._options.get("key", "domain"))
+        placement = Placement("", self._options.get("key", "domain"), self._world["partition"])
         key = placement.key(who if "://" in who else f"http://{who}/")
         return self._index(self._ring.owners[partition_in(key)])
 
@@ -215,7 +227,9 @@ class Runner:
             folder=machine.folder,
             name=machine.name,
             options=options | self._amended | self._own_options.get(machine.index, {}),
-            listed=[Seed(url, None, False) for url in self.web.seeds] if first else (),
+            listed=[Seed(url, None, False) for url in (*self.web.seeds, *self._popular)]
+            if first
+            else (),
             join=() if first else others[:4],
             join_seconds=float("inf"),
             amends=not describes,

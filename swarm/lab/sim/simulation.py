@@ -31,6 +31,10 @@ class Simulation(Runner):
     Keywords are the options of a crawl and the network's `Conditions`. `world` overrides fields of
     each agent's `World`. With `consumer_seconds`, each agent feeds a program that needs so long for
     a page.
+
+    Four keywords replace a policy. `partition` gives a label for a URL, and URLs with one label
+    have one owner. `switch` is the adaptive mode's rule, like `exchange.modes.should_cross`. Links
+    gather for `batch_seconds` between batches. Every agent knows the `popular` most linked URLs.
     """
 
     def crash(self, who: Who) -> None:

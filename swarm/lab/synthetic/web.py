@@ -7,6 +7,7 @@ process, and a billion pages cost no memory.
 import math
 import socket
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -101,6 +102,13 @@ class SyntheticWeb:
         """The true PageRank of each reachable page, as if there were no farm. It adds up to 1."""
         pages = [(host, target) for host, target in self._depths if host < self._honest.hosts]
         return dict(zip(map(self._url, pages), truth.pagerank(self._honest, pages), strict=True))
+
+    def most_linked(self, count: int) -> frozenset[str]:
+        """The `count` reachable pages that the most pages link to."""
+        if not count:
+            return frozenset()
+        backlinks = Counter(link for url in self.depths for link in dict.fromkeys(self.links(url)))
+        return frozenset(sorted(self.depths, key=lambda url: -backlinks[url])[:count])
 
     def has_page(self, url: str) -> bool:
         """Whether the web answers this URL with a page, allowed or not."""

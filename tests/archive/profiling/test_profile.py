@@ -116,6 +116,16 @@ def test_a_record_that_crashes_the_identifier_is_named(tmp_path, monkeypatch):
     ]
 
 
+def test_error_pages_are_counted_apart_and_the_archive_is_named(tmp_path):
+    missing = response("http://a.test/gone", b"<html>No</html>", head=b"HTTP/1.1 404 No\r\n\r\n")
+    write_archive(tmp_path, [response(body=png()), missing])
+    with swarm.archive.open(tmp_path) as archive:
+        totals = summary.profile(archive)
+    assert [each["mime"] for each in totals["formats"]] == ["image/png"]
+    assert (totals["records"], totals["errors"]) == (1, 1)
+    assert str(tmp_path) in views.headline(totals)
+
+
 def test_text_stays_text_in_a_report():
     nasty = "</text></svg><script>$x_$</script>&amp;"
     page = HtmlReport(nasty)
@@ -189,7 +199,7 @@ def test_conformance_archives_give_every_capture_that_can_be_read():
     ]
     assert faults == expected
     totals = summary.profile(archive)
-    assert (totals["records"] + totals["revisits"], totals["fault_count"]) == (
+    assert (totals["records"] + totals["revisits"] + totals["errors"], totals["fault_count"]) == (
         len(found),
         len(expected),
     )
