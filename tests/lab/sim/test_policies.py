@@ -50,7 +50,7 @@ def test_popular_urls_are_fetched_and_never_sent():
     dead_links = [
         link for url in web.reachable for link in web.links(url) if link not in web.reachable
     ]
-    assert every.statistics.sent <= len(dead_links) < 10
+    assert every.statistics.sent <= len(dead_links) < some.statistics.sent
 
 
 def test_a_longer_batching_interval_costs_time_and_saves_bytes():
