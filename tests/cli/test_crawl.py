@@ -27,7 +27,7 @@ TINY = ("--synthetic", "chain,pages=3,hosts=1,latency=0,robots=0")
         (["crawl", "a.test", "--max-page", "3"], "did you mean --max-pages?"),
         (["crawl", "a.test", "--max-pages", "1.000"], "takes a whole number"),
         (["crawl", "a.test", "--max-time", "soon"], "takes a time"),
-        (["crawl", "a.test", "--scope", "web"], "one of prefix, site"),
+        (["crawl", "a.test", "--scope", "web"], "one of page, prefix, site"),
         (["crawl", "a.test", "--agents", "0"], "at least 1"),
         (["crawl", "a.test", "--listen", "7400"], "HOST:PORT"),
         (["crawl", "a.test", "--exclude", "("], "no regular expression"),
