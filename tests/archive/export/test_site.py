@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import swarm.archive
-from swarm.archive.export import export, relinking
+from swarm.archive.export import export
+from swarm.archive.export.site import relinking
 from tests.support.archives import response, warc_record, write_archive
 
 PAGE = "http://a.test/d/page"

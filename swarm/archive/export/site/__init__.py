@@ -20,7 +20,8 @@ import ada_url
 from swarm.archive.catalog import normal
 from swarm.archive.collection import Collection
 from swarm.archive.document import Document
-from swarm.archive.export import files, relinking
+from swarm.archive.export import files
+from swarm.archive.export.site import relinking
 from swarm.archive.export.url_paths import FRONT_PAGE
 from swarm.archive.warc.record import ArchiveFault
 from swarm.web.extract.text import MAX_PARSED_BYTES
