@@ -103,6 +103,16 @@ def react(folder, asset_host="127.0.0.1"):
 
 
 @contextmanager
+def vue(folder):
+    """Vue and Vue Router with `#/` routes, lazy views and XMLHttpRequest, in a static frame."""
+    built = _built_by_vite("vue")
+    with _served(folder, built) as site:
+        _add_topics(site, "/#/topics/{id}")
+        site.files += [site.url(f"/assets/{path.name}") for path in sorted(built.glob("assets/*"))]
+        yield site
+
+
+@contextmanager
 def docsify(folder):
     """docsify, which fetches Markdown for each `#/` route."""
     with _served(folder, SOURCES / "docsify.html") as site:
@@ -182,6 +192,7 @@ def posted(folder):
 
 APPS = {
     "react": react,
+    "vue": vue,
     "docsify": docsify,
     "swagger-ui": swagger_ui,
     "mkdocs": mkdocs,

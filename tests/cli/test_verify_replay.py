@@ -10,7 +10,8 @@ from tests.support.commands import run
 
 SITE = "http://a.test/"
 APP = b"""<img src=gone.png><img src=private/a.png>
-<script>fetch(`data?t=${Date.now()}`); if (location.hash) fetch(location.hash.slice(2))</script>"""
+<script>fetch(`//api.test/data?t=${Date.now()}`)
+    .then(() => location.hash && fetch(location.hash.slice(2)))</script>"""
 
 
 @pytest.fixture
@@ -20,7 +21,7 @@ def archive(tmp_path):
         warc_record(SITE, APP),
         warc_record(f"urn:rendered:{SITE}#/route", kind="resource", head=b""),
         warc_record(SITE + "robots.txt", b"User-agent: *\nDisallow: /private", head=plain),
-        warc_record(SITE + "data?t=1577836800000", head=plain),
+        warc_record("http://api.test/data?t=1577836800000", head=plain),
         warc_record(SITE + "gone.png", head=b"HTTP/1.1 404 Not Found\r\n\r\n"),
         warc_record(SITE + "moved", b"<script>location = '/new?a&lt'</script>"),
     ]
@@ -43,7 +44,7 @@ def test_each_page_and_route_is_listed_with_what_it_lacks(archive, tmp_path):
     assert result["gaps"] == {"not archived": 2, **excused}
     assert "new?a&amp;lt" in report.read_text()
 
-    out, _ = run("verify", "--replay", archive, "--url", SITE + "#/data?_=1")
+    out, _ = run("verify", "--replay", archive, "--url", SITE + "#/robots.txt")
     assert "1 page replayed: nothing is missing." in out
 
 

@@ -28,6 +28,7 @@ PAGES_AT_ONCE = 4
 # Later gaps are counted and not listed. This many take some 30 MB.
 MAX_LISTED_GAPS = 100_000
 
+_SHOWN_BODY_BYTES = 200
 _RENDERED = "urn:rendered:"
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 
@@ -37,7 +38,8 @@ class Gap(NamedTuple):
 
     url: str
     method: str
-    kind: str  # Such as "script", "image" or "fetch"; "navigation" for a page that moves on.
+    body: str  # The start of a POST's, which tells it from others to the same URL.
+    kind: str  # Such as "script", "image" or "xhr"; "navigation" for a page that moves on.
     cause: Cause
     status: int | None  # The site's answer, if the archive has one.
 
@@ -143,12 +145,14 @@ async def _open(browser: Browser, lookup: Lookup, url: str, page: CaptureListing
         answer = lookup.answer(request, page)
         if answer.cause and not _is_browsers_own(request):
             status = answer.document.status if answer.document else None
-            gap = Gap(request.url, request.method, request.kind.lower(), answer.cause, status)
+            body = request.body[:_SHOWN_BODY_BYTES].decode(errors="replace")
+            gap = Gap(request.url, request.method, body, request.kind.lower(), answer.cause, status)
             gaps[gap] = None
         return answer
 
     async def load(request: PageRequest) -> Resource | None:
-        return look_up(request).resource()
+        resource = look_up(request).resource()
+        return resource and _readable_by(request.headers.get("origin"), resource)
 
     outcome = await browser.render(url, load)
     if isinstance(outcome, RenderFailure):
@@ -156,6 +160,15 @@ async def _open(browser: Browser, lookup: Lookup, url: str, page: CaptureListing
     for target in outcome.navigations:
         look_up(PageRequest(urldefrag(target).url, "GET", b"", {}, "Navigation"))
     return CheckedPage(url, page.timestamp, sorted(gaps, key=str), None)
+
+
+def _readable_by(origin: str | None, resource: Resource) -> Resource:
+    """A player serves all from one origin, so a capture needs no CORS headers to be read."""
+    if origin is None:
+        return resource
+    allowed = {"access-control-allow-origin": origin, "access-control-allow-credentials": "true"}
+    headers = [each for each in resource.headers if each[0].lower() not in allowed]
+    return resource._replace(headers=[*headers, *allowed.items()])
 
 
 def _is_browsers_own(request: PageRequest) -> bool:

@@ -128,7 +128,8 @@ class Lookup:
             # `/docs` and `/docs/` share a key, and the redirect of one is no answer for the other.
             if normal(capture.url) != url and _target_of(answer.document) == url:
                 continue
-            if not (answer.cause and answer.cause.is_missing):
+            # After any other error, a second try or one with the page's headers may have done well.
+            if not answer.cause or (answer.document and answer.document.status in (404, 410)):
                 return answer
             nearest = nearest or answer
         return nearest

@@ -109,7 +109,7 @@ def _missing(page: CheckedPage) -> list[Gap]:
 
 
 def _request(gap: Gap) -> str:
-    return gap.url if gap.method == "GET" else f"{gap.method} {gap.url}"
+    return gap.url if gap.method == "GET" else f"{gap.method} {gap.url} {gap.body}".rstrip()
 
 
 def _cause(gap: Gap) -> str:

@@ -86,6 +86,7 @@ def test_the_nearest_good_capture_is_taken_and_a_revisit_has_its_body(ask):
     records = [
         answered("/a", body=b"old", date="2010-01-01T00:00:00Z", Payload_Digest="sha1:AAAA"),
         answered("/a", "503 Unavailable"),
+        answered("/a", "406 Not Acceptable"),
         answered("/a", kind="revisit", date="2020-01-02T00:00:00Z", Payload_Digest="sha1:AAAA"),
         answered("/a", body=b"new", date="2021-01-01T00:00:00Z"),
     ]

@@ -1,0 +1,5 @@
+<template>
+  <RouterView v-slot="{ Component }">
+    <Suspense><component :is="Component" /></Suspense>
+  </RouterView>
+</template>
