@@ -16,7 +16,9 @@ from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.phase import Lifecycle, Trigger
 from swarm.agent.state.shared import STOPPED, SharedState
 from swarm.errors import SwarmError
+from swarm.exchange.endpoints import split_address
 from swarm.exchange.messages import Report
+from swarm.web.net.guard import is_loopback
 
 # A swarm that is started again after its end stays this long, for an agent that missed the end.
 LINGER_SECONDS = 1.5
@@ -82,6 +84,14 @@ class Departure:
         shared, view = self._shared, self._shared.view
         if shared.me in view.left:
             return all(report.ring == view.version for report in reports.values())
-        if shared.settings.stay or (len(view.members) > 1 and now < self._linger_until):
+        if shared.settings.stay or self._gossiper.is_meeting_stranger(now):
+            return False
+        if now < self._linger_until and self._may_have_peers():
             return False
         return self._gossiper.mine.ended and all(report.ended for report in reports.values())
+
+    def _may_have_peers(self) -> bool:
+        """A folder from a backup knows nothing of the agents that have joined it since."""
+        members = self._shared.view.members
+        host, _ = split_address(members[self._shared.me].address)
+        return len(members) > 1 or not is_loopback(host)

@@ -76,6 +76,7 @@ class Observer:
             loading=loading,
             seed_lists_unread=bool(readers),
             ring_empty=not self._placement.ring.agents,
+            meeting_stranger=self._gossiper.is_meeting_stranger(now),
             handing_over=not self._ownership.settled,
             uncommitted=not (records_saved and shared.saved and self._seed_set.saved),
             undelivered=not self._delivery.empty,

@@ -152,6 +152,7 @@ class Replicated:
 
     stream: int
     pieces: int | None  # How many are on the replica's disk. None: it takes no more.
+    gap: bool = False  # It has dropped a later piece, because the next one has not come.
 
 
 @dataclass(frozen=True, slots=True)

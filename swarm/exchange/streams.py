@@ -57,6 +57,7 @@ class Flow:
         self._sent = stream.acknowledged
         self._timeout = FIRST_RESEND_SECONDS
         self._resend_at = 0.0
+        self._filled_gap = -1  # The last piece that was sent again because the replica missed it.
 
     def to_send(self, now: float) -> Sequence[int]:
         """Gives the numbers of the pieces to send now."""
@@ -81,3 +82,12 @@ class Flow:
             self._timeout = FIRST_RESEND_SECONDS
             self._resend_at = now + self._timeout
         return done
+
+    def fill_gap(self, piece: int) -> None:
+        """Goes back at once to a piece that the replica has missed, as TCP's fast retransmit does.
+
+        Every later piece in the window reports the same gap, so only the first report counts.
+        """
+        if piece == self.stream.acknowledged and piece != self._filled_gap:
+            self._filled_gap = piece
+            self._sent = piece

@@ -150,9 +150,10 @@ class Reporter:
 
     def _is_at_rest(self) -> bool:
         shared = self._shared
-        if self._taking_over:
+        has_begun_hand_over = self._ownership.drained_under == shared.view.version
+        if self._taking_over or self._delivery.owed or not has_begun_hand_over:
             return False
         if self._termination.recorded_end and shared.roster[SETTLED].get("") == shared.view.weights:
             return True  # What an agent that returns after the end may hand us is no news.
         is_quiet = trio.current_time() >= self._moved_at + REST_SECONDS
-        return is_quiet and self._ownership.settled and not self._delivery.owed
+        return is_quiet and self._ownership.settled

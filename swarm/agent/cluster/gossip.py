@@ -13,7 +13,7 @@ from random import Random
 
 import trio
 
-from swarm.agent.cluster.joining.lineage import Lineage
+from swarm.agent.cluster.joining.lineage import DOUBT_SECONDS, Lineage
 from swarm.agent.cluster.joining.seed_nodes import SeedNodes
 from swarm.agent.cluster.router import Router
 from swarm.agent.state.shared import SharedState
@@ -34,6 +34,8 @@ STRANGER_BEATS = 10
 STALL_SECONDS = 1.0
 # It then reads the messages that have piled up for at least this long, before it fetches again.
 LISTEN_SECONDS = 0.25
+# A stranger that doubts our folder says so within this time, even if messages are lost.
+STRANGER_SECONDS = 3 * DOUBT_SECONDS
 
 
 def saved_reports(store: Store) -> dict[str, tuple[Revision, Report]]:
@@ -74,6 +76,7 @@ class Gossiper:
         self._beat_at: float | None = None
         self._urgent = False  # Our report has changed in a way that peers are waiting for.
         self._warned_of_refusal = False
+        self._strangers: dict[str, float] = {}  # When we first heard from each that was no member.
         self._lineage = lineage
         self._judged_at = math.inf
         self._listen_until = -math.inf
@@ -108,6 +111,14 @@ class Gossiper:
     def may_be_taken_over(self) -> bool:
         """Whether a replica of ours may have taken our partitions over without our knowledge."""
         return any(name in self._shared.view.accountable.get(self._me, {}) for name in self.unmet)
+
+    def is_meeting_stranger(self, now: float) -> bool:
+        """Whether an agent of our crawl has lately come to us, and is not in our roster yet."""
+        members = self._shared.view.members
+        return any(
+            name not in members and now < since + STRANGER_SECONDS
+            for name, since in self._strangers.items()
+        )
 
     def in_touch_until(self, now: float) -> float:
         """Until when we may act on what we know. It has passed if we must listen first."""
@@ -224,6 +235,8 @@ class Gossiper:
         shared = self._shared
         if sender == self._me:
             return
+        if sender not in shared.view.members:
+            self._strangers.setdefault(sender, trio.current_time())
         if not self._lineage.admits(sender, gossip, self.detector, trio.current_time()):
             return
         if gossip.roster and gossip.digest != shared.roster.digest:

@@ -26,6 +26,7 @@ class Snapshot:
     loading: bool = False  # It is reading the seeds of its launch.
     seed_lists_unread: bool = False  # Some member has not read its seed list to the end.
     ring_empty: bool = False
+    meeting_stranger: bool = False  # An agent of its crawl, which may have state, is no member yet.
     handing_over: bool = False  # It does not yet hold every partition that it owns.
     uncommitted: bool = False  # Records, shared state or seeds have changed since the last commit.
     undelivered: bool = False  # It has records for a peer that the peer has not acknowledged.
@@ -66,6 +67,7 @@ class NotIdle(Enum):
 
     READING_SEEDS = auto()
     NO_RING = auto()
+    MEETING_STRANGER = auto()
     HANDING_OVER = auto()
     UNCOMMITTED = auto()
     DELIVERING = auto()
@@ -84,6 +86,8 @@ def why_not_at_rest(agent: Snapshot) -> NotIdle | None:
         return NotIdle.READING_SEEDS
     if agent.ring_empty:
         return NotIdle.NO_RING
+    if agent.meeting_stranger:
+        return NotIdle.MEETING_STRANGER
     if agent.handing_over:
         return NotIdle.HANDING_OVER
     if agent.uncommitted:

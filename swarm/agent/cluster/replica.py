@@ -148,7 +148,7 @@ class ReplicaStore:
             replica.skew = self._world.clock() - piece.clock
             self._replicas[sender, piece.stream] = replica
             self._save()
-        answer = Replicated(piece.stream, replica.pieces)
+        answer = Replicated(piece.stream, replica.pieces, gap=piece.number > replica.pieces)
         self._commits.after(lambda: self._router.send(sender, answer))
 
     async def _take_over(self, replica: Replica) -> None:

@@ -232,6 +232,8 @@ class Replication:
             self._close(message.stream)
         else:
             self._log.remove(message.stream, flow.acknowledge(message.pieces, now))
+            if message.gap:
+                flow.fill_gap(message.pieces)
         self._send(now)
         self._wake_tick.set()
 

@@ -12,6 +12,7 @@ from swarm.exchange.bus import Bus
 from swarm.exchange.messages import (
     Batch,
     Command,
+    Diverged,
     Envelope,
     FileRequest,
     Gossip,
@@ -36,6 +37,8 @@ _TRAFFIC: dict[type, str] = {
     **dict.fromkeys([Piece, Replicated], "replication"),
 }
 _FromAnyone = Hello | Command | FileRequest | Refusal
+# An agent of our crawl that we do not know may send these. It is new, or our folder is old.
+_FromStranger = Gossip | Diverged
 
 
 class Router:
@@ -100,7 +103,7 @@ class Router:
             if crawl == self._shared.crawl or isinstance(message, _FromAnyone):
                 known = sender in self._shared.view.expected
                 handler = self._handlers.get(type(message))
-                if handler and (known or isinstance(message, _FromAnyone | Gossip)):
+                if handler and (known or isinstance(message, _FromAnyone | _FromStranger)):
                     handler(sender, message)
             elif isinstance(message, Gossip):
                 self.send_at(message.address, Refusal("it belongs to another crawl"), sender)

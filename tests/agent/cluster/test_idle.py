@@ -16,6 +16,7 @@ BUSY = {
     "loading": (NotIdle.READING_SEEDS, False),
     "seed_lists_unread": (NotIdle.READING_SEEDS, False),
     "ring_empty": (NotIdle.NO_RING, False),
+    "meeting_stranger": (NotIdle.MEETING_STRANGER, False),
     "handing_over": (NotIdle.HANDING_OVER, False),
     "uncommitted": (NotIdle.UNCOMMITTED, False),
     "undelivered": (NotIdle.DELIVERING, False),

@@ -6,6 +6,10 @@ import pytest
 import trio
 
 from swarm.errors import SwarmError
+from swarm.exchange import messages
+from swarm.exchange.bus import Lane
+from swarm.exchange.messages import Piece
+from swarm.exchange.streams import FIRST_RESEND_SECONDS
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
 
@@ -112,3 +116,51 @@ def test_an_agent_whose_replica_has_a_full_disk_finds_another_or_says_so(agents)
     assert simulation.run().coverage == 1
     assert not [agent for agent in seen[0].agents if full.name in agent.replicas]
     assert seen[0].one_disk == (agents == 2)
+
+
+def test_a_backup_from_before_any_peer_joined_meets_them_again():
+    simulation = simulate(agents=1, replicas=0)
+    simulation.at(2, simulation.back_up, 0)
+    simulation.at(3, simulation.join)
+    simulation.after_end(lambda: (simulation.restore(0), simulation.restart_alone(0)))
+    simulation.after_end(lambda: simulation.resume(added=[min(simulation.web.reachable)]))
+    # For a while the two halves were two crawls, and each has fetched the other's pages.
+    simulation.checker.repeats = True
+    simulation.run(seconds=300)
+    for machine in simulation.machines:
+        totals = machine.statistics
+        assert (totals.ended, totals.pages, len(totals.agents)) == ("complete", 150, 2)
+
+
+def test_records_that_wait_to_be_handed_back_after_the_end_are_not_counted_twice():
+    simulation, pages = simulate(agents=2, delay=0, stay=True), []
+
+    def hold_the_peers_records():
+        """This is the state that a takeover leaves, if the peer is back at once."""
+        simulation.set(0, 1, bandwidth=0)
+        ours, theirs = (machine.agent._parts for machine in simulation.machines)
+        for key, data in theirs.store.records.scan():
+            ours.crawldb.receive_replicated(key, data, skew=0.0)
+        ours.commits.after(ours.delivery.owe)
+
+    simulation.at(6, hold_the_peers_records)
+    simulation.at(9, lambda: pages.extend(m.agent.statistics().pages for m in simulation.machines))
+    simulation.at(10, lambda: simulation.machines[0].agent.perform("stop", {}))
+    simulation.run(seconds=100)
+    assert pages == [150, 150]
+
+
+def test_a_lost_piece_of_replication_is_sent_again_as_soon_as_the_replica_misses_it():
+    simulation, sent = simulate(agents=2, delay=0.1, latency=0.02), []
+    network = simulation.network
+
+    def lose_one_piece(source, target, lane, payload):
+        message, now = messages.decode(payload).message, trio.current_time()
+        if source.startswith("agent0") and isinstance(message, Piece) and message.number == 8:
+            sent.append(now)
+        network.set(source, target, loss=1 if sent == [now] and lane == Lane.BULK else 0)
+
+    network.observers.append(lose_one_piece)
+    simulation.run(seconds=100)
+    assert len(sent) == 2
+    assert sent[1] - sent[0] < FIRST_RESEND_SECONDS
