@@ -1,6 +1,6 @@
 """What rendering costs, beside Crawlee, on a site of which one page in twenty needs scripts.
 
-python benches/rendering.py --peers VENV [--pages 1000] [--only auto,always]
+python benches/rendering.py --peers VENV [--pages 1000] [--always-pages N] [--only auto,always]
 
 CPU time and memory are those of the crawler and all its descendants, the browser's included. Swarm
 writes every response and rendered DOM to WARC, and Crawlee stores nothing. The server's log says
@@ -38,11 +38,20 @@ MAX_SECONDS = 3600
 
 
 class Run(NamedTuple):
+    site: MixedSite
     cpu: float
     wall: float
     megabytes: list[float]  # At each look.
     got: set[str]  # The paths that the server gave with status 200.
     requests: int
+
+    @property
+    def pages(self) -> int:
+        return len(self.got & self.site.pages)
+
+    @property
+    def cpu_a_page(self) -> float:
+        return self.cpu / self.pages
 
     def quarters(self) -> list[float]:
         """The median memory in each quarter of the run."""
@@ -76,7 +85,7 @@ def measure(command: list[object], site: MixedSite) -> Run:
             sys.exit(f"{process.args} exited with {process.returncode}:\n{output.read()[-2000:]}")
     hits = site.server.take_hits()
     got = {hit.path for hit in hits if hit.status == 200}
-    return Run(tree.cpu_seconds(), time.monotonic() - started, megabytes, got, len(hits))
+    return Run(site, tree.cpu_seconds(), time.monotonic() - started, megabytes, got, len(hits))
 
 
 def run_mode(mode: str, site: MixedSite, out: Path) -> Run:
@@ -89,37 +98,34 @@ def rendered_urls(folder: Path) -> set[str]:
     return {capture.url.removeprefix("urn:rendered:") for capture in captures}
 
 
-def judge(site: MixedSite, runs: dict[str, Run], rendered: dict[str, set[str]]) -> bool:
+def judge(runs: dict[str, Run], rendered: dict[str, set[str]]) -> bool:
     met = True
     for mode in rendered:
+        site = runs[mode].site
         lost = (site.pages | site.hidden) - runs[mode].got
         lost |= {path for path in site.scripted if site.server.url(path) not in rendered[mode]}
         met &= verdict(f"{mode} gets everything", f"{len(lost)} URLs lost", not lost)
     if "always" in runs:
-        count = len(rendered["always"])
-        met &= verdict("always renders every page", f"{count:,}", count == len(site.pages))
+        count, pages = len(rendered["always"]), len(runs["always"].site.pages)
+        met &= verdict("always renders every page", f"{count:,}", count == pages)
         _, second, _, last = quarters = runs["always"].quarters()
         figure = ", ".join(f"{each:.0f}" for each in quarters) + " MB by quarter"
         met &= verdict("its memory is level", figure, last <= second * MAX_GROWTH)
     if runs.keys() >= set(MODES):
-        share = runs["auto"].cpu / runs["always"].cpu
+        share = runs["auto"].cpu_a_page / runs["always"].cpu_a_page
         met &= verdict("auto takes under a fifth of always", f"{share:.1%}", share < MAX_AUTO_SHARE)
     for peer, mode in PEERS.items():
         if runs.keys() >= {peer, mode}:
-            ratio = cpu_a_page(site, runs[mode]) / cpu_a_page(site, runs[peer])
+            ratio = runs[mode].cpu_a_page / runs[peer].cpu_a_page
             met &= verdict(f"{mode} takes no more a page than {peer}", f"{ratio:.2f} x", ratio <= 1)
     return met
-
-
-def cpu_a_page(site: MixedSite, run: Run) -> float:
-    return run.cpu / len(run.got & site.pages)
 
 
 def main() -> int:
     parser = parser_for(__doc__)
     parser.add_argument("--pages", type=int, default=1000)
     parser.add_argument(
-        "--playwright-pages", type=int, metavar="N", help="stop the slowest crawler after so many"
+        "--always-pages", type=int, metavar="N", help="a smaller site for always and playwright"
     )
     parser.add_argument("--only", type=lambda text: text.split(","), default=[*MODES, *PEERS])
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"), metavar="VENV")
@@ -134,26 +140,24 @@ def main() -> int:
     script = Path(__file__).absolute().parent / "peers/crawlee_render.py"
 
     runs, rendered = {}, {}
-    with tempfile.TemporaryDirectory() as scratch, mixed_site(Path(scratch), options.pages) as site:
-        print(f"{len(site.pages):,} pages, of which {len(site.scripted)} need scripts")
-        print("crawler     pages  hidden  rendered  requests   CPU s  ms a page  wall s  peak MB")
-        for name in options.only:
+    print("crawler     pages  hidden  rendered  requests   CPU s  ms a page  wall s  peak MB")
+    for name in options.only:
+        renders_all = PEERS.get(name, name) == "always"
+        pages = (renders_all and options.always_pages) or options.pages
+        with tempfile.TemporaryDirectory() as scratch, mixed_site(Path(scratch), pages) as site:
             if name in MODES:
-                run = run_mode(name, site, Path(scratch, name))
-                rendered[name] = rendered_urls(Path(scratch, name))
+                run = run_mode(name, site, Path(scratch, "crawl"))
+                rendered[name] = rendered_urls(Path(scratch, "crawl"))
             else:
-                most = options.playwright_pages or 2 * options.pages
-                words = [name, site.server.url(), most, chromium, *THRIFT]
-                run = measure([python, script, *words], site)
-            runs[name] = run
-            print(
-                f"{name:10} {len(run.got & site.pages):6,} {len(run.got & site.hidden):7} "
-                f"{len(rendered[name]) if name in MODES else '':>9} {run.requests:9,} "
-                f"{run.cpu:7.1f} {cpu_a_page(site, run) * 1000:10.1f} {run.wall:7.0f} "
-                f"{max(run.megabytes):8.0f}",
-                flush=True,
-            )
-        return 0 if judge(site, runs, rendered) else 1
+                run = measure([python, script, name, site.server.url(), chromium, *THRIFT], site)
+        runs[name] = run
+        print(
+            f"{name:10} {run.pages:6,} {len(run.got & site.hidden):7} "
+            f"{len(rendered[name]) if name in MODES else '':>9} {run.requests:9,} {run.cpu:7.1f} "
+            f"{run.cpu_a_page * 1000:10.1f} {run.wall:7.0f} {max(run.megabytes):8.0f}",
+            flush=True,
+        )
+    return 0 if judge(runs, rendered) else 1
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Crawlee's adaptive or Playwright crawler, on the machine's own Chromium. It stores nothing.
 
-python crawlee_render.py adaptive|playwright SEED MAX_PAGES CHROMIUM [FLAG ...]
+python crawlee_render.py adaptive|playwright SEED CHROMIUM [FLAG ...]
 
 Each page's handler waits for what the page's script adds, as Crawlee's guide has it done, and then
 takes the page's text and links. The adaptive crawler compares those to choose its way.
@@ -15,7 +15,7 @@ from crawlee import ConcurrencySettings
 from crawlee.crawlers import AdaptivePlaywrightCrawler, PlaywrightCrawler
 from crawlee.storage_clients import MemoryStorageClient
 
-KIND, SEED, MAX_PAGES, CHROMIUM, *FLAGS = sys.argv[1:]
+KIND, SEED, CHROMIUM, *FLAGS = sys.argv[1:]
 # More would only wait for a core.
 PAGES_AT_ONCE = 4
 PATIENCE = timedelta(seconds=60)
@@ -48,7 +48,7 @@ async def main():
         )
         crawler.router.default_handler(handle_adaptive)
     else:
-        crawler = PlaywrightCrawler(max_requests_per_crawl=int(MAX_PAGES), **browser, **common)
+        crawler = PlaywrightCrawler(**browser, **common)
         crawler.router.default_handler(handle_rendered)
     await crawler.run([SEED])
 
