@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from swarm import archive
     from swarm.agent import HostStatistics, Outcome, Statistics
     from swarm.api.client.collect import Collected
-    from swarm.api.crawl import AsyncPages, Pages, crawl
+    from swarm.api.crawl import AsyncPages, Pages
+    from swarm.api.keywords import crawl
+    from swarm.api.request import Request
     from swarm.api.swarm import Swarm
     from swarm.archive.page.page import Page
     from swarm.web.extract.anchors import Link
@@ -23,6 +25,7 @@ __all__ = [
     "Outcome",
     "Page",
     "Pages",
+    "Request",
     "Statistics",
     "Swarm",
     "SwarmError",
@@ -40,9 +43,10 @@ _HOMES = {
     "Outcome": "swarm.agent",
     "Page": "swarm.archive.page.page",
     "Pages": "swarm.api.crawl",
+    "Request": "swarm.api.request",
     "Statistics": "swarm.agent",
     "Swarm": "swarm.api.swarm",
-    "crawl": "swarm.api.crawl",
+    "crawl": "swarm.api.keywords",
 }
 
 # Without it, Python prints a library's warnings even if the program has set up no logging.

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from swarm.agent.cluster.seeds import chunks_of
     from swarm.agent.model.remembered import CLEAR, FILTERS, remembered
     from swarm.agent.model.unfinished import undelivered
-    from swarm.agent.output.feed import Item, folder_with
+    from swarm.agent.output.feed import Followed, Item, folder_with
     from swarm.agent.output.file_server import (
         BLOCK_BYTES,
         LISTED_AT_ONCE,
@@ -58,6 +58,7 @@ __all__ = [
     "Agent",
     "AgentStatistics",
     "Block",
+    "Followed",
     "HostStatistics",
     "Item",
     "Listed",
@@ -91,7 +92,7 @@ _NAMES_BY_MODULE = {
     "cluster.seeds": ["chunks_of"],
     "model.remembered": ["CLEAR", "FILTERS", "remembered"],
     "model.unfinished": ["undelivered"],
-    "output.feed": ["Item", "folder_with"],
+    "output.feed": ["Followed", "Item", "folder_with"],
     "output.file_server": ["BLOCK_BYTES", "LISTED_AT_ONCE", "Block", "Listed", "SealedFiles"],
     "visit.capture": ["MAX_INLINE_BYTES"],
 }

@@ -19,12 +19,14 @@ from swarm.agent.admin.steady_clock import SteadyClock
 from swarm.agent.cluster.joining.bootstrap import bootstrap
 from swarm.agent.cluster.seeds import chunks_of
 from swarm.agent.launch import Launch
+from swarm.agent.output.feed import Followed, Item
 from swarm.agent.phase import FINISH_SECONDS, Trigger
 from swarm.agent.seed_loader import SeedLoader
 from swarm.agent.settings import Settings
 from swarm.agent.state.host_index import HostIndex
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
+from swarm.agent.state.tables import FeedItems
 from swarm.agent.wiring import Wiring
 from swarm.agent.world import World
 from swarm.errors import SwarmError, ungroup
@@ -51,7 +53,8 @@ async def open_agent(launch: Launch, world: World) -> AsyncIterator["Agent"]:
                 shared = SharedState(store, _claim_name(store, launch, world), launch.options)
                 seeds = SeedLoader(launch, world.disk, store, shared)
                 seeded = await seeds.check()
-                first = await bootstrap(shared, bus, launch, world, seeded=seeded)
+                has_pages = bool(launch.feed and FeedItems(store, Item).count())
+                first = await bootstrap(shared, bus, launch, world, seeded, has_pages)
                 agent = Agent(Wiring(launch, world, store, shared, bus, first), launch, world)
                 async with trio.open_nursery() as nursery:
                     await nursery.start(agent.run, seeds)
@@ -147,6 +150,17 @@ class Agent:
             await self._parts.commits.pace()
         await self._parts.commits.flush()
         return added
+
+    def new_among(self, seeds: Sequence[Seed]) -> list[Seed]:
+        return self._parts.seed_set.new_among(seeds)
+
+    def acknowledge(self, items: list[Item], followed: Iterable[Followed] = ()) -> None:
+        """Takes items off the feed and queues what was followed from them, in one commit."""
+        for item, url, requests in followed:
+            self._parts.discovery.add_followed(requests, url, item.depth, item.scope_extension)
+        self.feed.done(items)
+        if not self.feed.held:
+            self._parts.wake_tick.set()
 
     def perform(self, action: str, arguments: Mapping[str, Any]) -> Any:
         """Carries out one of the `Commands`."""

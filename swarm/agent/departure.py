@@ -59,7 +59,7 @@ class Departure:
         me, view = self._shared.me, self._shared.view
         if me not in view.leaving or me not in view.accountable or me in view.weights:
             return
-        if why_not_at_rest(snapshot) or snapshot.unsure or snapshot.fetching:
+        if why_not_at_rest(snapshot) or snapshot.unsure or snapshot.fetching or snapshot.pages_held:
             return
         is_a_replica = any(me in replicas for replicas in view.accountable.values())
         seeds_shared = all(report.seeds == self._seed_set.have for report in reports.values())

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from swarm.archive.page.page import Page
 from swarm.web.extract.anchors import Link
 from swarm.web.seeds.lists import Seed
 
@@ -56,6 +57,7 @@ class Launch:
 
     follow: Callable[[Hyperlink], bool] | None = None
     priority: Callable[[Hyperlink], float] | None = None
+    accept: Callable[[Page], object] | None = None
     # How many agents feed the same program. Any more in the swarm belong to other programs.
     program_agents: int = 1
     feed: Literal["pages", "all"] | None = None  # Which captures `Agent.feed` is to deliver.

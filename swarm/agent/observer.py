@@ -95,6 +95,7 @@ class Observer:
             paused=shared.roster[PAUSED].get("", False),
             disk_full=self._commits.full,
             pages_untaken=bool(backlog) and len(view.expected) > self._program_agents,
+            pages_held=self._feed.held,
             backlog=backlog,
             stopped=self._lifecycle.is_stopped,
             consumer_behind=self._feed.lagging,

@@ -1,8 +1,9 @@
 """Every option, declared once: its type, default, help, bounds and reach.
 
 The command line's flags, the TOML file's keys and the keywords of `swarm.crawl` are all made from
-the fields of `Settings` and `Setup`. `swarm --help` imports this module, so anything slow to import
-is imported inside the function that needs it.
+the fields of `Settings` and `Setup`. Editors need the keywords spelt out, so `api.keywords` repeats
+their names and defaults, and a test holds the two together. `swarm --help` imports this module, so
+anything slow to import is imported inside the function that needs it.
 """
 
 # ruff: noqa: RUF009 (`_option` makes a field, and no default is mutable.)
@@ -12,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from enum import Enum
 from pathlib import Path
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, get_args, get_type_hints
 
 from swarm.agent.units import quantity
 from swarm.codec import ProtocolError, convert
@@ -208,8 +209,7 @@ class Setup:
 OPTIONS: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Settings)}
 SETUP: dict[str, Option] = {each.name: each.metadata["option"] for each in fields(Setup)}
 EVERY_OPTION = SETUP | OPTIONS
-# The types in which values are held. The declared ones are wider, since they are also the types of
-# the keywords of `swarm.crawl`, which takes any sequence and a `Path`.
+# The types in which values are held. The declared ones also admit any sequence and a `Path`.
 _HELD = {Sequence[str]: tuple[str, ...], str | Path | None: str | None}
 TYPES: dict[str, Any] = {
     name: _HELD.get(kind, kind)
@@ -235,7 +235,7 @@ def check(name: str, value: Any) -> Any:
     try:
         value = convert(TYPES[name], value)
     except ProtocolError:
-        raise UsageError(f"{flag(name)} cannot be {shown}") from None
+        raise UsageError(f"{flag(name)} cannot be {shown}: it takes {_takes(name)}") from None
     allowed = option.choices + LAB_KEYS if name == "key" else option.choices
     if allowed and value is not None and value not in allowed:
         raise UsageError(f"{flag(name)} is one of {', '.join(option.choices)}, not {shown}")
@@ -248,6 +248,19 @@ def check(name: str, value: Any) -> Any:
         for text in value:
             _check_text(name, option, text)
     return value
+
+
+def _takes(name: str) -> str:
+    """The values that an option takes, in words."""
+    option, kind = EVERY_OPTION[name], TYPES[name]
+    if option.choices:
+        return f"one of {', '.join(option.choices)}"
+    if kind == tuple[str, ...]:
+        return f"one {option.metavar} or a list of them, as text"
+    if option.metavar in ("FILE", "DIR"):
+        return "a path"
+    words = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+    return words[(get_args(kind) or (kind,))[0]]
 
 
 def _check_text(name: str, option: Option, text: str) -> None:

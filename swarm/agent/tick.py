@@ -91,7 +91,9 @@ class Tick:
         # Find out whether the crawl, or our part in it, is over.
         snapshot = self.observer.snapshot(work, now)
         idle = why_not_idle(snapshot) is None
-        self.termination.step(idle, work.obstacle, snapshot.unsure, now, snapshot.unfinished)
+        self.termination.step(
+            idle, work.obstacle, snapshot.unsure, now, snapshot.unfinished, snapshot.pages_held
+        )
         self.termination.step_alone(has_own_work(snapshot), now)
         self.departure.leave_if_ready(snapshot, reports)
         self.workload.admit_work(reports, now)

@@ -56,6 +56,7 @@ from swarm.agent.visit.changes import Gists
 from swarm.agent.visit.dispatcher import Dispatcher
 from swarm.agent.visit.extract import Reader
 from swarm.agent.visit.gate import Gate, open_fetcher
+from swarm.agent.visit.gate.acceptance import Acceptance
 from swarm.agent.visit.gate.login import Login
 from swarm.agent.visit.gate.side_fetcher import SideFetcher
 from swarm.agent.visit.gate.side_requests import SideRequests
@@ -186,6 +187,7 @@ class Wiring:
             incarnation=lineage.incarnation,
             wake_tick=self.wake_tick,
         )
+        self.termination.programs_awaited.subscribe(self.feed.note_awaited)
 
     def _build_frontier(self, launch: Launch, world: World, first: bool) -> None:
         store, shared, seed_set = self.store, self.shared, self.seed_set
@@ -273,6 +275,7 @@ class Wiring:
                 self.shared, side_requests, self.gate, self.politeness, recorder
             ),
             login=self.login,
+            acceptance=Acceptance(launch.accept, self.shared, self.gate, recorder),
             canary=Canary(self.gate, robots_cache, lambda: self.discovery.scope, world.clock),
             reader=self.reader,
             recorder=recorder,

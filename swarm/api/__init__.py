@@ -3,11 +3,15 @@
 From the top down, each layer imports only those below it:
 
     dashboard/      a live page and Prometheus metrics
-    crawl, swarm    the entry points `swarm.crawl()` and `swarm.Swarm`
-    pages           what a program iterates over while a crawl runs
+    keywords        `swarm.crawl()`, with its signature and its help
+    crawl, swarm    the `with` block that it returns, and `swarm.Swarm`
+    pages, following
+                    what a program iterates over while a crawl runs, and `page.follow`
     runner/         starts and supervises the agents of one crawl folder
     client/         talks to a swarm from outside; it and `runner` do not import each other
     job, folder     what the caller asked for, and the crawl folder with its lock
+    request, cookies
+                    `swarm.Request` and `cookies=`, in the form that agents take
     options, urls, portal
                     parsing of option values, the list of outcomes, and trio for blocking callers
 

@@ -1,4 +1,4 @@
-"""`swarm.crawl()`: checks its arguments, and runs an engine for as long as a `with` block lasts.
+"""Checks the arguments of `swarm.crawl()`, and runs an engine for as long as a `with` block lasts.
 
 Under trio the engine runs in the caller's loop. For a plain script or asyncio, it runs in a thread
 of its own, behind a `Portal`.
@@ -8,17 +8,20 @@ import asyncio
 import contextvars
 import gc
 import inspect
-from collections.abc import Callable
+import logging
+from collections.abc import Iterator
 from concurrent.futures import Future
-from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any, Literal, NoReturn, ParamSpec
+from contextlib import contextmanager
+from typing import Any, NoReturn
 
 import httpx
 import trio
 
-from swarm.agent.settings import Settings, Setup
+from swarm.agent import Statistics
+from swarm.agent.settings import EVERY_OPTION
 from swarm.agent.world import Web
 from swarm.api.job import Job, Seeds, make_job
+from swarm.api.options import as_keywords
 from swarm.api.pages import AsyncPages, Pages
 from swarm.api.portal import Portal
 from swarm.api.runner.engine import Engine
@@ -26,82 +29,83 @@ from swarm.errors import SwarmError, UsageError, nearest
 from swarm.web.extract.anchors import Link
 from swarm.web.net.dns import Resolver
 
-__all__ = ["AsyncPages", "Crawl", "Pages", "crawl"]
+__all__ = ["AsyncPages", "Crawl", "Pages", "make_crawl"]
 
-P = ParamSpec("P")
+log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class _Keywords(Settings, Setup):
-    """The signature of `crawl`: every option, and what only a program can give."""
-
-    seeds: Seeds = ()
-    _: KW_ONLY
-    follow: Callable[[Link], bool] | None = None
-    priority: Callable[[Link], float] | None = None
-    responses: Literal["pages", "all"] = "pages"
-    transport: httpx.AsyncBaseTransport | None = None
-    resolver: Resolver | None = None
-    secret: str | None = None
+# The keywords that only a program can give, and what each is for.
+PYTHON_ONLY = {
+    "follow": "False for no automatic links, or a function from a link to a bool.",
+    "priority": "A function from a link to a number. The greatest goes first.",
+    "accept": "A function from a page to a bool. False backs off, and tries the URL again.",
+    "responses": "Yield the pages, or all: requisites, redirects, errors and robots.txt too.",
+    "transport": "An httpx transport that works under trio, in place of Swarm's own.",
+    "resolver": "An async function from a host name to its addresses.",
+    "secret": "The swarm's secret, in place of SWARM_SECRET or secret_file=.",
+}
 
 
-def _signed_as(
-    model: Callable[P, object],
-) -> Callable[[Callable[..., "Crawl"]], Callable[P, "Crawl"]]:
-    """Gives a function the parameters of `model`, for type checkers, editors and `help()`."""
-
-    def sign(function: Any) -> Any:
-        function.__signature__ = inspect.signature(model).replace(return_annotation="Crawl")
-        return function
-
-    return sign
-
-
-@_signed_as(_Keywords)
-def crawl(
+def make_crawl(
     seeds: Seeds = (),
     *,
-    follow: Callable[[Link], bool] | None = None,
-    priority: Callable[[Link], float] | None = None,
+    follow: Any = None,
+    priority: Any = None,
+    accept: Any = None,
     responses: str = "pages",
     transport: httpx.AsyncBaseTransport | None = None,
     resolver: Resolver | None = None,
     secret: str | None = None,
     **options: Any,
 ) -> "Crawl":
-    """Crawls while a `with` or `async with` block runs, which iterates over the pages.
-
-        with swarm.crawl("https://example.org", max_pages=100) as pages:
-            for page in pages:
-                print(page.url, len(page.links))
-
-    `seeds` is a URL, an iterable of them, or the `Path` of a list. The keywords are the options
-    of `swarm crawl`. Without `out`, nothing is left on disk.
-    """
-    names = [each.name for each in fields(_Keywords)]
-    for name in options.keys() - names:
-        guess = nearest(name, names)
+    """Checks the arguments that `swarm.crawl` was given."""
+    for name in options.keys() - EVERY_OPTION.keys():
+        guess = nearest(name, [*EVERY_OPTION, *PYTHON_ONLY])
         raise UsageError(f"crawl() has no keyword {name!r}" + (f": try {guess!r}" if guess else ""))
     if responses not in ("pages", "all"):
         raise UsageError(f"responses= is 'pages' or 'all', not {responses!r}")
-    for name, given, kind in (("follow", follow, "bool"), ("priority", priority, "number")):
-        if given is not None and (not callable(given) or inspect.iscoroutinefunction(given)):
-            raise UsageError(f"{name}= takes a plain function from a link to a {kind}")
+    if isinstance(follow, bool):
+        follow = None if follow else _is_redirect
+    _check_function("follow", follow, "a link to a bool, or False")
+    _check_function("priority", priority, "a link to a number")
+    _check_function("accept", accept, "a page to a bool")
     if not isinstance(transport, httpx.AsyncBaseTransport | None):
         raise UsageError("transport= takes an httpx.AsyncBaseTransport")
+    if not (resolver is None or callable(resolver)):
+        raise UsageError("resolver= takes an async function from a host name to its addresses")
     if not isinstance(secret, str | None) or secret == "":
         raise UsageError("secret= takes the swarm's secret as text")
-    job = make_job(
-        seeds,
-        (),
-        options,
-        web=Web(transport, resolver),
-        follow=follow,
-        priority=priority,
-        feed=responses,
-        secret=secret,
-    )
+    with _naming_keywords():
+        job = make_job(
+            seeds,
+            (),
+            options,
+            web=Web(transport, resolver),
+            follow=follow,
+            priority=priority,
+            accept=accept,
+            feed=responses,
+            secret=secret,
+        )
     return Crawl(job)
+
+
+def _is_redirect(link: Link) -> bool:
+    return link.kind == "redirect"
+
+
+def _check_function(name: str, given: object, takes: str) -> None:
+    if given is not None and (not callable(given) or inspect.iscoroutinefunction(given)):
+        raise UsageError(f"{name}= takes a plain function from {takes}")
+
+
+@contextmanager
+def _naming_keywords() -> Iterator[None]:
+    """Has an error name the keyword that the program wrote, where it names a flag."""
+    try:
+        yield
+    except SwarmError as error:
+        error.args = (as_keywords(str(error)),)
+        raise
 
 
 class Crawl:
@@ -109,6 +113,7 @@ class Crawl:
 
     def __init__(self, job: Job) -> None:
         self._engine = Engine(job)
+        self._seeds = [seed.url for seed in job.named]
         self._portal: Portal | None = None
         self._entered = False
 
@@ -121,7 +126,7 @@ class Crawl:
         self._begin(under_trio=False)
         assert self._portal
         try:
-            self._portal.submit(self._engine.start).result()
+            self._portal.submit(self._start).result()
         except BaseException as error:
             self.__exit__(type(error))
             raise
@@ -137,9 +142,9 @@ class Crawl:
         self._begin(under_trio=trio.lowlevel.in_trio_task())
         try:
             if self._portal:
-                await asyncio.wrap_future(self._portal.submit(self._engine.start))
+                await asyncio.wrap_future(self._portal.submit(self._start))
             else:
-                await self._engine.start()
+                await self._start()
         except BaseException as error:
             await self.__aexit__(type(error))
             raise
@@ -169,14 +174,32 @@ class Crawl:
             self._portal = Portal()
             self._portal.submit(self._engine.run)
 
+    async def _start(self) -> None:
+        with _naming_keywords():
+            await self._engine.start()
+        setup, seeds = self._engine.setup, self._seeds
+        start = f" from {seeds[0]}{' and more' if seeds[1:] else ''}" if seeds else ""
+        log.info("Crawling%s into %s.", start, setup.out or "a temporary folder")
+
+    def _log_end(self, final: Statistics) -> None:
+        text = "The crawl has ended (%s): %d pages, %d failed and %d queued, in %.1f s."
+        log.info(text, final.ended, final.pages, final.failed, final.queued, final.seconds)
+        reasons = {**final.failures, **final.skipped}
+        if reasons and not final.pages:
+            why = ", ".join(f"{reason} ({count})" for reason, count in reasons.items())
+            log.warning("No seed could be fetched: %s.", why)
+
     def _end(self, kind: type[BaseException] | None) -> None:
         if self._portal:
             self._portal.close()
         # An agent's parts refer to each other, so only the garbage collector can free them. Left to
         # itself in a large program, it would not look at them for dozens of crawls.
         gc.collect()
+        if self._engine.final:
+            self._log_end(self._engine.final)
         if kind is None:
-            self._engine.raise_if_failed()
+            with _naming_keywords():
+                self._engine.raise_if_failed()
             _, left = self._engine.upload_counts()
             if left:
                 raise SwarmError(f"WARC files not uploaded: {left}. Resume the crawl to send them")

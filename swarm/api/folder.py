@@ -117,8 +117,10 @@ class Folder:
 
     def keep_seeds(self, seeds: Iterable[Seed]) -> None:
         """Saves seeds for the next start, when no agent is running to take them."""
+        (self.path / "added-seeds").touch(mode=0o600)  # A request may hold a password.
         with (self.path / "added-seeds").open("ab") as file:
-            file.writelines(b"\n" + json.dumps(seed).encode() for seed in seeds)
+            for seed in seeds:
+                file.write(b"\n" + json.dumps(seed, default=bytes.hex).encode())
             Disk().sync(file)
 
     def kept_seeds(self) -> list[Seed]:
@@ -126,7 +128,9 @@ class Folder:
         with suppress(FileNotFoundError), (self.path / "added-seeds").open("rb") as lines:
             for line in lines:
                 with suppress(ValueError):  # A crash tore the line before its caller was answered.
-                    seeds.append(Seed(*json.loads(line)))
+                    seed = Seed(*json.loads(line))
+                    request, data = (bytes.fromhex(str(x or "")) for x in (seed.request, seed.data))
+                    seeds.append(seed._replace(request=request, data=data))
         return seeds
 
     def drop_seeds(self) -> None:

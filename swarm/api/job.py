@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from http.cookiejar import CookieJar
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,7 +12,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from swarm.agent.launch import Hyperlink
 from swarm.agent.settings import EVERY_OPTION, LAB_KEYS, SETUP, Settings
 from swarm.agent.world import Web
+from swarm.api.cookies import cookie_text
 from swarm.api.options import absolute, read_options
+from swarm.api.request import Request
+from swarm.archive.page.page import Page
 from swarm.errors import UsageError
 from swarm.web.seeds.lists import Seed, parse_seed, read_seeds
 
@@ -20,7 +24,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Seeds = str | os.PathLike[str] | Iterable[str]
+Requests = str | Request | Iterable[str | Request]
+Seeds = Requests | os.PathLike[str]
 
 # Every agent is told the origin of each seed that is given as an argument, so their number is
 # limited. Any more are treated as a seed list.
@@ -41,6 +46,7 @@ class Job:
     secret: str | None = field(default=None, repr=False)
     follow: Callable[[Hyperlink], bool] | None = None
     priority: Callable[[Hyperlink], float] | None = None
+    accept: Callable[[Page], object] | None = None
     web: Web = field(default_factory=Web)
     feed: Literal["pages", "all"] | None = None  # Which responses a program wants, if any.
 
@@ -89,7 +95,9 @@ class _SyntheticSeeds:
 
 def make_job(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], **rest: Any) -> Job:
     """Checks the seeds and the options in `given`. `rest` holds the job's other fields."""
-    values = read_options(given)
+    cookies = given.get("cookies")
+    is_jar = isinstance(cookies, Mapping | CookieJar)
+    values = read_options({**given, "cookies": None} if is_jar else given)
     for name, value in values.items():
         if value and EVERY_OPTION[name].metavar == "FILE":
             values[name] = absolute(value)
@@ -99,6 +107,8 @@ def make_job(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], 
         raise UsageError("upload= needs out=, where files wait while the storage is away")
     named, lists = _split_seeds(seeds)
     lists += files
+    if isinstance(cookies, Mapping | CookieJar):
+        options["cookies"] = cookie_text(cookies, named)
     if options.get("synthetic") or setup.get("graph"):
         from swarm.lab.synthetic.spec import WebSpec
 
@@ -115,13 +125,13 @@ def make_job(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], 
     return Job(options=options, setup=setup, named=named, lists=lists, **rest)
 
 
-def seeds_of(urls: str | Iterable[str]) -> Iterator[Seed]:
-    if not isinstance(urls, Iterable):
+def seeds_of(urls: Requests) -> Iterator[Seed]:
+    if not isinstance(urls, Iterable | Request):
         raise UsageError(f"seeds are URLs or the path of a list, not {type(urls).__name__}")
-    for url in [urls] if isinstance(urls, str) else urls:
-        if not isinstance(url, str):
-            raise UsageError(f"a seed is a URL in a str, not {type(url).__name__}")
-        yield parse_seed(url)
+    for url in [urls] if isinstance(urls, str | Request) else urls:
+        if not isinstance(url, str | Request):
+            raise UsageError(f"a seed is a URL in a str, or a Request, not {type(url).__name__}")
+        yield url.as_seed() if isinstance(url, Request) else parse_seed(url)
 
 
 def web_for(given: Web, settings: Settings) -> Web:

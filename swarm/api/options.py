@@ -1,6 +1,7 @@
 """Reads an option's value as people write it, on a command line, in a file or in Python."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -13,6 +14,16 @@ from swarm.errors import UsageError, nearest
 _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 # These options may be given as a mapping, whose keys and values are then joined by this text.
 _PAIRED_BY = {"warcinfo": "=", "header": ": ", "every": "="}
+
+
+def as_keywords(text: str) -> str:
+    """Rewrites the flags that a message names as keywords: `--max-pages` becomes `max_pages=`."""
+
+    def keyword(match: re.Match[str]) -> str:
+        name = match[1].replace("-", "_")
+        return f"{name}=" if name in EVERY_OPTION else match[0]
+
+    return re.sub(r"(?<![\w'/-])--([a-z]+(?:-[a-z]+)*)", keyword, text)
 
 
 def is_repeatable(name: str) -> bool:

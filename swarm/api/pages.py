@@ -1,18 +1,20 @@
 """The iterators over a running crawl's pages, which a `with` or an `async with` block is given.
 
 Delivery is at least once. A page is acknowledged to its agent only when the next one is asked for,
-so a page whose handling was cut short is delivered again by the next run.
+so a page whose handling was cut short is delivered again by the next run. What the program
+has followed from the page goes with that acknowledgement, so both are saved or neither is.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import replace
 from typing import Any, Self, TypeVar
 
 import trio
 
 from swarm.agent import MAX_INLINE_BYTES, Outcome, Statistics, chunks_of, folder_with
-from swarm.api.job import seeds_of
+from swarm.api.following import Following
+from swarm.api.job import Requests, seeds_of
 from swarm.api.portal import Portal
 from swarm.api.runner.engine import Engine
 from swarm.api.runner.inbox import InboxEntry
@@ -34,6 +36,7 @@ class _BasePages:
         self._engine = engine
         self._portal = portal
         self._delivered: list[InboxEntry] = []  # The caller has these, and may still be at work.
+        self._following = Following({}, self._require_open)
 
     def statistics(self) -> Statistics:
         """Returns the statistics of the whole swarm, which are final after the block."""
@@ -61,13 +64,18 @@ class _BasePages:
         if self._engine.closed:
             raise UsageError("the crawl is closed: use it inside its `with` block")
 
+    def _deliver(self, entries: list[InboxEntry], pages: list[Page]) -> list[Page]:
+        self._delivered = entries
+        self._following = Following(dict(zip(pages, entries, strict=True)), self._require_open)
+        return pages
+
     def _advance(self, count: int) -> list[InboxEntry] | None:
         """Acknowledges the last pages, and returns the next entries if they are ready."""
         if not isinstance(count, int) or count < 1:
             raise UsageError(f"a batch holds at least one page, not {count!r}")
         self._require_open()
         if self._delivered:
-            self._soon(self._engine.inbox.acknowledge, self._delivered)
+            self._soon(self._engine.inbox.acknowledge, self._delivered, self._following.close())
             self._delivered = []
         return self._engine.inbox.pop(count, allow_fewer=False)
 
@@ -89,11 +97,13 @@ class Pages(_BasePages):
         """Yields lists of `size` pages. A list is shorter only if the crawl has run out of work."""
         return iter(lambda: self._take(size), [])
 
-    def add(self, urls: str | Iterable[str]) -> None:
-        """Adds the URLs as seeds, and returns once they are on disk."""
+    def add(self, urls: Requests) -> int:
+        """Adds URLs or `Request`s as seeds. Returns how many were new, once they are on disk."""
+        added = 0
         for chunk in chunks_of(seeds_of(urls)):
             self._require_open()
-            self._portal.submit(self._engine.add, chunk).result()
+            added += self._portal.submit(self._engine.add, chunk).result()
+        return added
 
     def failures(self) -> list[Outcome]:
         """Returns the URLs that have failed so far, each with its reason."""
@@ -106,9 +116,7 @@ class Pages(_BasePages):
         while entries is None:
             no_more = self._portal.submit(self._engine.wait_for_pages, count).result()
             entries = self._engine.inbox.pop(count, allow_fewer=no_more)
-        pages = _read(entries)
-        self._delivered = entries
-        return pages
+        return self._deliver(entries, _read(entries))
 
 
 class AsyncPages(_BasePages):
@@ -128,10 +136,12 @@ class AsyncPages(_BasePages):
     def batches(self, size: int) -> AsyncIterator[list[Page]]:
         return _Batches(lambda: self._take(size))
 
-    async def add(self, urls: str | Iterable[str]) -> None:
+    async def add(self, urls: Requests) -> int:
+        added = 0
         for chunk in chunks_of(seeds_of(urls)):
             self._require_open()
-            await self._call(self._engine.add, chunk)
+            added += await self._call(self._engine.add, chunk)
+        return added
 
     async def failures(self) -> list[Outcome]:
         if self._engine.closed:
@@ -154,8 +164,7 @@ class AsyncPages(_BasePages):
         except BaseException:
             self._engine.inbox.put_back(entries)
             raise
-        self._delivered = entries
-        return pages
+        return self._deliver(entries, pages)
 
     async def _call(self, function: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         if self._portal is None:
@@ -196,5 +205,8 @@ def _read(entries: list[InboxEntry]) -> list[Page]:
         if record.kind == "metadata":
             # It is our note that robots.txt bars the page, and no content of the page's.
             record = replace(record, headers=record.headers | {"content-type": ""}, body=Spool())
-        pages.append(Page(record, depth=item.depth, change=item.change))
+        page = Page(record, depth=item.depth, change=item.change)
+        if item.requested_url:
+            page.set_request(item.requested_url, item.source, item.data)
+        pages.append(page)
     return pages

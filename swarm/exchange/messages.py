@@ -188,6 +188,11 @@ class Idle:
 
 
 @dataclass(frozen=True, slots=True)
+class ProgramsAwaited:
+    """The poller's word that the crawl would end, but for the pages that programs still hold."""
+
+
+@dataclass(frozen=True, slots=True)
 class LeaseWanted:
     """A guest's request to fetch in the recipient's partitions."""
 
@@ -282,6 +287,7 @@ Message = (
     | Diverged
     | SideRequest
     | SideAnswer
+    | ProgramsAwaited
 )
 TYPES: tuple[type[Message], ...] = get_args(Message)
 _NUMBERS = {kind: number for number, kind in enumerate(TYPES)}

@@ -35,6 +35,7 @@ class IdleState(NamedTuple):
     held_back: bool  # It has work that a limit holds back for good.
     unsure: bool = False  # It is still finding out what work it has, which tokens need not await.
     unfinished: tuple[Unfinished, ...] = ()
+    pages_held: int = 0  # Those from which its program may still follow links.
 
 
 class NextStep(StrEnum):
@@ -89,6 +90,10 @@ class Waves:
             return []
         self._ask_at = now + ASK_AGAIN_SECONDS
         return [name for name in members if name not in self._answers]
+
+    def hurry(self) -> None:
+        """Has the next `ask` poll at once, since a lasting quiescence has come to an end."""
+        self._ask_at = 0.0
 
     def answer(self, name: str, number: int, state: IdleState) -> dict[str, IdleState] | None:
         """Takes an answer. Gives all of the wave's answers if this one proves quiescence."""

@@ -88,7 +88,7 @@ def test_every_response_that_follow_lets_through(tmp_path):
 def test_seeds_may_be_added_however_far_the_crawl_has_run_ahead(tmp_path):
     with crawl_site(out=tmp_path) as pages:
         seen = [next(pages).url]
-        until(lambda: pages.statistics().ended)
+        until(lambda: "the program" in pages.statistics().waiting)
         pages.add("http://a.test/b")
         seen += [page.url for page in pages]
         pages.add(["http://a.test/c", "http://a.test/b"])
@@ -129,7 +129,7 @@ def test_a_slow_consumer_holds_the_fetching_back_and_a_large_batch_does_not(monk
 
 
 def test_several_processes_yield_into_one_handle():
-    with swarm.crawl(synthetic=SPEC + ",broken=0.1", agents=2, follow=bool) as pages:
+    with swarm.crawl(synthetic=SPEC + ",broken=0.1", agents=2, follow=lambda link: True) as pages:
         seen = Counter(page.url for page in pages)
         assert len(pages.failures()) == pages.statistics().failed > 0
     assert seen == Counter(SyntheticWeb.parse(SPEC + ",broken=0.1").reachable)
@@ -138,7 +138,7 @@ def test_several_processes_yield_into_one_handle():
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"agents": 2, "follow": lambda link: True}, "follow= cannot cross"),
+        ({"agents": 2, "follow": threading.Lock().acquire}, "follow= cannot cross"),
         ({"max_page": 1}, "try 'max_pages'"),
         ({"responses": "some"}, "'pages' or 'all'"),
         ({"transport": httpx.MockTransport(site)}, "its own transport"),

@@ -37,6 +37,8 @@ class Snapshot:
 
     # Another program shares the crawl, and must not be told that it is complete while ours lags.
     pages_untaken: bool = False
+    # See `Feed.held`. They leave it idle, but its answer to a wave keeps the crawl from ending.
+    pages_held: int = 0
 
     # Whether it has work.
     fetching: bool = False
@@ -135,7 +137,8 @@ def waiting_for(agent: Snapshot) -> str:
         return "`swarm pause --off`"
     if agent.disk_full:
         return "room on the disk"
-    if agent.consumer_behind or (agent.pages_untaken and not (agent.fetching or agent.has_work)):
+    has_pages = agent.pages_untaken or (agent.pages_held and not agent.has_peers)
+    if agent.consumer_behind or (has_pages and not (agent.fetching or agent.has_work)):
         return "the program to take the pages that are ready"
     if agent.missing:
         agents = ", ".join(f"{name} at {address}" for name, address in agent.missing.items())

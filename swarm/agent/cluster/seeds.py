@@ -6,12 +6,12 @@ peer that has it.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
 
 from swarm.agent.cluster.router import Router
+from swarm.agent.model.checks import is_valid_request
 from swarm.agent.model.opic import seed_cash
 from swarm.agent.model.placement import Placement
-from swarm.agent.model.records import BARE, NO_LIMIT, OWN_DEPTH, Record
+from swarm.agent.model.records import BARE, NO_LIMIT, NO_LINKS, OWN_DEPTH, REQUESTED, Meta, Record
 from swarm.agent.model.sites import extension_of, path_of, seed_key
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
@@ -21,18 +21,30 @@ from swarm.codec import ProtocolError, pack, unpack
 from swarm.exchange.messages import Report, SeedChunk, SeedsWanted
 from swarm.ring.membership import NAME
 from swarm.web import urls
+from swarm.web.http.request import MAX_DATA_BYTES, Request
 from swarm.web.seeds.lists import MAX_SEED_DEPTH, SCOPES, Seed
 
 # With the longest URLs, a chunk still fits in a message.
 CHUNK_SEEDS = 400
+# A chunk ends early once its URLs, requests and data come to this.
+CHUNK_BYTES = 3 * 2**20
 # Chunks asked for at once.
 WINDOW = 32
 ASK_AGAIN_SECONDS = 1.0
 
 
 def chunks_of(seeds: Iterable[Seed]) -> Iterator[list[Seed]]:
-    rest = iter(seeds)
-    return iter(lambda: list(islice(rest, CHUNK_SEEDS)), [])
+    chunk: list[Seed] = []
+    size = 0
+    for seed in seeds:
+        chunk.append(seed)
+        size += len(seed.url) + len(seed.request) + len(seed.data)
+        if len(chunk) == CHUNK_SEEDS or size >= CHUNK_BYTES:
+            yield chunk
+            chunk = []
+            size = 0
+    if chunk:
+        yield chunk
 
 
 def is_new(store: Store, seed: Seed) -> bool:
@@ -51,11 +63,16 @@ def is_valid(seed: Seed) -> bool:
         urls.normalise(seed.url) == seed.url
         and seed.scope in ("", *SCOPES)
         and 0 <= (seed.depth or 0) <= MAX_SEED_DEPTH
+        and (not seed.request or is_valid_request(seed.request))
+        and len(seed.data) <= MAX_DATA_BYTES
     )
 
 
 def _key_in(index: ScopeIndex, seed: Seed) -> bytes:
     """The seed's key in the scope index, which changes once it is known to be a folder."""
+    if not seed.is_plain:
+        name = f"{Request.unpacked(seed.url, seed.request).fingerprint} {bool(seed.data)}"
+        return seed_key(seed.url, seed.scope, name=name)
     if not path_of(seed.url).endswith("/"):
         as_folder = seed_key(seed.url, seed.scope, is_folder=True)
         if as_folder in index:
@@ -99,11 +116,18 @@ class SeedSet:
 
     def add(self, seeds: Sequence[Seed]) -> int:
         """Queues at most a chunk of seeds. Gives how many were new."""
-        new = [seed for seed in dict.fromkeys(seeds) if is_new(self._store, seed)]
+        new = self.new_among(seeds)
         if new:
             self.take(self._me, self._written.get(self._me, 0), pack(new))
             self.queue(new)
-        return len({seed.url for seed in new})
+        return len({(seed.url, seed.request) for seed in new})
+
+    def new_among(self, seeds: Sequence[Seed]) -> list[Seed]:
+        """Those that the crawl lacks. Of two requests that differ only in data, the first."""
+        distinct: dict[Seed, Seed] = {}
+        for seed in seeds:
+            distinct.setdefault(seed._replace(data=b"any") if seed.data else seed, seed)
+        return [seed for seed in distinct.values() if is_new(self._store, seed)]
 
     def mark_as_folder(self, url: str, own_scope: str) -> bool:
         """Tells all agents that this seed names a folder. Gives False if we have no such seed."""
@@ -124,7 +148,13 @@ class SeedSet:
                 cash=seed_cash(seed.rank),
                 links_left=NO_LIMIT if seed.depth is None else seed.depth,
             )
-            self._crawldb.add(self._placement.key(seed.url), record)
+            if not seed.is_plain:
+                record = record._replace(
+                    flags=record.flags | REQUESTED | (0 if seed.links else NO_LINKS),
+                    request=seed.request,
+                    meta=Meta(seed.url, data=seed.data, at=1.0).packed(),
+                )
+            self._crawldb.add(self._placement.key(seed.url, seed.request), record)
 
     def chunks(self) -> Iterator[tuple[Seed, ...]]:
         return (unpack(tuple[Seed, ...], data) for data in self._chunks)

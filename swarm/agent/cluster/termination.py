@@ -5,6 +5,9 @@ answers only while it is idle (see `idle`). When two waves in a row get the same
 is quiescent (see `ring.waves`), and the poller does one of three things: it allots more tokens of
 the crawl budget, opens the next depth, or writes the end of the crawl into the shared state.
 
+No end is written while a program holds a page, since it may follow a link from it. The poller then
+tells every agent, so that a program which waits for a full batch is given a short one.
+
 The end names the job that it ends: the options, seeds, blocks and round. If the user changes any of
 them, the end is void and the crawl goes on. A resume is enough to void an `incomplete` end.
 
@@ -34,10 +37,10 @@ from swarm.agent.state.shared import (
     CrawlEnd,
     SharedState,
 )
-from swarm.exchange.messages import Idle, Poll
+from swarm.exchange.messages import Idle, Poll, ProgramsAwaited
 from swarm.ring.roster import digest_of
 from swarm.ring.waves import IdleState, NextStep, Unfinished, Waves, conclude
-from swarm.signals import Signal
+from swarm.signals import Event, Signal
 
 # A resumed agent waits this long for any of its peers to be started too.
 ALONE_SECONDS = 30.0
@@ -59,6 +62,7 @@ class Termination:
         incarnation: int,
         wake_tick: Signal,
     ) -> None:
+        self.programs_awaited = Event[()]()
         self._lifecycle = lifecycle
         self._shared = shared
         self._router = router
@@ -72,7 +76,9 @@ class Termination:
         self._polls: dict[str, int] = {}  # By poller, the wave that we answer once we are idle.
         self._alone_since = math.inf
         self._has_given_up = False
+        self._pages_held = 0
         router.on(Poll, self._receive_poll)
+        router.on(ProgramsAwaited, lambda sender, message: self.programs_awaited.emit())
         router.on(Idle, self._receive_answer)
 
     @property
@@ -108,6 +114,7 @@ class Termination:
         unsure: bool,
         now: float,
         unfinished: tuple[Unfinished, ...] = (),
+        pages_held: int = 0,
     ) -> None:
         """`obstacle` is the limit that holds back our queued URLs. See `Snapshot` for the rest."""
         if self._lifecycle.is_loading or self.recorded_end:
@@ -116,6 +123,9 @@ class Termination:
             self._end(NextStep.LIMIT)
         if not idle:
             return
+        if pages_held < self._pages_held:
+            self._waves.hurry()
+        self._pages_held = pages_held
         stamp = self._knowledge_digest()
         if all(self._shared.me < peer for peer in self._gossiper.present):
             self._poll(stamp, now)
@@ -145,6 +155,7 @@ class Termination:
             deeper=obstacle == LEVEL,
             held_back=held_back and not self._shared.settings.continuous,
             unsure=unsure,
+            pages_held=self._pages_held,
         )
 
     def _receive_poll(self, sender: str, poll: Poll) -> None:
@@ -174,6 +185,11 @@ class Termination:
                 self._budget.allot(room, sorted(name for name in states if states[name].wants))
             case NextStep.DEEPEN:
                 self._shared.open_next_level()
+            case NextStep.WAIT:
+                pass
+            case step if self._awaits_programs(step, answers):
+                for name in states:
+                    self._router.send(name, ProgramsAwaited())
             case NextStep.LIMIT:
                 self._end(NextStep.LIMIT)
             case NextStep.INCOMPLETE if not self._shared.settings.continuous:
@@ -182,6 +198,10 @@ class Termination:
                 self._end(NextStep.INCOMPLETE)
             case NextStep.COMPLETE if not self._shared.settings.continuous:
                 self._end(NextStep.COMPLETE)
+
+    def _awaits_programs(self, step: NextStep, answers: list[IdleState]) -> bool:
+        would_end = step is NextStep.LIMIT or not self._shared.settings.continuous
+        return would_end and any(state.pages_held for state in answers)
 
     def _undelivered(self) -> Iterator[Unfinished]:
         """The pages that absent agents hold for their programs, which no replica can deliver."""

@@ -64,6 +64,7 @@ from swarm.web.extract.links import Kind, Links
 from swarm.web.extract.robots import Robots
 from swarm.web.extract.sitemaps import SitemapEntry
 from swarm.web.http.request import Request
+from swarm.web.seeds.lists import Seed
 from swarm.web.urls import split, without_tracking
 
 log = logging.getLogger(__name__)
@@ -103,6 +104,7 @@ class Discovery:
         self._world = world
         self._callers_follow = launch.follow
         self._callers_priority = launch.priority
+        self._followed_at = 0.0
         self._seen = SeenCache(world.recent_links)
         # The settings and the seeds for which `_scope` was made. Each is replaced when it changes.
         self._scope_settings: object = None
@@ -206,6 +208,29 @@ class Discovery:
                 self._add(target, "redirect", amount_of(parent.cash))
         elif not parent.flags & GUESSED:
             self._drop_out_of_scope(parent, url)
+
+    def add_followed(
+        self, requests: Iterable[Seed], source: str, depth: int, extension: str
+    ) -> None:
+        """Adds the requests that the program has made from a page, in scope or not.
+
+        The other arguments are that page's URL, depth and scope extension.
+        """
+        for each in requests:
+            # Of two requests that differ only in their data, the earlier wins.
+            now = self._followed_at = max(self._world.clock(), self._followed_at + 1e-6)
+            record = Record(
+                each.url,
+                depth + 1,
+                PAGE,
+                scope_extension=extension,
+                source=source,
+                flags=REQUESTED | (0 if each.links else NO_LINKS),
+                request=each.request,
+                meta=Meta(each.url, source, each.data, self._crawldb.recrawl, now).packed(),
+            )
+            asked = self._callers_priority and self._callers_priority(_hyperlink(record, "page"))
+            self._store(record, cash=0, priority=priority_of(asked or 0))
 
     def add_embedded_request(self, parent: Record, request: Request) -> None:
         """Adds a request that a page makes as it runs, such as a POST to an API, as a requisite."""

@@ -9,7 +9,6 @@ from swarm.agent.model.history import CHANGES, History, is_sound
 from swarm.agent.model.opic import LANES, TOP_MAGNITUDE
 from swarm.agent.model.records import (
     CAPTURED,
-    MAX_DATA_BYTES,
     MAX_PRIORITY,
     NO_LIMIT,
     QUEUED,
@@ -26,7 +25,7 @@ from swarm.agent.model.records import (
 from swarm.codec import ProtocolError, unpack
 from swarm.ring.partitions import PARTITIONS
 from swarm.web import urls
-from swarm.web.http.request import MAX_REQUEST_BYTES, METHOD, Request
+from swarm.web.http.request import MAX_DATA_BYTES, MAX_REQUEST_BYTES, METHOD, Request
 
 # A petabyte. A peer's counts are added up, and the sums must still fit in a stored integer.
 _MAX_COUNT = 2**50

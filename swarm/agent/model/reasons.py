@@ -50,6 +50,8 @@ class Reason(StrEnum):
     # The site wants a login. Its refusal is not archived.
     LOGGED_OUT = "logged out"
     LOGIN_FAILED = "login failed"
+    # The program's `accept=` says that the answer is not the page. It is not archived either.
+    NOT_ACCEPTED = "not accepted"
 
     # The answer is archived, and leads nowhere.
     REDIRECT_LOOP = "redirect loop"

@@ -21,8 +21,6 @@ from swarm.codec import pack, unpack
 ROUNDS = 2**30
 # A priority, of either sign, must fit in the 22 bits that a rank has for it.
 MAX_PRIORITY = 2**21 - 1
-# A program's data for one request, packed. It is read and sent with the record each time.
-MAX_DATA_BYTES = 2**16
 
 
 class Role(IntEnum):
@@ -141,7 +139,7 @@ class Meta(NamedTuple):
     source: str = ""  # The page that led to that URL.
     data: bytes = b""  # The program's own, packed. It is never sent to the web.
     recrawl: int = 0  # The round of the latest recrawl when the program asked.
-    at: float = 0.0  # The wall time at which it asked, or 0 if no program did.
+    at: float = 0.0  # The wall time at which it asked, or 0 if no program did. A seed has 1.
 
     @classmethod
     def of(cls, record: Record) -> "Meta":

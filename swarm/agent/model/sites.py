@@ -38,12 +38,15 @@ def site_prefix(host: str, own_scope: str) -> bytes:
     return keys.scope_site(_indexed_domain(host, own_scope), site_of(host))
 
 
-def seed_key(url: str, own_scope: str = "", is_folder: bool = False) -> bytes:
-    """A seed's key in the scope index. `is_folder` is as in `Seed`."""
+def seed_key(url: str, own_scope: str = "", is_folder: bool = False, name: str = "") -> bytes:
+    """A seed's key in the scope index. `is_folder` is as in `Seed`.
+
+    `name` tells a program's request from other seeds with its URL.
+    """
     _, host, target = split(url)
     folder = path_of(target) + "/" if is_folder else folder_of(target)
     prefix = keys.scope_folder(site_prefix(host, own_scope), folder)
-    return keys.scope_seed(prefix, duplicate_key(url))
+    return keys.scope_seed(prefix, name or duplicate_key(url))
 
 
 def extension_of(own_scope: str, area: str) -> str:

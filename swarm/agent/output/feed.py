@@ -3,6 +3,9 @@
 Delivery is at least once. An item stays on disk until the consumer says that it is done with it, so
 after a crash or a `break` the next run delivers it again. An item only points into the WARC files,
 and the consumer sees it once the capture is committed.
+
+The consumer may follow links from a page until it is done with it. So the crawl does not end while
+the feed has an item, and the commit that removes an item also stores what was followed from it.
 """
 
 import math
@@ -11,15 +14,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from swarm.agent.model.history import Place
+from swarm.agent.model.records import Meta, Record
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import FeedItems
 from swarm.archive.storage.layout import find_paths
+from swarm.codec import extensible
 from swarm.signals import Signal
+from swarm.web.seeds.lists import Seed
 
 # Backpressure: fetching waits while the consumer is this far behind, plus two of its batches.
 MAX_LAG = 1000
 
 
+@extensible
 class Item(NamedTuple):
     """One capture that awaits the consumer."""
 
@@ -30,6 +37,31 @@ class Item(NamedTuple):
     depth: int
     page: bool  # It is a page, or was one and is now gone.
     change: str
+    scope_extension: str = ""
+    # From the record's `Meta`, if it has one.
+    requested_url: str = ""
+    source: str = ""
+    data: bytes = b""
+
+    def of(self, record: Record) -> "Item":
+        """The item with what the program needs to know of how the crawl came to this record."""
+        if not (record.meta or record.scope_extension):
+            return self
+        meta = Meta.of(record)
+        return self._replace(
+            scope_extension=record.scope_extension,
+            requested_url=meta.requested_url,
+            source=meta.source,
+            data=meta.data,
+        )
+
+
+class Followed(NamedTuple):
+    """The requests that the consumer has made from one item."""
+
+    item: Item
+    url: str  # The item's.
+    requests: list[Seed]
 
 
 def folder_with(place: Place, folder: Path) -> Path | None:
@@ -58,6 +90,7 @@ class Feed:
         self._late: list[Item] = []  # Those that were added behind it, and are yet to be taken.
         self._batch_size = 0
         self._ended = False
+        self._is_awaited = False  # See `note_awaited`.
         self._consumer_waits = False  # It is in `take`.
         self._first_kept: tuple[str, int] | None = None  # See `limit_revisits`.
         self._wake_consumer = Signal()
@@ -96,6 +129,16 @@ class Feed:
         return self._lag
 
     @property
+    def held(self) -> int:
+        """How many items this run's consumer may still follow links from."""
+        return self._lag if self._wanted else 0
+
+    def note_awaited(self) -> None:
+        """Says that the swarm has no work but what its consumers may yet give it."""
+        self._is_awaited = True
+        self._wake_consumer.set()
+
+    @property
     def oldest_serial(self) -> float:
         """The first WARC file that this run's consumer still needs, or infinity if none."""
         oldest = self._items.read(1) if self._wanted else []
@@ -105,13 +148,15 @@ class Feed:
         if self._wanted == "all" or (self._wanted and item.page):
             self._items.add(item.serial, item.offset, item)
             self._lag += 1
+            self._is_awaited = False
 
     def add_late(self, item: Item) -> bool:
-        """Adds an earlier capture that has become a page. Returns False if that is not wanted.
+        """Adds an earlier capture that has become a page, or has been given data.
 
-        Otherwise, call `committed_late` once it is on disk. A consumer of everything has had it.
+        Returns False if that is not wanted. Otherwise, call `committed_late` once it is on disk.
         """
-        if self._wanted == "all" or not self._wanted:
+        # A consumer of everything has had it already, though with no data.
+        if not self._wanted or not (item.data if self._wanted == "all" else item.page):
             return False
         if self._items.remove(item.serial, item.offset):
             self._lag -= 1
@@ -128,14 +173,20 @@ class Feed:
             self._ended = True
         self._wake_consumer.set()
 
-    async def take(self, least: int, most: int) -> list[Item]:
-        """Waits for the next items. Returns fewer than `least` only when the crawl is over."""
+    async def take(self, least: int, most: int, unless_awaited: bool = False) -> list[Item]:
+        """Waits for the next items. Returns fewer than `least` only when the crawl is over.
+
+        With `unless_awaited` it also does when no more will come until the consumer goes on.
+        """
         self._batch_size = most
         self._wake_dispatcher.set()
         while True:
             late = self._late[:most]
             items = self._items.read(most - len(late), self._last_taken)
             if len(late) + len(items) >= least or self._ended:
+                break
+            if unless_awaited and self._is_awaited:
+                self._is_awaited = False
                 break
             self._consumer_waits = True
             try:
@@ -147,9 +198,17 @@ class Feed:
             self._last_taken = items[-1].serial, items[-1].offset
         return late + items
 
+    @property
+    def has_ended(self) -> bool:
+        return self._ended
+
     def done(self, items: list[Item]) -> None:
+        self._is_awaited = False
         for item in items:
-            if self._items.remove(item.serial, item.offset):
+            # It may have been added again since it was taken, with data that the consumer lacks.
+            stored = self._items.get(item.serial, item.offset)
+            if stored and stored.data == item.data:
+                self._items.remove(item.serial, item.offset)
                 self._lag -= 1
         assert self._lag >= 0, "each item on disk was counted once"
         self._wake_dispatcher.set()

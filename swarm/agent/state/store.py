@@ -148,6 +148,8 @@ class Store:
         )
         try:
             path.mkdir(parents=True, exist_ok=True)
+            if to_write and path.stat().st_uid == os.geteuid():
+                path.chmod(0o700)  # A program's request may hold a password.
             # A reader locks nothing that a writer would: the crawl folder's lock keeps them apart.
             self._lock = data_file.open() if self.is_read_only else (path / "lock").open("a")
         except OSError as error:

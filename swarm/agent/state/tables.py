@@ -183,6 +183,10 @@ class FeedItems(Generic[T]):
     def add(self, serial: int, offset: int, item: T) -> None:
         self._table.put(keys.feed_item(serial, offset), pack(item))
 
+    def get(self, serial: int, offset: int) -> T | None:
+        value = self._table.get(keys.feed_item(serial, offset))
+        return None if value is None else unpack(self._kind, value)
+
     def remove(self, serial: int, offset: int) -> bool:
         """Gives False if there was no such item."""
         key = keys.feed_item(serial, offset)

@@ -1,8 +1,9 @@
 """Reads captures again from the archive, where what was learnt later gives them another meaning.
 
 A page that comes nearer to a seed brings its links nearer, and perhaps within the depth limit. A
-requisite that a page turns out to link to is a page, and the caller's program must get it. The
-crawl database lists such records, and neither costs a request to the web.
+requisite that a page turns out to link to is a page, and the caller's program must get it. So
+must a page for which the program's data comes after the fetch. The crawl database lists such
+records, and none costs a request to the web.
 
 The URL's owner decides, and the agent that has the capture reads it. The owner asks again and again
 until the record comes back, marked as read, through the usual delivery. If that agent has gone, or
@@ -209,12 +210,14 @@ class Rereader:
         if not await self.extract_links(record, place):
             self.fetch_again(key, record)
             return
-        if record.read_at == UNREAD_PAGE:
+        if record.read_at >= UNREAD_PAGE:
             if not self._feed.can_deliver(place):  # A temporary crawl is about to delete its file.
                 self.fetch_again(key, record)
                 return
             depth = record.link_depth or record.depth
-            item = Item(place.serial, place.offset, place, record.size, depth, True, record.change)
+            change = record.change or history_in(record.history).last_change
+            item = Item(place.serial, place.offset, place, record.size, depth, record.page, change)
+            item = item.of(record)
             if self._feed.add_late(item):
                 self._commits.after(partial(self._feed.committed_late, item))
         history = history_in(record.history)

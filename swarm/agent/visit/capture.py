@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 import trio
 
 from swarm.agent.model.history import NEVER, UNAVAILABLE, WITHDRAWN, History, Place, content_digest
+from swarm.agent.model.records import Record
 from swarm.agent.output.feed import Feed, Item
 from swarm.agent.state.shared import SharedState
 from swarm.agent.timers import Timers
@@ -101,7 +102,7 @@ class Recorder:
             records = await _run_inline(job)
         return Draft(records, when, size, earlier, comparison)
 
-    def keep(self, draft: Draft, depth: int, is_page: bool) -> Kept:
+    def keep(self, draft: Draft, depth: int, is_page: bool, record: Record | None = None) -> Kept:
         """Appends the capture, and returns where it is.
 
         The caller writes the done record before its next `await`, so that one commit has both.
@@ -111,7 +112,7 @@ class Recorder:
         body = draft.earlier.place if comparison.is_revisit else Place(self._me, serial, offset)
         fed_as_page = is_page or draft.page_is_withdrawn
         item = Item(serial, offset, body, draft.size, depth, fed_as_page, comparison.change)
-        self._feed.add(item)
+        self._feed.add(item.of(record) if record else item)
         return Kept(serial, body)
 
     def note_barred(self, url: str, depth: int) -> None:

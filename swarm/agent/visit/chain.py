@@ -21,6 +21,7 @@ from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.changes import Gists
 from swarm.agent.visit.extract import Reader
 from swarm.agent.visit.gate import Gate
+from swarm.agent.visit.gate.acceptance import Acceptance
 from swarm.agent.visit.gate.login import Login
 from swarm.agent.visit.gate.side_fetcher import SideFetcher
 from swarm.agent.visit.outcome import Outcomes
@@ -69,6 +70,7 @@ class VisitChain:
         gate: Gate,
         side_fetcher: SideFetcher,
         login: Login,
+        acceptance: Acceptance,
         canary: Canary,
         reader: Reader,
         recorder: Recorder,
@@ -96,6 +98,7 @@ class VisitChain:
             self._reserve_page,
             self._fetch,
             login.check_session,
+            acceptance.check,
             self._compare,
             self._extract_links,
         )
@@ -220,7 +223,7 @@ class VisitChain:
         )
         # There is no `await` from here on, so that one commit has the capture and its done record.
         reading = visit.reading
-        kept = self._recorder.keep(draft, visit.record.depth, reading.is_page)
+        kept = self._recorder.keep(draft, visit.record.depth, reading.is_page, visit.record)
         done = self._outcomes.write_capture(visit, draft, kept)
         budget = self._domain_budget
         if not budget.has_paid(visit.record):

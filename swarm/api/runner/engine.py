@@ -53,7 +53,7 @@ class Engine:
         self.closed = False
         self._hurried = False
         self._closing = False
-        self._has_late_seeds = False  # Seeds came after the end, so the agents are to run again.
+        self._late_seeds: set[Seed] = set()  # They came after the end, so the agents run again.
         self._saved_failures: list[Outcome] | None = None
 
     async def run(self) -> None:
@@ -87,31 +87,38 @@ class Engine:
         await self._until(lambda supervisor: supervisor.finished)
 
     async def wait_for_pages(self, count: int) -> bool:
-        """Waits until the inbox holds `count` entries, or no more are coming.
+        """Waits until the inbox holds `count` entries, or no more are coming for now.
 
-        Returns True if no more are coming, so that the consumer should accept a shorter batch.
+        Returns True in that case, so that the consumer should accept a shorter batch.
         """
-        self.inbox.want(count)
+        inbox = self.inbox
+        inbox.want(count)
         while True:
-            await self._until(lambda supervisor: len(self.inbox) >= count or supervisor.drained)
-            if len(self.inbox) or not self._has_late_seeds or self.stopping:
+            await self._until(lambda each: len(inbox) >= count or inbox.is_awaited or each.drained)
+            if inbox.is_awaited:
+                return True
+            if len(self.inbox) or not self._late_seeds or self.stopping:
                 return bool(self.supervisor and self.supervisor.drained) or self.closed
             await self._restart_agents()
 
-    async def add(self, seeds: list[Seed]) -> None:
-        """Adds seeds, and returns once they are on disk."""
+    async def add(self, seeds: list[Seed]) -> int:
+        """Adds seeds. Returns how many were new, once they are on disk."""
         while True:
             supervisor = await self._until(lambda each: next(each.running_agents(), None))
             if self.stopping:
                 raise SwarmError("the crawl has been stopped: add seeds inside its `with` block")
             try:
-                accepted = await next(supervisor.running_agents()).call("add", seeds)
+                agent = next(supervisor.running_agents())
+                added: int | None = await agent.call("add", seeds)
+                if added is not None:
+                    return added
+                new = await agent.call("new_among", seeds)
             except AgentDied:
                 await trio.sleep(RESTART_SECONDS)
             else:
-                if not accepted:
-                    await self._keep_late_seeds(supervisor, seeds)
-                return
+                if new := [seed for seed in new if seed not in self._late_seeds]:
+                    await self._keep_late_seeds(supervisor, new)
+                return len(new)
 
     def statistics(self) -> Statistics:
         statistics = self.final or (self.supervisor and self.supervisor.statistics())
@@ -193,12 +200,12 @@ class Engine:
                     "the swarm has ended: start it with stay=True to add seeds at any time"
                 )
         self._drop_crawled_seeds(supervisor)
-        self._has_late_seeds = True
+        self._late_seeds.update(seeds)
         await trio.to_thread.run_sync(self._folder.keep_seeds, seeds)
 
     def _drop_crawled_seeds(self, supervisor: Supervisor) -> None:
         """Deletes the folder's kept seeds once a run that was given them all has ended."""
-        if supervisor.termination and not self._has_late_seeds:
+        if supervisor.termination and not self._late_seeds:
             self._folder.drop_seeds()
 
     async def _restart_agents(self) -> None:
@@ -216,7 +223,7 @@ class Engine:
             if not (self.supervisor and self.supervisor.started):
                 self._folder.undo(keep_agents=self._failed_start_holds_work())
             raise
-        while self._has_late_seeds and not self._closing:
+        while self._late_seeds and not self._closing:
             job = replace(self._job, named=(), lists=())
             setup = replace(self.setup, retry_failed=False, refetch_lost=False, recrawl=False)
             await self._run_agents(job, setup)
@@ -226,7 +233,7 @@ class Engine:
         plan = await trio.to_thread.run_sync(LaunchPlan, job, setup, self._folder, self._secret)
         inbox = self.inbox if job.feed else None
         self.supervisor = Supervisor(plan, self._folder, inbox, self._changed)
-        self._has_late_seeds = False
+        self._late_seeds = set()
         if self.stopping:
             self.supervisor.stop(self._hurried)
         if self._closing:

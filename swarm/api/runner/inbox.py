@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from typing import NamedTuple
 
-from swarm.agent import Item
+from swarm.agent import Followed, Item
 from swarm.api.runner.local import AgentHandle
 from swarm.signals import Signal
 
@@ -37,9 +37,16 @@ class Inbox:
         self._ready: deque[InboxEntry] = deque()
         self._lock = threading.Lock()
         self._wanted = 1
+        self._feeds: set[AgentHandle] = set()  # The agents that may have more items.
+        self._awaiting: set[AgentHandle] = set()  # Those that have none until the program goes on.
 
     def __len__(self) -> int:
         return len(self._ready)
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether it holds entries, and no more will come until the program has dealt with them."""
+        return bool(self._ready and self._feeds) and self._feeds <= self._awaiting
 
     def pop(self, count: int, allow_fewer: bool) -> list[InboxEntry] | None:
         """Takes `count` entries, or returns None if there are too few and that is not allowed."""
@@ -60,19 +67,36 @@ class Inbox:
         self._wanted = count
         self._changed.set()
 
-    def acknowledge(self, entries: list[InboxEntry]) -> None:
+    def acknowledge(self, entries: list[InboxEntry], followed: dict[InboxEntry, Followed]) -> None:
+        """Tells the agents that the program is done with these entries, and what it followed."""
+        self._awaiting.clear()
         with self._lock:
             self.in_hand -= len(entries)
         for agent in {entry.agent for entry in entries}:
-            agent.acknowledge([entry.item for entry in entries if entry.agent is agent])
+            own = [entry for entry in entries if entry.agent is agent]
+            agent.acknowledge(
+                [entry.item for entry in own],
+                [each for entry, each in followed.items() if entry.agent is agent],
+            )
 
     async def fill_from(self, agent: AgentHandle) -> None:
         """Reads one agent's feed, until the agent has finished and all its items have been read."""
+        self._feeds.add(agent)
+        try:
+            await self._read_feed(agent)
+        finally:
+            self._feeds.discard(agent)
+
+    async def _read_feed(self, agent: AgentHandle) -> None:
         while True:
             await self._changed.until(lambda: len(self._ready) < self._wanted)
             items = await agent.call("take", max(self._wanted, READ_AHEAD))
-            if not items:
+            if items is None:
                 return
+            if items:
+                self._awaiting.discard(agent)
+            else:
+                self._awaiting.add(agent)
             if self._pages_only:  # An earlier run may have asked for every response.
                 agent.acknowledge([item for item in items if not item.page])
                 items = [item for item in items if item.page]

@@ -4,6 +4,7 @@ Every argument and result can be pickled, so `process.ChildAgent` offers the sam
 agent in a child process.
 """
 
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
@@ -12,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from swarm.agent import Agent, Item, Statistics, open_agent
+from swarm.agent import Agent, Followed, Item, Statistics, open_agent
 from swarm.agent.launch import Launch
 from swarm.agent.settings import SHARED, Settings
 from swarm.agent.world import Web, World
@@ -36,6 +37,7 @@ class AgentSpec:
     secret: str = field(repr=False)
     durable: bool  # Whether commits are synced to disk, which a temporary folder does not need.
     web: Web
+    log_level: int = logging.INFO  # The least that a child sends to its parent's log.
 
 
 # A spec is asked for as late as possible, since it names the peers that have started by then.
@@ -64,8 +66,8 @@ class AgentHandle(Protocol):
     def statistics(self) -> Statistics:
         """Returns the latest statistics at hand, without waiting."""
 
-    def acknowledge(self, items: list[Item]) -> None:
-        """Tells the agent that the program has finished with these items of its feed."""
+    def acknowledge(self, items: list[Item], followed: Sequence[Followed] = ()) -> None:
+        """Tells the agent that the program has finished with these items, and what it followed."""
 
     async def call(self, method: str, *arguments: Any) -> Any:
         """Calls the coroutine of `LocalAgent` that has this name."""
@@ -99,23 +101,33 @@ class LocalAgent:
     def statistics(self) -> Statistics:
         return self._agent.statistics()
 
-    def acknowledge(self, items: list[Item]) -> None:
-        self._agent.feed.done(items)
+    def acknowledge(self, items: list[Item], followed: Sequence[Followed] = ()) -> None:
+        self._agent.acknowledge(items, followed)
 
     async def call(self, method: str, *arguments: Any) -> Any:
         return await getattr(self, method)(*arguments)
 
-    async def take(self, most: int) -> list[Item]:
-        """Waits for the next items of the feed. An empty list means that there are no more."""
-        return await self._agent.feed.take(1, most)
+    async def take(self, most: int) -> list[Item] | None:
+        """Waits for the next items of the feed. None means that there are no more.
 
-    async def add(self, seeds: list[Seed]) -> bool:
-        """Adds seeds, or returns False if the crawl has ended, since peers may have exited."""
+        An empty list means that the crawl has no work until the program goes on.
+        """
+        feed = self._agent.feed
+        items = await feed.take(1, most, unless_awaited=True)
+        return None if feed.has_ended and not items else items
+
+    async def add(self, seeds: list[Seed]) -> int | None:
+        """Adds seeds, and returns how many were new.
+
+        Returns None if the crawl has ended, since peers may have exited.
+        """
         ended = self.statistics().ended
         if ended == "stopped" or (ended and not self.info.stays):
-            return False
-        await self._agent.add(seeds)
-        return True
+            return None
+        return await self._agent.add(seeds)
+
+    async def new_among(self, seeds: list[Seed]) -> list[Seed]:
+        return self._agent.new_among(seeds)
 
     async def perform(self, action: str, arguments: dict[str, Any]) -> Any:
         """Performs one of the agent's admin commands."""

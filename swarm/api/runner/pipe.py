@@ -3,7 +3,6 @@
 A message is a pickled tuple, preceded by its length.
 """
 
-import io
 import math
 import pickle
 import socket
@@ -13,6 +12,7 @@ from typing import Any
 
 import trio
 
+from swarm.archive.jobs.pickling import pickled_function
 from swarm.errors import SwarmError
 
 _LENGTH_BYTES = 8
@@ -66,22 +66,13 @@ class Pipe:
         return True
 
 
-def child_can_unpickle(value: object) -> bool:
-    """Whether a child, which does not import the parent's script, could rebuild the value."""
+def why_not_picklable(value: object) -> str:
+    """Why the value cannot be sent to a child, or "" if it can. A script's functions can."""
     try:
-        _ImportablePickler(io.BytesIO()).dump(value)
-    except (pickle.PicklingError, TypeError, AttributeError):
-        return False
-    return True
-
-
-class _ImportablePickler(pickle.Pickler):
-    """A pickler that refuses anything defined in the main script."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if getattr(value, "__module__", None) == "__main__":
-            raise pickle.PicklingError
-        return NotImplemented
+        pickled_function(value)
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError) as error:
+        return str(error)
+    return ""
 
 
 def picklable_error(error: BaseException) -> BaseException:

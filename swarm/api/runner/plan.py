@@ -4,6 +4,7 @@ One agent, the *lead*, starts first and alone is given the seeds. The others the
 founds a new crawl only if no sub-folder holds one, so a lost sub-folder never makes a second crawl.
 """
 
+import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from swarm.agent.settings import SHARED, Setup
 from swarm.api.folder import Folder
 from swarm.api.job import Job
 from swarm.api.runner.local import AgentHandle, AgentInfo, AgentSpec
-from swarm.api.runner.pipe import child_can_unpickle
+from swarm.api.runner.pipe import why_not_picklable
 from swarm.errors import UsageError
 from swarm.exchange.endpoints import is_wildcard, join_address, split_address
 from swarm.web.seeds.lists import Seed
@@ -161,6 +162,7 @@ class LaunchPlan:
             recrawl=self._setup.recrawl and is_lead and not is_restart,
             follow=job.follow,
             priority=job.priority,
+            accept=job.accept,
             program_agents=len(self.slots),
             feed=job.feed,
         )
@@ -173,6 +175,7 @@ class LaunchPlan:
             secret=self._secret,
             durable=self._setup.out is not None,
             web=job.web,
+            log_level=min(logging.getLogger("swarm").getEffectiveLevel(), logging.INFO),
         )
 
     def _addresses_to_join(self, slot: Slot) -> Sequence[str]:
@@ -198,15 +201,19 @@ class LaunchPlan:
     def _prepare_for_children(self) -> None:
         """Refuses arguments that a child could not load, and turns generators into lists."""
         job = self._job
-        arguments = job.web._asdict() | {"follow": job.follow, "priority": job.priority}
+        arguments = job.web._asdict() | {
+            "follow": job.follow,
+            "priority": job.priority,
+            "accept": job.accept,
+        }
         for name, value in arguments.items():
-            if not child_can_unpickle(value):
+            if why := why_not_picklable(value):
                 raise UsageError(
-                    f"{name}= cannot cross to the agents' processes: give something picklable "
-                    "from a module that they can import, not from the script, or use one agent"
+                    f"{name}= cannot cross to the agents' processes ({why}): "
+                    "leave out what cannot be pickled, or use one agent"
                 )
         self._seed_lists = [
-            seeds if child_can_unpickle(seeds) else list(seeds) for seeds in self._seed_lists
+            list(seeds) if why_not_picklable(seeds) else seeds for seeds in self._seed_lists
         ]
 
 

@@ -7,7 +7,7 @@ The two exchange these messages, and the first three start the agent:
     child    "statistics", AgentInfo, Statistics   once the agent runs, and then at intervals
     parent   "call", number, method, arguments
     child    "answer", number, result, error
-    parent   "acknowledge", feed items
+    parent   "acknowledge", feed items, what was followed from them
     child    "log", logger name, level, text
     parent   "close"                               save and exit
     child    "error", exception                    the agent has failed, and the child exits
@@ -16,12 +16,11 @@ The two exchange these messages, and the first three start the agent:
 import logging
 import math
 import os
-import pickle
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing
 from itertools import count
 from pathlib import Path
@@ -29,9 +28,10 @@ from typing import Any
 
 import trio
 
-from swarm.agent import Item, Statistics
+from swarm.agent import Followed, Item, Statistics
 from swarm.api.runner.local import AgentInfo, GetSpec
 from swarm.api.runner.pipe import Pipe
+from swarm.archive.jobs.pickling import pickled_function
 from swarm.errors import SwarmError
 from swarm.signals import Signal
 
@@ -116,8 +116,8 @@ class ChildAgent:
         assert self._statistics
         return self._statistics
 
-    def acknowledge(self, items: list[Item]) -> None:
-        self._pipe.send("acknowledge", items)
+    def acknowledge(self, items: list[Item], followed: Sequence[Followed] = ()) -> None:
+        self._pipe.send("acknowledge", items, followed)
 
     async def call(self, method: str, *arguments: Any) -> Any:
         number = next(self._call_numbers)
@@ -134,7 +134,7 @@ class ChildAgent:
         """Sends the child its spec, and waits until its agent runs."""
         await self._changed.until(lambda: self._ready)
         # It is pickled apart from the message, so that the child can report a failure to load it.
-        self._pipe.send("spec", pickle.dumps(await get_spec()))
+        self._pipe.send("spec", pickled_function(await get_spec()))
         await self._changed.until(lambda: self._statistics is not None)
 
     def close(self) -> None:

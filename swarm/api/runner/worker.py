@@ -107,6 +107,7 @@ class _Worker:
         except (ImportError, AttributeError) as error:
             raise UsageError(f"an agent's process cannot load what it was given: {error}") from None
         self._web = spec.web
+        logging.getLogger("swarm").setLevel(spec.log_level)
         return spec
 
     async def _receive_messages(self, nursery: trio.Nursery) -> None:
@@ -117,8 +118,8 @@ class _Worker:
                     return
                 case "spec", data:
                     self._send_spec.send_nowait(data)
-                case "acknowledge", items if self._agent:
-                    self._agent.acknowledge(items)
+                case "acknowledge", items, followed if self._agent:
+                    self._agent.acknowledge(items, followed)
                 case "call", number, method, arguments if self._agent:
                     nursery.start_soon(self._answer, self._agent, number, method, arguments)
 

@@ -7,16 +7,19 @@ are imported where they are used.
 import json
 import re
 from base64 import b32encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from hashlib import sha1
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import msgpack
 
 from swarm.archive.page.headers import Headers
 from swarm.archive.warc.reader import record_at
 from swarm.archive.warc.record import REFERRER_FIELD, ROLE_FIELD, RecordPlace, WarcRecord
 from swarm.archive.warc.record_builder import revisit_head
-from swarm.errors import SwarmError
+from swarm.errors import SwarmError, UsageError
 from swarm.web.http.head import Head
 from swarm.web.http.response import Response
 
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from swarm.archive.page.links import PageLinks
     from swarm.web.extract.anchors import Link
     from swarm.web.extract.references import Links
+    from swarm.web.http.request import Form
 
 # Counted after decoding, since a small compressed body can expand a millionfold.
 MAX_CONTENT_BYTES = 2**30
@@ -59,6 +63,59 @@ class Page:
         """Links followed from a seed. An archive does not record it, and gives 0."""
         self.change = change
         """Since the last visit: "new", "changed", "unchanged", "gone" or "unavailable"."""
+        self.data: Any = None
+        """What `follow` or `Request` was given for it. An archive does not record it."""
+        self.requested_url = self.url
+        """Its URL before any redirect. An archive does not record it, and gives `url`."""
+        self.source = self.referrer
+        """The page that linked it, or None for a seed. An archive gives the `referrer`."""
+        self._follow: Callable[..., None] | None = None
+
+    @classmethod
+    def of_response(cls, response: Response, depth: int) -> Self:
+        """The page of a response that is in no archive yet."""
+        headers = {
+            "warc-type": "response",
+            "warc-target-uri": response.url,
+            "content-length": str(len(response.head) + len(response.body)),
+        }
+        if response.truncated:
+            headers["warc-truncated"] = response.truncated
+        return cls(
+            WarcRecord(Path(), 0, 0, None, headers, response.head, response.body), depth=depth
+        )
+
+    def set_request(self, requested_url: str, source: str, data: bytes) -> None:
+        """Gives the page what a running crawl knows of its request. `data` is packed."""
+        self.requested_url = requested_url
+        self.source = source or None
+        self.data = msgpack.unpackb(data, strict_map_key=False) if data else None
+
+    def follow(
+        self,
+        href: "str | Link | Selector | None",
+        *,
+        data: Any = None,
+        method: str | None = None,
+        json: Any = None,
+        form: "Form | None" = None,
+        headers: Mapping[str, str] | None = None,
+        links: bool = True,
+    ) -> None:
+        """Queues a request, in scope or not, without widening the scope.
+
+        `href` is a URL, relative or not, a link, or a selector for an `a` element. The keywords are
+        those of `swarm.Request`. The request is saved when the loop moves past this page.
+        """
+        if self._follow is None:
+            raise UsageError("only the page that a running crawl's loop is at can follow a link")
+        self._follow(
+            self, href, data=data, method=method, json=json, form=form, headers=headers, links=links
+        )
+
+    def follow_with(self, function: Callable[..., None] | None) -> None:
+        """Has `follow` pass the page and its arguments to this function, or refuse if None."""
+        self._follow = function
 
     def __repr__(self) -> str:
         return f"<Page {self.status} {self.url}>"
@@ -69,7 +126,7 @@ class Page:
             name: value
             for name, value in vars(self).items()
             if not isinstance(getattr(type(self), name, None), cached_property)
-        }
+        } | {"_follow": None}
 
     # What was fetched.
 

@@ -19,7 +19,7 @@ from swarm.web.fetch.bandwidth import Bandwidth
 from swarm.web.fetch.cookies import CookieJar
 from swarm.web.fetch.download import BodyWriter, allowed_seconds
 from swarm.web.fetch.http1 import Http1Client
-from swarm.web.fetch.options import FetchOptions, read_cookie_file
+from swarm.web.fetch.options import FetchOptions, parse_cookies, read_cookie_file
 from swarm.web.fetch.pool import DESCRIPTORS_PER_FETCH, MAX_CONNECTIONS, spare_descriptors
 from swarm.web.fetch.proxies import NO_PROXY, Proxies
 from swarm.web.fetch.request import RequestWriter, without_cookie_values
@@ -66,6 +66,7 @@ class Fetcher:
         self.max_connections = min(spare_descriptors() // DESCRIPTORS_PER_FETCH, MAX_CONNECTIONS)
         self.trust = Trust(options.ca_file)
         given = read_cookie_file(options.cookie_file) if options.cookie_file else []
+        given += parse_cookies(options.cookie_text, "cookies=") if options.cookie_text else []
         self._cookies = CookieJar(given, wall_clock)
         self._bandwidth = Bandwidth(options.max_bandwidth) if options.max_bandwidth else None
         self._bulk_bodies: WeakSet[BodyWriter] = WeakSet()

@@ -23,6 +23,8 @@ DEFAULT_TIMEOUT = 30.0
 # A browser's whole store is about 1 MB.
 MAX_COOKIE_FILE_BYTES = 16 * 2**20
 
+# A program's cookies travel as the text of a cookie file, which begins so. No absolute path does.
+COOKIE_TEXT_START = "# Netscape HTTP Cookie File\n"
 CONTROL = re.compile(r"[\0-\x08\x0a-\x1f\x7f]")
 _SITE = r"(?:https?://)?(?:[^:=/@]+|\[[^]]+\])(?::\d+)?/?"
 _HEADER = re.compile(rf"(?:({_SITE})=\s*)?([A-Za-z0-9_!#$%&'*+.^`|~-]+) *:(?!//)(.*)", re.I | re.S)
@@ -54,6 +56,7 @@ class FetchOptions:
     headers: tuple[Header, ...] = ()  # From `parse_header`.
     auth: tuple[Header, ...] = ()  # From `parse_auth`.
     cookie_file: Path | None = None
+    cookie_text: str = field(default="", repr=False)  # What such a file would hold.
     login_url: str | None = None  # Where a form is filled in, so that cookies are credentials.
     # The domains at which the cookie file's cookies are never sent over plain http.
     https_only: frozenset[str] = frozenset()
@@ -130,8 +133,13 @@ def _origins(site: str | None, seeds: Iterable[str]) -> frozenset[str]:
 def read_cookie_file(path: Path) -> list[Cookie]:
     """Reads the Netscape format, as curl, Wget and browser extensions write it."""
     data = read_small(path, "the cookie file", MAX_COOKIE_FILE_BYTES, "export fewer cookies")
+    return parse_cookies(webencodings.decode(data, "utf-8")[0], path)
+
+
+def parse_cookies(text: str, path: Path | str) -> list[Cookie]:
+    """Reads the text of a cookie file. `path` is what a message calls it."""
     cookies = []
-    for number, raw in enumerate(re.split(r"\r\n?|\n", webencodings.decode(data, "utf-8")[0]), 1):
+    for number, raw in enumerate(re.split(r"\r\n?|\n", text), 1):
         line = raw.strip().removeprefix("#HttpOnly_")
         if line and not line.startswith("#"):
             try:

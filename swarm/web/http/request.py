@@ -6,6 +6,7 @@ and the archive gets the request with `[redacted]` in their place.
 
 import json
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import quote_plus, unquote_plus
 
@@ -17,6 +18,11 @@ from swarm.web.urls import duplicate_key, split
 REDACTED = "[redacted]"
 # A request's method, headers and body together. It is part of a record, which must fit in a batch.
 MAX_REQUEST_BYTES = 2**18
+# A program's data for one request, packed. It is read and sent with the record each time.
+MAX_DATA_BYTES = 2**16
+
+FormValue = str | float | Sequence[str | float]
+Form = Mapping[str, FormValue] | Iterable[tuple[str, FormValue]]
 
 METHOD = re.compile(r"[A-Z][A-Z_-]*")
 # Any header may hold a key, so only those that are known to hold none are archived as they are.

@@ -51,6 +51,14 @@ class Seed(NamedTuple):
     depth: int | None = None
     # The site has shown by a redirect that this seed names a folder, though it ends in no slash.
     is_folder: bool = False
+    # A program's `swarm.Request` sets these.
+    request: bytes = b""  # As `Request.packed` gives it.
+    data: bytes = b""
+    links: bool = True
+
+    @property
+    def is_plain(self) -> bool:
+        return self.links and not (self.request or self.data)
 
 
 def parse_seed(text: str) -> Seed:

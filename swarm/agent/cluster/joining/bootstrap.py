@@ -34,11 +34,12 @@ from swarm.web.urls import split
 
 
 async def bootstrap(
-    shared: SharedState, bus: Bus, launch: Launch, world: World, seeded: bool
+    shared: SharedState, bus: Bus, launch: Launch, world: World, seeded: bool, has_pages: bool
 ) -> bool:
     """Fills `shared` with the crawl. Gives True if the crawl begins with this agent alone.
 
-    `seeded` says that this run has seed URLs to give.
+    `seeded` says that this run has seed URLs to give, and `has_pages` that its program has pages to
+    take from an earlier run.
     """
     given = {name: check(name, value) for name, value in launch.options.items()}
     afresh = seeded and launch.recrawl and _round_has_ended(shared)
@@ -53,7 +54,7 @@ async def bootstrap(
         if shared.roster[STOPPED].get("") and not (launch.revived or launch.unattended):
             shared.set(STOPPED, "", False)
         if not launch.revived:
-            _reopen_if_incomplete(shared)
+            _reopen_if_unfinished(shared, has_pages)
     elif alone:
         if not (seeded or given.get("stay")):
             raise UsageError(
@@ -72,10 +73,13 @@ async def bootstrap(
     return alone
 
 
-def _reopen_if_incomplete(shared: SharedState) -> None:
-    """Voids an `incomplete` end, by giving it a stamp that no job has."""
+def _reopen_if_unfinished(shared: SharedState, has_pages: bool) -> None:
+    """Voids an `incomplete` end, by giving it a stamp that no job has.
+
+    Any end is void if the program has pages to take, since it may follow links from them.
+    """
     end = shared.roster[TERMINATION].get("")
-    if end and end.stamp and end.ended == NextStep.INCOMPLETE:
+    if end and end.stamp and (end.ended == NextStep.INCOMPLETE or has_pages):
         shared.set(TERMINATION, "", end._replace(stamp=0))
         # The URLs that a lapsed session has cost are among the failures.
         if any(left.cause == Cause.LOGGED_OUT for left in shared.roster[UNFINISHED].get("", ())):

@@ -7,6 +7,7 @@ host's next gap.
 A request is sent only under a lease on its own host. `ask_elsewhere` is for a URL of another host.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 
 import trio
@@ -33,6 +34,8 @@ from swarm.web.http.response import Failure, Response
 from swarm.web.net.dns import DnsCache, fixed_addresses, system_resolver
 from swarm.web.net.guard import GUARD_IN_FORCE, Guard
 from swarm.web.urls import split
+
+log = logging.getLogger(__name__)
 
 # A server may ignore a canary's `Range`, and we need none of the body.
 MAX_CANARY_BYTES = 2**16
@@ -136,6 +139,8 @@ class Gate:
             if isinstance(result, Failure) and self._issuers.want(origin, result):
                 self.hold_back(lease, name, 0)
                 return None
+        ending = result.status if isinstance(result, Response) else result.reason
+        log.debug("%s %s: %s", request.method, url, ending)
         if isinstance(result, Response):
             self._count_response(result)
             self._silence.broken_by(name, was_looked_up=bool(found))

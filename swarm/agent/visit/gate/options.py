@@ -11,7 +11,7 @@ from swarm.agent.world import Web
 from swarm.errors import UsageError
 from swarm.web.domains import domain_of
 from swarm.web.fetch.fetcher import Fetcher
-from swarm.web.fetch.options import FetchOptions, parse_auth, parse_header
+from swarm.web.fetch.options import COOKIE_TEXT_START, FetchOptions, parse_auth, parse_header
 from swarm.web.login import Account
 from swarm.web.net.dns import fixed_addresses, system_resolver
 from swarm.web.net.guard import is_loopback
@@ -76,11 +76,14 @@ def _options(shared: SharedState, folder: Path) -> FetchOptions:
     named = shared.roster[NAMED]
     seeds = [origin + "/" for origin, is_typed in named.items() if is_typed]
     fallbacks = [each for each, is_typed in named.items() if not (is_typed or is_local(each))]
+    cookies = str(settings.cookies or "")
+    is_text = cookies.startswith(COOKIE_TEXT_START)
     return FetchOptions(
         user_agent=settings.full_user_agent,
         headers=tuple(parse_header(text, seeds) for text in settings.header),
         auth=tuple(parse_auth(t, seeds) for t in settings.auth if _account(settings, t) is None),
-        cookie_file=Path(settings.cookies) if settings.cookies else None,
+        cookie_file=Path(cookies) if cookies and not is_text else None,
+        cookie_text=cookies if is_text else "",
         login_url=login_url(settings),
         https_only=frozenset(domain_of(split(origin + "/")[1]) for origin in fallbacks),
         proxy=settings.proxy,
