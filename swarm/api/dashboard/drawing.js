@@ -25,9 +25,34 @@ const html = (tag, attributes, ...children) =>
 const svg = (tag, attributes, ...children) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+// Makes `node`'s children like those of `next` with the fewest changes, so that the reader's
+// selection and focus survive while the figures around them move.
+function morph(node, next) {
+  const wanted = [...next.childNodes];
+  while (node.childNodes.length > wanted.length) node.lastChild.remove();
+  wanted.forEach((child, index) => {
+    const old = node.childNodes[index];
+    if (!old) node.append(child);
+    else if (old.nodeName !== child.nodeName) old.replaceWith(child);
+    else if (old instanceof Text) old.data === child.data || (old.data = child.data);
+    else if (!old.isEqualNode(child)) {
+      for (const name of old.getAttributeNames()) child.hasAttribute(name) || old.removeAttribute(name);
+      // The page's security policy refuses a style that is set as an attribute.
+      for (const { name, value } of child.attributes) {
+        if (name === "style") old.style.cssText = value;
+        else old.setAttribute(name, value);
+      }
+      morph(old, child);
+    }
+  });
+}
+
+// Our messages put commands between backticks.
+const prose = (text) => text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
+
 const whole = (n) => Math.round(n).toLocaleString("en");
 const short = (n) => n.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
-const rate = (n) => (n && n < 10 ? n.toFixed(1) : whole(n));
+const rate = (n) => (n && n < 9.95 ? n.toFixed(1) : whole(n));
 const percent = (share) => `${Math.round(share * 100)}%`;
 const counted = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
 const clock = (time) => new Date(time * 1000).toLocaleTimeString("en-GB");
@@ -38,22 +63,26 @@ function size(bytes) {
 }
 
 function duration(seconds) {
-  if (seconds < 1) return `${whole(seconds * 1000)} ms`;
-  if (seconds < 60) return `${rate(seconds)} s`;
+  if (seconds < 0.9995) return `${whole(seconds * 1000)} ms`;
+  if (seconds < 59.5) return `${rate(seconds)} s`;
+  seconds = Math.round(seconds);
   const minutes = Math.floor(seconds / 60);
   if (minutes < 60) return `${minutes} min ${Math.floor(seconds % 60)} s`;
   return `${whole(Math.floor(minutes / 60))} h ${minutes % 60} min`;
 }
 
-// Each column is a heading, its classes, and a function from a row to its cell.
-function table(rows, columns, otherwise) {
+// Each column is a heading, its classes, and a function from a row to its cell. `opened` gives what
+// is shown below a row, if anything.
+function table(rows, columns, otherwise, opened = () => false) {
   if (!rows.length) return otherwise ? html("p", { class: "soft" }, otherwise) : null;
   const cells = (tag, content) =>
     html("tr", {}, columns.map((column) => html(tag, { class: column[1] }, content(column))));
+  const below = (content) =>
+    content && html("tr", {}, html("td", { class: "opened", colspan: columns.length }, content));
   return html(
     "table", {},
     html("thead", {}, cells("th", (column) => column[0])),
-    html("tbody", {}, rows.map((row) => cells("td", (column) => column[2](row)))),
+    html("tbody", {}, rows.map((row) => [cells("td", (column) => column[2](row)), below(opened(row))])),
   );
 }
 
@@ -131,6 +160,8 @@ function chart(node, points, names, label, cursor) {
   const [first, last] = [points[0].time, points.at(-1).time];
   const x = (time) => AXIS + ((width - AXIS) * (time - first)) / (last - first || 1);
   const y = (value) => 4 + (height - 22) * (1 - value / top);
+  const runs = [];
+  for (const point of points) point.after_gap ? runs.push([point]) : runs.at(-1).push(point);
   fill(node, [
     [0, top / 2, top].map((value) => [
       svg("line", { x1: AXIS, x2: width, y1: y(value), y2: y(value) }),
@@ -139,10 +170,11 @@ function chart(node, points, names, label, cursor) {
     svg("text", { x: AXIS, y: height - 2 }, clock(first)),
     svg("text", { x: width, y: height - 2, "text-anchor": "end" }, clock(last)),
     names.map((name) => {
-      const d = `M${points.map((point) => [x(point.time), y(point[name])]).join("L")}`;
+      const line = (run) => `M${run.map((point) => [x(point.time), y(point[name])]).join("L")}`;
+      const area = (run) => `${line(run)}V${y(0)}H${x(run[0].time)}Z`;
       return svg("g", { class: name },
-        svg("path", { class: "area", d: `${d}V${y(0)}H${AXIS}Z` }),
-        svg("path", { class: "line", d }));
+        svg("path", { class: "area", d: runs.map(area).join("") }),
+        svg("path", { class: "line", d: runs.map(line).join("") }));
     }),
     cursor && svg("line", { class: "cursor", x1: x(cursor.time), x2: x(cursor.time), y1: 4, y2: y(0) }),
   ]);

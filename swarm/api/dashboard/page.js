@@ -1,6 +1,7 @@
 // Asks for the state once a second, and shows it.
 
 const MAX_REASONS = 10;
+const MAX_NAMED_HOSTS = 5;
 const MOODS = {
   incomplete: "warn",
   running: "good", complete: "good", paused: "warn", limit: "warn", joining: "warn", leaving: "warn",
@@ -9,35 +10,75 @@ const MOODS = {
 const token = new URLSearchParams(location.search).get("token");
 const byId = (id) => document.getElementById(id);
 const pill = (word) => html("span", { class: `pill ${MOODS[word] ?? "soft"}` }, word);
-let state = { status: null, history: [] };
+let state = { status: null, hosts: [], history: [] };
 let pointer = null; // How far along a chart the pointer is, from 0 to 1.
 
-// What has not changed is left alone, and so is what the reader has selected.
 function show(id, ...children) {
-  const node = byId(id), next = fill(node.cloneNode(), children), selection = getSelection();
-  const selected = !selection.isCollapsed && selection.containsNode(node, true);
-  if (!selected && !next.isEqualNode(node)) node.replaceChildren(...next.childNodes);
+  const node = byId(id);
+  morph(node, fill(node.cloneNode(), children));
 }
 
-function showHeader({ status, trouble, seen_at }) {
+// Gives the dashboard's answer, or an object with an `error`.
+async function get(path) {
+  try {
+    const headers = { authorization: `Bearer ${token}` };
+    const answer = await fetch(path, { headers, signal: AbortSignal.timeout(20_000) });
+    if (answer.ok) return await answer.json();
+    return { error: "the dashboard has a new token, so open the link that it printed" };
+  } catch {
+    return { error: "the dashboard does not answer" };
+  }
+}
+
+function failingHosts(hosts) {
+  const failing = hosts.filter((host) => host.state === "failing");
+  const named = failing.slice(0, MAX_NAMED_HOSTS).map((host) => `${host.host} (${chiefReason(host)})`);
+  return failing.length > 0 && `Failing: ${named.join(", ")}${failing.length > named.length ? " and more" : ""}.`;
+}
+
+function showHeader({ status, hosts, trouble, seen_at }) {
   const word = trouble ? "out of reach" : (status.ended ?? (status.paused ? "paused" : "running"));
-  byId("state").className = pill(word).className;
-  show("state", word === "limit" ? "at a limit" : word);
-  document.title = status ? `${short(status.pages)} pages, ${word} · Swarm` : "Swarm";
-  const notice = (mood, text) => html("p", { class: mood }, text);
+  const members = status?.agents.filter((agent) => !["left", "forgotten"].includes(agent.state)) ?? [];
+  const away = members.filter((agent) => ["absent", "taken over"].includes(agent.state));
+  const isShortHanded = away.length > 0 && !trouble && !status.ended;
+  const label = (word === "limit" ? "at a limit" : word) + (isShortHanded ? `, ${away.length} absent` : "");
+  byId("state").className = pill(isShortHanded ? "absent" : word).className;
+  show("state", label);
+  document.title = status ? `${short(status.pages)} pages, ${label} · Swarm` : "Swarm";
+  const notice = (mood, text) => Boolean(text) && html("p", { class: mood }, prose(text));
   if (trouble) {
     const age = status ? ` These figures are from ${clock(seen_at)}.` : "";
     return show("notices", notice("bad", `No news: ${trouble}.${age}`));
   }
-  const members = status.agents.filter((agent) => !["left", "forgotten"].includes(agent.state));
-  show("summary", `${counted(members.length, "agent")} · ${duration(status.seconds)} of crawling`);
+  const present = away.length ? `${members.length - away.length} of ` : "";
+  show("summary", `${present}${counted(members.length, "agent")} · ${duration(status.seconds)} of crawling`);
+  const absence = (a) =>
+    `Agent ${a.name} at ${a.address} is absent${a.state === "absent" ? "" : ", and its replica has its work"}.`;
+  const atRisk = status.captures_on_absent_agents;
   show(
     "notices",
-    ...status.unfinished.map((work) => notice("warn", `Left to do: ${work.message}.`)),
-    status.waiting ? notice("warn", `Waiting for ${status.waiting}.`) : null,
-    status.captures_on_absent_agents > 0 &&
-      notice("warn", `On absent agents: ${counted(status.captures_on_absent_agents, "capture")}.`),
-    status.one_disk && notice("warn", "The crawl's state is on one disk: no peer holds a replica."),
+    notice("bad", [
+      ...away.map(absence),
+      ...(atRisk ? [`On absent agents: ${counted(atRisk, "capture")}.`] : []),
+    ].join(" ")),
+    notice("bad", failingHosts(hosts)),
+    status.unfinished.map((work) => notice("warn", `Left to do: ${work.message}.`)),
+    notice("warn", status.waiting && `Waiting for ${status.waiting}.`),
+    notice("warn", status.one_disk && "The crawl's state is on one disk: no peer holds a replica."),
+  );
+}
+
+function showProgress({ progress, ended }) {
+  if (!progress || (ended && ended !== "limit" && ended !== "stopped")) return show("progress");
+  const { limit, used, most, seconds_left } = progress;
+  const amount = { pages: whole, bytes: size, seconds: duration }[limit];
+  const share = Math.floor(100 * Math.min(1, used / most)) / 100;
+  const left = seconds_left === null ? "" : ` · about ${duration(Math.ceil(seconds_left))} left`;
+  show(
+    "progress",
+    html("p", {}, html("b", {}, `${percent(share)} of the limit`),
+      html("span", { class: "soft" }, ` · ${amount(used)} of ${amount(most)}${limit === "pages" ? " pages" : ""}${left}`)),
+    html("div", { class: "track" }, bar(share, 1, "pages")),
   );
 }
 
@@ -46,11 +87,10 @@ function showTiles(status) {
     html("div", {}, html("dt", {}, name), html("dd", { class: "figure" }, figure),
       html("dd", { class: "soft" }, note));
   const number = (n) => (n < 1e7 ? whole(n) : short(n));
-  const known = status.captures + status.queued;
   show(
     "tiles",
     tile("Pages", number(status.pages), `${rate(status.rates.pages)} a second`),
-    tile("Queued", number(status.queued), `${percent(known && status.queued / known)} of known URLs`),
+    tile("Queued", number(status.queued), `${counted(status.hosts, "host")} under way`),
     tile("Archived", size(status.bytes), counted(status.captures, "response")),
     tile("Failed", number(status.failed), `${rate(status.rates.errors)} errors a second`),
     tile("Overlap", status.overlap?.toFixed(3) ?? "unknown", "fetches for each URL"),
@@ -100,7 +140,7 @@ function showAgents({ agents, pairs }) {
   ]));
 }
 
-function showHosts({ busiest, stalled, stalled_hosts, blocked }) {
+function showActivity({ busiest, stalled, stalled_hosts, blocked, excluded }) {
   const measure = busiest.some((host) => host.rate) ? "rate" : "requests";
   const most = Math.max(...busiest.map((host) => host[measure]));
   show("busiest", table(busiest, [
@@ -108,8 +148,9 @@ function showHosts({ busiest, stalled, stalled_hosts, blocked }) {
     ["Requests", "number", (h) => whole(h.requests)],
     ["A second", "number", (h) => rate(h.rate)],
   ], "No host has been asked yet."));
-  const held = [...stalled, ...blocked.slice(0, 10).map((host) => ({ host, reason: "blocked" }))];
-  const more = stalled_hosts + blocked.length - held.length;
+  const ordered = (names, reason) => names.slice(0, 10).map((host) => ({ host, reason }));
+  const held = [...stalled, ...ordered(blocked, "blocked"), ...ordered(excluded, "excluded")];
+  const more = stalled_hosts + blocked.length + excluded.length - held.length;
   const next = (seconds) => (seconds === undefined ? "never" : seconds ? duration(seconds) : "now");
   show("stalled", table(held, [
     ["Host", "", (h) => [h.host, html("div", { class: "soft" }, h.reason)]],
@@ -136,21 +177,18 @@ function showAll() {
   if (!status) return;
   showTiles(status);
   showAgents(status);
-  showHosts(status);
+  showProgress(status);
+  showHosts(state);
+  showActivity(status);
   showReasons("failures", "Failed", status.failures, "errors", "No URL has failed.");
   showReasons("skipped", "Skipped", status.skipped, "soft");
   showRates(state);
 }
 
 async function refresh() {
-  try {
-    const headers = { authorization: `Bearer ${token}` };
-    const answer = await fetch("state", { headers, signal: AbortSignal.timeout(10_000) });
-    if (answer.ok) state = await answer.json();
-    else state.trouble = "the dashboard has a new token, so open the link that it printed";
-  } catch {
-    state.trouble = "the dashboard does not answer";
-  }
+  const answer = await get("state");
+  if (answer.error) state.trouble = answer.error;
+  else state = answer;
   setTimeout(refresh, 1000);
   showAll();
 }
@@ -163,4 +201,5 @@ for (const node of document.querySelectorAll(".chart")) {
   };
 }
 addEventListener("resize", () => showRates(state));
+watchHosts();
 refresh();
