@@ -130,7 +130,8 @@ def conditions(status: Statistics) -> list[str]:
     others = (a.waiting for a in status.agents if a.state == "running" and not status.ended)
     waits = [status.waiting, *(wait for wait in others if not status.waiting.startswith(wait))]
     lines = [f"Waiting for {wait}." for wait in dict.fromkeys(waits) if wait and wait != PEERS_WORK]
-    if away := [a for a in status.agents if a.state in AWAY and not status.ended]:
+    unnamed = [a for a in status.agents if not any(a.name in line for line in lines)]
+    if away := [a for a in unnamed if a.state in AWAY and not status.ended]:
         lines.append(f"Absent: {', '.join(f'agent {a.name} at {a.address}' for a in away)}.")
     if status.one_disk:
         lines.append("The crawl's state is on one disk only: there is no peer to hold a replica.")

@@ -108,14 +108,13 @@ class Statistics:
     blocked: tuple[str, ...]
     delays: dict[str, float]  # By host, where one has its own.
     unfinished: tuple[UnfinishedWork, ...] = ()  # What an `incomplete` crawl has left.
+    progress: Progress | None = None  # Towards the limit that it will reach first, if it has one.
+    excluded: tuple[str, ...] = ()  # The patterns of `--exclude`.
 
     @property
     def has_failed(self) -> bool:
         """Whether it has ended with no page, because its seeds have failed."""
         return self.ended == "complete" and not self.pages and self.seeds_failed > 0
-
-    progress: Progress | None = None  # Towards the limit that it will reach first, if it has one.
-    excluded: tuple[str, ...] = ()  # The patterns of `--exclude`.
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it."""

@@ -71,6 +71,9 @@ function duration(seconds) {
   return `${whole(Math.floor(minutes / 60))} h ${minutes % 60} min`;
 }
 
+const roughly = (seconds) =>
+  seconds < 59 ? `${Math.ceil(seconds)} s` : duration(60 * Math.round(seconds / 60)).replace(/ 0 s$/, "");
+
 // Each column is a heading, its classes, and a function from a row to its cell. `opened` gives what
 // is shown below a row, if anything.
 function table(rows, columns, otherwise, opened = () => false) {

@@ -73,7 +73,7 @@ function showProgress({ progress, ended }) {
   const { limit, used, most, seconds_left } = progress;
   const amount = { pages: whole, bytes: size, seconds: duration }[limit];
   const share = Math.floor(100 * Math.min(1, used / most)) / 100;
-  const left = seconds_left === null ? "" : ` · about ${duration(Math.ceil(seconds_left))} left`;
+  const left = seconds_left === null ? "" : ` · about ${roughly(seconds_left)} left`;
   show(
     "progress",
     html("p", {}, html("b", {}, `${percent(share)} of the limit`),

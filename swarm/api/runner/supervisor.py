@@ -125,10 +125,20 @@ class Supervisor:
         async with trio.open_nursery() as nursery:
             for slot in self.slots:
                 nursery.start_soon(self._supervise, slot)
-            await self._changed.until(lambda: self.termination or self._stopping)
+            await self._changed.until(lambda: self._has_one_ended() or self._stopping)
             with trio.move_on_after(STRAGGLER_SECONDS):
                 await self._changed.until(lambda: all(s.final or not s.info for s in self.slots))
             self.stop()
+
+    def _has_one_ended(self) -> bool:
+        """Whether an agent has seen the crawl end or heard `swarm stop`, which others may miss."""
+        return bool(self.termination) or any(
+            slot.final.ended == "stopped"
+            and (agent.name, agent.state) == (slot.info.name, "stopped")
+            for slot in self.slots
+            if slot.info and slot.final
+            for agent in slot.final.agents
+        )
 
     async def _supervise(self, slot: Slot) -> None:
         """Runs the slot's agent, and runs it again whenever its process dies."""

@@ -197,3 +197,52 @@ def test_a_host_may_be_typed_in_many_ways(typed, host):
 def test_what_is_not_one_host_is_refused(typed):
     with pytest.raises(UsageError):
         host_of(typed)
+
+
+def test_an_exclusion_holds_for_every_agent_until_it_is_lifted():
+    simulation = simulate()
+    order(simulation, 5, simulation.other, "exclude", pattern=r"//site0\.", on=True)
+    order(simulation, 6, simulation.other, "exclude", pattern="matches-nothing", on=True)
+    simulation.at(9, simulation.crash, simulation.owning)
+    simulation.at(10, simulation.restart, simulation.owning)
+    seen = look(simulation, 18, simulation.owning)
+    order(simulation, 19, simulation.owning, "exclude", pattern=r"//site0\.", on=False)
+    assert simulation.run().coverage == 1
+    assert between(times(simulation, HOST), 0, 5) and between(times(simulation), 11, 19)
+    assert not between(times(simulation, HOST), 6.5, 19)
+    assert seen[0].excluded == (r"//site0\.", "matches-nothing")
+
+
+def test_a_pattern_that_is_wrong_or_not_excluded_is_refused():
+    simulation, refusals = simulate("pages=12,hosts=2"), []
+
+    def exclude(pattern, on):
+        with pytest.raises(UsageError) as refusal:
+            simulation.machines[0].agent.perform("exclude", {"pattern": pattern, "on": on})
+        refusals.append(str(refusal.value))
+
+    for arguments in [("(", True), ("", True), ("x" * 200_000, True), ("x", False)]:
+        simulation.at(2, exclude, *arguments)
+    assert simulation.run().coverage == 1
+    for words in ["no regular expression", "every URL", "which is the most", "is not excluded"]:
+        assert any(words in refusal for refusal in refusals)
+
+
+@pytest.mark.parametrize(("max_time", "nearest"), [(12, "seconds"), (900, "pages")])
+def test_progress_is_towards_the_limit_that_comes_first(max_time, nearest):
+    simulation = simulate(max_pages=90, max_time=max_time, max_bytes=10**9)
+    seen = look(simulation, 10, 0)
+    simulation.run()
+    [status] = seen
+    assert (status.progress.limit, status.progress.used) == (nearest, getattr(status, nearest))
+    last_request = max(times(simulation))
+    assert 10 + status.progress.seconds_left == pytest.approx(last_request, rel=0.35)
+
+
+def test_a_guessed_sitemap_that_is_missing_is_no_error():
+    simulation = simulate("pages=24,hosts=4,skew=0,broken=0", sitemaps=True)
+    seen = look(simulation, 6.5, 0)
+    simulation.run()
+    guesses = [visit for visit in simulation.web.log if visit.url.endswith("/sitemap.xml")]
+    assert any(visit.status == 404 and visit.start < 4 for visit in guesses)
+    assert seen[0].rates.requests and not seen[0].rates.errors

@@ -78,3 +78,15 @@ async def test_a_wrong_secret_is_named_without_waiting_for_the_timeout(autojump_
         bus.trouble = lambda address: "secret"
         with trio.fail_after(1), pytest.raises(WrongSecret, match="another secret"):
             await send_command(bus, "agent:1", "ignore", {})
+
+
+async def test_a_roll_call_hears_an_agent_though_the_first_is_silent(autojump_clock):
+    async with agent() as (bus, _):
+        answers = []
+
+        def on_answer(address):
+            answers.append((address, trio.current_time() < 1))
+
+        with trio.move_on_after(5):
+            await rpc.call_roll(bus, ["hung:1", "agent:1"], on_answer, hedged=True)
+        assert answers == [("agent:1", True)]
