@@ -31,7 +31,7 @@ from swarm.web.http.response import Response
 
 SPEC = "powerlaw,pages=600,hosts=30,seed=1"
 SITE = Path("/usr/share/doc/python3.11/html")
-DOCS = Path(__file__).resolve().parents[1] / "docs/archives.md"
+DOCS = Path(__file__).resolve().parents[1] / "docs/exporting.md"
 
 
 def run(*words):

@@ -1,4 +1,4 @@
-"""Experiments: real agents in virtual time, on a synthetic web. See docs/lab.md.
+"""Experiments: real agents in virtual time, on a synthetic web. See docs/simulator.md.
 
 Each package may import those below it, and the agent, but not `api` or `cli`:
 

@@ -131,7 +131,7 @@ def test_wacz_refuses_what_no_player_could_read(tmp_path):
 def test_the_sql_in_the_docs_runs(archive, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["export", "parquet", str(archive.paths[0])]) == 0
-    queries = re.findall(r"```sql\n(.*?)```", (DOCS / "archives.md").read_text(), re.DOTALL)
+    queries = re.findall(r"```sql\n(.*?)```", (DOCS / "exporting.md").read_text(), re.DOTALL)
     assert [duckdb.sql(query).fetchall() for query in queries] == [
         [("apache", 1, 1), ("nginx", 1, 3)],
         [("text/html", 2, len(HOME) + 17), ("image/png", 1, 5)],

@@ -42,8 +42,8 @@ def test_the_example_shows_that_a_replica_saves_the_wait():
     assert float(replicated.split()[3]) < 60 < float(alone.split()[3])
 
 
-def test_the_lab_docs_name_each_crash_point():
-    page = (Path(__file__).parents[3] / "docs" / "lab.md").read_text()
+def test_the_simulators_docs_name_each_crash_point():
+    page = (Path(__file__).parents[3] / "docs" / "simulator.md").read_text()
     (row,) = [line for line in page.splitlines() if line.startswith("| `crash_at(")]
     assert re.findall("`([a-z-]+)`", row) == list(CRASH_POINTS)
 
