@@ -174,6 +174,8 @@ class Agent:
         consistent = True
         try:
             seeds.begin()
+            if self._parts.renders.can_catch_up():
+                self._parts.termination.reopen()
             await commits.commit()  # Our name and incarnation are saved before any peer hears them.
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(commits.run)

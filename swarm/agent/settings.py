@@ -86,6 +86,12 @@ class Settings:
     actions: bool = _option(
         False, "Also follow links that edit, log in, sort, filter or compare. Never log out."
     )
+    render: str | None = _option(
+        None,
+        "Run pages in a browser. Default: auto, which does so where that finds more.",
+        choices="auto always never",
+    )
+    screenshots: bool = _option(False, "Keep a picture of each rendered page.")
     trap_defence: bool = _option(True, "Park URLs that look like a crawler trap.")
     order: str = _option(
         "importance",
@@ -159,6 +165,12 @@ class Settings:
     ca_file: str | Path | None = _option(
         None, "Also trust these certificates.", "FILE", Reach.AGENT
     )
+    browser: str | Path | None = _option(
+        None, "A Chromium or Chrome, if not the first that is found.", "FILE", Reach.AGENT
+    )
+    browser_sandbox: bool = _option(
+        True, "Render only if the browser's sandbox works.", reach=Reach.AGENT
+    )
     proxy: str | None = _option(None, "An HTTP(S) proxy, or 'none'.", "URL", Reach.SECRET)
     header: Sequence[str] = _option((), "Send a header.", "[HOST=]NAME:VALUE", Reach.SECRET)
     auth: Sequence[str] = _option((), "Log in.", "[HOST=]USER:PASSWORD", Reach.SECRET)
@@ -173,6 +185,12 @@ class Settings:
     @property
     def obeys_nofollow(self) -> bool:
         return self.nofollow == "obey" if self.nofollow else self.robots != "ignore"
+
+    @property
+    def render_mode(self) -> str:
+        """`--render`, with its default worked out. A page's scripts are among its requisites."""
+        is_plain = self.scope == "all" or self.synthetic or not self.requisites
+        return self.render or ("never" if is_plain else "auto")
 
     @property
     def full_user_agent(self) -> str:

@@ -37,6 +37,14 @@ from swarm.agent.output.file_server import FileServer
 from swarm.agent.output.provenance import file_plan
 from swarm.agent.output.uploads import Uploads
 from swarm.agent.phase import Lifecycle
+from swarm.agent.rendering.backlog import RenderBacklog
+from swarm.agent.rendering.captures import Captures
+from swarm.agent.rendering.findings import Findings
+from swarm.agent.rendering.keeper import Keeper
+from swarm.agent.rendering.policy import RenderPolicy
+from swarm.agent.rendering.renderer import Renderer
+from swarm.agent.rendering.resources import Resources
+from swarm.agent.rendering.sampler import Sampler
 from swarm.agent.state.commit import GroupCommit, committed_position
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
@@ -95,10 +103,13 @@ class Wiring:
         web = world.web(shared.settings)
         self.fetcher = open_fetcher(shared, web, launch.folder, world.clock)
 
+        self._browser = world.browser(shared.settings)
+
         self._build_state(launch, world)
         self._build_cluster(launch, world, bus)
         self._build_frontier(launch, world, first)
         self._build_visits(launch, world, web)
+        self._build_rendering(launch, world)
         self._build_upkeep(launch, world)
         self._build_tick(launch)
         self._subscribe()
@@ -111,6 +122,7 @@ class Wiring:
             self.replicas.run,
             self.reconciler.run,
             self.rereader.run,
+            self.renders.run,
             self.dispatcher.run,
             self.revisit_queue.run,
             self.seed_nodes.run,
@@ -234,6 +246,10 @@ class Wiring:
             wake_dispatcher=self.wake_dispatcher,
         )
         recorder = Recorder(self.shared, world, self.archive, self.feed, self.timers)
+        self.recorder = recorder
+        self.sampler = Sampler()
+        has_browser = self._browser is not None
+        self.render_policy = RenderPolicy(self.shared, self.sampler, recorder, has_browser)
         robots_cache = RobotsCache(
             world.clock, self.shared, self.crawldb, self.gate, side_requests, recorder
         )
@@ -281,6 +297,7 @@ class Wiring:
             recorder=recorder,
             gists=Gists(launch.folder, world.disk, recorder),
             outcomes=outcomes,
+            judge_rendering=self.render_policy.judge,
             feed=self.feed,
         )
         self.dispatcher = Dispatcher(
@@ -292,6 +309,50 @@ class Wiring:
             chain=chain,
             max_connections=self.fetcher.max_connections,
             wake=self.wake_dispatcher,
+            wake_tick=self.wake_tick,
+        )
+
+    def _build_rendering(self, launch: Launch, world: World) -> None:
+        shared, commits, crawldb = self.shared, self.commits, self.crawldb
+        captures = Captures(
+            launch.folder,
+            world,
+            shared,
+            commits,
+            self.router,
+            self.gossiper,
+            self.lineage.incarnation,
+        )
+        resources = Resources(
+            shared=shared,
+            placement=self.placement,
+            crawldb=crawldb,
+            discovery=self.discovery,
+            frontier=self.frontier,
+            budget=self.budget,
+            router=self.router,
+            gossiper=self.gossiper,
+            captures=captures,
+        )
+        renderer = Renderer(
+            browser=self._browser,
+            shared=shared,
+            crawldb=crawldb,
+            fetcher=self.fetcher,
+            reader=self.reader,
+            recorder=self.recorder,
+            policy=self.render_policy,
+            sampler=self.sampler,
+            resources=resources,
+            findings=Findings(self.placement, crawldb, self.discovery, self.reader, self.recorder),
+            keeper=Keeper(shared.me, world, self.archive, crawldb, self.feed),
+        )
+        self.renders = RenderBacklog(
+            commits=commits,
+            crawldb=crawldb,
+            dispatcher=self.dispatcher,
+            resources=resources,
+            renderer=renderer,
             wake_tick=self.wake_tick,
         )
 
@@ -351,6 +412,7 @@ class Wiring:
             patience=Patience(self.shared, self.crawldb, self.budget, self.frontier),
             reconciler=self.reconciler,
             rereader=self.rereader,
+            renders=self.renders,
         )
         self.observer = Observer(
             lifecycle=self.lifecycle,

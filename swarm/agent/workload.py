@@ -20,6 +20,7 @@ from swarm.agent.frontier.patience import Patience
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.priority import is_guest_rank
 from swarm.agent.phase import Lifecycle, Trigger
+from swarm.agent.rendering.backlog import RenderBacklog
 from swarm.agent.state.counters import Work
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import PAUSED, STOPPED, SharedState
@@ -36,7 +37,9 @@ class WorkAtHand(NamedTuple):
     """What an agent has to fetch, as one tick found it."""
 
     fetching: bool
-    available: bool  # Some host has a URL that the limits allow, or a capture is to be reread.
+    available: (
+        bool  # Some host has a URL that the limits allow, or a page is to be read or rendered.
+    )
     obstacle: str | None  # If none has, the limit that holds back the queued URLs, if any.
     wants_tokens: bool  # That limit is a unit of the crawl budget.
     tokens_in_transit: bool
@@ -62,6 +65,7 @@ class Workload:
         login: Login,
         reconciler: Reconciler,
         rereader: Rereader,
+        renders: RenderBacklog,
     ) -> None:
         self._lifecycle = lifecycle
         self._shared = shared
@@ -76,6 +80,7 @@ class Workload:
         self._login = login
         self._reconciler = reconciler
         self._rereader = rereader
+        self._renders = renders
 
     def find_work(self, reports: Mapping[str, Report], now: float) -> WorkAtHand:
         """Trades tokens and host leases with our peers, and returns the work that we then have."""
@@ -88,13 +93,16 @@ class Workload:
         self._cross_over(obstacle, now)
         if self._rereader.wants_token and not available and obstacle not in self._budget.balances:
             obstacle = PAGES
+        self._renders.step()
         return WorkAtHand(
             fetching=fetching,
-            available=available or self._rereader.busy,
+            available=available or self._rereader.busy or self._renders.busy,
             obstacle=obstacle,
             wants_tokens=obstacle in self._budget.balances,
             tokens_in_transit=not transfers_arrived,
-            unfinished=() if available or fetching else self._unfinished(),
+            unfinished=()
+            if available or fetching
+            else (*self._unfinished(), *self._renders.unfinished()),
         )
 
     def admit_work(self, reports: Mapping[str, Report], now: float) -> None:

@@ -1,20 +1,25 @@
-"""An agent's seams to the outside: the network, the disk, the clock and chance.
+"""An agent's seams to the outside: the network, the browser, the disk, the clock and chance.
 
 The simulator runs the real agent by giving it another `World`. So an agent must reach none of these
 things in any other way.
 """
 
+import shutil
 import socket
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
 from swarm.agent.settings import Settings
 from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.uploading import Storage
+from swarm.browser.browser import Browser, open_browser
+from swarm.browser.process import find_browser
+from swarm.errors import UsageError
 from swarm.exchange.bus import Bus
 from swarm.exchange.modes import SwitchRule, should_cross
 from swarm.signals import Event
@@ -47,6 +52,22 @@ class Crossed(NamedTuple):
     retrieval_seconds: float  # How long a fetch takes.
 
 
+BrowserOpener = AbstractAsyncContextManager[Browser]
+
+
+def users_browser(settings: Settings) -> BrowserOpener | None:
+    """What opens the browser that `--browser` names, or this machine's. None if it has none."""
+    program = find_browser()
+    if settings.browser:
+        found = shutil.which(Path(settings.browser).expanduser())
+        if found is None:
+            raise UsageError(f"--browser {settings.browser} is not a program that can be run")
+        program = Path(found)
+    if program is None and settings.render == "always":
+        raise UsageError("--render always needs Chromium or Chrome: install one, or give --browser")
+    return open_browser(program, settings.browser_sandbox) if program else None
+
+
 async def _only_itself(address: str) -> list[str]:
     return [address]
 
@@ -58,6 +79,7 @@ class World:
     open_bus: Callable[[], AbstractAsyncContextManager[Bus]]  # Opens the message bus to our peers.
     # This is a function because an agent that joins or resumes learns its settings late.
     web: Callable[[Settings], Web] = lambda settings: Web()
+    browser: Callable[[Settings], BrowserOpener | None] = lambda settings: None
     # Resolves the address of a seed node to all the addresses that it stands for.
     expand: Callable[[str], Awaitable[Sequence[str]]] = _only_itself
     disk: Disk = field(default_factory=Disk)

@@ -205,7 +205,8 @@ def _read(entries: list[InboxEntry]) -> list[Page]:
         if record.kind == "metadata":
             # It is our note that robots.txt bars the page, and no content of the page's.
             record = replace(record, headers=record.headers | {"content-type": ""}, body=Spool())
-        page = Page(record, depth=item.depth, change=item.change)
+        dom = item.rendering and read_captured_record(agent.info.folder, *item.rendering)
+        page = Page(record, rendering=dom, depth=item.depth, change=item.change)
         if item.requested_url:
             page.set_request(item.requested_url, item.source, item.data)
         pages.append(page)

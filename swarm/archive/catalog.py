@@ -14,7 +14,7 @@ from swarm.archive.storage.sources import Source
 from swarm.archive.warc import cdxj
 from swarm.archive.warc.methods import METHOD_ARGUMENT
 from swarm.archive.warc.reader import WarcReader, record_at
-from swarm.archive.warc.record import RecordPlace, WarcRecord
+from swarm.archive.warc.record import DOM_URI, RecordPlace, WarcRecord, route_in
 from swarm.archive.warc.surt import surt
 from swarm.errors import SwarmError
 from swarm.web.urls import normalise
@@ -92,6 +92,34 @@ class Catalog:
         key = surt(url)
         lines = list(self.index.lines(f"{key} ".encode())) or self._other_methods(key)
         return History(self._listing(*line) for line in lines)
+
+    def routes(self, pattern: str | None) -> Iterator[History]:
+        """The renderings of each route, such as `#/about`, of the URLs that a pattern asks for."""
+        for _, group in groupby(self.keyed(DOM_URI), lambda pair: pair[0]):
+            listings = (each for _, each in group if route_in(each.url))
+            history = History(each for each in listings if matches(pattern, route_in(each.url)))
+            if history.captures:
+                yield history
+
+    def rendering_of(self, url: str, timestamp: str) -> CaptureListing | None:
+        """The DOM that was made from the capture of `url` at that time, if there is one."""
+        uri = DOM_URI + url
+        found = (each for each in self.history(uri).captures if each.url == uri)
+        renderings = [each for each in found if each.timestamp >= timestamp]
+        if not renderings:
+            return None
+        times = (each.timestamp for each in self.history(url).captures if each.url == url)
+        end = min((each for each in times if each > timestamp), default=None)
+        own = [each for each in renderings if end is None or each.timestamp < end]
+        return own[-1] if own else None
+
+    def rendered(self) -> Iterator[tuple[CaptureListing, CaptureListing]]:
+        """Each capture that has been rendered, with its DOM."""
+        for _, group in groupby(self.keyed(DOM_URI), lambda pair: pair[0]):
+            for url in dict.fromkeys(each.url.removeprefix(DOM_URI) for _, each in group):
+                for capture in self.history(url).captures:
+                    if capture.url == url and (dom := self.rendering_of(url, capture.timestamp)):
+                        yield capture, dom
 
     def original(self, capture: CaptureListing, history: History) -> CaptureListing | None:
         """The capture that has this one's body, if it is here: itself, unless it is a revisit."""

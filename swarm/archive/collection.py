@@ -19,7 +19,7 @@ from swarm.archive.selection import Chosen, IndexGuide, Selection, choose, missi
 from swarm.archive.storage.sources import Paths, Source, find_sources, listed
 from swarm.archive.warc import dates
 from swarm.archive.warc.reader import records
-from swarm.archive.warc.record import WarcRecord
+from swarm.archive.warc.record import DOM_URI, WarcRecord
 from swarm.archive.warc.surt import surt
 from swarm.errors import SwarmError, UsageError
 
@@ -101,11 +101,13 @@ class Collection:
             self.catalog()
             for capture, original in self.chosen():
                 body = read_record(original) if original and capture.is_revisit else None
-                yield Document(read_record(capture), body)
+                record = read_record(capture)
+                if record.is_document:
+                    yield Document(record, body, rendering=self._rendering_of(record))
             return
         for source in self.sources:
             for record in records(source.path, 0, source.size, self.runner.on_fault):
-                if record.is_capture:
+                if record.is_document:
                     yield self._resolved(record)
 
     def map(self, function: Callable[[Document], Value | None]) -> Iterator[Value]:
@@ -113,11 +115,14 @@ class Collection:
         return self.map_over(function, self.sources)
 
     def map_over(
-        self, function: Callable[[Document], Value | None], sources: list[Source]
+        self,
+        function: Callable[[Document], Value | None],
+        sources: list[Source],
+        every_record: bool = False,
     ) -> Generator[Value, None, None]:
         """Like `map`, for some of the files. A revisit's original may be in any of them all."""
         guide = IndexGuide(self.sources, self.quiet_catalog, self.selection, self.runner.on_fault)
-        return self.runner.map(function, sources, guide=guide)
+        return self.runner.map(function, sources, every_record=every_record, guide=guide)
 
     def captures(
         self, url: str | None = None, at: str | date | None = None
@@ -163,6 +168,11 @@ class Collection:
     def _captures_of(self, url: str) -> list[CaptureListing]:
         """The captures of exactly this URL, oldest first."""
         meant = spellings(url)
+        if "#" in url:
+            uris = [f"{DOM_URI}{each}#{url.strip().partition('#')[2]}" for each in meant]
+            found = (each for uri in uris for each in self.catalog().history(uri).captures)
+            if routes := [each for each in found if each.url in uris]:
+                return routes
         by_key = {surt(each): each for each in meant}
         near = [each for one in by_key.values() for each in self.catalog().history(one).captures]
         # A key is shared by URLs that differ in case, say, and those may be other pages.
@@ -176,7 +186,14 @@ class Collection:
 
     def _resolved(self, record: WarcRecord) -> Document:
         original = self.quiet_catalog().original_of(record) if record.kind == "revisit" else None
-        return Document(record, read_record(original) if original else None)
+        body = read_record(original) if original else None
+        return Document(record, body, rendering=self._rendering_of(record))
+
+    def _rendering_of(self, record: WarcRecord) -> WarcRecord | None:
+        if not record.expects_rendering:
+            return None
+        dom = self.quiet_catalog().rendering_of(record.url, record.timestamp)
+        return read_record(dom) if dom else None
 
 
 def open(paths: Paths = "crawl", **options: Unpack[Options]) -> Collection:

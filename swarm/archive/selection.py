@@ -17,13 +17,14 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from datetime import UTC, date
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
-from swarm.archive.catalog import CaptureListing, Catalog, History, is_whole
+from swarm.archive.catalog import CaptureListing, Catalog, History, is_whole, matches
 from swarm.archive.jobs.tasks import Notes
 from swarm.archive.storage.sources import Source
 from swarm.archive.warc import dates
-from swarm.archive.warc.record import ArchiveFault
+from swarm.archive.warc.record import DOM_URI, ArchiveFault, RecordPlace
 
 NOW = "now"
 ALL = "all"
@@ -70,7 +71,10 @@ def choose(catalog: Catalog, selection: Selection, on_fault: OnFault) -> Iterato
 
     robots = RobotsHistory(catalog, selection.until or _END_OF_TIME)
     gone = _GONE + _FORBIDDEN if selection.available_only else _GONE
-    for history in catalog.histories(selection.url):
+    histories = catalog.histories(selection.url)
+    if not matches(selection.url, DOM_URI):  # Routes are indexed apart from their sites.
+        histories = chain(histories, catalog.routes(selection.url))
+    for history in histories:
         if selection.until is None:
             yield from (Chosen(each, catalog.original(each, history)) for each in history.captures)
             continue
@@ -123,6 +127,7 @@ class IndexGuide:
     """The `Guide` of a job: it has a table of the selected captures, or else of the revisits.
 
     The table is made when it is first needed, so a job over files with no revisit needs no index.
+    The same goes for the table of the captures that have been rendered.
     """
 
     def __init__(
@@ -139,18 +144,25 @@ class IndexGuide:
         self._on_fault = on_fault
 
     def notes(self, source: Source, start: int, end: int) -> Notes:
-        query = "SELECT at, skip, original FROM chosen WHERE file = ? AND at >= ? AND at < ?"
-        rows = self._table.execute(query, (ascii(source.path), start, end))
-        originals = {(offset, skip): pickle.loads(original) for offset, skip, original in rows}
-        return Notes(originals, self.selects)
+        def places(table: str) -> dict[tuple[int, int], RecordPlace | None]:
+            query = f"SELECT at, skip, place FROM {table} WHERE file = ? AND at >= ? AND at < ?"
+            rows = self._table.execute(query, (ascii(source.path), start, end))
+            return {(offset, skip): pickle.loads(place) for offset, skip, place in rows}
+
+        return Notes(places("chosen"), self.selects, places("rendered"))
 
     @cached_property
     def _table(self) -> sqlite3.Connection:
         # SQLite moves the table to disk once it outgrows its cache.
         table = sqlite3.connect("", check_same_thread=False)
-        table.execute("CREATE TABLE chosen (file TEXT, at INTEGER, skip INTEGER, original BLOB)")
-        table.executemany("INSERT INTO chosen VALUES (?, ?, ?, ?)", self._rows())
-        table.execute("CREATE INDEX by_place ON chosen (file, at)")
+        rendered = (
+            (ascii(capture.file), capture.offset, capture.skip, pickle.dumps(dom.place))
+            for capture, dom in self._catalog().rendered()
+        )
+        for name, rows in (("chosen", self._rows()), ("rendered", rendered)):
+            table.execute(f"CREATE TABLE {name} (file TEXT, at INTEGER, skip INTEGER, place BLOB)")
+            table.executemany(f"INSERT INTO {name} VALUES (?, ?, ?, ?)", rows)
+            table.execute(f"CREATE INDEX {name}_by_place ON {name} (file, at)")
         return table
 
     def _rows(self) -> Iterator[tuple[str, int, int, bytes]]:

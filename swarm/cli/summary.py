@@ -78,6 +78,7 @@ def details(status: Statistics, folder: str, settings: Settings | None = None) -
     lines = []
     if status.changes:
         lines.append(f"Pages: {', '.join(f'{n:,} {name}' for name, n in status.changes.items())}.")
+    lines += _rendering(status, folder)
     if status.ended == "limit":
         lines.append(f"To go on, resume with a higher {_limits(settings)}.")
     if status.ended == "incomplete":
@@ -121,6 +122,29 @@ def details(status: Statistics, folder: str, settings: Settings | None = None) -
         lines.append(
             f"On absent agents ({away}): {count(status.captures_on_absent_agents, 'capture')}. "
             "If a disk is gone, `swarm forget AGENT` has its pages fetched again."
+        )
+    return lines
+
+
+def _rendering(status: Statistics, folder: str) -> list[str]:
+    browser = status.rendering
+    lines = []
+    if browser.pages:
+        found = [count(browser.links, "link")] if browser.links else []
+        found += [count(browser.requisites, "requisite")] if browser.requisites else []
+        found += [f"more text on {count(browser.texts, 'page')}"] if browser.texts else []
+        gain = ", ".join(found) or "nothing more"
+        lines.append(f"Rendered in a browser: {count(browser.pages, 'page')}. That found {gain}.")
+    if browser.owed:
+        lines.append(f"Still to be rendered: {count(browser.owed, 'page')}.")
+    if browser.failures:
+        pages = count(sum(browser.failures.values()), "page")
+        lines += [f"Kept as fetched, since rendering failed: {pages}.", *_reasons(browser.failures)]
+    if browser.no_browser:
+        lines.append(
+            f"Not rendered, for want of a browser: {count(browser.no_browser, 'page')} that may "
+            "be empty without JavaScript. Install Chromium (`apt install chromium`) or Chrome, or "
+            f"name one with --browser, and resume with `swarm crawl --out {folder}`."
         )
     return lines
 

@@ -229,6 +229,22 @@ class SideAnswer:
 
 
 @dataclass(frozen=True, slots=True)
+class RecordWanted:
+    """A question to a URL's owner, from an agent whose page waits for it in the browser."""
+
+    key: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class RecordFound:
+    """The answer to `RecordWanted`. The record is empty if the owner has none."""
+
+    key: bytes
+    progress: str
+    record: bytes
+
+
+@dataclass(frozen=True, slots=True)
 class Command:
     """An admin request, from a program that holds the secret and need not be a member."""
 
@@ -287,6 +303,8 @@ Message = (
     | Diverged
     | SideRequest
     | SideAnswer
+    | RecordWanted
+    | RecordFound
     | ProgramsAwaited
 )
 TYPES: tuple[type[Message], ...] = get_args(Message)

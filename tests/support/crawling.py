@@ -164,9 +164,11 @@ async def _crawl(folder, seeds, options, web, disk):
         options=options,
     )
     stop_after, since = options.pop("stop_after", 10**6), options.pop("since", 0)
+    browser = options.pop("with_browser", lambda settings: None)
     world = World(
         open_bus=lambda: network.open_bus("agent:1"),
         web=lambda settings: web,
+        browser=browser,
         disk=disk,
         clock=lambda: EPOCH + since + trio.current_time() - started,
         random=Random(1),

@@ -5,7 +5,7 @@ The fields of these classes are public: they are what Python programs and `--jso
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from swarm.agent.admin.progress import Progress, nearest_limit
@@ -13,6 +13,7 @@ from swarm.agent.admin.report import Activity, BusyHost, Rates, StalledHost, Sta
 from swarm.agent.admin.totals import count_repeats, status_reports, total_tally
 from swarm.agent.cluster.idle import PEERS_WORK
 from swarm.agent.model.history import CHANGES
+from swarm.agent.model.records import RenderState
 from swarm.agent.model.unfinished import Cause, UnfinishedWork, describe, of_agents
 from swarm.agent.state.counters import Tally, Work
 from swarm.agent.state.shared import (
@@ -70,6 +71,19 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class RenderingStatistics:
+    """What the browser has done, and what it has found that the plain pages lacked."""
+
+    pages: int = 0
+    owed: int = 0  # Pages that wait for their turn.
+    no_browser: int = 0  # Pages that seem to need a browser, and had none.
+    failures: dict[str, int] = field(default_factory=dict)  # By reason. These stay as fetched.
+    links: int = 0
+    requisites: int = 0
+    texts: int = 0  # Pages that showed more text.
+
+
+@dataclass(frozen=True)
 class Statistics:
     """The state of the whole crawl at one moment, as one agent knows it."""
 
@@ -115,6 +129,8 @@ class Statistics:
     def has_failed(self) -> bool:
         """Whether it has ended with no page, because its seeds have failed."""
         return self.ended == "complete" and not self.pages and self.seeds_failed > 0
+
+    rendering: RenderingStatistics = field(default_factory=RenderingStatistics)
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data, as `--json` prints it."""
@@ -211,6 +227,21 @@ def gather(
         progress=nearest_limit(settings, tally.pages, tally.bytes, seconds, rates, is_crawling),
         excluded=tuple(settings.exclude),
         unfinished=tuple(map(describe, unfinished)),
+        rendering=_rendering(tally, work),
+    )
+
+
+def _rendering(tally: Tally, work: Work) -> RenderingStatistics:
+    count = {state: max(tally.renderings[state.text], 0) for state in RenderState}
+    faults = (state for state in count if RenderState.PASSED_OVER < state < RenderState.RENDERED)
+    return RenderingStatistics(
+        pages=count[RenderState.RENDERED] + count[RenderState.PAID],
+        owed=count[RenderState.ON_TRIAL] + count[RenderState.OWED],
+        no_browser=count[RenderState.NO_BROWSER],
+        failures=_greatest_first(Counter({state.text: count[state] for state in faults})),
+        links=work.found_by_rendering["links"],
+        requisites=work.found_by_rendering["requisites"],
+        texts=work.found_by_rendering["texts"],
     )
 
 

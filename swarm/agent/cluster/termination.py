@@ -98,6 +98,12 @@ class Termination:
         is_alone = self._has_given_up and self._gossiper.unmet
         return self.recorded_end or (NextStep.INCOMPLETE.value if is_alone else None)
 
+    def reopen(self) -> None:
+        """Voids a recorded end, because this run can do work that the last could not."""
+        end = self._shared.roster[TERMINATION].get("")
+        if end and end.stamp:
+            self._shared.set(TERMINATION, "", end._replace(stamp=0))
+
     def step_alone(self, busy: bool, now: float) -> None:
         """Gives up on peers that we have not met, once we have done what is surely our own."""
         settings = self._shared.settings

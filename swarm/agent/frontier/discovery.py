@@ -38,7 +38,9 @@ from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import (
     GUESSED,
     LINKED_FILE,
+    MAX_PRIORITY,
     NEAR_DUPLICATE,
+    NEEDED,
     NO_LIMIT,
     NO_LINKS,
     NOFOLLOW,
@@ -232,11 +234,32 @@ class Discovery:
             asked = self._callers_priority and self._callers_priority(_hyperlink(record, "page"))
             self._store(record, cash=0, priority=priority_of(asked or 0))
 
-    def add_embedded_request(self, parent: Record, request: Request) -> None:
-        """Adds a request that a page makes as it runs, such as a POST to an API, as a requisite."""
-        if self._shared.settings.requisites:
-            record = _one_hop_from(parent, request.url, REQUISITE)
-            self._add_unless_excluded(record._replace(request=request.packed()), cash=0)
+    def add_urgent(self, parent: Record, request: Request, is_frame: bool) -> bool:
+        """Adds what a page in the browser is waiting for, at the head of its host's queue.
+
+        Returns False if the crawl does not want it.
+        """
+        url = request.url
+        record = _one_hop_from(parent, url, REQUISITE, NEEDED)._replace(request=request.packed())
+        kind = "requisite"
+        is_page = is_frame and not parent.flags & NO_LINKS
+        if is_page and (extension := self.scope.admit(url, parent.scope_extension)) is not None:
+            record, kind = record._replace(role=PAGE, scope_extension=extension), "page"
+        elif self.scope.excludes(url):
+            return False
+        if self._callers_follow and not self._callers_follow(_hyperlink(record, kind)):
+            return False
+        self._store(record, cash=0, priority=MAX_PRIORITY)
+        return self._crawldb.knows(self._placement.key(url, record.request))
+
+    def add_routes(
+        self, parent: Record, routes: Iterable[tuple[str, str]], flags: int, nofollow: bool
+    ) -> None:
+        """Adds pages that differ only after `#/` or `#!`. Each is a URL and its fragment."""
+        for url, route in routes:
+            if page := self._linked_page(parent, url, flags | NOFOLLOW if nofollow else flags):
+                request = Request(page.url, route=route)
+                self._add(page._replace(request=request.packed()), "page", cash=0)
 
     def add_sitemap_entries(self, sitemap: Record, entries: Iterable[SitemapEntry]) -> None:
         now = self._world.clock()

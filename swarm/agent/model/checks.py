@@ -19,6 +19,7 @@ from swarm.agent.model.records import (
     Meta,
     Pin,
     Record,
+    RenderState,
     RobotsFile,
     Value,
 )
@@ -75,6 +76,9 @@ def _is_valid_record(record: Record) -> bool:
         and _are_counts(record.link_depth, record.read_at, record.extra_hops)
         and _are_counts(record.links_left - NO_LIMIT)
         and record.round >= 0
+        and RenderState.NONE <= record.rendering <= RenderState.PAID
+        and _are_counts(record.rendered_text)
+        and bool(record.rendering or not record.rendered_text)
         and 0 <= record.attempts < 256
         and len(record.cash) <= LANES
         and max(record.cash, default=0) <= TOP_MAGNITUDE

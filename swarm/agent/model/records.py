@@ -41,6 +41,35 @@ class State(IntEnum):
     CAPTURED = 3
 
 
+class RenderState(IntEnum):
+    """How far a captured page has got in the browser. Of two copies, the later state wins."""
+
+    NONE = 0
+    ON_TRIAL = 1  # It is owed a rendering, unless pages like it turn out to gain nothing by one.
+    OWED = 2
+    NO_BROWSER = 3  # It has been delivered as it is. A run that has a browser renders it.
+    PASSED_OVER = 4
+    NOT_A_PAGE = 5
+    TOO_SLOW = 6
+    TOO_LARGE = 7
+    CRASHED = 8
+    RENDERED = 9
+    PAID = 10  # It was rendered, and that found something. So it is rendered at each later visit.
+
+    @property
+    def text(self) -> str:
+        """Users see these words, and counters store them."""
+        return self.name.lower().replace("_", " ")
+
+
+AWAITS_RENDERING = (RenderState.ON_TRIAL, RenderState.OWED)
+# What a record keeps of its state when it is queued again. Any other state is dropped.
+_RENDER_AGAIN = dict.fromkeys(
+    (RenderState.OWED, RenderState.NO_BROWSER, RenderState.PAID), int(RenderState.OWED)
+) | dict.fromkeys(
+    (RenderState.ON_TRIAL, RenderState.TOO_SLOW, RenderState.CRASHED), int(RenderState.ON_TRIAL)
+)
+
 SEED, PAGE, SITEMAP, REQUISITE = Role
 QUEUED, PARKED, FAILED, CAPTURED = State
 
@@ -58,7 +87,8 @@ NO_LINKS = 2048  # A program asked for it with `links=False`, so only its redire
 # These flags survive if either record has them.
 BARE = 16  # It was typed with no scheme, so http is worth a try if https fails.
 REQUESTED = 1024  # A program asked for it, so the rules that choose among links do not apply.
-_EITHER_FLAGS = BARE | REQUESTED
+NEEDED = 8192  # A page in the browser needs it to run, so it is fetched even with no requisites.
+_EITHER_FLAGS = BARE | REQUESTED | NEEDED
 
 # The `read_at` of a requisite that has since been counted as a page, and has yet to be read as one.
 UNREAD_PAGE = 2**40
@@ -126,6 +156,10 @@ class Record(NamedTuple):
     # What `Request.packed` gives, which is nothing for a plain GET. The key covers it.
     request: bytes = b""
     meta: bytes = b""  # A packed `Meta`, if a program or a redirect led here.
+
+    # Part of the outcome. A queued record has the state that its next capture is to start from.
+    rendering: int = RenderState.NONE
+    rendered_text: int = 0  # A digest of the words of its last rendering, or 0.
 
     @property
     def via(self) -> tuple[int, int, int, str, str, int]:
@@ -264,6 +298,8 @@ def merge(a: Record, b: Record) -> Record:
     outcome = b if _outcome_order(b) > _outcome_order(a) else a
     link_depth = _least_link_depth(a, b) if via.role > PAGE else 0
     read_at = _read_at(via, outcome, a, b) if outcome.state == CAPTURED else 0
+    is_alike = a.rendering == b.rendering and a.rendered_text == b.rendered_text
+    rendered = outcome if is_alike else _furthest_rendered(outcome, a, b)
     # These are in the order of the fields. Keywords would make each link a quarter slower to add.
     return Record(
         via.url,
@@ -299,6 +335,8 @@ def merge(a: Record, b: Record) -> Record:
         min(a.extra_hops or b.extra_hops, b.extra_hops or a.extra_hops),
         max(a.request, b.request),
         min(a.meta, b.meta, key=_meta_order) if a.meta and b.meta else a.meta or b.meta,
+        rendered.rendering,
+        rendered.rendered_text,
     )
 
 
@@ -324,6 +362,8 @@ def requeued(record: Record, round: int) -> Record:
         extra_hops=record.extra_hops,
         request=record.request,
         meta=record.meta,
+        rendering=_RENDER_AGAIN.get(RenderState(record.rendering), 0),
+        rendered_text=record.rendered_text if record.rendering in _RENDER_AGAIN else 0,
         round=round,
         state=QUEUED,
         earlier_pages=record.earlier_pages if keeps_spending else 0,
@@ -380,6 +420,12 @@ def same_but_for_rank(a: Record, b: Record) -> bool:
     if a.queue_rank != b.queue_rank:
         a = with_queue_rank(a, b.queue_rank)
     return a == b
+
+
+def _furthest_rendered(outcome: Record, a: Record, b: Record) -> Record:
+    if _outcome_order(a) != _outcome_order(b):
+        return outcome
+    return max(a, b, key=lambda copy: (copy.rendering, copy.rendered_text))
 
 
 def _least_link_depth(a: Record, b: Record) -> int:

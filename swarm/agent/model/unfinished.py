@@ -20,6 +20,7 @@ class Cause(StrEnum):
     HOSTS_AWAY = "hosts away"  # Counts hosts that have queued URLs, and names some.
     NO_ROOM = "no room"  # Counts URLs whose bodies the disk could not take.
     LOGGED_OUT = "logged out"  # Counts hosts where the user's session has lapsed, and names some.
+    UNRENDERED = "pages unrendered"  # Counts pages that wait for a URL which is out of reach.
 
     AGENTS_AWAY = "agents away"  # Counts the peers of an agent that was resumed and met none.
     BUDGET_AWAY = "budget away"  # Counts the absent agents that may hold the rest of a limit.
@@ -44,6 +45,10 @@ _MESSAGES: dict[str, tuple[str, str]] = {
     Cause.LOGGED_OUT: (
         "1 host asks for a login{names}: give fresh --cookies, or --exclude what is not yours",
         "{count:,} hosts ask for a login{names}: give fresh --cookies",
+    ),
+    Cause.UNRENDERED: (
+        "1 page is not rendered yet, since something that it loads is out of reach",
+        "{count:,} pages are not rendered yet, since something that they load is out of reach",
     ),
     Cause.NO_ROOM: (
         "1 URL is too large for the room on the disk",

@@ -42,6 +42,7 @@ class Item(NamedTuple):
     requested_url: str = ""
     source: str = ""
     data: bytes = b""
+    rendering: Place | None = None  # The record of its DOM, if it has been rendered.
 
     def of(self, record: Record) -> "Item":
         """The item with what the program needs to know of how the crawl came to this record."""
@@ -99,6 +100,10 @@ class Feed:
     def lagging(self) -> bool:
         """Whether fetching should wait for the consumer."""
         return self._wanted is not None and self._lag >= MAX_LAG + 2 * self._batch_size
+
+    @property
+    def is_wanted(self) -> bool:
+        return self._wanted is not None
 
     def can_deliver(self, body: Place) -> bool:
         """Whether a revisit may refer to this capture: the consumer must be able to read it."""

@@ -1,10 +1,12 @@
 """Serves this agent's sealed WARC files to `swarm collect`, a block at a time, over the bus.
 
+It also serves single captures, sealed or not, to the peers whose pages need them in the browser.
+
 Files are read in a thread, so that no heartbeat waits for the disk. A request names a file by its
 serial alone: no path crosses the bus, so no other file can be asked for.
 """
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +17,10 @@ from swarm.agent.cluster.router import Router
 from swarm.agent.state.commit import GroupCommit
 from swarm.archive.storage.disk import Disk
 from swarm.archive.storage.layout import agent_files, find_paths
+from swarm.archive.warc.writer import read_capture
+from swarm.browser.requests import MAX_RESOURCE_BYTES
 from swarm.codec import ProtocolError, convert
+from swarm.errors import SwarmError
 from swarm.exchange.messages import FileRequest, Reply
 
 # A block, and a page of the list of files, must each fit in one message.
@@ -42,6 +47,23 @@ class Block(NamedTuple):
     of_index: bool
     offset: int
     held: bytes  # The digest of what the client has there. If it matches, nothing is sent.
+
+
+class PartWanted(NamedTuple):
+    """A request for a block of one capture's body, from `start` on."""
+
+    serial: int
+    offset: int
+    start: int
+
+
+class CapturePart(NamedTuple):
+    """The answer to a `PartWanted`. The body is as it was on the wire."""
+
+    url: str
+    head: bytes
+    size: int  # Of the whole body.
+    data: bytes
 
 
 class SealedFiles:
@@ -83,18 +105,22 @@ class FileServer:
         self, folder: Path, me: str, disk: Disk, commits: GroupCommit, router: Router
     ) -> None:
         self._files = SealedFiles(folder, me)
+        self._folder = folder
+        self._me = me
         self._disk = disk
         self._commits = commits
         self._router = router
         self._arrivals, self._requests = trio.open_memory_channel[FileRequest](MAX_WAITING_REQUESTS)
         self._sealed_for: int | None = None  # The number of the last request to seal.
+        # The capture whose next block is about to be asked for, by its serial and offset.
+        self._partly_sent: dict[tuple[int, int], CapturePart] = {}
         router.on(FileRequest, self._receive)
 
     async def run(self) -> None:
         async for request in self._requests:
             try:
                 reply = Reply(request.number, "", await self._perform(request))
-            except ProtocolError as error:
+            except (ProtocolError, SwarmError) as error:
                 reply = Reply(request.number, str(error), None)
             except OSError as error:
                 name = Path(error.filename or "a file").name
@@ -117,7 +143,28 @@ class FileServer:
                 return await self._disk.run(self._files.files, convert(int, request.argument))
             case "read":
                 return await self._disk.run(self._files.read, convert(Block, request.argument))
+            case "capture":
+                return await self._part_of(convert(PartWanted, request.argument))
         raise ProtocolError("it runs another release of Swarm")
+
+    async def _part_of(self, wanted: PartWanted) -> CapturePart:
+        serial, offset, start = wanted
+        if not 0 <= min(wanted) <= max(wanted) < 2**60:
+            raise ProtocolError("there is no such capture")
+        whole = self._partly_sent.get((serial, offset))
+        if whole is None:
+            await self._commits.flush_past(serial, offset)
+            whole = await self._disk.run(self._read_capture, serial, offset)
+        has_more = start + BLOCK_BYTES < whole.size
+        self._partly_sent = {(serial, offset): whole} if has_more else {}
+        return whole._replace(data=whole.data[start : start + BLOCK_BYTES])
+
+    def _read_capture(self, serial: int, offset: int) -> CapturePart:
+        response = read_capture(self._folder, self._me, serial, offset)
+        with closing(response.body) as body:
+            if len(body) > MAX_RESOURCE_BYTES:
+                raise ProtocolError("the capture is too large for a browser")
+            return CapturePart(response.url, response.head, len(body), body.read())
 
 
 def _size(path: Path) -> int:

@@ -102,6 +102,11 @@ class GroupCommit:
         self.hurry()
         await done.wait()
 
+    async def flush_past(self, serial: int, offset: int) -> None:
+        """Returns once the record that begins there in our archive can be read."""
+        if self.position is None or self.position <= (serial, offset):
+            await self.flush()
+
     async def pace(self) -> None:
         """For long jobs to call between steps: other tasks run, and memory stays bounded."""
         if self.backpressure:

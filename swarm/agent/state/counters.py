@@ -10,7 +10,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
-from swarm.agent.model.records import BARE, CAPTURED, FAILED, GUESSED, PARKED, QUEUED, SEED, Record
+from swarm.agent.model.records import (
+    BARE,
+    CAPTURED,
+    FAILED,
+    GUESSED,
+    PARKED,
+    QUEUED,
+    SEED,
+    Record,
+    RenderState,
+)
 
 _FILE_PREFIX = "file:"
 _PEER_PREFIX = "peer:"
@@ -66,6 +76,7 @@ class Tally(_Counters):
     changes: Counter[str] = field(default_factory=Counter)  # By what the last visit found.
     skipped: Counter[str] = field(default_factory=Counter)  # Parked URLs, by reason.
     failed: Counter[str] = field(default_factory=Counter)  # By reason.
+    renderings: Counter[str] = field(default_factory=Counter)  # Pages, by `RenderState.text`.
 
     _NAMES: ClassVar = {
         "queued": "queued",
@@ -78,6 +89,7 @@ class Tally(_Counters):
         "changes": "change:",
         "skipped": "skipped:",
         "failed": "failed:",
+        "renderings": "rendering:",
     }
 
     def count(self, record: Record, sign: int) -> None:
@@ -91,7 +103,10 @@ class Tally(_Counters):
             self.queued += sign
             return
         if record.state == CAPTURED:
-            self.captured[record.agent] += sign
+            if record.agent:  # A route has no capture of its own.
+                self.captured[record.agent] += sign
+            if record.rendering:
+                self.renderings[RenderState(record.rendering).text] += sign
             self.bytes += sign * record.size
             if record.page:
                 self.pages += sign
@@ -112,6 +127,8 @@ class Work(_Counters):
 
     captures: int = 0
     dropped: Counter[str] = field(default_factory=Counter)  # Links not followed, by reason.
+    # What only the browser found: "links", "requisites", and pages with more "texts".
+    found_by_rendering: Counter[str] = field(default_factory=Counter)
 
     links_sent: int = 0  # To their owners, as they were found.
     links_handed_over: int = 0  # With their partitions.
@@ -128,6 +145,7 @@ class Work(_Counters):
     _NAMES: ClassVar = {
         "captures": "captures",
         "dropped": "dropped:",
+        "found_by_rendering": "found:",
         "links_sent": "sent",
         "links_handed_over": "handed",
         "messages": "messages",

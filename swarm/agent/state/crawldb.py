@@ -12,6 +12,7 @@ Every change to a URL's record goes through `_write` or `_remove`, which keep th
 - Our latest capture of a URL can be found for as long as the crawl lasts: by its record or that
   record's history, or in the table of captures once the record has gone or names a peer's capture.
 - A record of ours whose capture must be read again is listed in the table of rereads.
+- A page of ours that is owed a rendering is listed in the table of renders.
 """
 
 import math
@@ -25,6 +26,7 @@ from swarm.agent.model.placement import Placement
 from swarm.agent.model.priority import Order, Standing, rank_of
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import (
+    AWAITS_RENDERING,
     CAPTURED,
     FAILED,
     GUEST,
@@ -37,6 +39,7 @@ from swarm.agent.model.records import (
     HostState,
     Pin,
     Record,
+    RenderState,
     RobotsFile,
     Value,
 )
@@ -84,6 +87,7 @@ class CrawlDb:
         self.activity = 0  # Rises with every write, so an idle agent can show that it stayed idle.
         self.guest_of: frozenset[str] = frozenset()  # The peers whose URLs we hold a lease on.
         self.rereads_listed = Event[()]()
+        self.renders_listed = Event[()]()
         self._store = store
         self._table = store.records
         self._queue = store.queue
@@ -160,6 +164,18 @@ class CrawlDb:
 
     def unlist_reread(self, key: bytes) -> None:
         self._store.rereads.put(key, None)
+
+    def due_for_rendering(self, key: bytes) -> Record | None:
+        """The page's record, if it is ours to render."""
+        record = self.get(key)
+        if record is None or not (self._owns(key) or record.flags & GUEST):
+            return None
+        is_wanted = RenderState.ON_TRIAL <= record.rendering <= RenderState.NO_BROWSER
+        return record if is_wanted and self._current(record).state == CAPTURED else None
+
+    def unlist_render(self, key: bytes) -> None:
+        self._store.renders.put(key, None)
+        self._store.unrendered.put(key, None)
 
     def may_refer_to(self, place: Place) -> bool:
         """Whether a revisit record may refer to this capture, since its file is known to exist."""
@@ -332,6 +348,14 @@ class CrawlDb:
         for rows in self._store.rereads.pages():
             yield [key for key, _ in rows]
 
+    def render_keys(self, with_unrendered: bool) -> Iterator[Iterator[bytes]]:
+        """For each host, the keys that have been listed for rendering. Some may not be due."""
+        store = self._store
+        for table in (store.renders, store.unrendered) if with_unrendered else (store.renders,):
+            for host in table.prefixes(keys.HOST_KEY_BYTES):
+                rows = (row for page in table.pages(host) for row in page)
+                yield (key for key, _ in rows if table.get(key) is not None)
+
     # Commits
 
     def cut(self) -> Changes:
@@ -436,6 +460,8 @@ class CrawlDb:
         if (record.read_at or record.link_depth) and self._needs_rereading(key, record):
             self._store.rereads.put(key, b"")
             self.rereads_listed.emit()
+        if record.rendering and record.state == CAPTURED and stays_here:
+            self._list_render(key, record)
         if record == old:
             return False
 
@@ -458,6 +484,16 @@ class CrawlDb:
         if not stays_here and (old is None or not records.same_but_for_rank(old, record)):
             self._changes.outgoing[_batch_kind(record), partition] += 1
         return True
+
+    def _list_render(self, key: bytes, record: Record) -> None:
+        store = self._store
+        is_owed = record.rendering in AWAITS_RENDERING
+        lacks_browser = record.rendering == RenderState.NO_BROWSER
+        for table, is_listed in ((store.renders, is_owed), (store.unrendered, lacks_browser)):
+            if is_listed != (table.get(key) is not None):
+                table.put(key, b"" if is_listed else None)
+                self.activity += 1
+                self.renders_listed.emit()
 
     def _remove(self, key: bytes, old: Value) -> None:
         self._table.put(key, None)

@@ -195,6 +195,8 @@ class Store:
         self.queue = self._table("queue")  # An index of `records`.
         self.reminders = self._table("calendar")  # When a record may be due for a revisit.
         self.rereads = self._table("rereads")  # Records whose captures must be read again.
+        self.renders = self._table("renders")  # Pages that are owed a rendering.
+        self.unrendered = self._table("unrendered")  # Those that had no browser to render them.
         self.backlog = self._table("backlog")  # Hosts with work and no place in memory.
         self.captures = self._table("captures")  # Our own, whose records have gone elsewhere.
         self.robots = self._table("robots")

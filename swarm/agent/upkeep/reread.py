@@ -22,7 +22,15 @@ from swarm.agent.cluster.router import Router
 from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.model import records, wire
 from swarm.agent.model.history import Place, history_in
-from swarm.agent.model.records import CAPTURED, PAGE, REQUISITE, UNREAD_PAGE, Record
+from swarm.agent.model.records import (
+    AWAITS_RENDERING,
+    CAPTURED,
+    PAGE,
+    REQUISITE,
+    UNREAD_PAGE,
+    Record,
+    RenderState,
+)
 from swarm.agent.output.feed import Feed, Item, folder_with
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
@@ -157,6 +165,8 @@ class Rereader:
                 record = self._count_as_page(key, record)
         if record is None:
             self._crawldb.unlist_reread(key)
+        elif record.rendering == RenderState.PAID:  # Its capture is only a part of it.
+            self.fetch_again(key, record)
         elif record.agent == self._shared.me:
             await self._reread(key, record)
         elif record.agent in self._shared.view.accountable:
@@ -210,7 +220,8 @@ class Rereader:
         if not await self.extract_links(record, place):
             self.fetch_again(key, record)
             return
-        if record.read_at >= UNREAD_PAGE:
+        # A page that is owed a rendering joins the feed after that.
+        if record.read_at >= UNREAD_PAGE and record.rendering not in AWAITS_RENDERING:
             if not self._feed.can_deliver(place):  # A temporary crawl is about to delete its file.
                 self.fetch_again(key, record)
                 return

@@ -102,17 +102,26 @@ class Recorder:
             records = await _run_inline(job)
         return Draft(records, when, size, earlier, comparison)
 
-    def keep(self, draft: Draft, depth: int, is_page: bool, record: Record | None = None) -> Kept:
+    def keep(
+        self,
+        draft: Draft,
+        depth: int,
+        is_page: bool,
+        record: Record | None = None,
+        is_held: bool = False,
+    ) -> Kept:
         """Appends the capture, and returns where it is.
 
         The caller writes the done record before its next `await`, so that one commit has both.
+        A page that `is_held` joins the feed later, once it has been rendered.
         """
         serial, offset, _ = self._writer.append(draft.records)
         comparison = draft.comparison
         body = draft.earlier.place if comparison.is_revisit else Place(self._me, serial, offset)
         fed_as_page = is_page or draft.page_is_withdrawn
         item = Item(serial, offset, body, draft.size, depth, fed_as_page, comparison.change)
-        self._feed.add(item.of(record) if record else item)
+        if not is_held:
+            self._feed.add(item.of(record) if record else item)
         return Kept(serial, body)
 
     def note_barred(self, url: str, depth: int) -> None:

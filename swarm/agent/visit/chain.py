@@ -13,7 +13,15 @@ from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.frontier.queue import HostLease
 from swarm.agent.model.history import UNCHANGED, History, history_in
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.records import CAPTURED, GUESSED, REQUISITE, Record, Role, distance
+from swarm.agent.model.records import (
+    AWAITS_RENDERING,
+    CAPTURED,
+    GUESSED,
+    REQUISITE,
+    Record,
+    Role,
+    distance,
+)
 from swarm.agent.output.feed import Feed
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.visit.canary import Canary
@@ -77,6 +85,7 @@ class VisitChain:
         gists: Gists,
         outcomes: Outcomes,
         feed: Feed,
+        judge_rendering: Step,
     ) -> None:
         self._crawldb = crawldb
         self._domain_budget = domain_budget
@@ -88,6 +97,13 @@ class VisitChain:
         self._gists = gists
         self._outcomes = outcomes
         self._feed = feed
+        # A route, such as `#/about`, is held to the rules of any page, and needs no request.
+        self._route_steps: tuple[Step, ...] = (
+            preconditions.check_rules,
+            preconditions.check_snooze,
+            preconditions.check_robots,
+            self._reserve_page,
+        )
         self._steps: tuple[Step, ...] = (
             preconditions.check_rules,
             preconditions.check_snooze,
@@ -101,6 +117,7 @@ class VisitChain:
             acceptance.check,
             self._compare,
             self._extract_links,
+            judge_rendering,
         )
 
     async def run(self, lease: HostLease) -> Record | None:
@@ -114,12 +131,12 @@ class VisitChain:
             return None
         visit = Visit(lease, record)
         try:
-            for step in self._steps:
+            for step in self._route_steps if visit.request.route else self._steps:
                 answer = await step(visit)
                 if answer is not PROCEED:
                     self._outcomes.write_answer(visit, answer)
                     return None
-            return await self._archive(visit)
+            return self._count_route(visit) if visit.request.route else await self._archive(visit)
         except NoRoom as error:
             log.warning("The disk has no room for %s (%s).", record.url, error.strerror)
             # The first time, the host's other URLs may well be smaller, and go on at once.
@@ -218,12 +235,16 @@ class VisitChain:
                 visit.response.request_head, len(body)
             )
         details = CaptureDetails(role, visit.record.source, body, rendition)
+        details = details._replace(expects_rendering=True) if visit.rendering else details
         draft = await self._recorder.prepare(
             visit.response, details, visit.earlier, visit.comparison
         )
         # There is no `await` from here on, so that one commit has the capture and its done record.
         reading = visit.reading
-        kept = self._recorder.keep(draft, visit.record.depth, reading.is_page, visit.record)
+        is_held = visit.rendering in AWAITS_RENDERING
+        kept = self._recorder.keep(
+            draft, visit.record.depth, reading.is_page, visit.record, is_held
+        )
         done = self._outcomes.write_capture(visit, draft, kept)
         budget = self._domain_budget
         if not budget.has_paid(visit.record):
@@ -231,6 +252,11 @@ class VisitChain:
                 visit.host, visit.key, reading.is_page, done.size, reading.is_near_duplicate
             )
         return done
+
+    def _count_route(self, visit: Visit) -> Record:
+        if not self._domain_budget.has_paid(visit.record):
+            self._domain_budget.charge(visit.host, visit.key, True, 0, is_near_duplicate=False)
+        return self._outcomes.write_route(visit)
 
     def _usable_history(self, record: Record) -> History:
         """The URL's history, less its last capture unless a revisit record may refer to that."""

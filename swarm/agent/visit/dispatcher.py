@@ -122,6 +122,11 @@ class Dispatcher:
                     self.behind_seconds += woke_at - now
                 self._adapt_starts(pass_seconds=woke_at - self._due_at, wanted_more=is_behind)
 
+    @property
+    def may_start(self) -> bool:
+        """Whether new work may begin: the crawl is going on, and nothing is far behind."""
+        return self._may_start(trio.current_time())
+
     def _may_start(self, now: float) -> bool:
         is_open = self.open and now < self._open_until
         return is_open and not (self._commits.full or self._feed.lagging)

@@ -77,7 +77,7 @@ class Reader:
         if record.role == SEED and response.status == 404 and is_html(response):
             # Some sites serve their real home page so, and a true error page has the site's menu.
             job = partial(extract, response, self._token, error_page=True)
-            await self._add_links(record, await self._recorder.parse(response, job))
+            await self.add_links(record, await self._recorder.parse(response, job))
             return Reading()
         if not 200 <= response.status < 300:
             links = extract(response)  # Its only link is its redirect's target, if it has one.
@@ -89,8 +89,8 @@ class Reader:
             limit_reached = await self._read_sitemap(record, response)
             is_feed = sitemaps.is_feed(response)
             if is_feed or record.role != SITEMAP:
-                links = await self._extract(record, response)
-                await self._add_links(record, links)
+                links = await self.extract(record, response)
+                await self.add_links(record, links)
                 limit_reached = limit_reached or links.cut
             # A feed that the user names is content, and a sitemap only a way to it.
             is_page = record.role == PAGE or (record.role == SEED and is_feed)
@@ -100,20 +100,20 @@ class Reader:
         is_page = record.role != REQUISITE
         if not is_page and record.flags & GUESSED and is_html(response):
             return Reading()  # Many sites answer every unknown path with a page.
-        links = await self._extract(record, response)
-        trap_flags = await self._find_traps(key, record, response, links) if key else 0
+        links = await self.extract(record, response)
+        trap_flags = await self.find_traps(key, record, response, links) if key else 0
         is_near_duplicate = bool(trap_flags & NEAR_DUPLICATE)
         # Such a page has an allowance of its own, and does not count against the domain's.
         if key and is_page and await self._is_empty_calendar_page(record, response, links):
             trap_flags |= NEAR_DUPLICATE
         if record.role == SEED and links.moves_to not in ("", record.url):
             links[links.moves_to] = Kind.REDIRECT  # It takes the scope along, as a redirect does.
-        await self._add_links(record, links, trap_flags)
+        await self.add_links(record, links, trap_flags)
         return Reading(
             is_page, is_near_duplicate, limit_reached=links.cut, rendition=links.rendition
         )
 
-    async def _extract(self, record: Record, response: Response) -> Links:
+    async def extract(self, record: Record, response: Response) -> Links:
         # A plain link has no hops. What a guess leads to, such as an API's next page, is used too.
         is_used = record.role != PAGE or record.hops > 0 or bool(record.flags & GUESSED)
         purpose = Purpose(record.hops < MAX_GUESS_HOPS, is_used, record.source)
@@ -121,9 +121,7 @@ class Reader:
             return extract(response, self._token)
         return await self._recorder.parse(response, lambda: extract(response, self._token, purpose))
 
-    async def _find_traps(
-        self, key: bytes, record: Record, response: Response, links: Links
-    ) -> int:
+    async def find_traps(self, key: bytes, record: Record, response: Response, links: Links) -> int:
         """The flags for the response's links, by which the trap rules know where they are from."""
         traps = self._traps
         parse = self._recorder.parse
@@ -169,7 +167,7 @@ class Reader:
             return False
         return self._discovery.scope.admit(record.url, record.scope_extension) is not None
 
-    async def _add_links(self, record: Record, links: Links, flags: int = 0) -> None:
+    async def add_links(self, record: Record, links: Links, flags: int = 0) -> None:
         if links.nofollow:
             flags |= NOFOLLOW
         shares = self._discovery.shares(record, links)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.model import reasons, records
-from swarm.agent.model.history import CHANGES, History, Place, history_in
+from swarm.agent.model.history import CHANGES, NEW, UNCHANGED, History, Place, history_in
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import (
@@ -20,6 +20,7 @@ from swarm.agent.model.records import (
     ROUNDS,
     SEED,
     Record,
+    RenderState,
 )
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import NAMED, SharedState
@@ -97,12 +98,28 @@ class Outcomes:
             page=is_page,
             change=change if is_counted else "",
             reason=reason,
+            rendering=visit.rendering,
+            rendered_text=visit.record.rendered_text if visit.rendering else 0,
         )
         self._crawldb.merge(visit.key, done)
         self._crawldb.work.captures += 1
         self._crawldb.work.captures_in_file[kept.serial] += 1
         if onward := target and visit.request.redirected(response.status, target):
             self._requeue_target(onward, fetch_target_again)
+        return done
+
+    def write_route(self, visit: Visit) -> Record:
+        """Writes the done record of a route, which has no capture and is only to be rendered."""
+        record = visit.record
+        done = self._with_missed_visit(record)._replace(
+            round=max(record.round, self._crawldb.round),
+            state=CAPTURED,
+            status=200,
+            page=True,
+            change=UNCHANGED if record.history else NEW,
+            rendering=RenderState.OWED,
+        )
+        self._crawldb.merge(visit.key, done)
         return done
 
     def _park(self, visit: Visit, answer: Answer) -> None:

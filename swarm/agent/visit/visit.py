@@ -18,7 +18,7 @@ import trio
 from swarm.agent.frontier.queue import HostLease
 from swarm.agent.model.history import NEVER, NEW, UNCHANGED, History
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.records import REQUESTED, SEED, SITEMAP, Record
+from swarm.agent.model.records import REQUESTED, SEED, SITEMAP, Record, RenderState
 from swarm.web.extract.references import Rendition
 from swarm.web.fetch.request import referer
 from swarm.web.http.failures import MAX_DETAIL_CHARS
@@ -121,6 +121,7 @@ class Visit:
         self.has_response = False
         self.comparison = FIRST_CAPTURE
         self.reading = _UNREAD
+        self.rendering = RenderState.NONE
 
     @property
     def has_attempts_left(self) -> bool:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Protocol
 from swarm.agent import Agent, Followed, Item, Statistics, open_agent
 from swarm.agent.launch import Launch
 from swarm.agent.settings import SHARED, Settings
-from swarm.agent.world import Web, World
+from swarm.agent.world import Web, World, users_browser
 from swarm.api.job import web_for
 from swarm.archive.storage.disk import Disk
 from swarm.exchange.endpoints import expand
@@ -80,6 +80,7 @@ async def open_local(get_spec: GetSpec) -> AsyncIterator["LocalAgent"]:
     world = World(
         open_bus=partial(open_bus, spec.listen, spec.advertise, spec.secret, toward=spec.toward),
         web=partial(web_for, spec.web),
+        browser=users_browser,
         expand=expand,
         disk=Disk(spec.durable),
     )

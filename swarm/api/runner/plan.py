@@ -196,6 +196,12 @@ class LaunchPlan:
             defaults["replicas"] = 1
         if self._setup.out is None:
             defaults |= {"requisites": False, "warc_size": TEMPORARY_FILE_BYTES}
+            # It has no use for pictures, but its pages need their scripts as much as any crawl's.
+            if (
+                "requisites" not in self._options
+                and (defaults | self._options).get("scope") != "all"
+            ):
+                defaults["render"] = "auto"
         return defaults
 
     def _prepare_for_children(self) -> None:

@@ -40,6 +40,7 @@ def _line(document: Document, **corpus_fields: str | None) -> bytes:
         "truncated": document.truncated,
         "referrer": document.referrer,
         "headers": document.headers,
+        "rendered": document.rendered,
         "title": document.title,
         "text": document.plain_text,
         **corpus_fields,

@@ -24,19 +24,20 @@ class Notes(NamedTuple):
     # By offset and skip: where a revisit's body is. None for another capture, or if it is missing.
     originals: dict[tuple[int, int], RecordPlace | None]
     selects: bool  # The function is to be called only on the captures in `originals`.
+    renderings: dict[tuple[int, int], RecordPlace | None]  # Where each rendered page's DOM is.
 
 
 class Guide(Protocol):
     """The source of a job's `Notes`."""
 
-    selects: bool  # If false, no notes are needed until a worker meets a revisit.
+    selects: bool  # If false, no notes are needed until a worker meets a revisit or the like.
     identity: object  # It differs whenever the notes would.
 
     def notes(self, source: Source, start: int, end: int) -> Notes: ...
 
 
 class NotesWanted:
-    """What a worker logs as it stops at a revisit, because its task has no notes."""
+    """What a worker logs at a revisit or a rendered page, if its task has no notes."""
 
 
 class Task(NamedTuple):

@@ -59,7 +59,8 @@ class _WorkerState:
         reader = self._reader(task.source)
         stop = None
         for record in reader.records(task.start, task.end, self._log_step):
-            if task.job.has_guide and task.notes is None and record.kind == "revisit":
+            needs_notes = record.kind == "revisit" or record.expects_rendering
+            if task.job.has_guide and task.notes is None and needs_notes:
                 self._log_step(NotesWanted())
                 stop = ReadPosition(record.offset, record.skip, is_warc=True)
                 break
@@ -113,14 +114,18 @@ class _WorkerState:
 
 
 def _is_wanted(task: Task, record: WarcRecord) -> bool:
-    if task.notes and task.notes.selects:
-        return (record.offset, record.skip) in task.notes.originals
-    return task.job.every_record or record.is_capture
+    notes = task.notes
+    if notes and notes.selects and (record.offset, record.skip) not in notes.originals:
+        return False
+    return task.job.every_record or record.is_document
 
 
 def _document(task: Task, record: WarcRecord) -> Document:
-    place = task.notes.originals.get((record.offset, record.skip)) if task.notes else None
-    return Document(record, record_at(place) if place else None)
+    if task.notes is None:
+        return Document(record)
+    original = task.notes.originals.get((record.offset, record.skip))
+    dom = task.notes.renderings.get((record.offset, record.skip))
+    return Document(record, original and record_at(original), rendering=dom and record_at(dom))
 
 
 def _ends_the_job(error: Exception) -> bool:

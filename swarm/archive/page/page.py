@@ -17,7 +17,15 @@ import msgpack
 
 from swarm.archive.page.headers import Headers
 from swarm.archive.warc.reader import record_at
-from swarm.archive.warc.record import REFERRER_FIELD, ROLE_FIELD, RecordPlace, WarcRecord
+from swarm.archive.warc.record import (
+    LOCATION_FIELD,
+    REFERRER_FIELD,
+    ROLE_FIELD,
+    RecordPlace,
+    WarcRecord,
+    dom_response,
+    route_in,
+)
 from swarm.archive.warc.record_builder import revisit_head
 from swarm.errors import SwarmError, UsageError
 from swarm.web.http.head import Head
@@ -45,6 +53,7 @@ class Page:
 
     It stays usable after the crawl, and it pickles. `record` is the capture's own WARC record, and
     `original` is the one that holds its body. They differ for a revisit that has been resolved.
+    `rendering` is the record of the DOM that a browser made of it, if any.
     """
 
     def __init__(
@@ -52,12 +61,15 @@ class Page:
         record: WarcRecord,
         original: WarcRecord | None = None,
         *,
+        rendering: WarcRecord | None = None,
         depth: int = 0,
         change: str = "new",
     ) -> None:
         self.record = record
         self.original = original or record
-        self.url = record.url
+        # All that an archive has of a route, such as `#/about`, is its DOM.
+        self.rendering = record if route_in(record.url) else rendering
+        self.url = (self.rendering and route_in(self.rendering.url)) or record.url
         self.timestamp = record.timestamp
         self.depth = depth
         """Links followed from a seed. An archive does not record it, and gives 0."""
@@ -244,9 +256,19 @@ class Page:
     # What a reader sees.
 
     @property
+    def rendered(self) -> bool:
+        """Whether what follows reads the browser's DOM. `content` and `text` stay as fetched."""
+        return self.rendering is not None
+
+    @cached_property
     def _shown(self) -> Response:
         """The response whose HTML is read. Everything below reads this one, and no other."""
-        return self._response
+        from swarm.web.urls import normalise
+
+        if self.rendering is None:
+            return self._response
+        location = normalise(self.rendering.headers.get(LOCATION_FIELD.lower(), ""))
+        return dom_response(location or self._response.url, self.rendering.body)
 
     @cached_property
     def plain_text(self) -> str:

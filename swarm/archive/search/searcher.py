@@ -18,7 +18,7 @@ from swarm.archive.search.query import parse
 from swarm.archive.selection import NOW, version
 from swarm.archive.storage import cache
 from swarm.archive.storage.layout import OPEN, locate
-from swarm.archive.warc.record import WarcRecord
+from swarm.archive.warc.record import DOM_URI, WarcRecord, route_in
 from swarm.errors import UsageError
 
 with needs("search"):
@@ -95,10 +95,12 @@ class Searcher:
         if selection.until is None:
             return str(page["date"][0])
         catalog = self._archive.quiet_catalog()
-        chosen = version(catalog, catalog.history(url), url, selection.until, lambda fault: None)
-        if chosen and chosen.original and _body_id(chosen.original) == page["body"][0]:
-            return chosen.capture.timestamp
-        return None
+        uri = DOM_URI + url if page["body"][0].startswith(_ROUTE) else url
+        chosen = version(catalog, catalog.history(uri), uri, selection.until, lambda fault: None)
+        if chosen is None or chosen.original is None:
+            return None
+        shown = catalog.rendering_of(uri, chosen.capture.timestamp) or chosen.original
+        return chosen.capture.timestamp if _body_id(shown) == page["body"][0] else None
 
     def _ranked(
         self, query: tantivy.Query, batch: int
@@ -148,7 +150,7 @@ class Searcher:
         for each in versions.values():
             writer.add_document(tantivy.Document(of_file=each, whole_file=each))
         if new:
-            with closing(archive.map_over(_page, new)) as pages:
+            with closing(archive.map_over(_page, new, every_record=True)) as pages:
                 for file, fields, title, text in pages:
                     page = tantivy.Document(of_file=versions[file], **fields)
                     page.add_text("title", fold(title))
@@ -160,11 +162,21 @@ class Searcher:
         writer.wait_merging_threads()
 
 
+_ROUTE = "route "
 _ALL = tantivy.Query.all_query()  # As a filter, it leaves out what has been deleted.
 
 
 def _page(document: Document) -> tuple[str, dict[str, str], str, str] | None:
     """The name of a page's file, its plain fields, its title and its text. None if it has none."""
+    record = document.record
+    # A page's DOM may be in a later file than the page, so each is indexed by itself.
+    if record.url.startswith(DOM_URI):
+        document = Document(record, rendering=record)
+        document.url = record.url.removeprefix(DOM_URI)
+    elif not record.is_capture:
+        return None
+    elif document.rendered:
+        document = Document(record, document.original)
     # A revisit is found through its original, unless that is the capture of another URL.
     is_repeat = document.original is not document.record and document.original.url == document.url
     if is_repeat or not document.is_page:
@@ -181,7 +193,8 @@ def _page(document: Document) -> tuple[str, dict[str, str], str, str] | None:
 
 def _body_id(capture: CaptureListing | WarcRecord) -> str:
     """Tells a full capture from the others of its URL, even after its file is sealed or moved."""
-    return f"{capture.timestamp[:14]} {capture.offset} {capture.skip}"
+    start = _ROUTE if route_in(capture.url) else ""
+    return f"{start}{capture.timestamp[:14]} {capture.offset} {capture.skip}"
 
 
 def _snippet(snippets: tantivy.SnippetGenerator, text: str) -> str:

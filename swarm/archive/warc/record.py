@@ -16,6 +16,19 @@ REFERRER_FIELD = "Swarm-Referrer"
 # This one says "unverified" if the capture came over TLS from a server that was not authenticated.
 TLS_FIELD = "Swarm-TLS"
 
+# What a browser made of a page is kept in `resource` records, under the page's URL with one of
+# these before it, much as Browsertrix does. No player is asked for such a URI, so none shows the
+# record in place of the page. It has the date of the capture that it was made from.
+DOM_URI = "urn:rendered:"
+SCREENSHOT_URI = "urn:screenshot:"
+RENDERING_TYPES = {DOM_URI: "text/html; charset=utf-8", SCREENSHOT_URI: "image/png"}
+# On a capture, this field says that a rendering may follow, so only then need a reader look.
+RENDERING_FIELD = "Swarm-Rendering"
+# On a rendering, this is the address that its scripts left the page at, which its links start from.
+LOCATION_FIELD = "Swarm-Location"
+
+_DOM_HEAD = f"HTTP/1.1 200 OK\r\nContent-Type: {RENDERING_TYPES[DOM_URI]}\r\n\r\n".encode()
+
 
 class RecordPlace(NamedTuple):
     """Where a record lies. `skip` is as in `WarcRecord`."""
@@ -57,6 +70,16 @@ class WarcRecord:
         return self.kind in ("response", "revisit", "resource") and bool(self.url)
 
     @property
+    def is_document(self) -> bool:
+        """Whether it is a capture by itself. A page's DOM and screenshot belong to the page."""
+        is_part = self.url.startswith((DOM_URI, SCREENSHOT_URI)) and not route_in(self.url)
+        return self.is_capture and not is_part
+
+    @property
+    def expects_rendering(self) -> bool:
+        return RENDERING_FIELD.lower() in self.headers
+
+    @property
     def url(self) -> str:
         url = self.headers.get("warc-target-uri", "").strip()
         return url[1:-1] if url.startswith("<") and url.endswith(">") else url
@@ -87,3 +110,13 @@ class WarcRecord:
     def block(self) -> Iterator[bytes]:
         yield self.head
         yield from self.body.chunks()
+
+
+def dom_response(url: str, dom: bytes | Spool) -> Response:
+    """A rendered DOM as the parsers need it. `url` is normalised."""
+    return Response.from_wire(url, _DOM_HEAD, dom)
+
+
+def route_in(uri: str) -> str:
+    """A URL such as `https://a.example/#/about`, if the URI is a route's DOM. Otherwise ""."""
+    return uri.removeprefix(DOM_URI) if uri.startswith(DOM_URI) and "#" in uri else ""

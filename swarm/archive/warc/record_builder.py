@@ -20,10 +20,20 @@ from urllib.parse import quote, unquote_to_bytes
 
 from swarm.archive.warc import cdxj, methods
 from swarm.archive.warc.gzip_members import deflated, streamed, worth_deflating
-from swarm.archive.warc.record import REFERRER_FIELD, ROLE_FIELD, TLS_FIELD, WarcRecord
+from swarm.archive.warc.record import (
+    LOCATION_FIELD,
+    REFERRER_FIELD,
+    RENDERING_FIELD,
+    RENDERING_TYPES,
+    ROLE_FIELD,
+    TLS_FIELD,
+    WarcRecord,
+    route_in,
+)
 from swarm.errors import UsageError
 from swarm.web.http.response import Response
 from swarm.web.http.spool import Spool
+from swarm.web.urls import MAX_URL_CHARS
 
 # Past this, a capture waits in a file, so memory does not grow with body size.
 MAX_HELD_BYTES = 2**20
@@ -58,6 +68,7 @@ class CaptureDetails(NamedTuple):
     request_body: bytes = b""
     # For a stream's playlist: the pixels and the bits a second of the one rendition that we keep.
     rendition: tuple[int, int] | None = None
+    expects_rendering: bool = False
 
 
 NO_DETAILS = CaptureDetails()
@@ -103,6 +114,8 @@ def prepare(
         shared += f"{ROLE_FIELD}: {_escaped(details.role)}\r\n"
     if details.referrer:
         shared += f"{REFERRER_FIELD}: {_escaped(details.referrer)}\r\n"
+    if details.expects_rendering:
+        shared += f"{RENDERING_FIELD}: expected\r\n"
     if details.rendition:
         # Without this, pywb and ReplayWeb.page choose a smaller rendition, which is not archived.
         pixels, bandwidth = details.rendition
@@ -141,6 +154,27 @@ def prepare(
             members.write(piece)
     line_start = cdxj.line_start(url, timestamp, media_type, status, digest, query)
     return Prepared(members, len(members) - len(request), line_start)
+
+
+def rendering(
+    url: str, when: float, location: str, kind: str, block: bytes, random: Random
+) -> Prepared:
+    """Builds the record of a page's DOM or screenshot. `kind` is the start of its URI."""
+    uri = _escaped(kind + url)
+    date, timestamp = _dates(int(when))
+    digest = _digest_field(sha1(block).digest())
+    content_type = RENDERING_TYPES[kind]
+    fields = (
+        f"WARC-Date: {date}\r\nWARC-Target-URI: {uri}\r\n"
+        f"WARC-Payload-Digest: {digest}\r\nContent-Type: {content_type}\r\n"
+    )
+    if route_in(uri):
+        fields += f"{ROLE_FIELD}: page\r\n"
+    if location != url and len(location) <= MAX_URL_CHARS:
+        fields += f"{LOCATION_FIELD}: {_escaped(location)}\r\n"
+    record = _record("resource", _record_id(random), fields, block)
+    line_start = cdxj.line_start(uri, timestamp, content_type.partition(";")[0], 0, digest)
+    return Prepared(Spool(record), len(record), line_start)
 
 
 def revisit_head(metadata: WarcRecord) -> bytes:

@@ -145,6 +145,12 @@ class WarcWriter:
         """Builds a capture's records, in any thread. `response` may be closed afterwards."""
         return record_builder.prepare(response, when, revisit, self._random, self._folder, details)
 
+    def prepare_rendering(
+        self, url: str, when: float, location: str, kind: str, block: bytes
+    ) -> Prepared:
+        """Builds the record of what a browser made of a page, in any thread."""
+        return record_builder.rendering(url, when, location, kind, block, self._random)
+
     def append(self, prepared: Prepared) -> CaptureLocation:
         """Queues the records and returns where they will lie. It writes nothing."""
         serial, offset = self._append_members(prepared.members)

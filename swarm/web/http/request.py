@@ -53,6 +53,8 @@ class Request(NamedTuple):
     # For the target of a POST's redirect, a digest of that POST. The page after a login or a search
     # is not the one that a link to the same URL gets.
     cause: str = ""
+    # The fragment, such as "#/about", of a page that the URL's scripts show. It is never sent.
+    route: str = ""
 
     @classmethod
     def unpacked(cls, url: str, packed: bytes) -> "Request":
@@ -65,7 +67,7 @@ class Request(NamedTuple):
 
     @property
     def is_plain_get(self) -> bool:
-        return self.method == "GET" and not (self.body or self.headers or self.cause)
+        return self.method == "GET" and not (self.body or self.headers or self.cause or self.route)
 
     @property
     def fingerprint(self) -> str:
@@ -73,6 +75,8 @@ class Request(NamedTuple):
         url = duplicate_key(self.url)
         if self.is_plain_get:
             return url
+        if self.route:
+            return url + self.route
         headers = sorted((name.lower(), value) for name, value in self.headers)
         # A normalised URL has no space, so this is never the fingerprint of a plain GET.
         return f"{url} {self.method} {xxh3_128_hexdigest(pack((self.body, headers, self.cause)))}"
