@@ -15,15 +15,31 @@ from swarm.cli import output
 from swarm.cli.arguments import DEFAULT_FOLDER, Parser, add_json
 from swarm.cli.seeds import add_seeds, seed_files
 
-# Each heading runs from the option that is named here to the next one that is.
-_HEADINGS = {
-    "out": "this machine",
-    "scope": "scope",
-    "order": "order and revisits",
-    "max_pages": "limits, for the whole swarm (`none` lifts one)",
-    "delay": "politeness",
-    "expect": "the swarm",
-    "weight": "this run",
+# The groups of `--help`, in order. Each option is in exactly one.
+_COMMON = "out scope exclude max_pages max_depth max_time delay contact agents recrawl"
+_GROUPS = {
+    "scope": "extra_hops domain include requisites sitemaps nofollow actions trap_defence",
+    "limits (`none` lifts one)": (
+        "max_bytes max_pages_per_domain max_bytes_per_domain max_size timeout"
+    ),
+    "politeness": "ip_delay connections concurrency max_bandwidth robots user_agent",
+    "access": "login auth cookies header proxy ca_file insecure allow_private",
+    "rendering": "render browser screenshots browser_sandbox",
+    "order and revisits": "order continuous min_interval max_interval every",
+    "resuming": "retry_failed refetch_lost unattended",
+    "WARC files": "name warc_size warcinfo upload delete_uploaded",
+    "several machines": (
+        "listen advertise join secret_file expect stay replicas key weight balance mode"
+    ),
+    "made-up webs": "synthetic graph",
+}
+_SHOWN_DEFAULTS = {each.name: each.default for each in (*fields(Setup), *fields(Settings))} | {
+    "out": DEFAULT_FOLDER,
+    "max_size": "5GiB",
+    "min_interval": "1h",
+    "max_interval": "30d",
+    "ip_delay": "a tenth of the delay",
+    "replicas": "1 with --listen or --join, else 0",
 }
 # The limits on open files to try, in order. Each request under way needs several sockets, and
 # macOS refuses much more than the second number.
@@ -34,34 +50,32 @@ def configure(parser: Parser) -> None:
     parser.usage = "swarm crawl [SEED...] [OPTION...]"
     parser.epilog = "A SIZE is like 500MB or 2GiB, and SECONDS like 0.5, 200ms, 10m or 2h."
     add_seeds(parser)
+    for name in _COMMON.split():
+        _add_option(parser, name)
     parser.add_argument("--config", metavar="FILE", help="TOML with the same names as the options.")
     add_json(parser)
-    defaults = {each.name: each.default for each in (*fields(Setup), *fields(Settings))}
-    defaults |= {
-        "out": DEFAULT_FOLDER,
-        "max_size": "5GiB",
-        "min_interval": "1h",
-        "max_interval": "30d",
-        "ip_delay": "a tenth of the delay",
-        "replicas": "1 with --listen or --join, else 0",
-    }
-    for name, option in EVERY_OPTION.items():
-        if name in _HEADINGS:
-            group = parser.add_argument_group(_HEADINGS[name])
-        default = defaults[name]
-        text = option.help
-        keywords: dict[str, Any] = {"metavar": "|".join(option.choices) or option.metavar}
-        if TYPES[name] is bool:
-            keywords = {"action": argparse.BooleanOptionalAction}
-            default = "on" if default else None
-        elif is_repeatable(name):
-            keywords["action"] = "append"
-            text += " Repeatable."
-        if isinstance(default, float):
-            default = f"{default:g}"
-        if default:
-            text += f" Default: {default}."
-        group.add_argument(flag(name), default=argparse.SUPPRESS, help=text, **keywords)
+    for heading, names in _GROUPS.items():
+        group = parser.add_argument_group(heading)
+        for name in names.split():
+            _add_option(group, name)
+
+
+def _add_option(group: "Parser | argparse._ArgumentGroup", name: str) -> None:
+    option = EVERY_OPTION[name]
+    default = _SHOWN_DEFAULTS[name]
+    text = option.help
+    keywords: dict[str, Any] = {"metavar": "|".join(option.choices) or option.metavar}
+    if TYPES[name] is bool:
+        keywords = {"action": argparse.BooleanOptionalAction}
+        default = "on" if default else None
+    elif is_repeatable(name):
+        keywords["action"] = "append"
+        text += " Repeatable."
+    if isinstance(default, float):
+        default = f"{default:g}"
+    if default:
+        text += f" Default: {default}."
+    group.add_argument(flag(name), default=argparse.SUPPRESS, help=text, **keywords)
 
 
 def run(args: Namespace) -> int:

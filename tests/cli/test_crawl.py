@@ -159,6 +159,17 @@ def test_help_loads_nothing_slow():
     assert all(f"usage: swarm {name}" in text for name in COMMANDS)
 
 
+def test_help_shows_the_common_options_first_and_every_option_once(command, capsys):
+    with pytest.raises(SystemExit):
+        command("crawl", "--help")
+    text = capsys.readouterr().out
+    listed = re.findall(r"(?m)^  (--[\w-]+)", text)
+    assert sorted(listed) == sorted([*map(flag, EVERY_OPTION), "--seeds", "--config", "--json"])
+    common, _ = text.split("\nscope:\n")
+    assert all(f"  {option} " in common for option in ("--out", "--max-pages", "--delay"))
+    assert common.count("\n  --") < 15
+
+
 def test_the_manual_has_every_option():
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
     named = set(re.findall(r"--[\w-]+", manual.replace("--no-", "--")))
