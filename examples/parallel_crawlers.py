@@ -35,7 +35,7 @@ def sweeps(pages):
         Sweep(
             web,
             exchange | {"batch_seconds": [0, 1, 4, 16], "concurrency": [2]},
-            title="Batching: rarer batches cost fewer bytes, and agents learn of good pages later",
+            title="Batching: rarer batches cost fewer bytes, and the crawl takes longer",
         ),
     ]
 

@@ -94,7 +94,7 @@ class HtmlReport:
     @contextmanager
     def panels(self, title: str, count: int, height: float = 2.6) -> Iterator[list["Axes"]]:
         """As `plot`, for small plots in rows of that height, over one legend of their labels."""
-        columns = {4: 2, 7: 4, 8: 4}.get(count, min(count, 3))
+        columns = 2 if count == 4 else min(count, 3)
         rows = math.ceil(count / columns)
         with self._figure(title, 10, 0.6 + rows * height) as figure:
             figure.suptitle(title, x=0.005, ha="left")
