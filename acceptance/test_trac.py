@@ -6,16 +6,12 @@ from acceptance import checks
 from acceptance.apps.trac import trac
 from acceptance.crawling import crawl
 
-# The timeline has a page for each month, without end. The trap defence allows a domain 1,000 pages
-# that say nothing new, which would take minutes here and outnumber the content.
-ENDLESS_TIMELINE = pytest.mark.xfail(reason="the timeline is an endless calendar", strict=True)
-
 
 @pytest.fixture(scope="module")
 def crawled(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trac")
     with trac(folder) as site:
-        return crawl(site, folder / "crawl", max_pages=170)
+        return crawl(site, folder / "crawl")
 
 
 def test_every_article_ticket_and_file_is_archived(crawled, figure):
@@ -24,7 +20,6 @@ def test_every_article_ticket_and_file_is_archived(crawled, figure):
     assert missing == []
 
 
-@ENDLESS_TIMELINE
 def test_under_a_quarter_of_the_pages_are_action_views(crawled, figure):
     # The share in a crawl that the limit has cut short says nothing.
     assert crawled.status["ended"] == "complete"

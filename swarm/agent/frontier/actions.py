@@ -8,12 +8,21 @@
 `web.extract.actions` tells which is which from the URL.
 """
 
+from collections.abc import Callable
+
 from swarm.agent.model import keys
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import PAGE, Record
 from swarm.agent.state.shared import SharedState
 from swarm.lru import LruCache
-from swarm.web.extract.actions import Action, action_in, added_command, arranged_list
+from swarm.web.extract.actions import (
+    Action,
+    action_in,
+    added_command,
+    arranged_list,
+    has_numbered_version,
+    plain_list,
+)
 
 # Once this many pages of a host have each linked their own path with one verb added, that verb is
 # a command there. A manual may have a chapter named "diff" under two or three tools.
@@ -29,10 +38,12 @@ _ALSO_TOPICS = frozenset({"history", "links", "changes", "versions", "export"})
 class ActionRule:
     """The judge of action links, with the verbs that it has met in each host's paths."""
 
-    def __init__(self, shared: SharedState) -> None:
+    def __init__(self, shared: SharedState, is_known: Callable[[str], bool]) -> None:
         self._shared = shared
+        self._is_known = is_known
         # By host id and then by verb, the keys of the first URLs that had it.
         self._verbs = LruCache[bytes, dict[str, set[bytes]]](MAX_LEARNING_HOSTS)
+        self._hosts_with_revisions = LruCache[bytes, None](MAX_LEARNING_HOSTS)
         # By the hash of a list's name, the key of the one order in which it is fetched.
         self._orders = LruCache[int, bytes](MAX_SORTED_LISTS)
 
@@ -50,9 +61,24 @@ class ActionRule:
         # What a page embeds or redirects to is needed to show it, whatever its URL looks like.
         if settings.actions or record.role != PAGE or record.hops:
             return None
-        if action or self._learn_command(key, record) or not self._claim_order(key, record):
+        is_earlier_text = self._learn_revisions(key, record, action)
+        if action or is_earlier_text or self._learn_command(key, record):
             return Reason.ACTION
-        return None
+        if (start := plain_list(record.url, record.source)) and self._is_known(start):
+            return Reason.ACTION
+        return None if self._claim_order(key, record) else Reason.ACTION
+
+    def _learn_revisions(self, key: bytes, record: Record, action: Action | None) -> bool:
+        """Whether the URL has a version's number, on a host that is known to number revisions.
+
+        A host shows that by an action link with such a number, as in ?action=diff&version=3.
+        """
+        if not has_numbered_version(record.url):
+            return False
+        host_id = keys.host_id_in(key)
+        if action:
+            self._hosts_with_revisions[host_id] = None
+        return host_id in self._hosts_with_revisions
 
     def _claim_order(self, key: bytes, record: Record) -> bool:
         """Lets the first link to a sorted list through. False for the list in any other order."""

@@ -36,7 +36,7 @@ class Preconditions:
         self._crawldb = crawldb
         self._discovery = discovery
         self._domain_budget = domain_budget
-        self._actions = ActionRule(shared)
+        self._actions = ActionRule(shared, traps.is_known)
         self._traps = traps
         self._politeness = politeness
         self._robots_cache = robots_cache

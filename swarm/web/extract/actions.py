@@ -42,32 +42,40 @@ _VIEW_VERBS = _LOGIN_VERBS | _set("""
 """)
 # These ask for content, whatever parameter they are given in.
 _CONTENT_VERBS = _set("view show read display get download file attachment next previous prev")
+# These name a section as often, so they are commands only for the page that the link is on.
+_TOPICS = _set("info source recent versions email")
 _LISTING_VERBS = _set("index list browse")
 # In a path, the other verbs are too often the names of sections, as in /news/update or /blog/quote.
 _PATH_CHANGE_VERBS = _CHANGE_VERBS - _set("update quote add create submit publish watch move")
+# Beside an id these may be the name of a product, as in /product/lock/8841.
+_ALSO_NAMES = _set("lock trash ban restore undo protect")
 _PATH_VIEW_VERBS = _VIEW_VERBS - _set("info search recent email source") | _set("links changes")
 
 # Parameters whose value is a command.
 _COMMAND_KEYS = _set("do action act a op cmd command task mode func function method view")
-# Parameters whose name is one. These mean the same on whichever page the link is.
+_LANGUAGE_KEYS = _set("lang language locale hl")
+# Parameters whose name is a command. These mean the same on whichever page the link is.
 _CHANGE_KEYS = _set("""
     edit delete remove veaction undo addtocart addtowishlist removeitem wpnonce sesskey sectok
     csrftoken
 """)
-_VIEW_KEYS = _set("""
-    diff oldid rev compare print printable replytocom share returnto returnurl redirectto camefrom
-""")
-# Parameters that sort a list. The last choice is a one-letter column or direction, as in the
-# ?C=N;O=D of a folder's listing. "order=17" is something that was bought.
+_VIEW_KEYS = _set("oldid printable replytocom returnto returnurl redirectto camefrom")
+# These may also name a thing, as in "share=NOKIA" or "diff=easy", so their value must fit.
+_VIEW_SWITCHES = _set("diff rev compare print share")
+_SWITCH_VALUE = re.compile(r"\d*|[0-9a-f]{7,}|yes|true|on|prev|next|cur")
+
+# The patterns for a list's parameters match "name=value" in lower case, with a hyphen between the
+# words of the name. So "resort=alps" sorts nothing, and "order=17" is something that was bought.
 _ORDERING = re.compile(
-    r"(?:\w*(?:sort|orderby)\w*|asc|desc)=.*|(?:\w*list)?order=\D.*|\w+=(?:asc|desc)(?:ending)?"
-    r"|[cnmsdo]=[nmsda]"
+    r"(?:[a-z-]*-)?(?:sort(?:ing|by|order|dir[a-z]*|field|key|col[a-z]*)?|order-?by)(?:-[a-z-]*)?=.*"
+    r"|(?:asc|desc)=(?:\d?|true|false)|(?:[a-z-]*list-?)?order=\D.*|[^=]+=(?:asc|desc)(?:ending)?"
 )
-# Those, and the ones that filter a list or set its length.
-_ARRANGING = re.compile(
-    rf"{_ORDERING.pattern}|redirect=no"
-    r"|(?:\w*(?:filter|facet)\w*|hide\w+|fq|limit|perpage|pagesize|days)=.*"
-)
+_FILTERING = re.compile(r"(?:[a-z-]*(?:filter|facet)[a-z-]*|fq)=.*")
+_TRIMMING = re.compile(r"(?:limit|per-?page|page-?size|days)=.*|hide[a-z-]+=[01]|redirect=no")
+# A folder's listing is sorted by one capital for the column or direction, as in ?C=N;O=D.
+_LISTING_ORDER = re.compile(r"[CNMSDO]=[NMSDA]")
+# A list may be entered at any second, so each date on a site can be a link into its timeline.
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
 PAGING_KEYS = _set("page paged pg p pagenum pageno offset ofs start skip from after before cursor")
 
 _LOGOUT = re.compile(
@@ -78,6 +86,7 @@ _LOGOUT = re.compile(
 # Parameters whose value may be an article's title.
 _TITLE_KEYS = _set("id title name tag q s search query")
 _ACCOUNT_FOLDERS = _set("user users account accounts auth member members customer admin session wp")
+_ARTICLE_FOLDERS = _set("doc docs documentation manual reference guide guides help blog wiki")
 _SCRIPT_SUFFIXES = _set("php asp aspx ashx jsp do action cgi pl cfm")
 _DOCUMENT_SUFFIXES = _set("html htm")
 _SUFFIX = re.compile(r"\.([A-Za-z][A-Za-z0-9]{0,5})$")
@@ -99,6 +108,9 @@ class _Address(NamedTuple):
     segments: list[str]  # The last is without its suffix.
     suffix: str
     parameters: list[tuple[str, str]]  # The names are `_squeezed`.
+    ordering: list[tuple[str, str]]  # The parameters that sort a list,
+    filtering: list[tuple[str, str]]  # those that filter it,
+    arranging: list[tuple[str, str]]  # and both of these with those that set its length.
 
     @property
     def is_file(self) -> bool:
@@ -140,17 +152,30 @@ def arranged_list(url: str) -> str:
     if "?" not in url:
         return ""
     link = _parse(url)
-    arranging = _arranging(link)
-    rest = [pair for pair in link.parameters if pair not in arranging and not _is_start(pair)]
-    if not arranging or any(key in PAGING_KEYS for key, _ in rest):
-        return ""
     # A filter leaves items out, so it makes another list.
-    rest += [pair for pair in arranging if not _ORDERING.fullmatch("=".join(pair).lower())]
+    rest = [pair for pair in link.parameters if pair not in link.ordering and not _is_start(pair)]
+    if not link.arranging or any(key in PAGING_KEYS for key, _ in rest):
+        return ""
     return f"{url.partition('?')[0]} {sorted(rest)}"
 
 
-def _arranging(link: _Address) -> list[tuple[str, str]]:
-    return [pair for pair in link.parameters if _ARRANGING.fullmatch("=".join(pair).lower())]
+def plain_list(url: str, source: str) -> str:
+    """If a link enters another page's list at some moment, the URL of that list's start."""
+    path, _, query = url.partition("?")
+    if not query or path == source.partition("?")[0]:
+        return ""
+    parameters = _parse(url).parameters
+    return path if any(k in PAGING_KEYS and _MOMENT.fullmatch(v) for k, v in parameters) else ""
+
+
+def has_numbered_version(url: str) -> bool:
+    """Whether it asks for a version by number: a page's earlier text, or a manual's edition."""
+    if "sion=" not in url:
+        return False
+    link = _parse(url)
+    return not link.is_file and any(
+        key in ("version", "revision") and value.isdigit() for key, value in link.parameters
+    )
 
 
 def _parse(url: str) -> _Address:
@@ -160,9 +185,20 @@ def _parse(url: str) -> _Address:
     if segments and (match := _SUFFIX.search(segments[-1])):
         suffix = match[1].lower()
         segments[-1] = segments[-1][: match.start()]
-    pairs = (part.partition("=") for part in _SEPARATOR.split(query) if part)
-    parameters = [(_squeezed(unquote_plus(key)), unquote_plus(value)) for key, _, value in pairs]
-    return _Address(segments, suffix, parameters)
+    address = _Address(segments, suffix, [], [], [], [])
+    for part in filter(None, _SEPARATOR.split(query)):
+        key, _, value = map(unquote_plus, part.partition("="))
+        pair = (_squeezed(key), value)
+        in_words = f"{'-'.join(_words(key))}={value.lower()}"
+        address.parameters.append(pair)
+        if _ORDERING.fullmatch(in_words) or (path.endswith("/") and _LISTING_ORDER.fullmatch(part)):
+            address.ordering.append(pair)
+        elif _FILTERING.fullmatch(in_words):
+            address.filtering.append(pair)
+        elif not _TRIMMING.fullmatch(in_words):
+            continue
+        address.arranging.append(pair)
+    return address
 
 
 def _squeezed(text: str) -> str:
@@ -180,9 +216,10 @@ def _logs_out(link: _Address, logged_in: bool) -> bool:
             return True
     if link.is_file:
         return False
+    is_article = link.suffix in _DOCUMENT_SUFFIXES or not _ARTICLE_FOLDERS.isdisjoint(link.segments)
     # The command may be followed by a token or by where to go next.
     return any(
-        _names_logout(segment, link.suffix in _DOCUMENT_SUFFIXES or segment.istitle(), logged_in)
+        _names_logout(segment, is_article or segment.istitle(), logged_in)
         for segment in link.segments[-2:]
     )
 
@@ -203,20 +240,23 @@ def _action_in_query(link: _Address, page: _Address) -> Action | None:
         elif key in _CHANGE_KEYS:
             found.append(Action.CHANGE)
         # A page that has the parameter itself was wanted with it, and so is its next page.
-        elif (key, value) not in page.parameters and _names_a_view(key, value, link):
+        elif (key, value) not in page.parameters and _names_a_view(key, value, link, page):
             found.append(Action.VIEW)
     if _rearranges(link, page):
         found.append(Action.VIEW)
     return max(filter(None, found), default=None)
 
 
-def _names_a_view(key: str, value: str, link: _Address) -> bool:
+def _names_a_view(key: str, value: str, link: _Address, page: _Address) -> bool:
     if link.is_file:  # In "report.pdf?rev=7" the number only defeats caches.
         return False
-    if key in ("version", "revision"):
-        # A page's earlier text has a plain number. "/download?version=3" is a product's.
-        return value.isdigit() and len(link.parameters) == 1 and len(link.segments) > 1
-    return key in _VIEW_KEYS
+    if key not in _VIEW_SWITCHES:
+        return key in _VIEW_KEYS
+    if _SWITCH_VALUE.fullmatch(value.lower()):
+        return True
+    # A page is printed or shared in a way that has a name, as in "share=email".
+    rest = [pair for pair in link.parameters if pair[0] != key]
+    return key in ("print", "share") and _is_same_page(link, rest, page)
 
 
 def _action_of_command(key: str, value: str, link: _Address, page: _Address) -> Action | None:
@@ -229,15 +269,20 @@ def _action_of_command(key: str, value: str, link: _Address, page: _Address) -> 
         return Action.CHANGE
     if (key, value) in page.parameters and _turns_page(link, page):
         return None
-    if verbs & _VIEW_VERBS:
+    rest = [pair for pair in link.parameters if pair[0] != key and pair[0] not in _LANGUAGE_KEYS]
+    has_subject = bool(rest) or _is_deep(link)
+    # With no page to apply to, "history" is the site's own.
+    topics = _TOPICS if has_subject else _TOPICS | {"history"}
+    if verbs & _VIEW_VERBS - topics:
         return Action.VIEW
     if verbs & _CONTENT_VERBS or not is_plain_command or (key, value) in page.parameters:
         return None
-    # An unknown verb is a command if it is applied to a page. Alone, it names a section.
-    rest = [pair for pair in link.parameters if pair[0] != key]
-    if (rest or _is_deep(link)) and _is_same_page(link, rest, page):
+    # Any other verb is a command if it is applied to its own page. Alone, it names a section.
+    if has_subject and _is_same_page(link, rest, page):
         return Action.VIEW
-    return Action.VIEW if key == "do" and rest and not verbs & _LISTING_VERBS else None
+    # "do" is applied to a page that has a name. With a number it shows an item, as in do=news&id=3.
+    names_a_page = not all(value.isdigit() for _, value in rest)
+    return Action.VIEW if key == "do" and names_a_page and not verbs & _LISTING_VERBS else None
 
 
 def _is_deep(link: _Address) -> bool:
@@ -250,9 +295,12 @@ def _rearranges(link: _Address, page: _Address) -> bool:
 
     A link to any other page may be the only way there, however that page is to be sorted.
     """
-    arranging = _arranging(link)
-    if all(pair in page.parameters for pair in arranging) or _turns_page(link, page):
+    arranging = link.arranging
+    added = [pair for pair in arranging if pair not in page.parameters]
+    if not added or _turns_page(link, page):
         return False
+    if len(added) == 1 and added == link.filtering:
+        return False  # One filter alone may be a shop's category.
     rest = [pair for pair in link.parameters if pair not in arranging and not _is_start(pair)]
     return _is_same_page(link, rest, page)
 
@@ -292,7 +340,8 @@ def _action_in_path(link: _Address, page: _Address, logged_in: bool) -> Action |
     found = [
         Action.CHANGE if verb in _PATH_CHANGE_VERBS else Action.VIEW
         for index, segment in enumerate(link.segments)
-        if (verb := segment.lstrip("_+@")) in _PATH_CHANGE_VERBS or verb in _PATH_VIEW_VERBS
+        if (verb := segment.lstrip("_+").removeprefix("@@")) in _PATH_CHANGE_VERBS
+        or verb in _PATH_VIEW_VERBS
         if _is_command_at(index, link, page, logged_in)
     ]
     return max(found, default=None)
@@ -316,7 +365,7 @@ def _is_command_at(index: int, link: _Address, page: _Address, logged_in: bool) 
     has_id = sum(segment.isdigit() for segment in segments) == 1 and any(
         _ID.fullmatch(segment) for segment in segments[max(index - 1, 0) : index + 2]
     )
-    if has_id and len(segments) - index <= 2:
+    if has_id and len(segments) - index <= 2 and (logged_in or verb not in _ALSO_NAMES):
         return True
     return logged_in and (
         len(segments) > 2

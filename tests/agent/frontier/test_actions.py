@@ -59,3 +59,35 @@ def test_a_list_is_fetched_in_one_order_with_all_its_pages(tmp_path):
     assert web.crawl(tmp_path, SEED).statistics.skipped == {"action link": 4}
     assert set(pages) <= set(web.urls)
     assert len([url for url in web.urls if "cat=b" in url]) == 1
+
+
+def test_a_timeline_is_not_entered_at_every_moment(tmp_path):
+    moments = [f"/changes?from=2024-05-01T10:00:0{second}Z" for second in range(5)]
+    older = SEED + "changes?from=2024-04-01T10:00:00Z"
+    only_way = SEED + "older?before=2024-04-01T10:00:00Z"
+    routes = {"/": links("/changes", only_way, *moments), "/changes": links(older), "*": ""}
+    web = MadeUpWeb(routes)
+    web.crawl(tmp_path, SEED)
+    assert set(web.urls) == {SEED, SEED + "changes", older, only_way}
+
+
+def test_the_editions_of_a_manual_are_content(tmp_path):
+    chapters = [f"{SEED}docs/{name}" for name in ["install", "use", "remove-it"]]
+
+    def page(url):
+        path, mark, query = url.partition("?")
+        return links(
+            *(each + mark + query for each in chapters), *(f"{path}?version={n}" for n in "12")
+        )
+
+    web = MadeUpWeb({"*": page})
+    web.crawl(tmp_path, chapters[0])
+    assert set(web.urls) == {c + v for c in chapters for v in ["", "?version=1", "?version=2"]}
+
+
+def test_the_earlier_texts_of_a_wiki_are_not(tmp_path):
+    articles = [f"{SEED}wiki/A{n}" for n in range(9)]
+    web = MadeUpWeb({"*": lambda url: links(*articles, "?do=diff&version=1", "?version=1")})
+    web.crawl(tmp_path, articles[0])
+    assert set(articles) <= set(web.urls)
+    assert len(web.urls) < len(articles) + 3

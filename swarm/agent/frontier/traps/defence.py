@@ -172,11 +172,15 @@ class TrapDefence:
             return requisite.hops >= MAX_FRAME_HOPS or counts[is_frame] > MAX_NESTED_FRAMES
         return counts[is_frame] > MAX_NESTED_OTHERS
 
+    def is_known(self, url: str) -> bool:
+        """Whether we hold a record of the URL."""
+        return self._crawldb.knows(self._placement.key(url))
+
     def _count_combination(self, key: bytes, record: Record) -> bool:
         """Counts a URL that combines filters, once. Returns False if its host has had enough."""
         if record.history or key in self._passed_combinations:
             return True
-        if not combines_filters(record.url, record.source, self._is_known):
+        if not combines_filters(record.url, record.source, self.is_known):
             return True
         host_id = keys.host_id_in(key)
         count = self._combinations.get(host_id) or 0
@@ -185,9 +189,6 @@ class TrapDefence:
         self._combinations[host_id] = count + 1
         self._passed_combinations[key] = None
         return True
-
-    def _is_known(self, url: str) -> bool:
-        return self._crawldb.knows(self._placement.key(url))
 
 
 def _is_from_sibling_host(record: Record) -> bool:
