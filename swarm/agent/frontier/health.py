@@ -56,6 +56,7 @@ class Health:
         "_canary_failed",
         "_has_worked",
         "_needs_page_as_canary",
+        "_relapse",
         "_trouble",
         "_unanswered",
         "_unexplained",
@@ -78,6 +79,9 @@ class Health:
         self.origins = origins  # Those that have answered.
         self.good_url = good_url  # One that it has served: its latest page, if it has any.
         self._has_worked = False  # A canary has vouched for it, or it has begun to send a page.
+        # The trouble of a URL that was out of tries and failed again right after a good answer.
+        # Good answers do not clear it, or they would earn that URL new tries without end.
+        self._relapse: Trouble | None = None
         self.forget_failures()
         self.consecutive_failures = consecutive_failures
         self.failing_since = failing_since
@@ -109,9 +113,11 @@ class Health:
         A proxy often serves robots.txt while the site behind it is down. That is proof enough only
         if each failing URL had failed before the host's last good answer too.
         """
-        return self.good_url if self._needs_page_as_canary else ""
+        return self.good_url if self._needs_page_as_canary or self._relapse else ""
 
     def wants_canary(self, is_last_try: bool, wall_time: float) -> bool:
+        if is_last_try and self._relapse and not self.consecutive_failures:
+            return True
         needed = FAILURES_BEFORE_CANARY
         if is_last_try:
             needed = 1 if self._trouble is Trouble.PAGE else FAILURES_BEFORE_LAST_TRY
@@ -153,6 +159,10 @@ class Health:
             self.is_at_fault = False
             return (PAGE_BACKOFF_SECONDS if trouble is Trouble.PAGE else 1.0) * 2.0**attempts
 
+        if purpose is Purpose.CANARY:
+            self._relapse = None
+        elif may_be_page and attempts >= FAILURES_BEFORE_LAST_TRY and not self.consecutive_failures:
+            self._relapse = trouble
         if not self.consecutive_failures or self.failing_since > wall_time:
             self.failing_since = wall_time
         self._trouble = trouble
@@ -219,6 +229,11 @@ class Health:
         vouches = purpose is Purpose.CANARY and not self._canary_failed
         was_busy = self._trouble is Trouble.BUSY
         seconds_away = self.seconds_away(wall_time)
+        if purpose is Purpose.CANARY:
+            if self._relapse is Trouble.BUSY and not was_busy:
+                was_busy = True
+                seconds_away = MAX_BACKOFF_SECONDS  # How long it had rested is not known.
+            self._relapse = None
         if self.consecutive_failures or self._vouched_for:
             self.forget_failures()
         if isinstance(result, Response):

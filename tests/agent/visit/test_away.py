@@ -158,6 +158,15 @@ def test_so_does_a_broken_seed(tmp_path, trouble, most_seconds):
     assert crawl.seconds < most_seconds
 
 
+@pytest.mark.parametrize("trouble", [500, 502, 503, httpx.ReadTimeout("slow")])
+def test_good_pages_do_not_earn_a_broken_one_new_tries(tmp_path, trouble):
+    chain = {f"/{n}": links(f"/{n + 1}") for n in range(40)}
+    web = MadeUpWeb({"/": links("/broken", "/0"), "/broken": trouble, "*": ""} | chain)
+    crawl = web.crawl(tmp_path, SEED, sitemaps=False)
+    assert (list(crawl.problems), crawl.statistics.pages) == ([SEED + "broken"], 42)
+    assert len(web.times("/broken")) <= 6
+
+
 @pytest.mark.parametrize("period", [5, 8, 20, 50])
 def test_a_rate_limiter_that_answers_503_is_not_taken_for_broken_pages(tmp_path, period):
     served_at = [-period]
