@@ -4,7 +4,7 @@ import pytest
 
 from acceptance import checks
 from acceptance.apps import apache
-from acceptance.crawling import crawl
+from acceptance.crawling import crawl, recrawl
 
 
 @pytest.fixture(scope="module")
@@ -15,10 +15,17 @@ def listing(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def replayed(tmp_path_factory):
+def rounds(tmp_path_factory):
+    """Two crawls of the videos, which have not changed."""
     folder = tmp_path_factory.mktemp("video")
     with apache.video(folder / "apache") as site:
-        return crawl(site, folder / "crawl")
+        first = crawl(site, folder / "first")
+        return first, recrawl(first, folder / "second")
+
+
+@pytest.fixture(scope="module")
+def replayed(rounds):
+    return rounds[1]
 
 
 def test_every_folder_and_file_of_a_listing_is_archived(listing, figure):
@@ -33,18 +40,22 @@ def test_few_guesses_miss_in_a_listing(listing, figure):
     checks.has_few_missed_guesses(listing, figure)
 
 
-def test_few_guesses_miss_in_the_video_pages(replayed, figure):
-    checks.has_few_missed_guesses(replayed, figure)
+def test_few_guesses_miss_in_the_video_pages(rounds, figure):
+    checks.has_few_missed_guesses(rounds[0], figure)
 
 
-def test_the_film_and_only_the_best_rendition_of_the_stream_are_archived(replayed, figure):
-    checks.has_all_content(replayed, figure)
-    assert [request.url for request in replayed.requests if "/low/" in request.url] == []
+def test_the_film_and_only_the_best_rendition_of_a_stream_are_archived(rounds, figure):
+    checks.has_all_content(rounds[0], figure)
+    urls = [request.url for request in rounds[0].requests]
+    assert [url for url in urls if "/low/" in url or "/dash/0-" in url] == []
 
 
-@pytest.mark.parametrize("name", ["mp4", "hls"])
-def test_the_video_plays(player, replayed, name, figure):
-    page = player.open(replayed.site.url(f"/{name}.html"))
-    figure(f"{player.name}: {name} plays: {page.video_plays}, {len(page.failed)} failed requests")
+@pytest.mark.parametrize("name", ["mp4", "hls", "dash"])
+@pytest.mark.parametrize("round_number", [1, 2])
+def test_the_video_plays(player, replayed, name, round_number, figure):
+    url = replayed.site.url(f"/{name}.html")
+    page = player.open(url, replayed.dates(url)[round_number - 1])
+    outcome = f"plays: {page.video_plays}, {len(page.failed)} failed requests"
+    figure(f"{player.name}: {name} of round {round_number} {outcome}")
     assert page.video_plays, page.failed
     assert page.failed == []

@@ -48,7 +48,12 @@ hls.loadSource(source.src);
 source.remove();
 hls.attachMedia(document.querySelector("video"));
 </script>""",
+    "dash": """<script src="dash.js"></script>
+<script>
+dashjs.MediaPlayer().create().initialize(document.querySelector("video"), "dash/film.mpd", false);
+</script>""",
 }
+_DASH_SCRIPT = CACHE / "dashjs/dist/dash.mediaplayer.min.js"
 _HLS_SCRIPT = CACHE / "hls.js/dist/hls.light.min.js"
 
 
@@ -97,16 +102,19 @@ def listing(folder):
 
 @contextmanager
 def video(folder):
-    """Serves two articles: `mp4` has a plain file, and `hls` a stream in two renditions.
+    """Serves three articles: `mp4` has a plain file, and `hls` and `dash` two renditions each.
 
-    `files` has what they need to play, and so only the better rendition, in `stream/high`.
+    `files` has what they need to play, and so only the better renditions.
     """
-    built = built_once("video", _build_video, [__file__, installed(_HLS_SCRIPT)])
+    built = built_once(
+        "video", _build_video, [__file__, installed(_HLS_SCRIPT), installed(_DASH_SCRIPT)]
+    )
     with apache(folder, lambda root: shutil.copytree(built, root, dirs_exist_ok=True)) as site:
         site.articles = [
             Article(name, site.url(f"/{name}.html"), _sentence(name)) for name in _VIDEOS
         ]
-        best = sorted(str(path.relative_to(built)) for path in built.glob("stream/high/*"))
+        paths = [*built.glob("stream/high/*"), *built.glob("dash/1-*")]
+        best = ["dash.js", "dash/film.mpd", *sorted(str(path.relative_to(built)) for path in paths)]
         needed = ["style.css", "poster.png", "film.mp4", "hls.js", "stream/master.m3u8", *best]
         site.files = [site.url(f"/{path}") for path in needed]
         yield site
@@ -130,6 +138,13 @@ def _build_video(root):
         "stream/%v/index.m3u8",
         cwd=root,
     )
+    (root / "dash").mkdir()
+    manifest = "-f dash -seg_duration 1 -adaptation_sets id=0,streams=v"
+    names = (
+        "-init_seg_name $RepresentationID$-0.m4s -media_seg_name $RepresentationID$-$Number$.m4s"
+    )
+    run(*f"{encode} {renditions} {manifest} {names} dash/film.mpd".split(), cwd=root)
+    shutil.copy(_DASH_SCRIPT, root / "dash.js")
     shutil.copy(_HLS_SCRIPT, root / "hls.js")
     content.draw(root / "poster.png")
     (root / "style.css").write_text("video { width: 320px }\n")

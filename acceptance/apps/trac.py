@@ -34,7 +34,8 @@ _TICKETS = [f"The pier needs plank number {number + 701}." for number in range(5
 class Trac(Site):
     def is_action(self, url):
         parts = urlsplit(url)
-        return not parse_qs(parts.query).keys() <= {"page"} or parts.path == "/login"
+        # USER only names whose report it is. The session decides which tickets link it so.
+        return not parse_qs(parts.query).keys() <= {"page", "USER"} or parts.path == "/login"
 
 
 @contextmanager

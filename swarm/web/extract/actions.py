@@ -160,12 +160,22 @@ def arranged_list(url: str) -> str:
 
 
 def plain_list(url: str, source: str) -> str:
-    """If a link enters another page's list at some moment, the URL of that list's start."""
+    """If a link sorts a list, or enters one at some moment, the URL of that list as it comes."""
     path, _, query = url.partition("?")
-    if not query or path == source.partition("?")[0]:
+    if not query:
         return ""
-    parameters = _parse(url).parameters
-    return path if any(k in PAGING_KEYS and _MOMENT.fullmatch(v) for k, v in parameters) else ""
+    link = _parse(url)
+    paging = [pair for pair in link.parameters if pair[0] in PAGING_KEYS and not _is_start(pair)]
+    if paging:
+        is_entry = path != source.partition("?")[0] and any(_MOMENT.fullmatch(v) for _, v in paging)
+        return path if is_entry else ""
+    if not link.ordering or link.is_file:
+        return ""
+    parts = zip(filter(None, _SEPARATOR.split(query)), link.parameters, strict=True)
+    ordering = set(link.ordering)
+    rest = "&".join(part for part, pair in parts if pair not in ordering)
+    # A program's bare address is its home page, whatever it lists.
+    return f"{path}?{rest}" if rest else path if _is_deep(link) else ""
 
 
 def has_numbered_version(url: str) -> bool:

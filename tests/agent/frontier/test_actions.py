@@ -61,6 +61,13 @@ def test_a_list_is_fetched_in_one_order_with_all_its_pages(tmp_path):
     assert len([url for url in web.urls if "cat=b" in url]) == 1
 
 
+def test_a_list_that_is_known_unsorted_is_not_fetched_sorted(tmp_path):
+    web = MadeUpWeb(
+        {"/": links("/list?cat=a", "/list?cat=a&sort=date", "/?sort=new&cat=b"), "*": ""}
+    )
+    assert list(web.crawl(tmp_path, SEED).problems) == [SEED + "list?cat=a&sort=date"]
+
+
 def test_a_timeline_is_not_entered_at_every_moment(tmp_path):
     moments = [f"/changes?from=2024-05-01T10:00:0{second}Z" for second in range(5)]
     older = SEED + "changes?from=2024-04-01T10:00:00Z"

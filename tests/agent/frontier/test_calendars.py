@@ -88,7 +88,7 @@ def test_a_grid_in_another_language_ends(tmp_path):
         return f"{FINNISH[day.month - 1]}kuu" + "".join(f"<td>{n + 1}" for n in range(length))
 
     web = site(MONTH_URLS["parameters"], months_from, events_in([]), grid)
-    assert web.crawl(tmp_path, SEED, delay=0, max_pages=80).statistics.ended == "complete"
+    assert web.crawl(tmp_path, SEED, delay=0, max_pages=160).statistics.ended == "complete"
 
 
 def test_a_calendar_of_days_ends(tmp_path):

@@ -8,8 +8,7 @@ may have a pause, and the longer it has been in use the longer that pause may be
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from math import inf
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from swarm.lru import LruCache
@@ -18,7 +17,7 @@ from swarm.web.urls import split
 
 # A calendar is always followed through the first number of empty pages in a row, and never through
 # more than the second. That is five years of months each way, for one that is no longer kept up.
-MIN_EMPTY_PAGES = 12
+MIN_EMPTY_PAGES = 6
 MAX_EMPTY_PAGES = 120
 # Between those, it is followed this far from its content, plus the time that its content spans.
 # Something that happens once a year is thus always found.
@@ -75,17 +74,28 @@ class _Calendar:
     """What the pages of one calendar have shown."""
 
     empty_in_a_row: int = 0
-    new_pages: int = 0  # The first page is always new, even if there is nothing on it.
-    first_day: float = inf  # These two are of the new pages.
-    last_day: float = -inf
+    # The earliest and the latest days with content, in order. There are two of each, since the
+    # first empty page passes for content until another repeats it.
+    days: list[float] = field(default_factory=list)
+
+    def add_content(self, day: float) -> None:
+        self.empty_in_a_row = 0
+        self.days = sorted([*self.days, day])
+        del self.days[2:-2]
 
     def leads_to(self, day: float) -> bool:
         if self.empty_in_a_row >= MAX_EMPTY_PAGES:
             return False
-        if self.empty_in_a_row < MIN_EMPTY_PAGES or self.new_pages <= 1:
+        if self.empty_in_a_row < MIN_EMPTY_PAGES or not self.days:
             return True
-        pause = PAUSE_DAYS + self.last_day - self.first_day
-        return self.first_day - pause <= day <= self.last_day + pause
+        first, last = self.days[0], self.days[-1]
+        pause = PAUSE_DAYS + last - first
+        return first - pause <= day <= last + pause
+
+
+class _FirstPage(NamedTuple):
+    url_hash: int
+    day: float
 
 
 class Calendars:
@@ -93,8 +103,8 @@ class Calendars:
 
     def __init__(self) -> None:
         self._calendars = LruCache[int, _Calendar](MAX_CALENDARS)
-        # By the hash of a calendar and a fingerprint, the hash of the first URL that had it.
-        self._first_urls = LruCache[int, int](MAX_FINGERPRINTS)
+        # By the hash of a calendar and a fingerprint, the first page that had it.
+        self._first_pages = LruCache[int, _FirstPage](MAX_FINGERPRINTS)
 
     def add_page(self, url: str, source: str, fingerprint: int) -> bool:
         """Remembers a calendar's page, which `source` has linked. Returns True if it is empty."""
@@ -102,15 +112,17 @@ class Calendars:
         assert page is not None
         calendar = self._calendar(page)
         content = hash((page.calendar, fingerprint))
-        first_url = self._first_urls[content] = self._first_urls.get(content) or hash(url)
-        if first_url != hash(url):
+        first = self._first_pages.get(content) or _FirstPage(hash(url), page.day)
+        self._first_pages[content] = first
+        if first.url_hash != hash(url):
             calendar.empty_in_a_row += 1
+            if first.day != page.day and first.day in calendar.days:
+                calendar.days.remove(first.day)
             return True
-        calendar.new_pages += 1
-        _note_content(calendar, page.day)
+        calendar.add_content(page.day)
         # A month may show nothing but the numbers of its days, so their content counts as its own.
-        if calendar.new_pages > 1 and (parent := dated(source)):
-            _note_content(self._calendar(parent), parent.day)
+        if (parent := dated(source)) and parent.calendar != page.calendar:
+            self._calendar(parent).add_content(parent.day)
         return False
 
     def has_run_out(self, url: str) -> bool:
@@ -123,9 +135,3 @@ class Calendars:
         name = hash(page.calendar)
         calendar = self._calendars[name] = self._calendars.get(name) or _Calendar()
         return calendar
-
-
-def _note_content(calendar: _Calendar, day: float) -> None:
-    calendar.empty_in_a_row = 0
-    calendar.first_day = min(calendar.first_day, day)
-    calendar.last_day = max(calendar.last_day, day)
