@@ -134,6 +134,7 @@ class Reader:
             found = await parse(response, lambda: fingerprint(response, links))
             if traps.add_fingerprint(key, found):
                 flags |= NEAR_DUPLICATE
+        traps.credit_new_items(key, record.url, (u for u in links if links[u] is Kind.PAGE))
         if feeds_itself(record.url, links) and is_html(response):
             found = await parse(response, lambda: placeless_fingerprint(response, links))
             if traps.add_self_feeding(key, record.url, found):

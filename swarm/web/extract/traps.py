@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Mapping
+from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
@@ -43,6 +44,7 @@ _DATE = re.compile(
 # The numbers in the grid of any month, and those that only some months have.
 _DAYS_OF_EVERY_MONTH = {str(day) for day in range(1, 29)}
 _DAYS = {*_DAYS_OF_EVERY_MONTH, "29", "30", "31"}
+_ID = re.compile(r"(?=.{5})\D*\d")  # A long word with a digit in it.
 _NUMBER = re.compile(r"[0-9]+")
 
 
@@ -110,13 +112,18 @@ def feeds_itself(url: str, links: Container[str]) -> bool:
     return False
 
 
-def placeless_fingerprint(response: Response, links: Mapping[str, Kind]) -> int:
-    """A hash of a page's words, less all that its URL and its links hold.
+class Placeless(NamedTuple):
+    """Hashes of a page's words, less all that its URL and its links hold."""
 
-    It is the same at whichever path a soft 404 is served, even if that quotes the path.
-    """
+    exact: int
+    without_ids: int  # An error page may show an id of the request.
+
+
+def placeless_fingerprint(response: Response, links: Mapping[str, Kind]) -> Placeless:
+    """What is the same at whichever path a soft 404 is served, even if that quotes the path."""
     echoes = set(_WORD.findall(" ".join([response.url, *links]).lower()))
-    return _hash_of(_words_of(response) - echoes)
+    words = _words_of(response) - echoes
+    return Placeless(_hash_of(words), _hash_of({word for word in words if not _ID.match(word)}))
 
 
 def _words_of(response: Response, ignored: re.Pattern[str] | None = None) -> set[str]:

@@ -211,3 +211,26 @@ def test_style_sheets_that_import_new_ones_end(tmp_path, monkeypatch):
     web = MadeUpWeb({"/": "<link rel=stylesheet href=a.css>", "*": sheet})
     web.crawl(tmp_path, SEED, delay=0)
     assert len(web.urls) == 42
+
+
+def test_a_soft_404_that_shows_an_id_of_the_request_ends(tmp_path):
+    def error(url):
+        request_id = Random(url).randbytes(6).hex()
+        return f"Not found. Reference 7{request_id}." + links("shop/", "help/", "about/us/")
+
+    web = MadeUpWeb({"*": error})
+    crawl = web.crawl(tmp_path, SEED, delay=0, max_pages=200)
+    assert crawl.statistics.ended == "complete"
+
+
+@pytest.mark.parametrize("item", ["/product/{}x{}", "/?product={}0{}"])
+def test_combinations_that_are_the_only_way_to_their_items_all_pass(tmp_path, monkeypatch, item):
+    monkeypatch.setattr(defence, "MAX_COMBINATIONS", 5)
+    pairs = [(cat, brand) for cat in range(1, 5) for brand in range(4)]
+    routes = {"/": links(*(f"/?cat={cat}" for cat, _ in pairs), *(f"/?by={n}" for _, n in pairs))}
+    for cat, brand in pairs:
+        routes[f"/?cat={cat}"] = links(*(f"/?cat={cat}&by={each}" for each in range(4)))
+        routes[f"/?cat={cat}&by={brand}"] = links(item.format(cat, brand))
+    web = MadeUpWeb(routes | {"*": ""})
+    assert web.crawl(tmp_path, SEED, delay=0).statistics.skipped == {}
+    assert len([url for url in web.urls if "product" in url]) == len(pairs)

@@ -19,7 +19,7 @@ from itertools import islice
 
 from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.frontier.traps.calendars import Calendars, dated
-from swarm.agent.frontier.traps.filters import combines_filters
+from swarm.agent.frontier.traps.filters import combines_filters, may_be_item
 from swarm.agent.model import keys, reasons
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
@@ -35,7 +35,7 @@ from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.lru import LruCache
 from swarm.web.domains import domain_of
-from swarm.web.extract.traps import trap_in
+from swarm.web.extract.traps import Placeless, trap_in
 from swarm.web.urls import split
 
 # A real chain of "next" links can be thousands long.
@@ -53,9 +53,14 @@ SAMPLE_ONE_IN = 32
 WATCHED_PAGES = 16
 # This bounds their memory. A trap repeats itself long before its fingerprint is forgotten.
 MAX_FINGERPRINTS = 100_000
-# The combinations of filters that one host may have. They find items that no plain list shows, and
-# allow for real pages that happen to look like one.
+# Pages that would be soft 404s but for an id on each. Real pages may differ in no more than that.
+MAX_LOOKALIKES = 100
+# The combinations of filters that one host may have that lead to no new item, and those in all.
+# A category and a brand together may be the only way to a product.
 MAX_COMBINATIONS = 100
+MAX_FRUITFUL_COMBINATIONS = 2000
+# The links of a combination that are searched for a new item. Each costs a look-up.
+MAX_ITEMS_LOOKED_UP = 500
 # Embeddings and redirects since the last link, from which on a frame's own frames and images are
 # parked. A video player in a widget in a frame is at three.
 MAX_FRAME_HOPS = 6
@@ -90,8 +95,13 @@ class TrapDefence:
         self._watched = LruCache[bytes, int](MAX_FINGERPRINTS)
         # By the fingerprint of a page that feeds itself, the least depth of path that had it.
         self._self_feeding = LruCache[int, int](MAX_FINGERPRINTS)
-        # By host id, how many combinations of filters have passed; and their keys.
+        # By host id, how many lookalikes of soft 404s it has had; and the hashes of their URLs.
+        self._lookalike_counts = LruCache[bytes, int](MAX_TRACKED)
+        self._lookalikes = LruCache[int, None](MAX_TRACKED)
+        # By host id, how many combinations of filters have passed, and how many of those have led
+        # to a new item; and the keys of those that have passed.
         self._combinations = LruCache[bytes, int](MAX_TRACKED)
+        self._fruitful = LruCache[bytes, int](MAX_TRACKED)
         self._passed_combinations = LruCache[bytes, None](MAX_TRACKED)
         # By the hash of a nested requisite's URL, the counts that it shares with all those below
         # the same requisite of a page: of frames under True, and of other documents under False.
@@ -107,7 +117,7 @@ class TrapDefence:
                 return Reason.TRAP_REPEATING_CONTENT
             if record.role == PAGE and self.calendars.has_run_out(record.url):
                 return Reason.TRAP_EMPTY_CALENDAR
-        if record.flags & SOFT_404:
+        if record.flags & SOFT_404 or self._is_from_lookalike(key, record):
             return Reason.TRAP_SOFT_404
         if record.flags & EMBEDDED_ENDLESSLY:
             return Reason.TRAP_ENDLESS_EMBEDDING
@@ -149,17 +159,19 @@ class TrapDefence:
             self._watched[domain] = still_to_read - 1
         return is_near_duplicate
 
-    def add_self_feeding(self, key: bytes, url: str, fingerprint: int) -> bool:
+    def add_self_feeding(self, key: bytes, url: str, fingerprint: Placeless) -> bool:
         """Remembers a page that feeds itself. Returns True if it is a soft 404.
 
         That is so if a page with a shorter path has said the same. A real folder within a folder of
         its own name says something else.
         """
-        on_host = hash((keys.host_id_in(key), fingerprint))
-        depth = url.partition("?")[0].count("/")
-        least_depth = min(depth, self._self_feeding.get(on_host) or depth)
-        self._self_feeding[on_host] = least_depth
-        return depth > least_depth
+        host_id = keys.host_id_in(key)
+        if self._was_said_further_up(hash((host_id, fingerprint.exact)), url):
+            return True
+        if self._was_said_further_up(hash((host_id, fingerprint.without_ids, "no ids")), url):
+            self._lookalike_counts[host_id] = (self._lookalike_counts.get(host_id) or 0) + 1
+            self._lookalikes[hash(url)] = None
+        return False
 
     def add_nested(self, requisite: Record, is_frame: bool, embedded: Iterable[str]) -> bool:
         """Counts a requisite that embeds these URLs. Returns True if that has gone on too long."""
@@ -172,9 +184,31 @@ class TrapDefence:
             return requisite.hops >= MAX_FRAME_HOPS or counts[is_frame] > MAX_NESTED_FRAMES
         return counts[is_frame] > MAX_NESTED_OTHERS
 
+    def credit_new_items(self, key: bytes, url: str, links: Iterable[str]) -> None:
+        """Gives a combination's allowance back if it links an item that we did not know."""
+        if key not in self._passed_combinations:
+            return
+        host_id = keys.host_id_in(key)
+        count = self._fruitful.get(host_id) or 0
+        items = (link for link in islice(links, MAX_ITEMS_LOOKED_UP) if may_be_item(link, url))
+        if count < MAX_FRUITFUL_COMBINATIONS and not all(map(self.is_known, items)):
+            self._fruitful[host_id] = count + 1
+
     def is_known(self, url: str) -> bool:
         """Whether we hold a record of the URL."""
         return self._crawldb.knows(self._placement.key(url))
+
+    def _was_said_further_up(self, content: int, url: str) -> bool:
+        depth = url.partition("?")[0].count("/")
+        least_depth = min(depth, self._self_feeding.get(content) or depth)
+        self._self_feeding[content] = least_depth
+        return depth > least_depth
+
+    def _is_from_lookalike(self, key: bytes, record: Record) -> bool:
+        """Whether it is linked from a lookalike of a soft 404, on a host that has had too many."""
+        if hash(record.source) not in self._lookalikes or record.role != PAGE:
+            return False
+        return (self._lookalike_counts.get(keys.host_id_in(key)) or 0) >= MAX_LOOKALIKES
 
     def _count_combination(self, key: bytes, record: Record) -> bool:
         """Counts a URL that combines filters, once. Returns False if its host has had enough."""
@@ -184,7 +218,7 @@ class TrapDefence:
             return True
         host_id = keys.host_id_in(key)
         count = self._combinations.get(host_id) or 0
-        if count >= MAX_COMBINATIONS:
+        if count - (self._fruitful.get(host_id) or 0) >= MAX_COMBINATIONS:
             return False
         self._combinations[host_id] = count + 1
         self._passed_combinations[key] = None

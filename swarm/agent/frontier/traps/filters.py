@@ -11,7 +11,7 @@ or a segment of the path.
 import re
 from collections.abc import Callable, Iterator
 
-from swarm.web.extract.actions import PAGING_KEYS
+from swarm.web.extract.actions import PAGING_KEYS, action_in
 from swarm.web.urls import split
 
 # Each term costs a look-up, and a combination shows itself in its last few.
@@ -23,6 +23,7 @@ _LIST_MARK = r"[,|+~]|%2C|%7C"
 _LIST_ITEM = re.compile(f"((?:{_LIST_MARK})?)((?:(?!{_LIST_MARK})[^=&;/?])+)", re.IGNORECASE)
 _AFTER_LIST_MARK = re.compile(_LIST_MARK, re.IGNORECASE)
 _PARAMETER = re.compile(r"[&;][^&;]+")
+_ONLY_ID = re.compile(r"\w+=\d+")
 _SEGMENT = re.compile(r"/[^/]+")
 _TERM = re.compile(f"(?:(?!{_LIST_MARK})[^&;/?])+", re.IGNORECASE)
 # A language and a version combine with every page, and each combination is content.
@@ -50,6 +51,20 @@ def combines_filters(url: str, source: str, is_known: Callable[[str], bool]) -> 
     by_segment = [(each, query) for each in _without_each(_SEGMENT, path)]
     # Two segments are no proof: /docs/api/ is no mixture of /docs/ and /api/.
     return are_known(2, by_list + by_parameter) or are_known(3, by_segment)
+
+
+def may_be_item(link: str, listing: str) -> bool:
+    """Whether a link on a filtered list may be to one of its items, and is no view of the list."""
+    origin, _, target = split(link)
+    listing_origin, _, listing_target = split(listing)
+    path, _, query = target.partition("?")
+    if origin != listing_origin or action_in(link, listing):
+        return False
+    if query:  # With more than an id in it, the link may carry the list's filters along.
+        return bool(_ONLY_ID.fullmatch(query))
+    # A view of the list keeps all of its terms, or all but one.
+    terms = set(_TERM.findall(listing_target))
+    return len(terms - set(_TERM.findall(path))) > 1
 
 
 def _without_paging(target: str) -> tuple[str, str]:
