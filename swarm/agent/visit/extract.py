@@ -136,8 +136,8 @@ class Reader:
                 flags |= NEAR_DUPLICATE
         traps.credit_new_items(key, record.url, (u for u in links if links[u] is Kind.PAGE))
         if feeds_itself(record.url, links) and is_html(response):
-            found = await parse(response, lambda: placeless_fingerprint(response, links))
-            if traps.add_self_feeding(key, record.url, found):
+            placeless = await parse(response, lambda: placeless_fingerprint(response, links))
+            if traps.add_self_feeding(key, record.url, placeless):
                 flags |= SOFT_404
         return flags
 
