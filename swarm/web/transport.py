@@ -3,8 +3,10 @@
 import math
 import os
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import httpx
 import trio
@@ -41,8 +43,13 @@ class Transport(httpx.AsyncBaseTransport):
         ca_file: str | Path | None = None,
         resolver: Resolver = system_resolver,
     ) -> None:
+        self._arguments: dict[str, Any] = {"proxy": proxy, "ca_file": ca_file, "resolver": resolver}
         ca_path = Path(ca_file) if ca_file else None
         self._client = Http1Client(Proxies(proxy, os.environ), Trust(ca_path), resolver)
+
+    def __reduce__(self) -> tuple[Callable[[], "Transport"], tuple[()]]:
+        """A copy for another process has the same settings, and connections of its own."""
+        return partial(Transport, **self._arguments), ()
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url = urls.normalise(str(request.url))

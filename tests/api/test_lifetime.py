@@ -38,7 +38,7 @@ def test_the_callers_transport_is_closed_once_at_the_end():
 def test_a_process_forked_inside_the_block_does_not_keep_the_folder_locked(tmp_path):
     fork = multiprocessing.get_context("fork")
     with swarm.crawl(synthetic=SPEC, out=tmp_path) as pages:
-        until(lambda: pages.statistics().ended)
+        until(lambda: "the program" in pages.statistics().waiting)
         pool = fork.Pool(1)
         lengths = pool.map(len, [page.content for page in pages])
     with pool, swarm.crawl(out=tmp_path) as again:

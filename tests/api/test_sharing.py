@@ -47,13 +47,13 @@ async def test_pages_that_stay_with_a_program_that_went_away_make_the_crawl_inco
 async def test_a_lone_program_that_leaves_its_loop_is_told_what_it_left(tmp_path, taken, left):
     keywords = {"synthetic": "pages=5,hosts=5,latency=0,robots=0", "delay": 0, "out": tmp_path}
     async with swarm.crawl(**keywords) as pages:
-        while not pages.statistics().ended:
+        while "the program" not in pages.statistics().waiting:
             await trio.sleep(0.02)
         for _ in range(taken):
             await anext(pages)
     final = pages.statistics()
     assert [(each.cause, each.count) for each in final.unfinished] == left
-    assert final.ended == ("incomplete" if left else "complete")
+    assert final.ended == ("incomplete" if left else "stopped")
 
     async with swarm.crawl(**keywords) as pages:
         assert len([page async for page in pages]) == 5 - taken + 1

@@ -281,9 +281,11 @@ class Engine:
                     unfinished=end.unfinished,
                     stages=live.stages,
                 )
-                # The agents may have finished well ahead of a program that then left its loop.
+                # The agents may have been well ahead of a program that then left its loop.
                 untaken = sum(agent.unread for agent in stopped) - self.inbox.in_hand
-                if self._job.feed and end.ended == "complete" and untaken > 0:
+                lead = self.supervisor.lead.info
+                goes_on = self.final.queued or (lead and lead.settings.continuous)
+                if self._job.feed and end.ended == "stopped" and untaken > 0 and not goes_on:
                     left = undelivered(untaken, [agent.name for agent in stopped if agent.unread])
                     self.final = replace(self.final, ended="incomplete", unfinished=(left,))
         if not stopped:  # The run was stopped before it had made a crawl.

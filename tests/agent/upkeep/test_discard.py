@@ -23,7 +23,7 @@ def small_files(tmp_path, monkeypatch):
 def test_consumed_pages_are_dropped_and_unread_ones_are_kept(tmp_path):
     urls = SyntheticWeb.parse(SPEC).reachable
     with swarm.crawl(synthetic=SPEC, warc_size="20kB", stay=True) as pages:
-        until(lambda: pages.statistics().ended)
+        until(lambda: "the program" in pages.statistics().waiting)
         assert len(list(tmp_path.rglob("*.warc.gz"))) > 5
         read = list(islice(pages, len(urls)))
         until(lambda: len(list(tmp_path.rglob("*.warc.gz"))) <= 2)
