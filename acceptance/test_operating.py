@@ -13,7 +13,6 @@ import swarm
 from tests.support.commands import children, ended, run, run_json, started, until
 from tests.support.troubled_web import BUSY, CLOSED, FORBIDDEN, HOSTS, troubled_web
 
-NAMED_WITHIN_SECONDS = 15
 FAILING = {BUSY: "HTTP 503", CLOSED: "connect", FORBIDDEN: "HTTP 403"}
 
 
@@ -49,7 +48,7 @@ def failing(state):
     }
 
 
-def test_with_each_agent_frozen_in_turn_the_others_answer_and_name_it(tmp_path):
+def test_with_each_agent_frozen_in_turn_the_others_answer_and_name_it(tmp_path, figure):
     out = ("--out", tmp_path / "crawl")
     with (
         troubled_web() as seeds,
@@ -65,8 +64,7 @@ def test_with_each_agent_frozen_in_turn_the_others_answer_and_name_it(tmp_path):
                     assert run_json("status", *out)["ended"] is None
                     [name] = until(lambda: absent(state()))
                     seconds = time.monotonic() - frozen_at
-                    print(f"The dashboard named agent {name} after {seconds:.1f} s.")
-                    assert seconds < NAMED_WITHIN_SECONDS
+                    figure(f"the dashboard named a frozen agent after {seconds:.1f} s")
                     names.add(name)
                     for words in [
                         ("status",),

@@ -1,14 +1,13 @@
 """WAT, under Common Crawl's names: a JSON description of each record."""
 
 import json
-from functools import cache
 from itertools import islice
 from typing import Any, BinaryIO
 
 from swarm.archive.collection import Collection
 from swarm.archive.document import Document
 from swarm.archive.export.derived import record_from, write_records
-from swarm.web.extract.html import Tag, TagFinder
+from swarm.web.extract.html import start_tags
 from swarm.web.extract.links import MAX_LINKS
 from swarm.web.http.response import Response
 
@@ -19,6 +18,7 @@ _LINKS = {
     "object": "data",
 }
 _HEAD_LINKS = {"link": ("href", "Link"), "script": ("src", "Scripts")}
+_TAGS = frozenset({*_LINKS, *_HEAD_LINKS, "meta", "base"})
 _KEPT = ["rel", "type", "alt"]
 _CAPITALS = {"Warc": "WARC", "Uri": "URI", "Id": "ID", "Ip": "IP"}
 
@@ -82,30 +82,24 @@ def _headers_as_sent(response: Response) -> dict[str, str]:
 def _html(document: Document) -> dict[str, Any]:
     head: dict[str, Any] = {"Title": document.title} if document.title else {}
     links = []
-    for found in islice(_finder().find(document.text), MAX_LINKS):
-        tag = Tag("a", {"href": found}, "") if isinstance(found, str) else found
-        if tag.name == "meta":
-            head.setdefault("Metas", []).append(tag.attributes)
-        elif tag.name == "base" and "href" in tag.attributes:
-            head.setdefault("Base", tag.attributes["href"])
-        elif tag.name in _HEAD_LINKS:
-            attribute, section = _HEAD_LINKS[tag.name]
-            if attribute in tag.attributes:
-                head.setdefault(section, []).append(_link(tag, attribute))
-        elif _LINKS.get(tag.name) in tag.attributes:
-            links.append(_link(tag, _LINKS[tag.name]))
+    for name, attributes in islice(start_tags(document.text, _TAGS), MAX_LINKS):
+        if name == "meta":
+            head.setdefault("Metas", []).append(attributes)
+        elif name == "base" and "href" in attributes:
+            head.setdefault("Base", attributes["href"])
+        elif name in _HEAD_LINKS:
+            key, section = _HEAD_LINKS[name]
+            if key in attributes:
+                head.setdefault(section, []).append(_link(name, attributes, key))
+        elif _LINKS.get(name) in attributes:
+            links.append(_link(name, attributes, _LINKS[name]))
     return {"Head": head, "Links": links}
 
 
-def _link(tag: Tag, attribute: str) -> dict[str, str]:
+def _link(tag: str, attributes: dict[str, str], url_key: str) -> dict[str, str]:
     """The URL stays as the page wrote it."""
-    more = {key: tag.attributes[key] for key in _KEPT if key in tag.attributes}
-    return {"path": f"{tag.name.upper()}@/{attribute}", "url": tag.attributes[attribute], **more}
-
-
-@cache
-def _finder() -> TagFinder:
-    return TagFinder([*_LINKS, *_HEAD_LINKS, "meta", "base"], _KEPT)
+    more = {key: attributes[key] for key in _KEPT if key in attributes}
+    return {"path": f"{tag.upper()}@/{url_key}", "url": attributes[url_key], **more}
 
 
 def _spelt(name: str) -> str:

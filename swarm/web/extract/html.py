@@ -1,9 +1,8 @@
 """Finds the tags and the text of an HTML page, by the HTML Standard's tokenizer rules.
 
 No tree and no stack of open elements is kept, so nesting costs nothing, and every pattern here
-takes whatever it starts on to its end, or to the end of the page, so time is linear. Tags that
-can hold no link are passed over inside one match, which makes this twice as fast as a C parser
-that calls Python for each tag.
+takes whatever it starts on to its end, or to the end of the page, so time is linear. A crawl
+finds its links with a faster scanner, in `formats.page`.
 """
 
 import html
@@ -11,7 +10,6 @@ import re
 from collections.abc import Collection, Iterator
 from html.entities import html5
 from itertools import islice
-from typing import NamedTuple
 
 # Read from one tag. Real tags have a few dozen at most.
 MAX_ATTRIBUTES = 1000
@@ -21,14 +19,6 @@ MAX_ENTITIES = 100_000
 # others a smaller one. A tag or a comment in more pieces than this is taken to end there.
 MAX_STEPS = 100_000
 _FEW_STEPS = 200
-
-
-class Tag(NamedTuple):
-    """A start tag. `text` is the content of an element, such as `style`, that holds no markup."""
-
-    name: str
-    attributes: dict[str, str]
-    text: str
 
 
 def any_run(*choices: str, most: int = MAX_STEPS) -> str:
@@ -96,57 +86,6 @@ _SOME_MARKUP = re.compile(
 )
 
 
-class TagFinder:
-    """A scanner for the start tags that have one of the given names or attributes."""
-
-    def __init__(self, names: Collection[str], attributes: Collection[str]) -> None:
-        """`names` includes "a"."""
-        wanted_name = rf"(?i:{'|'.join(sorted({*names, *_RAW_TEXT}))}){_NAME_END}"
-        wanted_key = rf"(?i:{'|'.join(attributes)})[{_SPACE}=]"
-        # Attributes in their usual spelling that are of no interest, on an anchor or a span.
-        usual = any_run(
-            ' class="[^"]*+"', f' (?!href|{"|".join(attributes)})[a-z-]++="[^"]*+"', most=_FEW_STEPS
-        )
-        # Entering a loop costs as much as a short tag, so the shortest spellings are tried first.
-        end, href = f'(?:>| class="[^"]*+">|{usual}>)', ' href="| class="[^"]*+" href="'
-        unwanted = any_run(
-            # The first two only take the commonest tags sooner than the general rules below.
-            "</[a-z0-9]++>[^<]*+",
-            f"<(?:span|div|p|li|td|tr|code|ul|dt|dd|em|strong|br|a(?!{href})){end}[^<]*+",
-            "[^<]++",
-            f"<(?!a |{wanted_name}){_TAG_NAME}"
-            + any_run(rf"[{_SPACE}/]++", f"(?!{wanted_key}){_ATTRIBUTE}", most=_FEW_STEPS)
-            + ">",
-            f"</{_TAG_NAME}>",
-            _BOGUS_COMMENT,
-            _LONE_BRACKET,
-            most=_FEW_STEPS,
-        )
-        anchor = rf'<a(?:{href}|{usual} href=")([^"\0]*+)"{end}'
-        self._steps = re.compile(
-            f"{unwanted}(?:{anchor}|<(/?{_TAG_NAME})({_ATTRIBUTES})(?:>|(?!\\Z))|{_COMMENT}|)",
-            _FLAGS,
-        ).finditer
-
-    def find(self, page: str) -> Iterator[Tag | str]:
-        """The tags in order. A plain `<a href>`, by far the commonest, comes as its href alone.
-
-        A few unwanted ones may come too.
-        """
-        steps = self._steps(page)
-        while True:
-            match = next(steps)  # The last is an empty one.
-            if (href := match[1]) is not None:
-                yield unescape_attribute(href) if "&" in href else href
-            elif match.start() == match.end():
-                return
-            elif (name := match[2]) is not None and name[0] != "/":
-                name, source = name.lower(), match[3]
-                if text := _raw_text(name, source, page, match.end()):
-                    steps = self._steps(page, match.end() + len(text))
-                yield Tag(name, parse_attributes(source), text)
-
-
 def split_markup(page: str, most_tags: int) -> Iterator[str]:
     """The page in parts of at most about `most_tags` tags, cut only where a tag may start."""
     if page.count("<") <= most_tags:
@@ -181,6 +120,18 @@ def text_runs_with_attributes(page: str) -> Iterator[tuple[str, str, str]]:
         position = match.end() + len(raw)
         if raw and name not in ("script", "style"):
             yield _unescape_text(raw), "", ""
+
+
+def start_tags(page: str, names: Collection[str]) -> Iterator[tuple[str, dict[str, str]]]:
+    """The name and the attributes of each start tag that has one of these names."""
+    position = 0
+    while position < len(page) and (match := _TEXT_THEN_TAG.match(page, position)):
+        _, name, source = match.groups("")
+        name = name.lower()
+        # A tag that the page's end cuts off is no tag.
+        if name in names and match.end(3) < len(page):
+            yield name, parse_attributes(source)
+        position = match.end() + len(_raw_text(name, source, page, match.end()))
 
 
 def _raw_text(name: str, attributes: str, page: str, start: int) -> str:

@@ -7,10 +7,9 @@ from lxml import etree
 
 from swarm.web.extract.css import css_references
 from swarm.web.extract.headers import srcset_references
-from swarm.web.extract.html import TagFinder
+from swarm.web.extract.html import start_tags
 from tests.support.pages import quick
 
-FINDER = TagFinder(["a"], ["style"])
 HTML = [
     *[
         "<a href=x>",
@@ -58,11 +57,7 @@ class Collector(list):
 @given(soup(HTML))
 def test_anchors_are_those_that_libxml2_finds(fragment):
     page = f"<body>{fragment}<a href=end>"
-    ours = [
-        tag if isinstance(tag, str) else tag.attributes["href"]
-        for tag in FINDER.find(page)
-        if isinstance(tag, str) or (tag.name == "a" and "href" in tag.attributes)
-    ]
+    ours = [each["href"] for _, each in start_tags(page, ["a"]) if "href" in each]
     assert ours == etree.fromstring(page, etree.HTMLParser(target=Collector()))
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from swarm.web.extract import references
 from swarm.web.extract.formats import dash, data, hls, manifest, page, script
-from swarm.web.extract.html import TagFinder
+from swarm.web.extract.html import start_tags
 from swarm.web.extract.links import Kind, Purpose, extract
 from swarm.web.urls import normalise
 from tests.support.pages import quick, response
@@ -133,12 +133,7 @@ def test_a_page_has_the_same_links_whole_in_parts_and_by_our_tokenizer(pieces):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(page, "MAX_TAGS_AT_ONCE", 5)
         assert read(html) == whole
-    tags = TagFinder(["a"], ["style"]).find(html)
-    hrefs = [
-        tag if isinstance(tag, str) else tag.attributes.get("href")
-        for tag in tags
-        if isinstance(tag, str) or tag.name == "a"
-    ]
+    hrefs = [attributes.get("href") for _, attributes in start_tags(html, ["a"])]
     assert set(whole) == {normalise(h, SITE + "/d/x") for h in hrefs if h is not None} - {None}
 
 
