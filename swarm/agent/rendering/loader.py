@@ -19,6 +19,7 @@ from swarm.agent.rendering.resources import Progress, Resources
 from swarm.agent.visit.gate.options import is_local
 from swarm.browser.requests import MAX_RESOURCE_BYTES, PageRequest, Resource
 from swarm.web.domains import domain_of
+from swarm.web.extract.links import is_playlist
 from swarm.web.fetch.fetcher import Fetcher
 from swarm.web.http.request import Request
 from swarm.web.http.response import Response
@@ -76,7 +77,10 @@ class PageLoader:
         response = await self._get(request, asked.kind)
         if response and request != own and _wants_headers(asked, url, response):
             response = await self._get(own, asked.kind)
-        return await self._resource(response) if response else None
+        # The crawl takes a stream's best rendition from its playlist. A player would add others.
+        if response is None or is_playlist(response):
+            return None
+        return await self._resource(response)
 
     def _may_reach(self, url: str, asked: PageRequest) -> bool:
         origin, host, _ = split(url)

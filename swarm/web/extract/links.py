@@ -11,7 +11,16 @@ from swarm.web.extract.text import MAX_PARSED_BYTES, is_html
 from swarm.web.http.response import Response
 from swarm.web.urls import normalise
 
-__all__ = ["MAX_LINKS", "MAX_PARSED_BYTES", "Kind", "Links", "Purpose", "extract", "is_parsed"]
+__all__ = [
+    "MAX_LINKS",
+    "MAX_PARSED_BYTES",
+    "Kind",
+    "Links",
+    "Purpose",
+    "extract",
+    "is_parsed",
+    "is_playlist",
+]
 
 _NO_GUESSES = Purpose()
 _SNIFFED_BYTES = 1024
@@ -32,6 +41,7 @@ _BY_START: tuple[tuple[re.Pattern[bytes], Extractor], ...] = (
     (re.compile(rb"\A(?:\xef\xbb\xbf)?\s*+#EXTM3U"), hls.read),
     (re.compile(rb"<(?:\w++:)?MPD\s"), dash.read),
 )
+_PLAYLISTS = (hls.read, dash.read)
 _XML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*+<(?:\?xml|rss|feed)")
 _BY_EXTENSION: dict[str, Extractor] = {
     "js": script.read,
@@ -64,7 +74,7 @@ def extract(
         found = References(response.url)
         extractor(Source(response.url, content[:MAX_PARSED_BYTES], declared, token, purpose), found)
         found.resolve_into(links)
-        links.is_playlist = extractor in (hls.read, dash.read)
+        links.is_playlist = extractor in _PLAYLISTS
         # Scripts and data give only guesses, so no link is known to be lost with their rest.
         if len(content) > MAX_PARSED_BYTES and extractor not in (script.read, data.read):
             links.cut = links.cut or f"over {MAX_PARSED_BYTES >> 20} MB of text"
@@ -74,6 +84,11 @@ def extract(
 def is_parsed(response: Response, purpose: Purpose = _NO_GUESSES) -> bool:
     """Whether `extract` reads the body."""
     return _extractor_for(response, purpose) is not None
+
+
+def is_playlist(response: Response) -> bool:
+    """Whether it lists the renditions or the segments of a stream."""
+    return _extractor_for(response, _NO_GUESSES) in _PLAYLISTS
 
 
 def _extractor_for(response: Response, purpose: Purpose) -> Extractor | None:
