@@ -26,6 +26,8 @@ from swarm.signals import Signal
 MAX_PAGE_SECONDS = 30
 # With those waits, which for a polite crawl are a second or so for each new URL.
 MAX_TOTAL_SECONDS = 900
+# Of the page's own time. Scrolling then stops, so that a slow endless page is still read.
+MAX_SCROLL_SECONDS = 20
 # Later requests fail. A heavy news page makes 400.
 MAX_REQUESTS = 1000
 # Of the page and its frames together. It is as much HTML as the crawl reads of any page.
@@ -83,6 +85,7 @@ class PageLoad:
         self._has_committed = False  # The page itself has arrived, after any redirects.
         self._submitting: set[str] = set()  # The frames whose next navigation is a form's.
         self._navigations: dict[str, None] = {}
+        self._seconds = 0.0  # Of the page's own time.
         self._requests = 0
         self._unanswered = 0
         self._answered = Signal()
@@ -106,11 +109,10 @@ class PageLoad:
 
     async def _keep_time(self) -> None:
         """Counts steps and not the clock, so that a stall of our own is not charged to the page."""
-        seconds = 0.0
-        while seconds < MAX_PAGE_SECONDS and not self._devtools.is_closed:
+        while self._seconds < MAX_PAGE_SECONDS and not self._devtools.is_closed:
             await trio.sleep(_QUIET_SECONDS)
             if not self._unanswered:
-                seconds += _QUIET_SECONDS
+                self._seconds += _QUIET_SECONDS
         has_exited = self._devtools.is_closed
         self._end(RenderFailure.BROWSER_EXITED if has_exited else RenderFailure.TOO_SLOW)
 
@@ -185,17 +187,21 @@ class PageLoad:
             await trio.sleep(_POLL_SECONDS)
 
     async def _scroll(self) -> None:
-        """Goes down the page a screen at a time, for as long as the page grows."""
-        has_moved = False
+        """Goes down the page a screen at a time, for as long as the page grows.
+
+        The bound is a distance and not a number of steps, which would depend on how soon requests
+        are answered. So the replay of an endless page stops where its crawl did.
+        """
         for _ in range(MAX_SCROLLS):
-            if await self._evaluate("__swarm.scroll()"):
+            has_moved = False
+            while self._seconds < MAX_SCROLL_SECONDS and await self._scroll_a_screen():
                 has_moved = True
-            elif has_moved:
-                await self._settle()
-                has_moved = False
-            else:
+            if not has_moved:
                 return
-        await self._settle()
+            await self._settle()
+
+    async def _scroll_a_screen(self) -> bool:
+        return bool(await self._evaluate(f"__swarm.scroll({MAX_SCROLLS})"))
 
     async def _read(self, screenshot: bool) -> Rendering | RenderFailure:
         documents = await self._documents(self._tab.session)

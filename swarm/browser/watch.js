@@ -53,12 +53,14 @@
     // It changes for as long as the page is at work, and is null while more work is sure to come.
     progress: () => (document.readyState === "complete" && !timers.size ? changes : null),
 
-    // Goes down one screen, and lets the page see that. Gives false at the bottom.
-    async scroll() {
+    // Goes down one screen, and lets the page see that. Gives false at the bottom, or the bound.
+    async scroll(maxScreens) {
       const pane = scrollingPane();
       if (!pane) return false;
       const before = pane.scrollTop;
-      pane.scrollBy({ top: pane.clientHeight, behavior: "instant" });
+      const room = maxScreens * pane.clientHeight - before;
+      if (room <= 0) return false;
+      pane.scrollBy({ top: Math.min(pane.clientHeight, room), behavior: "instant" });
       if (pane.scrollTop === before) return false;
       await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
       return true;

@@ -103,6 +103,27 @@ async def test_an_endless_page_is_scrolled_within_the_bound(browser, monkeypatch
     assert len(site.urls) <= 9
 
 
+async def test_an_endless_page_gets_as_far_however_slowly_it_is_answered(browser, monkeypatch):
+    monkeypatch.setattr(page_load, "MAX_SCROLLS", 6)
+    page = """<!doctype html><div id=list></div><p id=end>end</p><script>
+        let number = 0;
+        new IntersectionObserver(async ([entry]) => {
+            if (!entry.isIntersecting) return;
+            await fetch("more?" + ++number).catch(() => {});
+            list.insertAdjacentHTML("beforeend", `<p style="height:4000px">item ${number}`);
+        }, {rootMargin: "2000px"}).observe(end)</script>"""
+    quick, slow = Site(page), Site(page)
+
+    async def slowly(request):
+        await trio.sleep(0.2)
+        return await slow(request)
+
+    await browser.render(HOME, quick)
+    await browser.render(HOME, slowly)
+    # The bottom of the seventh screen is 11,200 pixels down, and the margin reaches 2,000 further.
+    assert quick.urls == slow.urls == {"more?1", "more?2", "more?3", "more?4"}
+
+
 async def test_beacons_forms_and_changes_are_not_passed_on(browser):
     site = Site(
         """<form id=f action=form target=t><input name=a></form><iframe name=t></iframe>
