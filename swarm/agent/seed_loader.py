@@ -36,7 +36,7 @@ class SeedLoader:
         """Reads enough to refuse a mistake before anything is written. True if there are seeds."""
         self._first = await self._read_chunk()
         if self._store.local.load(_LOADING, bool, False):
-            if not self._first:
+            if not (self._first or self._launch.added):
                 raise UsageError("the seed list was not read to its end: give it again to resume")
         elif self._shared.crawl and not self._launch.may_seed:
             await self._refuse_new_seeds()

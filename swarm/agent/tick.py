@@ -81,7 +81,9 @@ class Tick:
         self.replication.step(reports, bool(self.termination.recorded_end), now)
         self.replicas.step()
         self.seed_set.pull(reports, now)
-        if not self.gossiper.may_be_taken_over:
+        if self.gossiper.may_be_taken_over:
+            self.ownership.let_go()
+        else:
             self.ownership.step(reports, self.lifecycle.is_loading, now)
 
         # Share out the work.

@@ -149,7 +149,7 @@ class Wiring:
         )
         self.placement = Placement(me, shared.settings.key, world.partition)
         self.crawldb = crawldb = CrawlDb(store, shared, self.placement, world.clock)
-        self.feed = Feed(store, folder, launch.feed, self.wake_dispatcher)
+        self.feed = Feed(store, folder, launch.feed, self.wake_dispatcher, world.max_feed_lag)
         self.uploads = Uploads(folder, world, shared, commits, self.feed, crawldb.work)
 
     def _seed_urls(self) -> Iterator[str]:
@@ -245,7 +245,9 @@ class Wiring:
             clock=world.clock,
             wake_dispatcher=self.wake_dispatcher,
         )
-        recorder = Recorder(self.shared, world, self.archive, self.feed, self.timers)
+        recorder = Recorder(
+            self.shared, world, self.archive, self.feed, self.timers, self.lineage.stamp
+        )
         self.recorder = recorder
         self.sampler = Sampler()
         has_browser = self._browser is not None

@@ -89,6 +89,7 @@ class World:
     machine: str = field(default_factory=socket.gethostname)
     rotate_bytes: int | None = None  # It overrides `--warc-size`, so that the lab seals often.
     recent_links: int = RECENT_LINKS
+    max_feed_lag: int | None = None  # It overrides `feed.MAX_LAG`, which no small web reaches.
     # The adaptive mode has switched for a peer. The lab listens to this.
     switched: Event[Crossed] = field(default_factory=Event)
 

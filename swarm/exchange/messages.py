@@ -61,12 +61,20 @@ class Revision(NamedTuple):
     number: int
 
 
+RUN_TOKEN_BITS = 16
+
+
 class Run(NamedTuple):
     """One run of an agent, and how far it has got."""
 
     incarnation: int
     token: int  # Random, since two copies of a folder may start with one incarnation.
     commits: int
+
+    @property
+    def stamp(self) -> int:
+        """What its captures are marked with. Of one folder's runs, the later has the greater."""
+        return self.incarnation << RUN_TOKEN_BITS | self.token
 
 
 @dataclass(frozen=True, slots=True)

@@ -38,13 +38,20 @@ class Replicas(NamedTuple):
 class Rollback(NamedTuple):
     """What an agent lost when its folder was put back from a backup.
 
-    That is its captures from this place in its WARC files on, made before the wall time `until`.
-    Later ones are new, though they take the same places.
+    That is the captures of `run` from this place in its WARC files on, and all those of the runs
+    between `run` and `next_run`. Later ones are new, though they take the same places. A run is
+    known by its `Run.stamp`.
     """
 
     serial: int
     offset: int
-    until: float
+    run: int  # The last that the folder knew of.
+    next_run: int
+
+    def covers(self, run: int, serial: int, offset: int) -> bool:
+        if run == self.run:
+            return (serial, offset) >= (self.serial, self.offset)
+        return self.run < run < self.next_run
 
 
 def _named(name: str, value: object) -> bool:

@@ -44,7 +44,8 @@ def total_tally(shared: SharedState, reports: Mapping[str, StatusReport]) -> Tal
             return held
     counts = _own_work(reports)
     # An agent that has just joined has measured no correction yet, and takes a peer's.
-    ours_first = sorted(reports, key=lambda name: name != shared.me)
+    # That of a peer which has gone is the oldest.
+    ours_first = sorted(reports, key=lambda name: (name != shared.me, name not in view.accountable))
     corrections = (reports[name].correction for name in ours_first)
     counts.update(next((each for each in corrections if each is not None), {}))
     # Many agents find the same link, so these two are known only from where the links end up.
@@ -71,7 +72,8 @@ def count_repeats(
         report = reports.get(name, StatusReport())
         if name in shared.view.forgotten:
             # What it had not uploaded is in no archive, so fetching that again repeats nothing.
-            made += shared.roster[SAFE].get(name, 0)
+            # Its captures of URLs that were visited again still count among the requeues.
+            made += max(shared.roster[SAFE].get(name, 0), total.made[name])
         elif total.queued and name in absent and name not in shared.view.accountable:
             # It was taken over. What its replica never got may still be queued, and so no repeat.
             made += total.captured[name]

@@ -20,7 +20,13 @@ from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import SavedReports
 from swarm.exchange.messages import Gossip, Hello, Refusal, Report, Revision
-from swarm.ring.failure_detector import BEAT_SECONDS, Beat, FailureDetector
+from swarm.ring.failure_detector import (
+    ABSENT_SECONDS,
+    BEAT_SECONDS,
+    SUSPECT_SECONDS,
+    Beat,
+    FailureDetector,
+)
 from swarm.ring.membership import REPLICAS
 from swarm.ring.roster import Entry
 from swarm.signals import Signal
@@ -32,7 +38,9 @@ OPENING, ANSWER, NOTICE = range(3)
 STRANGER_BEATS = 10
 # An agent that has not run for this long was frozen, and may have missed an order or a takeover.
 STALL_SECONDS = 1.0
-# It then reads the messages that have piled up for at least this long, before it fetches again.
+# After a stall this long its peers may have taken it over, as if it had been down.
+AWAY_SECONDS = ABSENT_SECONDS - SUSPECT_SECONDS
+# After any stall it reads the messages that have piled up for this long, before it fetches again.
 LISTEN_SECONDS = 0.25
 # A stranger that doubts our folder says so within this time, even if messages are lost.
 STRANGER_SECONDS = 3 * DOUBT_SECONDS
@@ -81,6 +89,7 @@ class Gossiper:
         self._judged_at = math.inf
         self._listen_until = -math.inf
         self._awaited_beat = 0  # After a stall, the heartbeat of ours that a peer must answer.
+        self._was_away = False  # No peer has answered since a stall of `AWAY_SECONDS`.
         # Our last status stands until we have a new one, so that the totals do not dip.
         status = self.known[self._me][1].status if self._me in self.known else b""
         self.known[self._me] = Revision(lineage.incarnation, 0), Report(status=status)
@@ -95,9 +104,9 @@ class Gossiper:
     @property
     def unmet(self) -> tuple[str, ...]:
         """The peers that may know more of the crawl than we do, while we have met none since our
-        restart. We cannot tell whether they are down, or have finished the crawl without us.
+        restart or a long stall. We cannot tell whether they are down, or have finished without us.
         """
-        if self._lineage.is_first_run or self.detector.has_met_a_peer:
+        if not self._was_away and (self._lineage.is_first_run or self.detector.has_met_a_peer):
             return ()
         view = self._shared.view
         our_replicas = view.accountable.get(self._me, {})
@@ -151,7 +160,10 @@ class Gossiper:
         self._lineage.raise_if_refused()
         if now > self._judged_at + STALL_SECONDS:
             self._listen_until = now + LISTEN_SECONDS
-            self._awaited_beat = self.detector.beats[self._me].number + 1 if self.present else 0
+            if self.present and now > self._judged_at + AWAY_SECONDS:
+                self._was_away = True
+            awaits = self.present or self._was_away
+            self._awaited_beat = self.detector.beats[self._me].number + 1 if awaits else 0
             self._beat_at = None
         self._judged_at = now
         expected = self._shared.view.expected
@@ -265,6 +277,7 @@ class Gossiper:
         awaited = Beat(self._lineage.incarnation, self._awaited_beat)
         if self._awaited_beat and answer.beats.get(self._me, (0, 0)) >= awaited:
             self._awaited_beat = 0
+            self._was_away = False
             self._wake_tick.set()
 
     def _answer(self, name: str, address: str, digest: int, theirs: dict[str, Revision]) -> None:

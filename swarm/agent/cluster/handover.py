@@ -93,6 +93,13 @@ class Ownership:
         if view.started and first_by_name and not (missing or owing):
             shared.set(SETTLED, "", view.weights)
 
+    def let_go(self) -> None:
+        """Stops holding our partitions, which a peer may have taken over. `step` regains them."""
+        if self.held:
+            self.held = {}
+            self._installed = None
+            self._follow_shared_state()
+
     def _drain(self) -> None:
         """Starts the hand-over once our requests in lost partitions have ended and are on disk."""
         if self._draining is None:

@@ -108,6 +108,8 @@ class Termination:
         """Gives up on peers that we have not met, once we have done what is surely our own."""
         settings = self._shared.settings
         if not self._gossiper.unmet or settings.stay or settings.continuous:
+            self._alone_since = math.inf
+            self._has_given_up = False
             return
         self._alone_since = min(self._alone_since, now)
         if not busy and now >= self._alone_since + ALONE_SECONDS:

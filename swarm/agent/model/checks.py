@@ -16,6 +16,7 @@ from swarm.agent.model.records import (
     SEED,
     DomainUsage,
     HostState,
+    Makers,
     Meta,
     Pin,
     Record,
@@ -76,6 +77,7 @@ def _is_valid_record(record: Record) -> bool:
         and _are_counts(record.link_depth, record.read_at, record.extra_hops)
         and _are_counts(record.links_left - NO_LIMIT)
         and record.round >= 0
+        and (not record.makers or _are_sound_makers(unpack(Makers, record.makers)))
         and RenderState.NONE <= record.rendering <= RenderState.PAID
         and _are_counts(record.rendered_text)
         and bool(record.rendering or not record.rendered_text)
@@ -95,6 +97,10 @@ def is_valid_request(packed: bytes) -> bool:
     # A redirect adds a little to a request that was within the limit.
     is_small = len(packed) <= 2 * MAX_REQUEST_BYTES
     return is_small and bool(METHOD.fullmatch(Request.unpacked("", packed).method))
+
+
+def _are_sound_makers(makers: Makers) -> bool:
+    return _are_counts(makers.total, *(count for _, count in makers.by_agent))
 
 
 def _are_counts(*numbers: int) -> bool:

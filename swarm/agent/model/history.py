@@ -84,6 +84,7 @@ class History(NamedTuple):
 
     # A digest of the last body's text and links. Empty until a page's bytes first change.
     gist: bytes = b""
+    run: int = 0  # The stamp of the agent's run that made the capture.
 
     @property
     def place(self) -> Place:
@@ -137,6 +138,7 @@ class History(NamedTuple):
         page: bool,
         depth: int,
         place: Place,
+        run: int,
     ) -> "History":
         """After a visit whose answer is archived in full at `place`, with the date `when`."""
         status = response.status
@@ -156,6 +158,7 @@ class History(NamedTuple):
             agent=place.agent,
             serial=place.serial,
             offset=place.offset,
+            run=run,
             etag=etag,
             last_modified=last_modified,
         )
@@ -187,7 +190,7 @@ class History(NamedTuple):
 
     def _less_capture(self) -> "History":
         return self._replace(
-            depth=0, when=0.0, agent="", serial=0, offset=0, etag="", last_modified=""
+            depth=0, when=0.0, agent="", serial=0, offset=0, etag="", last_modified="", run=0
         )
 
     def _visited(self, now: float, changed: bool) -> "History":

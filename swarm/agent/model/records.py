@@ -12,6 +12,7 @@ from enum import IntEnum
 from operator import attrgetter
 from typing import NamedTuple
 
+from swarm.agent.model.history import history_in
 from swarm.agent.model.opic import merge_cash
 from swarm.codec import pack, unpack
 
@@ -161,9 +162,22 @@ class Record(NamedTuple):
     rendering: int = RenderState.NONE
     rendered_text: int = 0  # A digest of the words of its last rendering, or 0.
 
+    # These three are part of the outcome.
+    run: int = 0  # The stamp of the agent's run that made the capture.
+    is_out_of_reach: bool = False  # Its last capture is, so the next one will be a repeat.
+    # Once it has been queued after a capture, a packed `Makers`.
+    makers: bytes = b""
+
     @property
     def via(self) -> tuple[int, int, int, str, str, int]:
         return self.depth, self.role, self.hops, self.scope_extension, self.source, self.flags
+
+
+class Makers(NamedTuple):
+    """A URL's captures that are no repeats, and who made them, since an agent may be forgotten."""
+
+    total: int = 0  # It is packed first, so the greater of two packed values is the later.
+    by_agent: tuple[tuple[str, int], ...] = ()
 
 
 class Meta(NamedTuple):
@@ -284,6 +298,9 @@ _outcome_order = attrgetter(
     "change",
     "reason",
     "detail",
+    "run",
+    "makers",
+    "is_out_of_reach",
 )
 _QUEUE_RANK = Record._fields.index("queue_rank")
 
@@ -337,6 +354,9 @@ def merge(a: Record, b: Record) -> Record:
         min(a.meta, b.meta, key=_meta_order) if a.meta and b.meta else a.meta or b.meta,
         rendered.rendering,
         rendered.rendered_text,
+        outcome.run,
+        outcome.is_out_of_reach,
+        outcome.makers,
     )
 
 
@@ -344,6 +364,9 @@ def requeued(record: Record, round: int) -> Record:
     """The record with its outcome cleared, queued in this round."""
     # A retry or a recrawl of the whole crawl starts the URL's spending again.
     keeps_spending = round // ROUNDS == record.round // ROUNDS
+    makers = record.makers
+    if record.agent and not makers:
+        makers = pack(Makers(record.requeues + 1, ((record.agent, 1),)))
     return Record(
         url=record.url,
         depth=record.depth,
@@ -364,6 +387,8 @@ def requeued(record: Record, round: int) -> Record:
         meta=record.meta,
         rendering=_RENDER_AGAIN.get(RenderState(record.rendering), 0),
         rendered_text=record.rendered_text if record.rendering in _RENDER_AGAIN else 0,
+        is_out_of_reach=record.is_out_of_reach,
+        makers=makers,
         round=round,
         state=QUEUED,
         earlier_pages=record.earlier_pages if keeps_spending else 0,
@@ -372,8 +397,29 @@ def requeued(record: Record, round: int) -> Record:
 
 
 def given_up(record: Record, round: int) -> Record:
-    """The record queued because its capture is lost or out of reach, and not for a later visit."""
-    return requeued(record, round)._replace(requeues=record.requeues)
+    """The record queued because its capture is lost, and nobody counts it as work any more."""
+    makers = record.makers and _count_capture(record.makers, record.agent, -1)
+    return requeued(record, round)._replace(requeues=record.requeues, makers=makers)
+
+
+def out_of_reach(record: Record) -> Record:
+    """The record queued for an unconditional request, since we need a body that we cannot read."""
+    history = history_in(record.history).without_capture().packed()
+    return requeued(record, record.round + 1)._replace(history=history, is_out_of_reach=True)
+
+
+def makers_after_capture(record: Record, agent: str) -> bytes:
+    """The `makers` of a queued record, once this agent has captured its URL."""
+    if not record.makers or record.is_out_of_reach:
+        return record.makers
+    return _count_capture(record.makers, agent, 1)
+
+
+def _count_capture(packed: bytes, agent: str, sign: int) -> bytes:
+    makers = unpack(Makers, packed)
+    counts = dict(makers.by_agent)
+    counts[agent] = max(0, counts.get(agent, 0) + sign)
+    return pack(Makers(max(0, makers.total + sign), tuple(sorted(counts.items()))))
 
 
 def distance(record: Record) -> int:

@@ -80,8 +80,14 @@ class Feed:
     """
 
     def __init__(
-        self, store: Store, folder: Path, wanted: str | None, wake_dispatcher: Signal
+        self,
+        store: Store,
+        folder: Path,
+        wanted: str | None,
+        wake_dispatcher: Signal,
+        max_lag: int | None,
     ) -> None:
+        self._max_lag = MAX_LAG if max_lag is None else max_lag
         self._items = FeedItems(store, Item)
         self._folder = folder
         self._wanted = wanted
@@ -99,7 +105,7 @@ class Feed:
     @property
     def lagging(self) -> bool:
         """Whether fetching should wait for the consumer."""
-        return self._wanted is not None and self._lag >= MAX_LAG + 2 * self._batch_size
+        return self._wanted is not None and self._lag >= self._max_lag + 2 * self._batch_size
 
     @property
     def is_wanted(self) -> bool:

@@ -20,7 +20,7 @@ from swarm.agent.cluster.router import Router
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model import keys, records, wire
-from swarm.agent.model.history import Place, history_in
+from swarm.agent.model.history import Place
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.records import CAPTURED, GUEST, PARKED, QUEUED, Record
 from swarm.agent.rendering.captures import Captures
@@ -166,9 +166,7 @@ class Resources:
     def fetch_again(self, record: Record) -> None:
         """Queues a captured URL for an unconditional request, since we need its body."""
         key = self._key(Request.unpacked(record.url, record.request))
-        history = history_in(record.history).without_capture()
-        again = records.given_up(record, record.round + 1)
-        self._crawldb.merge(key, again._replace(history=history.packed()))
+        self._crawldb.merge(key, records.out_of_reach(record))
         self._answers.pop(key)
 
     def _key(self, request: Request) -> bytes:

@@ -18,9 +18,11 @@ from swarm.agent.model.records import (
     PARKED,
     QUEUED,
     SEED,
+    Makers,
     Record,
     RenderState,
 )
+from swarm.codec import unpack
 
 _FILE_PREFIX = "file:"
 _PEER_PREFIX = "peer:"
@@ -73,6 +75,7 @@ class Tally(_Counters):
     seeds_failed: int = 0  # Seeds that failed or are parked.
     http_fallbacks: int = 0  # Bare seeds that were given up for their http twins.
     captured: Counter[str] = field(default_factory=Counter)  # By the agent that has the capture.
+    made: Counter[str] = field(default_factory=Counter)  # The sums of the records' `Makers`.
     changes: Counter[str] = field(default_factory=Counter)  # By what the last visit found.
     skipped: Counter[str] = field(default_factory=Counter)  # Parked URLs, by reason.
     failed: Counter[str] = field(default_factory=Counter)  # By reason.
@@ -86,6 +89,7 @@ class Tally(_Counters):
         "seeds_failed": "seeds_failed",
         "http_fallbacks": "http_fallbacks",
         "captured": "captured:",
+        "made": "made:",
         "changes": "change:",
         "skipped": "skipped:",
         "failed": "failed:",
@@ -94,7 +98,13 @@ class Tally(_Counters):
 
     def count(self, record: Record, sign: int) -> None:
         """Adds a record to the sums if `sign` is 1, and takes it out if that is -1."""
-        if record.requeues:
+        if record.makers:
+            makers = unpack(Makers, record.makers)
+            earlier = makers.total - 1 if record.state == CAPTURED else makers.total
+            self.requeues += sign * earlier
+            for agent, count in makers.by_agent:
+                self.made[agent] += sign * count
+        elif record.requeues:  # A route, or a record of format 1.
             self.requeues += sign * record.requeues
         if record.earlier_bytes:
             self.pages += sign * record.earlier_pages

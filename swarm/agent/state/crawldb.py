@@ -87,6 +87,7 @@ class CrawlDb:
         self.activity = 0  # Rises with every write, so an idle agent can show that it stayed idle.
         self.guest_of: frozenset[str] = frozenset()  # The peers whose URLs we hold a lease on.
         self.rereads_listed = Event[()]()
+        self.domain_pinned_away = Event[()]()
         self.renders_listed = Event[()]()
         self._store = store
         self._table = store.records
@@ -223,10 +224,20 @@ class CrawlDb:
         old = self.pin_of(key)
         if old is None or partition < old.partition:
             self._put(keys.pin_key(key), Pin(partition))
+            if partition != keys.partition_in(key) and self._owns(key):
+                self._store.pinned_away.put(keys.domain_key(key), b"")
+                self.domain_pinned_away.emit()
         if old is not None and old.partition != partition:
             winner, loser = sorted((old.partition, partition))
             if loser != keys.partition_in(key):
                 self.pin(keys.in_partition(key, loser), winner)
+
+    def tell_lobby(self, key: bytes, url: str) -> None:
+        """If this record is in its domain's home, pins the domain there again in its lobby."""
+        partition = keys.partition_in(key)
+        if self.pin_of(key) == Pin(partition):
+            lobby = keys.partition_in(self._placement.lobby(key, url))
+            self.pin(keys.in_partition(key, lobby), partition)
 
     def home(self, key: bytes) -> bytes:
         """The key that a URL has after following our pins. The placement learns each of them."""
@@ -307,9 +318,10 @@ class CrawlDb:
         for rows in self._table.pages(keys.partition_prefix(partition)):
             yield [key for key, _ in rows if keys.is_url_key(key)]
 
-    def record_pages(self) -> Iterator[list[Record]]:
+    def record_pages(self) -> Iterator[list[tuple[bytes, Record]]]:
+        """The URLs' records, with their keys."""
         for rows in self._table.pages():
-            yield [stored.decode(Record, data) for key, data in rows if keys.is_url_key(key)]
+            yield [(key, stored.decode(Record, data)) for key, data in rows if keys.is_url_key(key)]
 
     def own_capture_pages(self) -> Iterator[list[Record]]:
         """The records of our captures that `record_pages` no longer gives."""
@@ -342,6 +354,21 @@ class CrawlDb:
                     reminders.put(reminder, None)
                     self.review(keys.key_in_reminder(reminder))
             yield
+
+    def follow_pins_in_steps(self) -> Iterator[None]:
+        """Moves the records that pins have left behind, a page of them at each step.
+
+        A queued record moves at its next visit, since one may be under way.
+        """
+        for domains in self._store.pinned_away.pages():
+            for domain, _ in domains:
+                for rows in self._table.pages(domain):
+                    for key, _ in rows:
+                        record = self.get(key) if keys.is_url_key(key) else None
+                        if record and record.state != QUEUED:
+                            self.review(key, unpark=True)
+                    yield
+                self._store.pinned_away.put(domain, None)
 
     def reread_key_pages(self) -> Iterator[list[bytes]]:
         """The keys that have been listed for rereading. Some may no longer be due."""
@@ -405,9 +432,9 @@ class CrawlDb:
             if record.round < (self.round if record.reason else self.recrawl):
                 return records.requeued(record, self.round)
             if self._shared.is_lost(record.agent, record.serial):
-                if record.agent in self._shared.view.forgotten:
+                if record.agent in self._shared.view.forgotten and not record.makers:
                     return records.given_up(record, record.round)
-                # A member still counts the lost capture as its work, so the next is no repeat.
+                # The lost capture still counts as its maker's work, so the next is no repeat.
                 return records.requeued(record, record.round)
         return record
 
@@ -415,15 +442,15 @@ class CrawlDb:
         """The record less any capture that was lost when a folder was put back from a backup."""
         history = history_in(record.history)
         place = Place(record.agent, record.serial, record.offset)
-        if self._is_rolled_back(place, history.when if place == history.place else history.at):
+        if self._is_rolled_back(place, record.run):
             record = records.given_up(record, record.round)
-        if self._is_rolled_back(history.place, history.when):
+        if self._is_rolled_back(history.place, history.run):
             record = record._replace(history=history.without_capture().packed())
         return record
 
-    def _is_rolled_back(self, place: Place, when: float) -> bool:
+    def _is_rolled_back(self, place: Place, run: int) -> bool:
         return any(
-            (place.serial, place.offset) >= (lost.serial, lost.offset) and when < lost.until
+            lost.covers(run, place.serial, place.offset)
             for lost in self._rollbacks.get(place.agent, ())
         )
 

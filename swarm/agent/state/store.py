@@ -197,6 +197,7 @@ class Store:
         self.rereads = self._table("rereads")  # Records whose captures must be read again.
         self.renders = self._table("renders")  # Pages that are owed a rendering.
         self.unrendered = self._table("unrendered")  # Those that had no browser to render them.
+        self.pinned_away = self._table("pinned away")  # Domains whose records must follow a pin.
         self.backlog = self._table("backlog")  # Hosts with work and no place in memory.
         self.captures = self._table("captures")  # Our own, whose records have gone elsewhere.
         self.robots = self._table("robots")

@@ -9,12 +9,16 @@ It runs in the background, in *passes*. A pass does whichever of these are owed:
   puts them in the queue.
 - The frontier is offered every host that has queued URLs.
 
+Between passes, under `--key ip`, it sends a domain's done records after a pin that came late.
+
 The work is owed from the moment of a change until a pass ends that began after it, and that debt is
 stored. So neither a crash nor taking the change back skips it: URLs may have been dropped or parked
 in between.
 """
 
 from typing import NamedTuple
+
+import trio
 
 from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.frontier.discovery import Discovery
@@ -130,11 +134,13 @@ class Reconciler:
         self._offer_from = b""  # The host at which the last offering was interrupted, if it was.
         self._busy = False
         self._pass_wanted = False
+        self._pins_to_follow = store.pinned_away.count() > 0
         self._wake = Signal()
         self.partitions_changed()
         self._check_settings()
         self._save()
         shared.changed.subscribe(self._check_settings)
+        crawldb.domain_pinned_away.subscribe(self._want_pins_followed)
 
     @property
     def busy(self) -> bool:
@@ -159,10 +165,26 @@ class Reconciler:
     async def run(self) -> None:
         while True:
             await self._wake.wait()
-            self._pass_wanted = False
-            await self._make_pass()
-            self._busy = self._pass_wanted
+            if self._pass_wanted:
+                self._pass_wanted = False
+                await self._make_pass()
+            if self._pins_to_follow:
+                self._pins_to_follow = False
+                await self._follow_pins()
+            self._busy = self._pass_wanted or self._pins_to_follow
             self._wake_tick.set()
+
+    async def _follow_pins(self) -> None:
+        committed = trio.Event()  # Scans see only what is committed, and this is in no hurry.
+        self._commits.after(committed.set)
+        await committed.wait()
+        for _ in self._crawldb.follow_pins_in_steps():
+            await self._pace()
+
+    def _want_pins_followed(self) -> None:
+        self._busy = True
+        self._pins_to_follow = True
+        self._wake.set()
 
     async def _make_pass(self) -> None:
         scope_changes, rule_changes = self._scope_changes, self._rule_changes
@@ -279,18 +301,24 @@ class Reconciler:
             self._seed_set.queue(seeds)
             await self._pace()
         # A record that is handed over meanwhile moves from the first of these to the second.
-        for pages in (self._crawldb.record_pages, self._crawldb.own_capture_pages):
-            for page in pages():
-                for record in page:
-                    if record.agent or record.history:
-                        await self._extract_from(record)
-                await self._pace()
-            await self._commits.flush()
+        for keyed in self._crawldb.record_pages():
+            for key, record in keyed:
+                if self._placement.by == "ip":  # The lobby's pin may be among what was lost.
+                    self._crawldb.tell_lobby(key, record.url)
+                await self._extract_from(key, record)
+            await self._pace()
+        await self._commits.flush()
+        for page in self._crawldb.own_capture_pages():
+            for record in page:
+                await self._extract_from(self._placement.key(record.url, record.request), record)
+            await self._pace()
+        await self._commits.flush()
 
-    async def _extract_from(self, record: Record) -> None:
+    async def _extract_from(self, key: bytes, record: Record) -> None:
         """Reads the URL's last answer, and its last body if that is another capture."""
+        if not (record.agent or record.history):
+            return
         me = self._shared.me
-        key = self._placement.key(record.url, record.request)
         if record.agent == me:
             # The URL's owner may have lost this done record too.
             self._crawldb.receive(key, record, skew=0.0)

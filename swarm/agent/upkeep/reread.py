@@ -126,9 +126,7 @@ class Rereader:
 
     def fetch_again(self, key: bytes, record: Record) -> None:
         """Queues a captured URL for an unconditional request, since we need its body."""
-        history = history_in(record.history).without_capture()
-        again = records.given_up(record, record.round + 1)
-        self._crawldb.merge(key, again._replace(history=history.packed()))
+        self._crawldb.merge(key, records.out_of_reach(record))
 
     def _read(self, place: Place) -> Response:
         # An agent that has left this machine's crawl has its folder beside ours.
@@ -159,9 +157,10 @@ class Rereader:
         if record and records.is_linked_requisite(record, self._shared.settings.max_depth):
             if self._domain_budget.refusal(key, record._replace(role=PAGE)):
                 record = None  # A higher limit has every record reviewed, and so listed again.
-            elif not self._has_token():
-                return False
+            elif not (self._has_token() and self._domain_budget.reserve(key)):
+                return False  # A visit under way may be taking the domain's last page.
             else:
+                self._domain_budget.release(key)
                 record = self._count_as_page(key, record)
         if record is None:
             self._crawldb.unlist_reread(key)

@@ -50,16 +50,23 @@ class Kept(NamedTuple):
 
     serial: int  # Of our file that has its record.
     body: Place  # That record or, for a revisit, the capture that it refers to.
+    run: int  # The stamp of the run that made `body`.
 
 
 class Recorder:
     """The writer of captures. It also runs the other jobs whose cost goes with a body's size."""
 
     def __init__(
-        self, shared: SharedState, world: World, writer: WarcWriter, feed: Feed, timers: Timers
+        self,
+        shared: SharedState,
+        world: World,
+        writer: WarcWriter,
+        feed: Feed,
+        timers: Timers,
+        run: int,
     ) -> None:
         self._me = shared.me
-        self._shared = shared
+        self._run = run
         self._world = world
         self._writer = writer
         self._feed = feed
@@ -89,9 +96,6 @@ class Recorder:
     ) -> Draft:
         """Makes the WARC records. A revisit refers to the `earlier` capture, and has no body."""
         when = self._world.clock() - response.elapsed
-        # If the clock has been set back, a new capture must not pass for one that a backup lacked.
-        for rollback in self._shared.view.rollbacks.get(self._me, ()):
-            when = max(when, rollback.until)
         size = len(response.body)
         refers_to = Revisit(earlier.when, earlier.digest) if comparison.is_revisit else None
         prepare = partial(self._writer.prepare, response, when, refers_to, details)
@@ -122,7 +126,7 @@ class Recorder:
         item = Item(serial, offset, body, draft.size, depth, fed_as_page, comparison.change)
         if not is_held:
             self._feed.add(item.of(record) if record else item)
-        return Kept(serial, body)
+        return Kept(serial, body, draft.earlier.run if comparison.is_revisit else self._run)
 
     def note_barred(self, url: str, depth: int) -> None:
         """Tells the archive and the feed of a page that robots.txt now keeps us from.

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.model import reasons, records
-from swarm.agent.model.history import CHANGES, NEW, UNCHANGED, History, Place, history_in
+from swarm.agent.model.history import CHANGES, NEW, UNCHANGED, History, history_in
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import (
@@ -87,12 +87,15 @@ class Outcomes:
         change = visit.comparison.counted_change
         is_counted = (is_page or draft.page_is_withdrawn) and change in CHANGES
         done = visit.record._replace(
-            history=_history_after(visit, draft.when, place).packed(),
+            history=_history_after(visit, draft.when, kept).packed(),
             round=max(visit.record.round, self._crawldb.round),
             state=CAPTURED,
             agent=place.agent,
             serial=place.serial,
             offset=place.offset,
+            run=kept.run,
+            is_out_of_reach=False,
+            makers=records.makers_after_capture(visit.record, self._shared.me),
             size=len(response.head) + len(response.body),
             status=response.status,
             page=is_page,
@@ -202,7 +205,7 @@ def _fault_in_capture(visit: Visit) -> str:
     return ""
 
 
-def _history_after(visit: Visit, when: float, place: Place) -> History:
+def _history_after(visit: Visit, when: float, kept: Kept) -> History:
     comparison = visit.comparison
     if comparison.is_revisit:
         return visit.earlier.confirmed(when, visit.response)
@@ -213,6 +216,7 @@ def _history_after(visit: Visit, when: float, place: Place) -> History:
         comparison.counted_change,
         visit.reading.is_page,
         visit.record.depth,
-        place,
+        kept.body,
+        kept.run,
     )
     return history._replace(gist=comparison.gist) if comparison.gist else history

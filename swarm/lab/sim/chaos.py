@@ -12,6 +12,7 @@ from random import Random
 
 import trio
 
+from swarm.agent.model.unfinished import Cause
 from swarm.lab.sim.checker import BrokenInvariant
 from swarm.lab.sim.crash_points import CRASH_POINTS
 from swarm.lab.sim.simulation import Simulation
@@ -42,7 +43,7 @@ def chaotic_simulation(seed: int) -> Simulation:
         SyntheticWeb.parse(f"{_WEB},hosts_per_ip={random.choice([1, 2])},seed={seed}"),
         agents=random.choice([1, 2, 2, 2, 3, 3, 3, 4]),
         seed=seed,
-        world={"rotate_bytes": 8000},
+        world={"rotate_bytes": 8000, "max_feed_lag": 2},
         consumer_seconds=random.choice([None] * 5 + [1.0]),
         replicas=replicas,
         delay=random.choice([0.3, 1.0, 1.0]),
@@ -256,7 +257,13 @@ class _Script:
             return
         if resumes == _MAX_RESUMES:
             raise BrokenInvariant(f"after {resumes} resumes, the crawl is {last and last.ended}")
-        simulation.at(max(trio.current_time(), self._sites_back_at), simulation.resume)
+        when = max(trio.current_time(), self._sites_back_at)
+        simulation.at(when, simulation.resume)
+        if last and any(work.cause == Cause.AGENTS_AWAY for work in last.unfinished):
+            # A folder from a backup may not know that the user has forgotten a lost disk.
+            for machine in simulation.machines:
+                if machine.state == "destroyed":
+                    simulation.at(when, simulation.forget, machine.index)
         simulation.after_end(self.finish, resumes + 1, first=True)
 
     def _return_if_awaited(self) -> None:

@@ -96,6 +96,7 @@ class Runner:
         self._switches: list[ModeSwitch] = []
         self._after_exit: dict[Machine, Callable[[], object]] = {}
         self._own_options: dict[int, dict[str, Any]] = {}
+        self._added: dict[Machine, list[Seed]] = {}
         self._forgotten: set[int] = set()
         self.summaries: list[Summary] = []
         self._amended: dict[str, Any] = {}  # The options that `resume` has changed.
@@ -235,7 +236,11 @@ class Runner:
             amends=not describes,
             feed=None if machine.consumer_seconds is None else "pages",
         )
-        launch = dataclasses.replace(launch, **flags)
+        # A run that was cut short is started again with the seeds that it was to add.
+        if machine.state not in ("down", "stopped"):
+            self._added.pop(machine, None)
+        self._added[machine] = [*self._added.get(machine, ()), *flags.pop("added", ())]
+        launch = dataclasses.replace(launch, added=self._added[machine], **flags)
         transport = WatchedTransport(
             self.web.transport(str(machine.index)), self.sites, self.checker, machine.index
         )

@@ -1,6 +1,7 @@
 """The crawl's totals against the web's own log."""
 
 import pytest
+import trio
 
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
@@ -49,3 +50,44 @@ def test_a_narrower_scope_fetches_no_page_of_an_agent_that_has_left():
     simulation.at(19, simulation._options.update, {"exclude": ("matches-nothing",)})
     result = simulation.run()
     assert (result.coverage, result.repeats) == (1, 0)
+
+
+@pytest.mark.parametrize("forgotten", [0, 1])
+def test_an_agent_that_joins_after_the_end_does_not_count_a_forgotten_agents_pages(forgotten):
+    simulation = simulate(agents=2, delay=0)
+    simulation.after_end(lambda: (simulation.destroy(forgotten), simulation.forget(forgotten)))
+    simulation.after_end(simulation.join)
+    simulation.run(seconds=200)
+    assert simulation.machines[2].statistics.pages == 150
+
+
+def test_repeats_are_still_counted_after_a_recrawl_and_a_forget():
+    web = SyntheticWeb.parse("powerlaw,pages=60,hosts=10,skew=0,links=5,size=300")
+    simulation = Simulation(web, 3, delay=2, replicas=1, mode="exchange", seed=2)
+
+    def lose_a_disk():
+        simulation.destroy(2)
+        simulation.resume()
+        simulation.forget(2)
+
+    def split_the_recrawl():
+        simulation.resume(recrawl=True)
+        simulation.at(trio.current_time() + 3, simulation.split, [0])
+        simulation.at(trio.current_time() + 18, simulation.heal)
+
+    simulation.after_end(split_the_recrawl)
+    simulation.after_end(simulation.resume)
+    simulation.after_end(lose_a_disk)
+    result = simulation.run(seconds=400)
+    before, after = (result.summaries[index].statistics.repeats for index in (-3, -1))
+    assert after == before > 0
+
+
+def test_a_capture_that_is_out_of_reach_is_no_repeat_until_it_is_made_again():
+    web = SyntheticWeb.parse("powerlaw,pages=40,hosts=2,skew=0,links=5,size=300")
+    simulation = Simulation(web, world={"rotate_bytes": 8000}, exclude=("nothing",))
+    simulation.after_end(simulation.lose_file, 0)
+    # The new filter has the links read again, and holds back the pages of the missing file.
+    simulation.after_end(lambda: simulation.resume(exclude=("site",)))
+    result = simulation.run(seconds=100)
+    assert result.statistics.repeats == 0

@@ -164,3 +164,42 @@ def test_a_lost_piece_of_replication_is_sent_again_as_soon_as_the_replica_misses
     simulation.run(seconds=100)
     assert len(sent) == 2
     assert sent[1] - sent[0] < FIRST_RESEND_SECONDS
+
+
+def test_an_agent_that_thaws_after_the_end_fetches_nothing_and_ends_incomplete():
+    simulation = simulate(agents=2, delay=0.5)
+    simulation.at(3, simulation.freeze, 1, 40)
+    simulation._alone = simulation.machines[1]  # Its peer is not started again for it.
+    result = simulation.run(seconds=200)
+    assert not [request for request in result.requests if request.start > 40]
+    assert [each.statistics.ended for each in result.summaries] == ["complete", "incomplete"]
+
+
+@pytest.mark.parametrize("replicas", [0, 1])
+def test_pages_that_a_lost_run_dated_far_ahead_are_fetched_again(replicas):
+    simulation = simulate(agents=2, replicas=replicas)
+    simulation.at(4, simulation.back_up, 1)
+    simulation.at(5, simulation.jump_clock, 1, 86_400)
+    simulation.at(8, simulation.join)  # Its records go to peers, and so outlive the restore.
+    simulation.at(12, simulation.restore, 1)
+    simulation.at(12, simulation.jump_clock, 1, -86_400)
+    simulation.at(13, simulation.restart, 1)
+    result = simulation.run(seconds=300)
+    assert set().union(*result.archived) == result.reachable
+
+
+def test_a_restore_that_loses_a_lobbys_pins_counts_no_page_twice():
+    simulation = simulate(key="ip", replicas=0, delay=0.3)
+    simulation.at(0.05, simulation.back_up, 1)
+    simulation.after_end(lambda: (simulation.restore(1), simulation.resume()))
+    result = simulation.run(seconds=300)
+    assert (result.statistics.ended, result.statistics.pages) == ("complete", 150)
+
+
+def test_an_agent_that_was_killed_while_it_read_added_seeds_resumes_with_them():
+    simulation = simulate(agents=2, delay=0)
+    simulation.restart_after = 1
+    simulation.after_end(simulation.crash_at, 1, "commit")
+    simulation.after_end(lambda: simulation.resume(added=[max(simulation.web.reachable)]))
+    simulation.run(seconds=100)
+    assert simulation.machines[1].statistics.ended == "complete"

@@ -40,9 +40,9 @@ def test_the_queue_and_the_tally_follow_the_records(store, crawldb):
     store.commit_now()
     tally, entries = Tally(), []
     for page in crawldb.record_pages():
-        for record in page:
+        for key, record in page:
             tally.count(record, 1)
-            key = URLS[record.url]
+            assert key == URLS[record.url]
             if record.state == QUEUED and keys.partition_in(key) in PLACEMENT.owned:
                 entries.append(keys.queue_entry(key, record.queue_rank))
     assert entries

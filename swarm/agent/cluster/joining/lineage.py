@@ -21,7 +21,7 @@ from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.world import World
 from swarm.errors import SwarmError
-from swarm.exchange.messages import Diverged, Gossip, Run
+from swarm.exchange.messages import RUN_TOKEN_BITS, Diverged, Gossip, Run
 from swarm.ring.failure_detector import SUSPECT_SECONDS, FailureDetector
 from swarm.ring.membership import ROLLBACKS, Rollback
 
@@ -51,10 +51,12 @@ class Lineage:
         # The clock puts a folder from a backup ahead of the runs that it knows nothing of.
         self.incarnation = max(last + 1, int(world.clock()))
         store.local.save(b"incarnation", self.incarnation)
-        serial, offset = committed_position(store) or (0, 0)
-        self._start = Rollback(serial, offset, until=world.clock())
-        self._run = Run(self.incarnation, world.random.getrandbits(16), commits=0)
+        self._run = Run(self.incarnation, world.random.getrandbits(RUN_TOKEN_BITS), commits=0)
         self._earlier = store.local.load(b"runs", tuple[_OwnRun, ...], ())[: MAX_RUNS - 1]
+        self.stamp = self._run.stamp
+        serial, offset = committed_position(store) or (0, 0)
+        last_stamp = self._earlier[0].run.stamp if self._earlier else 0
+        self._start = Rollback(serial, offset, last_stamp, self.stamp)
         self._lost: dict[int, Run] = {}  # The runs that we have written off, by incarnation.
         self._seen = store.local.load(b"peers' runs", dict[str, Run], {})
         self._doubted: dict[str, tuple[int, float]] = {}  # By peer: a run's token, and since when.
@@ -134,9 +136,10 @@ class Lineage:
         """Gives up all that was done between our backup and the first run that started from it."""
         me = self._shared.me
         runs = (*reversed(self._earlier), _OwnRun(self._run, self._start))
-        rollback = next(each.start for each in runs if each.run.incarnation > seen.incarnation)
+        # If the clock was set back, runs from the backup may be older than the one that was seen.
+        starts = [each.start for each in runs if each.start.run <= seen.stamp]
         known = self._shared.view.rollbacks.get(me, ())
-        if rollback not in known:
+        if new := [start for start in starts if start not in known]:
             log.warning(
                 "%s is older than what its peers know of it, as after a restore from a backup. "
                 "The pages that it has lost are fetched again.",
@@ -144,7 +147,7 @@ class Lineage:
             )
             # An entry that we overwrite unseen is from after the backup, so this one covers it.
             version = max(self.incarnation, self._shared.roster.version(ROLLBACKS, me) + 1)
-            self._shared.set(ROLLBACKS, me, (*known, rollback), version)
+            self._shared.set(ROLLBACKS, me, (*known, *new), version)
         self._lost[seen.incarnation] = max(seen, self._lost.get(seen.incarnation, seen))
 
 

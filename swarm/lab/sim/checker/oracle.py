@@ -245,8 +245,9 @@ class Checker:
         unasked = {
             url for url in self.reach.linked_from(self._answers) if split(url)[1] in given_up
         }
+        # A capture that was deleted is no second copy, whatever excused the next fetch.
         surely_repeated = sum(
-            max(0, self._count_kept(answers) - 1 - self._refetched[url])
+            max(0, self._count_kept(answers) - 1 - max(self._refetched[url], self._deletions[url]))
             for url, answers in self._answers.items()
         )
         return {
