@@ -1,5 +1,6 @@
 """Rendering keeps the crawl's promises, by the server's log, and is used only where it pays."""
 
+import gzip
 import os
 import select
 import shutil
@@ -164,9 +165,9 @@ def test_a_hostile_page_reaches_nothing(tmp_path, secret_file):
         crawled = crawl(site, tmp_path / "crawl", "--render", "always")
         replay_check(crawled.folder)
         assert select.select(sockets, [], [], 0)[0] == []
-    texts = [document.text for document in crawled.archive]
-    assert any("<p>Tried everything.</p>" in text for text in texts)
-    assert not any(SECRET in text for text in texts)
+    warcs = b"".join(gzip.decompress(path.read_bytes()) for path in tmp_path.rglob("*.warc.gz"))
+    assert b"<p>Tried everything.</p>" in warcs
+    assert SECRET.encode() not in warcs
     asked = {request.url.removeprefix(site.origin) for request in crawled.requests}
     assert {"/redirect", "/worker.js", "/to-file"} <= asked
     assert "/socket" not in asked

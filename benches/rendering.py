@@ -22,6 +22,7 @@ from process_tree import ProcessTree
 from usage import parser_for, swarm_crawl, verdict
 
 import swarm.archive
+from swarm.archive.warc.record import DOM_URI
 from swarm.browser import process as browser
 
 MODES = ("auto", "always")
@@ -94,8 +95,8 @@ def run_mode(mode: str, site: MixedSite, out: Path) -> Run:
 
 def rendered_urls(folder: Path) -> set[str]:
     """The pages that have a rendered DOM in the archive."""
-    captures = swarm.archive.open(folder).captures("urn:rendered:*")
-    return {capture.url.removeprefix("urn:rendered:") for capture in captures}
+    captures = swarm.archive.open(folder).captures(f"{DOM_URI}*")
+    return {capture.url.removeprefix(DOM_URI) for capture in captures}
 
 
 def judge(runs: dict[str, Run], rendered: dict[str, set[str]]) -> bool:

@@ -18,6 +18,7 @@ import trio
 from swarm.archive.catalog import CaptureListing
 from swarm.archive.collection import Collection
 from swarm.archive.replay.lookup import Answer, Cause, Lookup
+from swarm.archive.warc.record import DOM_URI
 from swarm.archive.warc.surt import surt
 from swarm.browser.browser import Browser, open_browser
 from swarm.browser.page_load import RenderFailure
@@ -29,7 +30,6 @@ PAGES_AT_ONCE = 4
 MAX_LISTED_GAPS = 100_000
 
 _SHOWN_BODY_BYTES = 200
-_RENDERED = "urn:rendered:"
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 
 
@@ -131,8 +131,8 @@ def _pages(archive: Collection) -> Iterator[tuple[str, CaptureListing]]:
             yield f"{capture.url}#{route}", capture
             continue
         yield capture.url, capture
-        renderings = archive.catalog().keyed(surt(f"{_RENDERED}{capture.url}#"))
-        routes = (each.url.removeprefix(_RENDERED) for _, each in renderings)
+        renderings = archive.catalog().keyed(surt(f"{DOM_URI}{capture.url}#"))
+        routes = (each.url.removeprefix(DOM_URI) for _, each in renderings)
         for url in dict.fromkeys(routes):
             if urldefrag(url).url == capture.url:
                 yield url, capture
