@@ -57,7 +57,7 @@ def test_a_spider_gives_the_items_of_its_twin(
     status = swarm.Swarm(tmp_path).status()
     assert (status.ended, status.failed, len(status.agents)) == ("complete", 0, agents)
     if name in ("listing", "proxies"):
-        assert all(agent.pages for agent in status.agents)
+        assert all(agent.captures for agent in status.agents)
 
 
 def test_a_spider_is_no_longer_than_its_twin(name, figure):
