@@ -1,5 +1,6 @@
 """Sites that need JavaScript are captured whole with default options, and work in a player."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -29,8 +30,9 @@ def crawled(name, tmp_path_factory):
 def test_every_article_and_file_is_archived(name, crawled, figure):
     site = crawled.site
     run_swarm("export", "jsonl", crawled.folder, "--out", crawled.folder.parent / "pages.jsonl")
-    exported = (crawled.folder.parent / "pages.jsonl").read_text()
-    lost = [article.url for article in site.articles if article.sentence not in exported]
+    with (crawled.folder.parent / "pages.jsonl").open(encoding="utf-8") as lines:
+        texts = {row["url"]: row["text"] for row in map(json.loads, lines)}
+    lost = [each.url for each in site.articles if each.sentence not in texts.get(each.url, "")]
     lost += crawled.missing_files()
     wanted = len(site.articles) + len(site.files)
     figure(f"{name}: {wanted - len(lost)} of {wanted} articles and files")
