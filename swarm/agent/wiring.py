@@ -371,6 +371,7 @@ class Wiring:
             commits=self.commits,
             shared=self.shared,
             router=self.router,
+            gossiper=self.gossiper,
             crawldb=self.crawldb,
             budget=self.budget,
             domain_budget=self.domain_budget,

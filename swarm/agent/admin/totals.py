@@ -20,6 +20,9 @@ from swarm.agent.state.shared import SAFE, SharedState
 from swarm.codec import ProtocolError, unpack
 from swarm.exchange.messages import Report
 
+# A correction is dated by how many messages all the agents had sent, which needs no clock.
+_AS_OF = "as of"
+
 
 def status_reports(shared: SharedState, reports: Mapping[str, Report]) -> dict[str, StatusReport]:
     """The status reports of the members that we have one of."""
@@ -37,17 +40,15 @@ def total_tally(shared: SharedState, reports: Mapping[str, StatusReport]) -> Tal
     if _is_exact(shared, reports):
         return held
     view = shared.view
+    corrections = {name: each.correction for name, each in reports.items() if each.correction}
     if any(name not in reports and name not in view.expected for name in view.members):
         # A peer's correction allows for the work of a former member that we have yet to hear of.
-        ours = reports.get(shared.me)
-        if ours is None or ours.correction is None:
+        if shared.me not in corrections:
             return held
+        corrections = {shared.me: corrections[shared.me]}
     counts = _own_work(reports)
-    # An agent that has just joined has measured no correction yet, and takes a peer's.
-    # That of a peer which has gone is the oldest.
-    ours_first = sorted(reports, key=lambda name: (name != shared.me, name not in view.accountable))
-    corrections = (reports[name].correction for name in ours_first)
-    counts.update(next((each for each in corrections if each is not None), {}))
+    # An agent that has just joined, or has been away, knows less than its peers.
+    counts.update(max(corrections.values(), key=lambda each: each.get(_AS_OF, 0), default={}))
     # Many agents find the same link, so these two are known only from where the links end up.
     return replace(Tally.from_names(+counts), queued=held.queued, skipped=held.skipped)
 
@@ -60,7 +61,9 @@ def measure_correction(
         return None
     difference = _held(shared, reports)
     difference.subtract(_own_work(reports))
-    return replace(Tally.from_names(difference), queued=0, skipped=Counter()).to_names()
+    correction = replace(Tally.from_names(difference), queued=0, skipped=Counter()).to_names()
+    as_of = sum(Work.from_names(report.work).messages for report in reports.values())
+    return correction | {_AS_OF: as_of}
 
 
 def count_repeats(

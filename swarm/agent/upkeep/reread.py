@@ -18,6 +18,7 @@ from pathlib import Path
 import trio
 
 from swarm.agent.cluster.crawl_budget import PAGES, CrawlBudget
+from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.router import Router
 from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.model import records, wire
@@ -65,6 +66,7 @@ class Rereader:
         commits: GroupCommit,
         shared: SharedState,
         router: Router,
+        gossiper: Gossiper,
         crawldb: CrawlDb,
         budget: CrawlBudget,
         domain_budget: DomainBudget,
@@ -78,6 +80,7 @@ class Rereader:
         self._commits = commits
         self._shared = shared
         self._router = router
+        self._gossiper = gossiper
         self._crawldb = crawldb
         self._budget = budget
         self._domain_budget = domain_budget
@@ -168,11 +171,17 @@ class Rereader:
             self.fetch_again(key, record)
         elif record.agent == self._shared.me:
             await self._reread(key, record)
-        elif record.agent in self._shared.view.accountable:
+        elif self._can_be_asked(record.agent):
             self._ask(key, record)
         else:
             self.fetch_again(key, record)
         return True
+
+    def _can_be_asked(self, agent: str) -> bool:
+        """An agent that has been taken over still has its archive, if it is back."""
+        view = self._shared.view
+        is_present = agent in view.expected and agent not in self._gossiper.absent
+        return is_present or agent in view.accountable
 
     def _has_token(self) -> bool:
         balance = self._budget.balances.get(PAGES)

@@ -1,8 +1,12 @@
 """The crawl's totals against the web's own log."""
 
+from types import SimpleNamespace
+
 import pytest
 import trio
 
+from swarm.agent.admin.report import StatusReport
+from swarm.agent.admin.totals import total_tally
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
 
@@ -52,13 +56,13 @@ def test_a_narrower_scope_fetches_no_page_of_an_agent_that_has_left():
     assert (result.coverage, result.repeats) == (1, 0)
 
 
-@pytest.mark.parametrize("forgotten", [0, 1])
-def test_an_agent_that_joins_after_the_end_does_not_count_a_forgotten_agents_pages(forgotten):
-    simulation = simulate(agents=2, delay=0)
-    simulation.after_end(lambda: (simulation.destroy(forgotten), simulation.forget(forgotten)))
-    simulation.after_end(simulation.join)
-    simulation.run(seconds=200)
-    assert simulation.machines[2].statistics.pages == 150
+def test_an_agent_that_has_been_away_takes_the_latest_correction():
+    ours = StatusReport(tally={"pages": 1}, at_rest_under=0, correction={"as of": 5})
+    theirs = StatusReport(tally={"pages": 9}, at_rest_under=0, correction={"pages": -3, "as of": 8})
+    members = ("me", "peer")
+    view = SimpleNamespace(members=members, expected=members, accountable=members, version=1)
+    shared = SimpleNamespace(me="me", view=view)
+    assert total_tally(shared, {"me": ours, "peer": theirs}).pages == 7
 
 
 def test_repeats_are_still_counted_after_a_recrawl_and_a_forget():

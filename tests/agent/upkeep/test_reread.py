@@ -1,5 +1,6 @@
 """A URL that is found again by a shorter way, or as a link, after it has been fetched."""
 
+import math
 from collections import Counter
 
 import pytest
@@ -116,3 +117,20 @@ def test_a_linked_requisite_that_redirects_makes_its_target_a_page(
     web = MadeUpWeb(routes | PDF)
     assert web.crawl(tmp_path, "http://a.test/").statistics.pages == pages
     assert set(Counter(web.urls).values()) == {1}
+
+
+def test_an_agent_that_was_taken_over_and_is_back_reads_its_own_captures():
+    web = SyntheticWeb.parse("powerlaw,pages=60,hosts=6,skew=0,links=3,size=300")
+    simulation = Simulation(web, 2, max_depth=2, replicas=1, latency=0.2, stay=True, seed=1)
+
+    def bring_its_pages_nearer():
+        simulation.add(*(fetch.url for fetch in simulation.checker.fetches if fetch.agent == 1))
+
+    simulation.at(15, simulation.stop, 1)
+    simulation.at(30, simulation.restart, 1)
+    # It has no partitions again until its replica is whole, which this puts off.
+    simulation.at(30, lambda: simulation.set(1, 0, bandwidth=0))
+    simulation.at(33, bring_its_pages_nearer)
+    simulation.at(36, lambda: simulation.set(1, 0, bandwidth=math.inf))
+    simulation.at(45, lambda: simulation.machines[0].agent.perform("stop", {}))
+    assert simulation.run(seconds=100).repeats == 0

@@ -159,7 +159,7 @@ class Checker:
         """
         found = tuple(self._pages(folder) for folder in folders)
         for index, pages in enumerate(found):
-            twice = [url for url, n in pages.items() if n > self._rounds + self._refetched[url]]
+            twice = [url for url, n in pages.items() if n > self._most_copies(url, index)]
             if twice and not self.reach.settings.continuous:
                 raise BrokenInvariant(f"agent {index} archived {twice[0]} more than once")
         archived = set().union(*found, self._pages(self.elsewhere) if self.elsewhere else ())
@@ -194,6 +194,12 @@ class Checker:
                 f"fault to hide that agent {last.agent} had at {last.end:.3f} s"
             )
         self._refetched[url] += 1
+
+    def _most_copies(self, url: str, agent: int) -> int:
+        """One for each round, and one for each capture that was lost, here or at a peer."""
+        answers = [each for each in self._answers.get(url, ()) if each.agent != agent]
+        lost_by_peers = sum(map(self.excuses.may_be_erased, answers))
+        return self._rounds + max(self._refetched[url], lost_by_peers)
 
     def _note_liveness(self, host: str, request: WebRequest) -> None:
         """A host that is down and has never been known to answer is rightly given up."""
