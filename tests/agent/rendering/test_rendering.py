@@ -248,3 +248,20 @@ def test_auto_renders_the_pages_that_gain_and_few_others(tmp_path, delay):
     assert gaining <= set(browser.urls)
     assert len(set(browser.urls) - gaining) <= sampler.FIRST_SAMPLES + 1 + sampler.CREDIT_EARNED
     assert (result.statistics.ended, result.statistics.rendering.owed) == ("complete", 0)
+
+
+def test_a_pages_player_adds_no_second_rendition(tmp_path):
+    def playlist(*lines):
+        body = "\n".join(["#EXTM3U", *lines]).encode()
+        return lambda url: answer(200, body, content_type="application/x-mpegurl")
+
+    async def play(tab):
+        if await tab.get("/film"):
+            await tab.get("/low")
+        return ""
+
+    variants = ["#EXT-X-STREAM-INF:BANDWIDTH=1", "low", "#EXT-X-STREAM-INF:BANDWIDTH=9", "high"]
+    routes = {"/": SHELL, "/film": playlist(*variants), "/high": playlist("high.ts"), "*": ""}
+    web, _, _ = crawl(tmp_path, routes, play)
+    assert SEED + "high.ts" in web.urls
+    assert SEED + "low" not in web.urls
