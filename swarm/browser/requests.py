@@ -8,6 +8,7 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from swarm.browser.devtools import Fields
 
@@ -32,6 +33,11 @@ class PageRequest(NamedTuple):
     body: bytes
     headers: dict[str, str]  # As the browser would send them, with their names in lower case.
     kind: str  # As DevTools names it: Document, Script, Stylesheet, Image, Font, Media, XHR ...
+
+    @property
+    def is_browsers_own(self) -> bool:
+        """Whether it is the icon that a browser asks every site for, even if no page names it."""
+        return self.kind == "Other" and urlsplit(self.url).path == "/favicon.ico"
 
 
 class Resource(NamedTuple):

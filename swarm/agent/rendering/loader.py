@@ -64,7 +64,11 @@ class PageLoader:
 
     async def load(self, asked: PageRequest) -> Resource | None:
         url = normalise(asked.url)
-        if url is None or "prefetch" in asked.headers.get("sec-purpose", ""):
+        if (
+            url is None
+            or asked.is_browsers_own
+            or "prefetch" in asked.headers.get("sec-purpose", "")
+        ):
             return None
         if asked.kind == "Document" and url == self._page.url:
             return await self._resource(self._document)

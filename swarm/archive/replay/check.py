@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import urldefrag, urlsplit
+from urllib.parse import urldefrag
 
 import trio
 
@@ -143,7 +143,7 @@ async def _open(browser: Browser, lookup: Lookup, url: str, page: CaptureListing
 
     def look_up(request: PageRequest) -> Answer:
         answer = lookup.answer(request, page)
-        if answer.cause and not _is_browsers_own(request):
+        if answer.cause and not request.is_browsers_own:
             status = answer.document.status if answer.document else None
             body = request.body[:_SHOWN_BODY_BYTES].decode(errors="replace")
             gap = Gap(request.url, request.method, body, request.kind.lower(), answer.cause, status)
@@ -169,8 +169,3 @@ def _readable_by(origin: str | None, resource: Resource) -> Resource:
     allowed = {"access-control-allow-origin": origin, "access-control-allow-credentials": "true"}
     headers = [each for each in resource.headers if each[0].lower() not in allowed]
     return resource._replace(headers=[*headers, *allowed.items()])
-
-
-def _is_browsers_own(request: PageRequest) -> bool:
-    """Whether it is the icon that a browser asks every site for, even if no page names it."""
-    return request.kind == "Other" and urlsplit(request.url).path == "/favicon.ico"

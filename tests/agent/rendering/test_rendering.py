@@ -265,3 +265,11 @@ def test_a_pages_player_adds_no_second_rendition(tmp_path):
     web, _, _ = crawl(tmp_path, routes, play)
     assert SEED + "high.ts" in web.urls
     assert SEED + "low" not in web.urls
+
+
+def test_an_icon_that_no_page_names_is_no_failure(tmp_path):
+    async def ask_for_icon(tab):
+        return await tab.get("/favicon.ico", "Other") or ""
+
+    _, browser, result = crawl(tmp_path, {"/": SHELL}, ask_for_icon)
+    assert (browser.urls, result.problems) == ([SEED], {})
