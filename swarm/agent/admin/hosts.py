@@ -126,7 +126,7 @@ class HostView:
             if host and text in host.name:
                 state = index.state_of(host_id, host)
                 wait = max(0.0, state.until - now, state.retry_at - now) if state else 0.0
-                away = (state.reason or "no answer") if state and host_index.is_away(state) else ""
+                away = state.reason if state else ""
                 rows.append((host_id, HostShare(host.name, host.counts, away, wait)))
         return rows
 

@@ -12,7 +12,7 @@ Nothing here does I/O or reads a clock. Times are Unix time, since they are stor
 
 from enum import Enum, auto
 
-from swarm.agent.model.reasons import http_error
+from swarm.agent.model.reasons import http_error, truncated
 from swarm.web.http.failures import Trouble, trouble_in
 from swarm.web.http.response import Failure, Response
 
@@ -35,6 +35,8 @@ FAILURES_BEFORE_LAST_TRY = 3
 FAILURES_BEFORE_CANARY = 6
 # One canary vouches for the host through this many failures in a row.
 VOUCHED_FAILURES = 20
+# The user is told that a host is away once its failures and our waits last this long on end.
+AWAY_SECONDS = 10.0
 # A host seldom has more than an http and an https origin, and the list is stored.
 MAX_ORIGINS = 8
 
@@ -61,11 +63,11 @@ class Health:
         "_unanswered",
         "_unexplained",
         "_vouched_for",
+        "away_reason",
         "consecutive_failures",
         "failing_since",
         "good_url",
         "is_at_fault",
-        "last_failure",
         "origins",
     )
 
@@ -82,6 +84,9 @@ class Health:
         # The trouble of a URL that was out of tries and failed again right after a good answer.
         # Good answers do not clear it, or they would earn that URL new tries without end.
         self._relapse: Trouble | None = None
+        # Why the user is told that it is away. A canary does not clear this, since a site may
+        # serve that and nothing else.
+        self.away_reason = ""
         self.forget_failures()
         self.consecutive_failures = consecutive_failures
         self.failing_since = failing_since
@@ -92,7 +97,6 @@ class Health:
     def forget_failures(self) -> None:
         self.consecutive_failures = 0
         self.failing_since = 0.0
-        self.last_failure = ""  # Its reason, for the user.
         self.is_at_fault = False  # Whether the last failure must not cost its URL.
         self._trouble: Trouble | None = None  # That of the last failure.
         self._unanswered = 0  # The failures that have been charged to URLs.
@@ -130,6 +134,11 @@ class Health:
     def seconds_away(self, wall_time: float) -> float:
         return max(0.0, wall_time - self.failing_since) if self.consecutive_failures else 0.0
 
+    def note_wait(self, result: Response | Failure, seconds: float, wall_time: float) -> None:
+        """Notes that after this result, which has been counted, the host is left for so long."""
+        if self.consecutive_failures and self.seconds_away(wall_time) + seconds >= AWAY_SECONDS:
+            self.away_reason = reason_of(result)
+
     def note_answer_from(self, origin: str) -> None:
         if origin not in self.origins:
             self.origins = (*self.origins, origin)[-MAX_ORIGINS:]
@@ -166,7 +175,6 @@ class Health:
         if not self.consecutive_failures or self.failing_since > wall_time:
             self.failing_since = wall_time
         self._trouble = trouble
-        self.last_failure = reason_of(result)
         self._vouched_for = 0
         self.is_at_fault = is_ours or self._is_to_blame(result, origin, purpose, wall_time)
         # Only one port may be dead, so the retries of its robots.txt do not count against the host.
@@ -234,6 +242,8 @@ class Health:
                 was_busy = True
                 seconds_away = MAX_BACKOFF_SECONDS  # How long it had rested is not known.
             self._relapse = None
+        if purpose is Purpose.URL:
+            self.away_reason = ""
         if self.consecutive_failures or self._vouched_for:
             self.forget_failures()
         if isinstance(result, Response):
@@ -251,7 +261,9 @@ class Health:
 
 
 def reason_of(failure: Response | Failure) -> str:
-    return failure.reason if isinstance(failure, Failure) else http_error(failure.status)
+    if isinstance(failure, Failure):
+        return failure.reason
+    return truncated(failure.truncated) if failure.truncated else http_error(failure.status)
 
 
 def _may_be_page(result: Response | Failure, trouble: Trouble) -> bool:

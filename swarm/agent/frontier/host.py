@@ -102,7 +102,7 @@ class Host:
         assert not self._ready_at, "a host is restored only as it comes into memory"
         self.crawl_delay = state.gap
         self.health = Health(state.origins, state.good_url, state.failures, state.failing_since)
-        self.health.last_failure = state.reason
+        self.health.away_reason = state.reason
         self._round = state.round
         self._stored = self._essentials()
         # A state that was written in the future had a wrong clock. Its waits run from now.
@@ -129,7 +129,7 @@ class Host:
             failing_since=health.failing_since,
             origins=health.origins,
             good_url=health.good_url,
-            reason=health.last_failure,
+            reason=health.away_reason,
         )
 
     def set_crawl_delay(self, seconds: float) -> None:
@@ -180,6 +180,7 @@ class Host:
                 backoff = max(backoff, min(result.latency, MAX_BACKOFF_SECONDS))
             if result.status >= 300:
                 asked = retry_after(result, wall_time)
+        self.health.note_wait(result, max(asked, backoff), wall_time)
         gap = self.gap(delay)
         # With several connections, an answer may come in the snooze that another has begun.
         is_still_snoozed = self.is_snoozed and self._ready_at > now
@@ -206,4 +207,5 @@ class Host:
 
     def _essentials(self) -> tuple[object, ...]:
         health = self.health
-        return self.crawl_delay, health.consecutive_failures, health.origins, bool(health.good_url)
+        faring = health.consecutive_failures, health.away_reason
+        return self.crawl_delay, faring, health.origins, bool(health.good_url)

@@ -23,8 +23,6 @@ from swarm.web.urls import split
 # The journal is merged when it has this many hosts or commits. Either takes some milliseconds.
 MAX_UNMERGED_HOSTS = 2000
 MAX_UNMERGED_COMMITS = 64
-# A host is away once it has failed, or we have to wait for it, for this long on end.
-AWAY_SECONDS = 10.0
 # A host with no trouble is ranked only if it has this many URLs, so that most hosts cost one row.
 MIN_RANKED_URLS = 16
 # One step of a search reads this many rows, in some milliseconds.
@@ -61,9 +59,7 @@ def severity(counts: Mapping[str, int], is_away: bool) -> tuple[int, int]:
 
 
 def is_away(state: HostState | None) -> bool:
-    if state is None or not state.failures:
-        return False
-    return max(state.until, state.retry_at) - state.failing_since >= AWAY_SECONDS
+    return bool(state and state.reason)
 
 
 def add_counts(total: Counts, more: Mapping[str, int]) -> None:

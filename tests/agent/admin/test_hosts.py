@@ -83,6 +83,19 @@ def test_the_hosts_that_fail_come_first_with_their_reasons(troubled):
     assert (next_worst.state, next_worst.failures) == ("some failures", {"HTTP 404": 3})
 
 
+def test_a_host_that_serves_only_its_home_page_is_failing_without_a_break(tmp_path):
+    web, states = MadeUpWeb({"/": links(*range(4)), "*": 503}), []
+    for run in range(12):
+        web.crawl(tmp_path, "http://a.test/", stop_after=10, since=10 * run)
+        with stopped(tmp_path) as agents:
+            states.append(one_host(agents, "a.test").state)
+    assert set(states[1:]) == {"failing"}
+    web.routes["*"] = "Back again."
+    web.crawl(tmp_path, since=1000, retry_failed=True)
+    with stopped(tmp_path) as agents:
+        assert one_host(agents, "a.test").state == "ok"
+
+
 def test_the_hosts_add_up_to_the_crawl(troubled):
     with stopped(troubled.folder) as agents:
         assert by_host(agents) == by_url(agents)
