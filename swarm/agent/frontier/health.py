@@ -242,9 +242,12 @@ class Health:
                 was_busy = True
                 seconds_away = MAX_BACKOFF_SECONDS  # How long it had rested is not known.
             self._relapse = None
-        if purpose is Purpose.URL:
+        # A front end may say 404 while the site behind it is down, so one such answer is no proof.
+        is_served = isinstance(result, Response) and result.status < 400
+        was_in_doubt = self.consecutive_failures or self._vouched_for
+        if purpose is Purpose.URL and (is_served or not was_in_doubt):
             self.away_reason = ""
-        if self.consecutive_failures or self._vouched_for:
+        if was_in_doubt:
             self.forget_failures()
         if isinstance(result, Response):
             self.note_answer_from(origin)

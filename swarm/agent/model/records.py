@@ -213,7 +213,7 @@ class HostState(NamedTuple):
     failing_since: float = 0.0
     origins: tuple[str, ...] = ()  # Those that have ever answered.
     good_url: str = ""  # One that it has served.
-    reason: str = ""  # How its last request failed, if `failures` is not 0.
+    reason: str = ""  # If it is away, how its requests fail.
 
     def shifted(self, seconds: float) -> "HostState":
         """The same state on a clock that is so much ahead."""

@@ -83,13 +83,18 @@ def test_the_hosts_that_fail_come_first_with_their_reasons(troubled):
     assert (next_worst.state, next_worst.failures) == ("some failures", {"HTTP 404": 3})
 
 
-def test_a_host_that_serves_only_its_home_page_is_failing_without_a_break(tmp_path):
-    web, states = MadeUpWeb({"/": links(*range(4)), "*": 503}), []
-    for run in range(12):
-        web.crawl(tmp_path, "http://a.test/", stop_after=10, since=10 * run)
-        with stopped(tmp_path) as agents:
-            states.append(one_host(agents, "a.test").state)
-    assert set(states[1:]) == {"failing"}
+def test_a_host_that_serves_only_its_home_page_is_failing_without_a_break(tmp_path, monkeypatch):
+    web, away = MadeUpWeb({"/": links(*range(4)), "*": 503}), []
+    note_state = host_index.HostIndex.note_state
+
+    def watch(index, key, state):
+        away.append(host_index.is_away(state))
+        note_state(index, key, state)
+
+    monkeypatch.setattr(host_index.HostIndex, "note_state", watch)
+    web.crawl(tmp_path, "http://a.test/", stop_after=300)
+    assert web.urls.count("http://a.test/") > 1, "no canary was asked for"
+    assert away == sorted(away) and away[-1]
     web.routes["*"] = "Back again."
     web.crawl(tmp_path, since=1000, retry_failed=True)
     with stopped(tmp_path) as agents:
