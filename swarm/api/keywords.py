@@ -68,7 +68,7 @@ def crawl(
     sitemaps: bool = True,
     nofollow: Literal["obey", "ignore"] | None = None,
     actions: bool = False,
-    render: str | None = None,
+    render: Literal["auto", "always", "never"] | None = None,
     screenshots: bool = False,
     trap_defence: bool = True,
     order: Literal["importance", "breadth"] = "importance",

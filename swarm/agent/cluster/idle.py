@@ -137,7 +137,8 @@ def waiting_for(agent: Snapshot) -> str:
         return "`swarm pause --off`"
     if agent.disk_full:
         return "room on the disk"
-    has_pages = agent.pages_untaken or (agent.pages_held and not agent.has_peers)
+    holds_the_end = agent.pages_held and not agent.has_peers and why_not_idle(agent) is None
+    has_pages = agent.pages_untaken or holds_the_end
     if agent.consumer_behind or (has_pages and not (agent.fetching or agent.has_work)):
         return "the program to take the pages that are ready"
     if agent.missing:
