@@ -1,6 +1,5 @@
-"""The sites that the speed benchmarks crawl, each on a loopback address of its own."""
+"""The made-up sites that the speed benchmarks crawl, each on a loopback address of its own."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from ipaddress import IPv4Address
@@ -16,7 +15,6 @@ from swarm.lab.synthetic.bodies import paragraphs
 PAGE_BYTES = 25_000
 MENU_LINKS, OWN_LINKS, FOREIGN_LINKS = 20, 34, 6
 ROBOTS = "User-agent: *\nDisallow: /private/\n"
-REAL_PAGES = Path("/usr/share/doc/postgresql-doc-15/html")
 # Further hosts repeat the pages of these, or the files would take gigabytes.
 DISTINCT_HOSTS = 500
 # For `swarm crawl`. Real pages link to the real web, which no benchmark may touch.
@@ -84,8 +82,9 @@ def made_up(
     size: int = PAGE_BYTES,
     tls: bool = False,
     latency: float = 0.0,
+    quote: str = '"',
 ) -> Iterator[Web]:
-    """`hosts` sites of `pages` pages each, which link to each other."""
+    """`hosts` sites of `pages` pages each, which link to each other. `quote` may be empty."""
     names, root, ca_file = addresses(hosts), folder / "sites", None
     root.mkdir(parents=True)
     serve = "try_files $uri ${uri}index.html =404;"
@@ -95,32 +94,27 @@ def made_up(
         )
     block = f"root {root}/$server_addr; {serve}"
     if tls:
-        authority, ca_file, chain = trustme.CA(), folder / "ca.pem", folder / "server.pem"
-        authority.cert_pem.write_to_path(ca_file)
-        authority.issue_cert(*names).private_key_and_cert_chain_pem.write_to_path(chain)
-        block += f"ssl_certificate {chain}; ssl_certificate_key {chain};"
+        ca_file, lines = certify(folder, names)
+        block += lines
     with nginx(folder / "nginx", block, names, ["echo"] * bool(latency)) as server:
         origins, random = [server.url("", name) for name in names], Random(0)
         for name in names[:DISTINCT_HOSTS]:
             for number in range(pages):
                 path = root / name / (path_of(number)[1:] or "index.html")
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(page(number, pages, origins, random, size))
+                path.write_text(page(number, pages, origins, random, size).replace('"', quote))
             (root / name / "robots.txt").write_text(ROBOTS)
         for number, name in enumerate(names[DISTINCT_HOSTS:]):
             (root / name).symlink_to(names[number % DISTINCT_HOSTS])
         yield Web(server, write_seeds(folder, origins, "/"), hosts * pages, ca_file)
 
 
-@contextmanager
-def real(folder: Path, hosts: int) -> Iterator[Web]:
-    """The PostgreSQL manual, whole, on each host."""
-    if not REAL_PAGES.is_dir():
-        sys.exit("this benchmark needs postgresql-doc-15: install it")
-    names, pages = addresses(hosts), len(list(REAL_PAGES.glob("*.html")))
-    with nginx(folder / "nginx", f"root {REAL_PAGES};", names) as server:
-        origins = [server.url("", name) for name in names]
-        yield Web(server, write_seeds(folder, origins, "/index.html"), hosts * pages)
+def certify(folder: Path, names: Sequence[str]) -> tuple[Path, str]:
+    """The file of a new certificate authority, and nginx's lines for serving `names` over TLS."""
+    authority, ca_file, chain = trustme.CA(), folder / "ca.pem", folder / "server.pem"
+    authority.cert_pem.write_to_path(ca_file)
+    authority.issue_cert(*names).private_key_and_cert_chain_pem.write_to_path(chain)
+    return ca_file, f"ssl_certificate {chain}; ssl_certificate_key {chain};"
 
 
 def write_seeds(folder: Path, origins: Sequence[str], path: str) -> Path:

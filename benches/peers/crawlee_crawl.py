@@ -15,7 +15,7 @@ from crawlee.http_clients import ImpitHttpClient
 from crawlee.storage_clients import MemoryStorageClient
 
 SEEDS = Path(sys.argv[1]).read_text().split()
-LOOPBACK = re.compile(r"https?://127\..*")
+LOOPBACK = re.compile(r"https?://127\.1\.\d+\.\d+:.*")
 
 
 async def main():

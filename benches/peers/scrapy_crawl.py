@@ -33,7 +33,7 @@ SETTINGS = {
 
 class Everything(scrapy.Spider):
     name = "everything"
-    links = LinkExtractor(allow=r"^https?://127\.")
+    links = LinkExtractor(allow=r"^https?://127\.1\.\d+\.\d+:")
 
     async def start(self):
         for seed in SEEDS:
