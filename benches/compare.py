@@ -56,7 +56,9 @@ class Result(NamedTuple):
         return self.pages / median(usage.cpu for usage in self.runs)
 
 
-def serve(name: str, folder: Path, options: argparse.Namespace) -> AbstractContextManager[sites.Web]:
+def serve(
+    name: str, folder: Path, options: argparse.Namespace
+) -> AbstractContextManager[sites.Web]:
     if name in QUOTES:
         hosts = options.hosts or MADE_UP_HOSTS
         return sites.made_up(folder, hosts, options.pages, quote=QUOTES[name])
@@ -78,7 +80,7 @@ def command(name: str, web: sites.Web, folder: Path, options: argparse.Namespace
     if name in ("swarm", "release"):
         words = ["--seeds", web.seeds, "--delay", 0, *ONLY_OUR_HOSTS]
         words += ["--ca-file", web.ca_file] if web.ca_file else []
-        if (code_of(name, options) / "swarm/agent/render").is_dir():
+        if (code_of(name, options) / "swarm/agent/rendering").is_dir():
             words += ["--render", "never"]
         return swarm_crawl(folder / "crawl", *words, *options.swarm)
     if name in IN_PYTHON:
@@ -157,7 +159,10 @@ def report(set_name: str, results: dict[str, Result]) -> None:
     if "swarm" in results:
         pages, runs = results["swarm"]
         stages = json.loads(runs[-1].output)["stages"]
-        print("  µs a page:", ", ".join(f"{n} {s / pages * 1e6:.0f}" for n, s in stages.items()))
+        seconds = {name: stages[name] for name in ("parse", "route", "write")}
+        seconds["the rest"] = runs[-1].cpu - sum(seconds.values())
+        each = (f"{name} {spent / pages * 1e6:.0f}" for name, spent in seconds.items())
+        print("  CPU µs a page:", ", ".join(each))
     sys.stdout.flush()
 
 

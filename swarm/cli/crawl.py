@@ -1,6 +1,7 @@
 """`swarm crawl`: turns its command line into a job, which `running.py` runs."""
 
 import argparse
+import gc
 import resource
 import signal
 from argparse import Namespace
@@ -80,9 +81,13 @@ def _add_option(group: "Parser | argparse._ArgumentGroup", name: str) -> None:
 
 def run(args: Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.disable()  # Importing makes many objects, and no garbage.
     from swarm.api.job import make_job
     from swarm.cli.config import Config, read_config
     from swarm.cli.running import run_job
+
+    gc.freeze()
+    gc.enable()
 
     output.print_logs()
     config = read_config(Path(args.config)) if args.config else Config({}, [], [])

@@ -53,4 +53,13 @@ def suffix_list_digest() -> str:
 
 @cache
 def _suffix_list() -> PublicSuffixList:
-    return PublicSuffixList()
+    # The library would put every rule through IDNA, which takes twice as long as all the rest.
+    lines = Path(PSLFILE).read_text(encoding="utf-8").splitlines()
+    rules = [line for line in lines if line and not line.startswith("//")]
+    rules += [_in_ascii(rule.split()[0]) for rule in rules if not rule.isascii()]
+    return PublicSuffixList(rules, accept_encoded_idn=False)
+
+
+def _in_ascii(rule: str) -> str:
+    name = rule.removeprefix("!")  # This marks an exception.
+    return rule.removesuffix(name) + name.encode("idna").decode()

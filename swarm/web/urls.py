@@ -18,7 +18,8 @@ MAX_HOST_CHARS = 254
 # A reference that the standard copies as it stands, unless it has a dot segment. Most links are
 # such, and this match costs a fifth of a parse. "%" is let through only if it spells no dot.
 _PLAIN = re.compile(
-    r"(https?://[a-z0-9.:-]++(?=/))?+((?:[a-zA-Z0-9_/.?=&~!$()*+,;:@-]++|%(?!2[eE]))++)(?:#|\Z)"
+    r"((?:https?:)?//[a-z0-9.:-]++(?=/))?+"
+    r"((?:[a-zA-Z0-9_/.?=&~!$()*+,;:@-]++|%(?!2[eE]))++)(?:#|\Z)"
 )
 
 # Names that mean a session and nothing else. "sid" is as often a story or a shop, so it and its
@@ -59,6 +60,7 @@ def normalise(reference: str, base: str | None = None) -> str | None:
 def resolver(base: str) -> Callable[[str], str | None]:
     """A quicker `normalise` for many references on one page. `base` is normalised."""
     own_origin = split(base)[0]
+    scheme = base[: base.index("/")]
     folder = base[: base.partition("?")[0].rindex("/") + 1]
     match = _PLAIN.match
 
@@ -70,7 +72,7 @@ def resolver(base: str) -> Callable[[str], str | None]:
         if "/." in rest:
             return normalise(reference, base)
         if origin:
-            root = _normal_origin(origin)
+            root = _normal_origin(scheme + origin if origin[0] == "/" else origin)
             if root is None:
                 return None
             url = root + rest

@@ -13,6 +13,7 @@ a record changes only when a total doubles, and a merge takes the greater magnit
 import math
 from functools import lru_cache
 from itertools import zip_longest
+from operator import countOf
 from typing import NamedTuple
 
 from swarm.web.domains import domain_of
@@ -36,6 +37,9 @@ SITEMAP_HALVINGS = 4
 ENTRY_HALVINGS = 16
 # From this many fetched pages on, a site's cash counts half with each doubling of their number.
 SITE_PAGES = 256
+
+# Looking up an enum's member is slow, and this one is needed for every link.
+_PAGE = Kind.PAGE
 
 
 class Shares(NamedTuple):
@@ -77,18 +81,26 @@ def shares_of(url: str, amount: int, links: Links) -> Shares:
     origin, host, _ = split(url)
     home = origin + "/"
     domain = domain_of(host)
-    elsewhere = [link for link in links if not link.startswith(home)]
     off_domain = frozenset(
-        link
-        for link in elsewhere
-        if links[link] is Kind.PAGE and domain_of(split(link)[1]) != domain
+        [
+            link
+            for link, kind in links.items()
+            if kind is _PAGE
+            and not link.startswith(home)
+            and _domain_at(link[: link.index("/", len("https://")) + 1]) != domain
+        ]
     )
-    count = len(links) - list(links.values()).count(Kind.REQUISITE)
+    count = len(links) - countOf(links.values(), Kind.REQUISITE)
     given = amount - amount // 32  # Some is lost, so that even a chain of single links runs out.
     off_domain_shares = OFF_DOMAIN_WEIGHT * len(off_domain)
     shares = count - len(off_domain) + off_domain_shares
     shares = max(1, shares, math.ceil(off_domain_shares / MOST_OFF_DOMAIN))
     return Shares(given // shares, off_domain)
+
+
+@lru_cache(maxsize=4096)
+def _domain_at(home_page: str) -> str:
+    return domain_of(split(home_page)[1])
 
 
 def site_penalty(pages: int) -> int:

@@ -13,7 +13,8 @@ Never remove or reorder a field. Replicas and the replication log hold rows in t
 no migration rewrites those, so this module has to read every form that has been released.
 """
 
-from typing import Any, TypeVar, cast
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import msgpack
 
@@ -27,8 +28,8 @@ V = TypeVar("V", bound=Value)
 _FEWEST_FIELDS = {Record: 27, HostState: 3, DomainUsage: 5, Pin: 1, RobotsFile: 6}
 
 
-def encode(value: Value) -> bytes:
-    return cast(bytes, msgpack.packb(value))
+# `msgpack.packb` makes a packer for each call. Threads can share this one, as it runs no Python.
+encode: Callable[[Value], bytes] = msgpack.Packer().pack
 
 
 def decode(kind: type[V], data: bytes) -> V:

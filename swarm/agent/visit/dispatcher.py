@@ -72,6 +72,7 @@ class Dispatcher:
         self._first_visits: dict[HostLease, tuple[float, trio.CancelScope]] = {}
         # When this task should next run. How much later it does run shows how long a pass takes.
         self._due_at = math.inf
+        self._has_ended_visit = False  # Since this task last ran.
 
     def set_open(self, is_open: bool, until: float) -> None:
         """Lets visits start or not, and looks for work again.
@@ -113,6 +114,9 @@ class Dispatcher:
                     is_behind = True
                 elif self._may_start(now):
                     wake_at, is_behind = self._start_visits(nursery, now)
+                if self._has_ended_visit and not self._frontier.leases:
+                    self._wake_tick.set()  # No other has taken its place, so we may now be idle.
+                self._has_ended_visit = False
                 if not self._frontier.leases and wake_at == math.inf:
                     commits.hurry()  # Any further work is among the links that await the commit.
                 self._due_at = max(wake_at, now)
@@ -202,6 +206,5 @@ class Dispatcher:
         now = trio.current_time()
         self._frontier.release(lease, now)
         self._due_at = min(self._due_at, now)
+        self._has_ended_visit = True
         self._wake.set()
-        if not self._frontier.leases:
-            self._wake_tick.set()  # The agent may now be idle.

@@ -14,6 +14,8 @@ SAMPLE_BYTES = 2048
 
 _GZIP = 31  # zlib's number for the gzip wrapper.
 _HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"
+_BLOCK_BYTES = 0xFFFF
+_LAST_BLOCK = b"\x03\x00"  # An empty one.
 
 
 def deflated(data: bytes) -> bytes:
@@ -25,6 +27,16 @@ def worth_deflating(chunk: bytes) -> bool:
     """Judges by the end of a body's first chunk, past the header that media files begin with."""
     sample = chunk[-SAMPLE_BYTES:]
     return len(sample) < SAMPLE_BYTES or len(deflated(sample)) < SAMPLE_BYTES * (1 - LEAST_SAVING)
+
+
+def stored(data: bytes) -> bytes:
+    """Makes one whole gzip member of `data` as it is, in RFC 1951's non-compressed blocks."""
+    pieces = [_HEADER]
+    for start in range(0, len(data), _BLOCK_BYTES):
+        block = data[start : start + _BLOCK_BYTES]
+        pieces += (struct.pack("<BHH", 0, len(block), len(block) ^ 0xFFFF), block)
+    pieces += (_LAST_BLOCK, struct.pack("<II", isal_zlib.crc32(data), len(data) % 2**32))
+    return b"".join(pieces)
 
 
 def streamed(chunks: Iterable[bytes], deflate: bool) -> Iterator[bytes]:

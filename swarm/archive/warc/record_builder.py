@@ -19,7 +19,7 @@ from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
 from swarm.archive.warc import cdxj, methods
-from swarm.archive.warc.gzip_members import deflated, streamed, worth_deflating
+from swarm.archive.warc.gzip_members import deflated, stored, streamed, worth_deflating
 from swarm.archive.warc.record import (
     LOCATION_FIELD,
     REFERRER_FIELD,
@@ -221,8 +221,9 @@ def _response_member(header: bytes, response: Response, media_type: str) -> Iter
     # Trying a sample costs a tenth of a page's time, so what is declared as text is just deflated.
     text = media_type.startswith(_TEXT_TYPES) and not response.header("content-encoding")
     deflate = text or worth_deflating(first)
-    if deflate and len(first) == len(response.body) <= MAX_HELD_BYTES:
-        return (deflated(b"".join((header, response.head, first, _END))),)
+    if len(first) == len(response.body) <= MAX_HELD_BYTES:
+        record = b"".join((header, response.head, first, _END))
+        return (deflated(record) if deflate else stored(record),)
     return streamed(chain((header + response.head, first), body, (_END,)), deflate)
 
 
@@ -240,6 +241,8 @@ def _header(kind: str, record_id: str, fields: str, block_digest: bytes, size: i
 
 def _escaped(text: str) -> str:
     """Escapes all but printable ASCII, so that no value can end its line."""
+    if text.isascii() and text.isprintable() and " " not in text:
+        return text
     return _NOT_IN_WORD.sub(lambda run: quote(run[0], errors="replace"), text)
 
 

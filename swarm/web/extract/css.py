@@ -43,16 +43,21 @@ _TOKEN_IN_IMAGE_SET = re.compile(
     _FLAGS,
 )
 _URL_BRACKET = re.compile(r"\((?<=(?i:url|set)\()")
+_IMPORT_MARK = re.compile("@[iI]")
 _ESCAPES = re.compile(_ESCAPE, _FLAGS)
 
 
 def css_references(css: str) -> Iterator[str]:
     """What `url()`, `@import` and `image-set()` name, in a style sheet or a `style` attribute."""
-    if not _URL_BRACKET.search(css) and "@i" not in css and "@I" not in css:
-        return
     depth = 0  # Of brackets, within an image-set. A string at depth 1 is an image.
     position = 0
+    # The rest is read only while it may still have a URL, and looking for one is far quicker.
+    next_mark = -1
     while position < len(css):
+        if not depth and next_mark < position:
+            next_mark = _next_mark(css, position)
+            if next_mark == len(css):
+                return
         token = (_TOKEN_IN_IMAGE_SET if depth else _TOKEN).match(css, position)
         assert token is not None
         position = token.end()
@@ -67,6 +72,14 @@ def css_references(css: str) -> Iterator[str]:
             depth += 1
         elif kind == "close":
             depth -= 1
+
+
+def _next_mark(css: str, start: int) -> int:
+    """A later place at which a URL may begin, or the length of `css` if there is none."""
+    if bracket := _URL_BRACKET.search(css, start):
+        return bracket.start()
+    # The last of these is given, so that the search above is not made again for each.
+    return max((mark.start() for mark in _IMPORT_MARK.finditer(css, start)), default=len(css))
 
 
 def _unescape(escape: re.Match[str]) -> str:

@@ -7,7 +7,7 @@ finds its links with a faster scanner, in `formats.page`.
 
 import html
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from html.entities import html5
 from itertools import islice
 
@@ -147,8 +147,13 @@ def _raw_text(name: str, attributes: str, page: str, start: int) -> str:
 def parse_attributes(source: str) -> dict[str, str]:
     """The attributes in what follows a tag's name. Of two with one name the first counts."""
     attributes: dict[str, str] = {}
-    for pair in islice(_PAIRS.finditer(source.replace("\0", "\ufffd")), MAX_ATTRIBUTES):
-        key, value = pair.groups("")
+    source = source.replace("\0", "\ufffd")
+    pairs: Iterable[tuple[str, ...]]
+    if len(source) <= 2 * MAX_ATTRIBUTES:  # It cannot have too many, and this is quicker.
+        pairs = _PAIRS.findall(source)
+    else:
+        pairs = (pair.groups("") for pair in islice(_PAIRS.finditer(source), MAX_ATTRIBUTES))
+    for key, value in pairs:
         if value and value[0] in "\"'":
             value = value[1:-1]
         attributes.setdefault(key.lower(), unescape_attribute(value) if "&" in value else value)

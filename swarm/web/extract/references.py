@@ -44,6 +44,8 @@ class Kind(StrEnum):
     GUESSED_REQUISITE = "guessed requisite"
     GUESSED_PAGE = "guessed page"
 
+    __hash__ = str.__hash__  # An enum's own is written in Python.
+
 
 GUESSES = (Kind.GUESSED_REQUISITE, Kind.GUESSED_PAGE)
 _EMBEDDED = (Kind.REQUISITE, Kind.EMBEDDED_PAGE, Kind.GUESSED_REQUISITE)
@@ -102,7 +104,7 @@ class References:
     def add_all(self, references: Iterable[str], kind: Kind) -> None:
         """Adds references of one kind, with no Python code run for each."""
         known = self._by_kind[kind]
-        if len(known) <= MAX_LINKS:
+        if references and len(known) <= MAX_LINKS:
             known.update(dict.fromkeys(references))
 
     def add_move(self, reference: str) -> None:
@@ -139,7 +141,7 @@ _KINDS = tuple(Kind)
 
 def _merge(links: Links, urls: Iterable[str], kind: Kind) -> None:
     new = dict.fromkeys(urls, kind)
-    for url in new.keys() & links.keys():
+    for url in new.keys() & links.keys() if links else ():
         earlier = links[url]
         if earlier is kind or kind in GUESSES:
             new[url] = earlier
@@ -172,8 +174,9 @@ class _ResolvedReferences:
         if new := set(references).difference(in_origin).difference(in_folder):
             resolve = resolver(base)
             chars = 0
+            is_utf8 = codec.startswith(_UTF8_QUERY_CODECS)
             for reference in new:
-                url = resolve(encode_query(reference, codec))
+                url = resolve(reference if is_utf8 else encode_query(reference, codec))
                 if _FROM_ORIGIN.match(reference):
                     in_origin[reference] = url
                 elif _FROM_FOLDER.match(reference):

@@ -47,6 +47,16 @@ def decode(source: Source, codings: Sequence[str], limit: int | None) -> Iterato
     return capped(source(), limit)
 
 
+def gunzip(data: bytes, limit: int) -> bytes | None:
+    """What `decode` gives, in one call, if `data` is one sound gzip member. Otherwise None."""
+    decoder = zlib.decompressobj(_GZIP)
+    try:
+        output = decoder.decompress(data, limit)
+    except _ERRORS:
+        return None
+    return output if len(output) == limit or (decoder.eof and not decoder.unused_data) else None
+
+
 def ends_early(source: Source, coding: str, limit: int) -> bool:
     """Whether `source` stops in the middle of a compressed stream, within `limit` decoded bytes."""
     if coding not in _CODECS:

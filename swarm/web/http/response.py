@@ -140,7 +140,7 @@ class Response:
             return self._content[:limit]
         if not (self.body.on_disk or self._coded):
             return self.body.read()[:limit]
-        content = b"".join(self.decoded(limit))
+        content = self._gunzipped(limit) or b"".join(self.decoded(limit))
         if len(content) <= MAX_KEPT_BYTES and (limit is None or len(content) < limit):
             self._content = content
         return content
@@ -153,6 +153,15 @@ class Response:
             return len(self._content) <= limit
         # Whoever asks will read it next, so all that can be kept is decoded now.
         return not self._coded or len(self.content(max(limit, MAX_KEPT_BYTES) + 1)) <= limit
+
+    def _gunzipped(self, limit: int | None) -> bytes | None:
+        """The content of the commonest kind of body, a small one in gzip, with few calls."""
+        fields = self.parsed.fields
+        if not limit or self.body.on_disk or fields.get("content-encoding") != ["gzip"]:
+            return None
+        if fields.get("transfer-encoding") not in (None, ["chunked"]):
+            return None
+        return codings.gunzip(b"".join(self.payload(codings.input_limit(limit))), limit)
 
     @property
     def _coded(self) -> bool:

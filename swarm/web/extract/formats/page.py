@@ -7,6 +7,7 @@ Python, and remembered, so a site's template is read once.
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain, islice
 
 import frostwork
@@ -54,14 +55,16 @@ _FRAGMENT = re.compile(r"#[^\0]*+")
 _STYLES = Memo(lambda css: tuple(css_references(css)))
 _SCRIPTS = Memo(lambda code: script.inline_guesses(code, MAX_INLINE_GUESSES))
 _TAGS = Memo(tags.read_tag)
+_DECLARED_ENCODINGS = Memo(http_content_type_encoding)
 
 
 def read(source: Source, found: References) -> None:
-    declared = http_content_type_encoding(source.content_type)
+    declared = _DECLARED_ENCODINGS[source.content_type or ""]
     encoding = frostwork.detect_encoding(source.content, declared, url=source.url)
-    found.codec = known.codec_info.name if (known := lookup(encoding)) else "utf-8"
+    found.codec = _codec_of(encoding)
     found.add_all(feed.style_sheets(source.content), Kind.REQUISITE)
-    if source.content.count(b"<") <= MAX_TAGS_AT_ONCE:
+    is_short = len(source.content) <= MAX_TAGS_AT_ONCE * len("<a>")
+    if is_short or source.content.count(b"<") <= MAX_TAGS_AT_ONCE:
         columns = _SCANNER.extract(source.content, encoding=encoding).to_dict()
     else:
         columns = _scan_in_parts(source.decode()[1], found)
@@ -72,6 +75,12 @@ def read(source: Source, found: References) -> None:
             _add_columns(_scan_in_parts(inner, found), source, found)
     if source.purpose.guesses:
         found.add_all(tags.lazy_backgrounds(source.content, encoding), Kind.GUESSED_REQUISITE)
+
+
+@cache
+def _codec_of(encoding: str) -> str:
+    """Python's name for one of the web's forty encodings."""
+    return known.codec_info.name if (known := lookup(encoding)) else "utf-8"
 
 
 def _scan_in_parts(page: str, found: References) -> dict[str, list[str]]:
@@ -114,15 +123,17 @@ def _add_columns(
     """Adds the references in one document. Returns what its tags say."""
     if columns["links"]:
         # A manual links to many places in one page. frostwork gives no value with a NUL in it.
-        without_fragments = _FRAGMENT.sub("#", "\0".join(columns["links"])).split("\0")
-        found.add_all(without_fragments, Kind.PAGE)
+        joined = "\0".join(columns["links"])
+        links = _FRAGMENT.sub("#", joined).split("\0") if "#" in joined else columns["links"]
+        found.add_all(links, Kind.PAGE)
     found.add_all(columns["sources"] + columns["svg_sources"], Kind.REQUISITE)
     found.add_all(columns["frames"], Kind.EMBEDDED_PAGE)
-    found.add_all(chain.from_iterable(map(_STYLES.__getitem__, columns["styles"])), Kind.REQUISITE)
+    for references in filter(None, map(_STYLES.__getitem__, columns["styles"])):
+        found.add_all(references, Kind.REQUISITE)
     readings = list(filter(None, map(_TAGS.__getitem__, columns["tags"])))
-    found.add(chain.from_iterable(reading.references for reading in readings))
+    found.add([reference for reading in readings for reference in reading.references])
     if source.purpose.guesses:
-        lazy_images = chain.from_iterable(reading.guesses for reading in readings)
+        lazy_images = [guess for reading in readings for guess in reading.guesses]
         found.add_all(lazy_images, Kind.GUESSED_REQUISITE)
         guesses = dict.fromkeys(chain.from_iterable(map(_SCRIPTS.__getitem__, columns["scripts"])))
         for reference, kind in islice(guesses, MAX_INLINE_GUESSES):

@@ -6,7 +6,7 @@ found: that takes a browser.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from swarm.web.extract.formats.guesses import FILE_TYPES, MAX_GUESS_CHARS, is_file, is_path
@@ -102,8 +102,12 @@ def _is_address(text: str) -> bool:
     )
 
 
-def _strings(pattern: re.Pattern[str], code: str) -> Iterator[str]:
-    return (_unescape(match["text"]) for match in islice(pattern.finditer(code), MAX_STRINGS))
+def _strings(pattern: re.Pattern[str], code: str) -> Iterable[str]:
+    first = pattern.search(code)
+    if first is None:  # Most scripts in a page are short, and have none.
+        return ()
+    matches = islice(pattern.finditer(code, first.start()), MAX_STRINGS)
+    return (_unescape(match["text"]) for match in matches)
 
 
 def _files(code: str, *, bare_names: bool = False) -> Iterator[tuple[str, bool]]:
