@@ -31,7 +31,8 @@ lint: .venv/installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-# Needs nginx, wget and wget2. Try BENCH="--web real", "--web tls" or "--only swarm,scrapy".
+# Needs nginx, wget2, postgresql-doc-15 and python3.11-doc, and for the articles SWARM_CONFORMANCE.
+# Try BENCH="--rounds 1", "--release FOLDER", "--sets python,made-up" or "--only swarm,scrapy".
 bench: .venv/installed .venv-peers/installed
 	.venv/bin/python benches/compare.py --peers .venv-peers $(BENCH)
 
