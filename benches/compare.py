@@ -30,7 +30,7 @@ import swarm
 CRAWLERS = ("swarm", "release", "scrapy", "crawlee", "wget2", "wget")
 IN_PYTHON = ("scrapy", "crawlee")
 # The hosts of each real set, and how many of them Scrapy and Crawlee get, to be done in a minute.
-REAL_HOSTS = {"postgresql": (6, 1), "python": (4, 1), "articles": (30, 3)}
+REAL_HOSTS = {"postgresql": (6, 1), "python": (4, 1), "articles": (24, 8)}
 MADE_UP_HOSTS = 100
 QUOTES = {"made-up": '"', "single-quotes": "'", "no-quotes": ""}
 SETS = (*REAL_HOSTS, *QUOTES)
@@ -137,7 +137,7 @@ def measure(set_name: str, options: argparse.Namespace) -> dict[str, Result]:
     results: dict[str, Result] = {}
     with tempfile.TemporaryDirectory() as folder, serve(set_name, Path(folder), options) as whole:
         for name in names * options.rounds:
-            is_cut = name in IN_PYTHON and set_name in REAL_HOSTS
+            is_cut = name in IN_PYTHON and set_name in REAL_HOSTS and not options.hosts
             web = first_hosts(whole, REAL_HOSTS[set_name][1]) if is_cut else whole
             usage = crawl(name, web, Path(folder), options)
             results.setdefault(name, Result(web.pages, [])).runs.append(usage)
@@ -207,7 +207,7 @@ def parse_options() -> argparse.Namespace:
     parser = parser_for(__doc__)
     parser.add_argument("--sets", type=lambda text: text.split(","), default=SETS)
     parser.add_argument("--only", type=lambda text: text.split(","), help=",".join(CRAWLERS))
-    parser.add_argument("--hosts", type=int, help="in each set, in place of its own number")
+    parser.add_argument("--hosts", type=int, help="in each set, and for every crawler")
     parser.add_argument("--pages", type=int, default=50, help="on each made-up host")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers", type=Path, default=Path(".venv-peers"), metavar="VENV")

@@ -18,7 +18,7 @@ from swarm.agent.timers import Timers
 from swarm.agent.visit.visit import FIRST_CAPTURE, Comparison
 from swarm.agent.world import World
 from swarm.archive.warc.writer import CaptureDetails, Prepared, Revisit, WarcWriter
-from swarm.web.http.response import Response
+from swarm.web.http.response import MAX_KEPT_BYTES, Response
 
 T = TypeVar("T")
 
@@ -85,6 +85,9 @@ class Recorder:
         """The digest of the decoded body. Empty if the digest of the payload is the same."""
         if not response.header("content-encoding"):
             return b""
+        # Most bodies are decoded to learn their size, and then take under 1 ms to hash.
+        if len(response.body) <= MAX_INLINE_PARSED_BYTES and response.fits(MAX_KEPT_BYTES):
+            return self._timers.timed("parse", content_digest, response)
         return await self.parse(response, lambda: content_digest(response))
 
     async def prepare(
