@@ -5,7 +5,17 @@ from functools import reduce
 from typing import NamedTuple
 
 from swarm.agent.model import wire
-from swarm.agent.model.records import CAPTURED, GUESSED, PARKED, QUEUED, Record, Role, merge
+from swarm.agent.model.records import (
+    CAPTURED,
+    GUESSED,
+    PARKED,
+    QUEUED,
+    Record,
+    RenderState,
+    Role,
+    merge,
+)
+from swarm.web.http.request import Request
 
 OUTCOMES = ("queued", "skipped", "failed", "fetched", "dropped")
 
@@ -25,10 +35,10 @@ class Outcome(NamedTuple):
 
 def outcome_of(record: Record) -> Outcome:
     return Outcome(
-        url=record.url,
+        url=record.url + Request.unpacked(record.url, record.request).route,
         outcome=_classify(record),
         reason=record.reason,
-        detail=record.detail,
+        detail=record.detail or _rendering_detail(record),
         status=record.status,
         depth=record.depth,
         source=record.source,
@@ -40,6 +50,16 @@ def merged_outcome(packed_records: Iterable[bytes]) -> tuple[Outcome, str]:
     """Merges several agents' copies of one URL's record. Returns its outcome and its role."""
     record = reduce(merge, map(wire.decode_trusted, packed_records))
     return outcome_of(record), Role(record.role).name.lower()
+
+
+def _rendering_detail(record: Record) -> str:
+    state = RenderState(record.rendering)
+    if record.state != CAPTURED or state in (RenderState.NONE, RenderState.PASSED_OVER):
+        return ""
+    if state < RenderState.NO_BROWSER:
+        return "to be rendered"
+    is_rendered = state == RenderState.AGAIN or state >= RenderState.RENDERED
+    return "rendered" if is_rendered else f"not rendered: {state.text}"
 
 
 def _classify(record: Record) -> str:

@@ -235,7 +235,7 @@ def _rendering(tally: Tally, work: Work) -> RenderingStatistics:
     count = {state: max(tally.renderings[state.text], 0) for state in RenderState}
     faults = (state for state in count if RenderState.PASSED_OVER < state < RenderState.RENDERED)
     return RenderingStatistics(
-        pages=count[RenderState.RENDERED] + count[RenderState.PAID],
+        pages=count[RenderState.AGAIN] + count[RenderState.RENDERED] + count[RenderState.PAID],
         owed=count[RenderState.ON_TRIAL] + count[RenderState.OWED],
         no_browser=count[RenderState.NO_BROWSER],
         failures=_greatest_first(Counter({state.text: count[state] for state in faults})),
@@ -324,6 +324,8 @@ def _crawl_waits_for(
         first = min(stalled, key=lambda host: host.host)
         remedy = "`swarm block HOST` gives one up"
         return f"stalled hosts, such as {first.host} ({first.reason}): {remedy}"
+    if any(_rendering(member.tally, member.work).owed for member in working.values()):
+        return "pages to be rendered in the browser"
     if any(member.activity.hosts for member in working.values()):
         return "hosts to answer, or their delay to pass"
     if shared.settings.continuous and not any(each.tally.queued for each in working.values()):

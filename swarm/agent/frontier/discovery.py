@@ -292,6 +292,7 @@ class Discovery:
         if scope.excludes(url):
             return None
         flags = parent.flags & (NEAR_DUPLICATE | GUESSED | OFF_DOMAIN | REQUESTED | NO_LINKS)
+        flags |= parent.flags & NEEDED
         record = _one_hop_from(parent, url, parent.role, flags)
         if parent.role == PAGE:
             return self._moved_page(parent, record)

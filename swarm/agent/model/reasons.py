@@ -18,6 +18,7 @@ class Reason(StrEnum):
     ACTION = "action link"
     CHANGE_WHILE_LOGGED_IN = "edit link, while logged in"
     LOGOUT = "logout link"
+    CROSS_SITE = "another site's script, while logged in"
     NOFOLLOW = "nofollow"
     PRIVATE_ADDRESS = "private address"
     ROBOTS = "robots.txt"

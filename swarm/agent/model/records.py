@@ -49,13 +49,14 @@ class RenderState(IntEnum):
     ON_TRIAL = 1  # It is owed a rendering, unless pages like it turn out to gain nothing by one.
     OWED = 2
     NO_BROWSER = 3  # It has been delivered as it is. A run that has a browser renders it.
-    PASSED_OVER = 4
-    NOT_A_PAGE = 5
-    TOO_SLOW = 6
-    TOO_LARGE = 7
-    CRASHED = 8
-    RENDERED = 9
-    PAID = 10  # It was rendered, and that found something. So it is rendered at each later visit.
+    AGAIN = 4  # It has been rendered, and is to be again only for links that a rule has dropped.
+    PASSED_OVER = 5
+    NOT_A_PAGE = 6
+    TOO_SLOW = 7
+    TOO_LARGE = 8
+    CRASHED = 9
+    RENDERED = 10
+    PAID = 11  # It was rendered, and that found something. So it is rendered at each later visit.
 
     @property
     def text(self) -> str:
@@ -65,11 +66,15 @@ class RenderState(IntEnum):
 
 AWAITS_RENDERING = (RenderState.ON_TRIAL, RenderState.OWED)
 # What a record keeps of its state when it is queued again. Any other state is dropped.
-_RENDER_AGAIN = dict.fromkeys(
-    (RenderState.OWED, RenderState.NO_BROWSER, RenderState.PAID), int(RenderState.OWED)
-) | dict.fromkeys(
-    (RenderState.ON_TRIAL, RenderState.TOO_SLOW, RenderState.CRASHED), int(RenderState.ON_TRIAL)
-)
+_AT_NEXT_VISIT: dict[int, int] = {
+    RenderState.ON_TRIAL: RenderState.ON_TRIAL,
+    RenderState.OWED: RenderState.OWED,
+    RenderState.NO_BROWSER: RenderState.OWED,
+    RenderState.AGAIN: RenderState.OWED,
+    RenderState.TOO_SLOW: RenderState.ON_TRIAL,
+    RenderState.CRASHED: RenderState.ON_TRIAL,
+    RenderState.PAID: RenderState.OWED,
+}
 
 SEED, PAGE, SITEMAP, REQUISITE = Role
 QUEUED, PARKED, FAILED, CAPTURED = State
@@ -385,8 +390,8 @@ def requeued(record: Record, round: int) -> Record:
         extra_hops=record.extra_hops,
         request=record.request,
         meta=record.meta,
-        rendering=_RENDER_AGAIN.get(RenderState(record.rendering), 0),
-        rendered_text=record.rendered_text if record.rendering in _RENDER_AGAIN else 0,
+        rendering=_AT_NEXT_VISIT.get(record.rendering, RenderState.NONE),
+        rendered_text=record.rendered_text if record.rendering in _AT_NEXT_VISIT else 0,
         is_out_of_reach=record.is_out_of_reach,
         makers=makers,
         round=round,

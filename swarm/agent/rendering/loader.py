@@ -10,7 +10,7 @@ but may not post to it or read it.
 """
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 import trio
 
@@ -71,7 +71,7 @@ class PageLoader:
         ):
             return None
         if asked.kind == "Document" and url == self._page.url:
-            return await self._resource(self._document)
+            return await self._resource(self._document, self._fetcher.cookies_for_scripts(url))
         if not self._may_reach(url, asked):
             return None
         headers = sorted(each for each in asked.headers.items() if not _is_ours(each[0]))
@@ -88,7 +88,7 @@ class PageLoader:
 
     def _may_reach(self, url: str, asked: PageRequest) -> bool:
         origin, host, _ = split(url)
-        is_private = self._fetcher.has_credentials_for(host)
+        is_private = self._fetcher.may_have_session(host)
         if not (is_private or is_local(origin)):
             return True
         # A request with CORS names its frame's origin, and its answer can be read.
@@ -116,12 +116,15 @@ class PageLoader:
             self.requisites[request.url] = None
         return found if isinstance(found, Response) else None
 
-    async def _resource(self, response: Response) -> Resource | None:
+    async def _resource(self, response: Response, cookies: Sequence[str] = ()) -> Resource | None:
         content = await self._decode(response)
         if len(content) > MAX_RESOURCE_BYTES:
             return None
         fields = response.parsed.fields
         headers = [(name, value) for name, values in fields.items() for value in values]
+        # The page is to see the cookies that we send now, such as a token that it must echo.
+        headers = [each for each in headers if each[0] != "set-cookie"] if cookies else headers
+        headers += [("set-cookie", f"{pair}; Path=/") for pair in cookies]
         return Resource(response.status, headers, content)
 
 

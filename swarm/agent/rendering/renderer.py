@@ -11,7 +11,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 import trio
 
 from swarm.agent.model.history import Place
-from swarm.agent.model.records import Record, RenderState
+from swarm.agent.model.records import AWAITS_RENDERING, Record, RenderState
 from swarm.agent.rendering.findings import Findings
 from swarm.agent.rendering.keeper import Keeper
 from swarm.agent.rendering.loader import PageLoader
@@ -196,6 +196,9 @@ class Renderer:
             job.needed = needed
             return
         job.has_paid = found.has_paid
+        if job.page.rendering == RenderState.AGAIN:
+            self._settle_plain(job, RenderState.PAID)
+            return
         records = await self._keeper.prepare(job.page, job.page.url + job.route, outcome)
         if self._may_settle(job):
             self._keeper.keep(job.key, job.page, job.body, records, found)
@@ -245,8 +248,10 @@ class Renderer:
         self._settle_plain(job, RenderState.PASSED_OVER if is_sample else RenderState.NO_BROWSER)
 
     def _settle_plain(self, job: _Job, state: RenderState) -> None:
-        # A page that had no browser has been delivered, and a route has nothing to deliver.
-        if job.route or job.page.rendering == RenderState.NO_BROWSER:
+        if job.page.rendering == RenderState.AGAIN:
+            state = RenderState.PAID  # It keeps the rendering that it has.
+        # Only a page that has been held back is delivered now. A route has nothing to deliver.
+        if job.route or job.page.rendering not in AWAITS_RENDERING:
             if self._is_due(job.key, job.page):
                 self._keeper.keep_plain(job.key, job.page, None, state)
         elif self._may_settle(job):

@@ -171,7 +171,7 @@ class CrawlDb:
         record = self.get(key)
         if record is None or not (self._owns(key) or record.flags & GUEST):
             return None
-        is_wanted = RenderState.ON_TRIAL <= record.rendering <= RenderState.NO_BROWSER
+        is_wanted = RenderState.ON_TRIAL <= record.rendering <= RenderState.AGAIN
         return record if is_wanted and self._current(record).state == CAPTURED else None
 
     def unlist_render(self, key: bytes) -> None:
@@ -514,7 +514,7 @@ class CrawlDb:
 
     def _list_render(self, key: bytes, record: Record) -> None:
         store = self._store
-        is_owed = record.rendering in AWAITS_RENDERING
+        is_owed = record.rendering in (*AWAITS_RENDERING, RenderState.AGAIN)
         lacks_browser = record.rendering == RenderState.NO_BROWSER
         for table, is_listed in ((store.renders, is_owed), (store.unrendered, lacks_browser)):
             if is_listed != (table.get(key) is not None):

@@ -26,7 +26,7 @@ from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.history import Place, history_in
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.records import Record
+from swarm.agent.model.records import CAPTURED, Record, RenderState
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import BLOCKED, NAMED, RECRAWL, SharedState
@@ -322,6 +322,9 @@ class Reconciler:
         if record.agent == me:
             # The URL's owner may have lost this done record too.
             self._crawldb.receive(key, record, skew=0.0)
+        if record.state == CAPTURED and record.rendering >= RenderState.RENDERED:
+            again = record._replace(round=record.round + 1, rendering=RenderState.AGAIN)
+            self._crawldb.receive(key, again, skew=0.0)
         answer = Place(record.agent, record.serial, record.offset)
         for place in dict.fromkeys([answer, history_in(record.history).place]):
             # Each agent reads its own archive, but nobody will read that of one that is gone.

@@ -47,6 +47,7 @@ from swarm.agent.visit.visit import (
     park,
 )
 from swarm.archive.warc.writer import CaptureDetails
+from swarm.web.domains import domain_of
 from swarm.web.http.failures import Trouble, trouble_in
 from swarm.web.http.request import with_content_length
 from swarm.web.http.response import Failure
@@ -106,6 +107,7 @@ class VisitChain:
         )
         self._steps: tuple[Step, ...] = (
             preconditions.check_rules,
+            self._check_cross_site,
             preconditions.check_snooze,
             pinning.pin_domain,
             preconditions.check_robots,
@@ -185,6 +187,14 @@ class VisitChain:
         visit.host.wait_until(trio.current_time() + RESERVED_SECONDS)
         return WAIT
 
+    async def _check_cross_site(self, visit: Visit) -> Answer:
+        """Only a site's own pages may post there as the user. Its owner knows of every session."""
+        if visit.is_scripts and self._gate.fetcher.may_have_session(visit.host_name):
+            _, source_host, _ = split(visit.record.source)
+            if domain_of(source_host) != domain_of(visit.host_name):
+                return park(Reason.CROSS_SITE)
+        return PROCEED
+
     async def _fetch(self, visit: Visit) -> Answer:
         visit.cookie_version = self._gate.fetcher.cookie_version(visit.request.url)
         visit.earlier = self._usable_history(visit.record)
@@ -194,6 +204,7 @@ class VisitChain:
             visit.record.attempts,
             (*visit.earlier.conditions, *visit.referer),
             keeps_preferences=visit.keeps_preferences,
+            is_scripts=visit.is_scripts,
         )
         if result is None:
             return WAIT

@@ -9,7 +9,7 @@ from swarm.agent.frontier.host import MAX_WAIT_SECONDS
 from swarm.agent.frontier.politeness import Politeness
 from swarm.agent.frontier.traps import TrapDefence
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.records import NOFOLLOW, PAGE, REQUESTED, REQUISITE, SEED
+from swarm.agent.model.records import NEEDED, NOFOLLOW, PAGE, REQUESTED, REQUISITE, SEED
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.visit.robots_cache import RobotsCache
@@ -52,7 +52,8 @@ class Preconditions:
         is_requested = record.flags & REQUESTED
         if record.role == PAGE and not is_requested and not scope.wants(record):
             return park(Reason.OUT_OF_SCOPE)
-        if record.role == REQUISITE and not self._shared.settings.requisites:
+        wants_requisite = self._shared.settings.requisites or record.flags & NEEDED
+        if record.role == REQUISITE and not wants_requisite:
             return park(Reason.REQUISITE)
         if record.hops > MAX_HOPS:
             return park(Reason.TOO_MANY_HOPS)

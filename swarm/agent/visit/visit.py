@@ -18,7 +18,7 @@ import trio
 from swarm.agent.frontier.queue import HostLease
 from swarm.agent.model.history import NEVER, NEW, UNCHANGED, History
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.records import REQUESTED, SEED, SITEMAP, Record, RenderState
+from swarm.agent.model.records import NEEDED, REQUESTED, SEED, SITEMAP, Record, RenderState
 from swarm.web.extract.references import Rendition
 from swarm.web.fetch.request import referer
 from swarm.web.http.failures import MAX_DETAIL_CHARS
@@ -127,6 +127,12 @@ class Visit:
     def has_attempts_left(self) -> bool:
         """Whether the URL may be tried again if this try fails."""
         return self.record.attempts + 1 < MAX_ATTEMPTS
+
+    @property
+    def is_scripts(self) -> bool:
+        """Whether the request is a POST or the like that a page has made in the browser."""
+        record = self.record
+        return bool(record.request and record.flags & NEEDED and not record.flags & REQUESTED)
 
     @property
     def referer(self) -> tuple[tuple[str, str], ...]:

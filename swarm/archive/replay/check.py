@@ -125,7 +125,7 @@ def _pages(archive: Collection) -> Iterator[tuple[str, CaptureListing]]:
     for capture, original in selected.chosen():
         if not original or original.media_type not in _HTML_TYPES or capture.method != "GET":
             continue
-        if not archive.read(capture).is_visited_page:
+        if capture.url.startswith(DOM_URI) or not archive.read(capture).is_visited_page:
             continue
         if route:
             yield f"{capture.url}#{route}", capture

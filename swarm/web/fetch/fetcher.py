@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -43,6 +44,7 @@ BULK_BUFFER_BYTES = 8 * 2**20
 MAX_CHECKED_BYTES = 64 * 2**20
 # Up to this size on the wire, that is done on the event loop.
 _INLINE_CHECK_BYTES = 16 * 2**10
+_CSRF_COOKIE = re.compile(r"[^=]*[cx]srf[^=]*=", re.IGNORECASE)
 _READ_BYTES = 256 * 2**10
 # Less than this is cheaper to write than to hand to a thread.
 _BULK_PIECE_BYTES = 48 * 2**10
@@ -93,6 +95,13 @@ class Fetcher:
         """Says that a request brings its own credentials, so the domain's cookies are secrets."""
         self._session_domains.add(domain_of(host))
 
+    def cookies_for_scripts(self, url: str) -> list[str]:
+        """The `name=value` pairs that a page may read. Of the user's session, only a CSRF token."""
+        origin, host, target = urls.split(url)
+        pairs = filter(None, self._cookies.header(origin, host, target).split("; "))
+        is_secret = self.may_have_session(host)
+        return [pair for pair in pairs if not is_secret or _CSRF_COOKIE.match(pair)]
+
     def resolves(self, url: str) -> bool:
         """False when a proxy looks this URL's name up, so `fetch` needs no addresses."""
         return self._backend.needs_addresses(url)
@@ -141,7 +150,7 @@ class Fetcher:
                 if set_cookies := stream.head.fields.get("set-cookie"):
                     keep = keeps_preferences(stream.head.status)
                     self._cookies.learn(origin, host, target, set_cookies, keep_preferences=keep)
-                    if self._may_have_session(host):
+                    if self.may_have_session(host):
                         stream.head = without_cookie_values(stream.head)
                 writer = BodyWriter(stream.head.raw, self._options.spool_folder)
                 await self._read_body(stream, writer, scope, stream.address or host, max_size)
@@ -179,11 +188,12 @@ class Fetcher:
     async def aclose(self) -> None:
         await self._backend.aclose()
 
-    def _may_have_session(self, host: str) -> bool:
+    def may_have_session(self, host: str) -> bool:
+        """Whether requests to the host's domain may be made as the user."""
         return self.has_credentials_for(host) or domain_of(host) in self._session_domains
 
     def _cookies_for(self, origin: str, host: str, target: str, is_unverified: bool) -> str:
-        if is_unverified and self._may_have_session(host):
+        if is_unverified and self.may_have_session(host):
             return ""
         https_only = self._options.https_only
         in_clear = bool(https_only) and origin.startswith("http:") and domain_of(host) in https_only

@@ -15,6 +15,7 @@ from swarm.agent.model.records import (
     PARKED,
     REQUISITE,
     ROUNDS,
+    Makers,
     Meta,
     Record,
     merge,
@@ -152,6 +153,7 @@ def test_a_merge_forgets_no_field(field):
 def test_queueing_again_clears_the_outcome_and_keeps_the_rest():
     kept = Record(URL, depth=2, source="s", flags=BARE, cash=b"\1", priority=1, history=LATE)
     done = kept._replace(**CAPTURE, earlier_pages=1, earlier_bytes=10, reason="HTTP 500")
+    kept = kept._replace(makers=pack(Makers(1, (("a", 1),))))
     assert requeued(done, ROUNDS) == kept._replace(round=ROUNDS, requeues=1)
     again = kept._replace(round=1, requeues=1)
     assert requeued(done, 1) == again._replace(earlier_pages=1, earlier_bytes=10)

@@ -273,3 +273,24 @@ def test_an_icon_that_no_page_names_is_no_failure(tmp_path):
 
     _, browser, result = crawl(tmp_path, {"/": SHELL}, ask_for_icon)
     assert (browser.urls, result.problems) == ([SEED], {})
+
+
+def test_a_wider_scope_follows_the_links_that_only_the_browser_saw(tmp_path):
+    async def app(tab):
+        return links("/later")
+
+    web, browser, _ = crawl(tmp_path, {"/": SHELL, "/later": "A page"}, app, exclude=("later",))
+    result = web.crawl(tmp_path, SEED, with_browser=browser, exclude=("nothing",))
+    assert web.urls == [SEED + "later"]
+    assert (result.statistics.pages, result.statistics.rendering.pages) == (2, 1)
+    assert result.outcomes[SEED].detail == "rendered"
+
+
+def test_a_pages_own_key_is_not_taken_for_the_users(tmp_path):
+    async def app(tab):
+        headers = {"origin": "http://a.test", "x-api-key": "public"}
+        found = [await tab.get("http://api.test/", body=body, **headers) for body in (b"1", b"2")]
+        return " ".join(map(str, found))
+
+    crawl(tmp_path, {SEED: SHELL, "*": "hit"}, app)
+    assert resources(tmp_path)["urn:rendered:" + SEED].endswith(b"hit hit")

@@ -95,6 +95,7 @@ class Gate:
         conditions: Sequence[tuple[str, str]] = (),
         purpose: Purpose = Purpose.URL,
         keeps_preferences: Callable[[int], bool] = lambda status: True,
+        is_scripts: bool = False,
     ) -> Response | Failure | None:
         """Makes a request. Returns None if the URL must wait, which costs it no attempt.
 
@@ -108,7 +109,8 @@ class Gate:
         is_own_rules = purpose is not Purpose.URL and url == origin + "/robots.txt"
         if refusal := self.refusal(url, is_exempt=is_own_rules):
             return None if purpose is Purpose.URL else refusal  # The next visit parks such a URL.
-        if not request.is_plain_get and request.has_credentials:
+        # A key in a request that `is_scripts` comes from a page, and is none of the user's.
+        if not (is_scripts or request.is_plain_get) and request.has_credentials:
             if origin.startswith("https") and self.fetcher.trust.is_insecure(name):
                 return Failure(url, Reason.TLS, f"{name} is --insecure, so it gets no credentials")
             self.fetcher.note_credentials(name)
