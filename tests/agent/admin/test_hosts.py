@@ -163,3 +163,19 @@ def test_the_figures_hold_through_hand_overs_and_a_crash(monkeypatch, unmerged):
     simulation.run()
     [(hosts, urls)] = seen
     assert hosts == urls and any(queued and failures for _, queued, failures, _ in hosts.values())
+
+
+def test_a_host_that_is_away_is_still_failing_after_it_has_moved():
+    web = SyntheticWeb.parse("pages=600,hosts=6,skew=0,links=6,size=300")
+    simulation, seen = Simulation(web, 3, delay=1, sitemaps=False), []
+
+    def look():
+        agents = [machine.agent.perform for machine in simulation.machines if machine.agent]
+        seen.append([(h.host, h.away) for h in worst_hosts(agents, "", 6) if h.state == "failing"])
+
+    simulation.at(5, simulation.outage, "site0.test", 80, 503)
+    simulation.at(30, simulation.leave, simulation.owner("site0.test"))
+    for second in (25, *range(33, 60)):
+        simulation.at(second, look)
+    assert simulation.run().coverage == 1
+    assert seen == 28 * [[("site0.test", "HTTP 503")]]
