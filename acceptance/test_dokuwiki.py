@@ -112,13 +112,15 @@ def test_a_lapsed_cookie_file_archives_no_refusal(tmp_path):
 def test_a_login_is_made_again_when_its_session_ends(tmp_path):
     with dokuwiki(tmp_path / "wiki", freshly_edited=False) as site:
         seeds = [page.url for page in site.private]
-        options = {"login": site.login_url, "auth": [site.auth], "max_depth": 0, "delay": 0.3}
+        options = {"login": site.login_url, "auth": [site.auth], "max_depth": 0, "delay": 0}
         texts = []
-        with swarm.crawl(seeds, **options) as pages:
+        # The other seeds come after the sessions end, so that the crawl cannot run ahead to them.
+        with swarm.crawl(seeds[:2], **options) as pages:
             for page in pages:
                 texts.append(page.text)
                 if len(texts) == 2:
                     end_sessions(site)
+                    pages.add(seeds[2:])
         assert all(any(page.sentence in text for text in texts) for page in site.private)
         assert site.php.log.read_text().count("POST /") == 2
 

@@ -57,7 +57,7 @@ class Keeper:
         self._crawldb.work.found_by_rendering.update(
             links=found.links, requisites=found.requisites, texts=int(found.has_text)
         )
-        change = page.change
+        change = _change_by_byte(page)
         if page.rendered_text and change == UNCHANGED and found.text_digest != page.rendered_text:
             change = CHANGED  # The source is the same, and what it loads is not.
         item = Item(serial, offset, body, page.size, page.depth, True, change)
@@ -69,8 +69,15 @@ class Keeper:
         # The feed is in the order of our files, so a page that joins it now needs a record now.
         if body and (self._feed.is_wanted or state != RenderState.PASSED_OVER):
             serial, offset, _ = self._writer.append_note(page.url, [("not-rendered", state.text)])
-            self._deliver(key, Item(serial, offset, body, page.size, page.depth, True, page.change))
+            change = _change_by_byte(page)
+            self._deliver(key, Item(serial, offset, body, page.size, page.depth, True, change))
 
     def _deliver(self, key: bytes, item: Item) -> None:
         record = self._crawldb.get(key)  # The program may have given it data since it was begun.
         self._feed.add(item.of(record) if record else item)
+
+
+def _change_by_byte(page: Record) -> str:
+    """What a program is told. The record's own `change` counts only one of text or links."""
+    history = history_in(page.history)
+    return history.last_change if page.change == UNCHANGED and history.gist else page.change
