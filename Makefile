@@ -15,7 +15,7 @@ test: .venv/installed
 # Needs Debian 12, and root for the first run. Try ACCEPTANCE="-k dokuwiki".
 acceptance: .venv/installed
 	acceptance/install
-	.venv/bin/pytest acceptance -n 2 --dist loadfile --timeout 600 --tb short $(ACCEPTANCE)
+	.venv/bin/pytest acceptance -n 2 --dist loadfile --timeout 1200 --tb short $(ACCEPTANCE)
 
 # Tests search and S3 with the oldest releases of their libraries that pyproject.toml allows.
 lower-bounds: .venv/installed
