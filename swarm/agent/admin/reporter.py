@@ -28,7 +28,6 @@ from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.codec import pack
 from swarm.exchange.messages import Report
-from swarm.ring.membership import SETTLED
 
 STATUS_SECONDS = 1.0
 # Every agent hears every status report, so past this many peers each is renewed less often.
@@ -36,6 +35,8 @@ STATUS_PEERS = 16
 # An agent is at rest once no visited record has come or gone for this long. By then, the report of
 # the agent at the other end has usually spread.
 REST_SECONDS = 3.0
+# After the end, a hand-over keeps us this long at most. A resume finishes a longer one.
+LAST_HAND_OVER_SECONDS = 10.0
 
 
 class Reporter:
@@ -106,7 +107,7 @@ class Reporter:
             owes=self._delivery.owed,
             seeds=self._seed_set.have,
             accounts=self._budget.accounts(obstacle),
-            ended=done and durable and uploaded,
+            ended=done and durable and uploaded and not self._awaits_rest(now),
             orders=self._shared.orders,
             load=load,
             status=old.status,
@@ -149,11 +150,14 @@ class Reporter:
         )
 
     def _is_at_rest(self) -> bool:
-        shared = self._shared
-        has_begun_hand_over = self._ownership.drained_under == shared.view.version
-        if self._taking_over or self._delivery.owed or not has_begun_hand_over:
+        if self._taking_over or self._delivery.owed or not self._ownership.settled:
             return False
-        if self._termination.recorded_end and shared.roster[SETTLED].get("") == shared.view.weights:
-            return True  # What an agent that returns after the end may hand us is no news.
-        is_quiet = trio.current_time() >= self._moved_at + REST_SECONDS
-        return is_quiet and self._ownership.settled
+        # What an agent that returns after the end may hand us is no news.
+        has_ended = bool(self._termination.recorded_end)
+        return has_ended or trio.current_time() >= self._moved_at + REST_SECONDS
+
+    def _awaits_rest(self, now: float) -> bool:
+        """Whether a hand-over that began after the end must finish, for the totals to be exact."""
+        if self._gossiper.unmet or self._budget.out_of_time:
+            return False
+        return not self._is_at_rest() and now < self._ended_at + LAST_HAND_OVER_SECONDS

@@ -12,7 +12,6 @@ from random import Random
 
 import trio
 
-from swarm.agent.model.unfinished import Cause
 from swarm.lab.sim.checker import BrokenInvariant
 from swarm.lab.sim.crash_points import CRASH_POINTS
 from swarm.lab.sim.simulation import Simulation
@@ -25,6 +24,9 @@ PATIENCE_SECONDS = 5000.0
 _CALM_SECONDS = 25.0
 # Every site is back before the last act, so few resumes can be needed.
 _MAX_RESUMES = 3
+# An agent that returns late and meets some of its peers is left waiting for the rest this long.
+_LATE_SECONDS = 60.0
+_AWAY = ("absent", "taken over")
 _DAY = 86_400.0
 _WEB = "powerlaw,pages=48,hosts=6,starts=2,links=3,size=300,errors=0.05,broken=0.05"
 _SYMPTOMS: tuple[Symptom, ...] = ("refuse", "refuse", "reset", "hang", 429, 503)
@@ -238,6 +240,7 @@ class _Script:
         late, self._late = self._late, None
         if late is not None:
             self._simulation.restart_alone(late)
+            self._simulation.at(trio.current_time() + _LATE_SECONDS, self._resume_if_running, late)
 
     def mend(self) -> None:
         """Resumes every agent, which fetches again what is lost, and what failed if asked to."""
@@ -259,12 +262,16 @@ class _Script:
             raise BrokenInvariant(f"after {resumes} resumes, the crawl is {last and last.ended}")
         when = max(trio.current_time(), self._sites_back_at)
         simulation.at(when, simulation.resume)
-        if last and any(work.cause == Cause.AGENTS_AWAY for work in last.unfinished):
-            # A folder from a backup may not know that the user has forgotten a lost disk.
-            for machine in simulation.machines:
-                if machine.state == "destroyed":
-                    simulation.at(when, simulation.forget, machine.index)
+        # A folder from a backup may wait for an agent that has since left or been forgotten.
+        missed = {each.name for each in last.agents if each.state in _AWAY} if last else set()
+        for machine in simulation.machines:
+            if machine.state in ("destroyed", "left") and machine.name in missed:
+                simulation.at(when, simulation.forget, machine.index)
         simulation.after_end(self.finish, resumes + 1, first=True)
+
+    def _resume_if_running(self, index: int) -> None:
+        if self._simulation.machines[index].state == "running":
+            self._simulation.resume()
 
     def _return_if_awaited(self) -> None:
         agents = [machine.agent for machine in self._simulation.machines if machine.agent]

@@ -190,13 +190,14 @@ class Simulation(Runner):
 
     def _order(self, action: str, machine: Machine) -> None:
         """Gives the order through a running agent, again and again until it has had its effect."""
-        if machine.state == "left" or (action == "leave" and not self._in_state("running")):
+        if action == "leave" and (machine.state == "left" or not self._in_state("running")):
             return
         agents = self._responsive_agents()
         states = [
             a.state for one in agents for a in one.statistics().agents if a.name == machine.name
         ]
-        if agents and (not states or all(s in ("forgotten", "leaving", "left") for s in states)):
+        done = ("forgotten", "left") if action == "forget" else ("forgotten", "leaving", "left")
+        if agents and all(state in done for state in states):
             if action == "forget":
                 self._forgotten.add(machine.index)
                 self._excuses.end(Kind.DOWN, machine.index)

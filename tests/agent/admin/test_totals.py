@@ -95,3 +95,11 @@ def test_a_capture_that_is_out_of_reach_is_no_repeat_until_it_is_made_again():
     simulation.after_end(lambda: simulation.resume(exclude=("site",)))
     result = simulation.run(seconds=100)
     assert result.statistics.repeats == 0
+
+
+def test_an_agent_that_was_cut_off_until_the_end_hands_over_before_it_gives_its_totals():
+    simulation = simulate(delay=0.5)
+    simulation.at(2, simulation.split, [0])
+    simulation.at(35, simulation.heal)
+    result = simulation.run(seconds=200)
+    assert {each.statistics.pages for each in result.summaries} == {150}
