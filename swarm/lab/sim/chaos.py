@@ -266,6 +266,7 @@ class _Script:
         missed = {each.name for each in last.agents if each.state in _AWAY} if last else set()
         for machine in simulation.machines:
             if machine.state in ("destroyed", "left") and machine.name in missed:
+                simulation.destroy(machine.index)  # To forget an agent is to give up its archive.
                 simulation.at(when, simulation.forget, machine.index)
         simulation.after_end(self.finish, resumes + 1, first=True)
 
