@@ -7,7 +7,6 @@ syncing, and the web.
 import dataclasses
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import trio
@@ -137,12 +136,16 @@ class Simulation(Runner):
 
     def add(self, *urls: str) -> None:
         """Adds seeds through a running agent, as `swarm add` does, if one takes them."""
-        seeds = [Seed(url, None, False) for url in urls]
+        seeds = tuple(Seed(url, None, False) for url in urls)
         for agent in self._responsive_agents():
-            with suppress(SwarmError):
+            try:
                 agent.perform("add", {"seeds": seeds})
-                self.checker.reach.add_seeds(urls)
-                return
+            except UsageError:
+                raise
+            except SwarmError:  # This agent's run is over.
+                continue
+            self.checker.reach.add_seeds(urls)
+            return
 
     def join(self, **options: Any) -> int:
         """Starts a new agent, with options of its own such as `weight`. Gives its number."""

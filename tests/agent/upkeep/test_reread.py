@@ -127,7 +127,7 @@ def test_an_agent_that_was_taken_over_and_is_back_reads_its_own_captures():
         simulation.add(*(fetch.url for fetch in simulation.checker.fetches if fetch.agent == 1))
 
     simulation.at(15, simulation.stop, 1)
-    simulation.at(30, simulation.restart, 1)
+    simulation.at(30, simulation.resume)
     # It has no partitions again until its replica is whole, which this puts off.
     simulation.at(30, lambda: simulation.set(1, 0, bandwidth=0))
     simulation.at(33, bring_its_pages_nearer)
