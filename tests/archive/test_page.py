@@ -9,6 +9,7 @@ import pytest
 
 import swarm
 import swarm.archive
+from swarm.archive.page.headers import Headers
 
 HOME = """<html><head><title> The  shop </title><base href="/shop/">
 <meta name=robots content=nofollow></head><body>
@@ -95,6 +96,8 @@ def test_headers_are_a_dictionary_in_any_case(pages):
     headers = pages["/"].headers
     assert headers["Content-Type"] == json.loads(json.dumps(headers))["content-type"] == "text/html"
     assert (headers.get("VARY"), headers.get_list("Vary")) == ("a, b", ["a", "b"])
+    assert headers.copy()["Vary"] == "a, b"
+    assert Headers({"allow": ["a, b", "c"]}).get_list("Allow", split_commas=True) == ["a", "b", "c"]
 
 
 def test_xml_is_parsed_as_xml(pages):

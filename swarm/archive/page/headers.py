@@ -1,5 +1,6 @@
 """A response's headers as a program reads them."""
 
+from copy import copy
 from typing import Any
 
 
@@ -22,8 +23,14 @@ class Headers(dict[str, str]):
     def get(self, name: str, default: Any = None) -> Any:
         return super().get(name.lower(), default)
 
-    def get_list(self, name: str) -> list[str]:
-        return list(self._fields.get(name.lower(), ()))
+    def copy(self) -> "Headers":
+        return copy(self)
+
+    def get_list(self, name: str, split_commas: bool = False) -> list[str]:
+        values = self._fields.get(name.lower(), [])
+        if split_commas:
+            return [part.strip() for value in values for part in value.split(",")]
+        return list(values)
 
     def multi_items(self) -> list[tuple[str, str]]:
         return [(name, value) for name, values in self._fields.items() for value in values]
