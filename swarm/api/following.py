@@ -57,11 +57,14 @@ def _text_of(href: object) -> str:
         return href.url
     if isinstance(href, str):
         return href
-    from parsel import Selector
+    from parsel import Selector, SelectorList
 
     if isinstance(href, Selector):
         text = href.root if isinstance(href.root, str) else href.attrib.get("href")
-        if text is not None:
-            return text
+        if text is None:
+            raise UsageError(f"follow() was given an element with no href: {href.get()[:80]!r}")
+        return text
+    if isinstance(href, SelectorList):
+        raise UsageError("follow() takes one link, not a list of selectors: call it for each")
     found = "None: did its selector find nothing?" if href is None else type(href).__name__
     raise UsageError(f"follow() takes a URL, a link or a selector with an href, not {found}")

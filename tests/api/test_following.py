@@ -297,6 +297,15 @@ def test_a_link_that_is_no_web_url_is_passed_over_and_none_is_a_mistake(caplog):
     assert caplog.text.count("no web URL") == 2
 
 
+def test_a_selector_that_is_no_single_link_is_told_why():
+    with Site({"/": "<p><a href=/a>a</a></p>"}).crawl() as pages:
+        page = next(pages)
+        with pytest.raises(swarm.UsageError, match="element with no href: '<p>"):
+            page.follow(page.css("p")[0])
+        with pytest.raises(swarm.UsageError, match="call it for each"):
+            page.follow(page.css("a"))
+
+
 def test_the_log_has_the_start_each_request_and_the_end(caplog):
     caplog.set_level(logging.DEBUG, "swarm")
     with Site({}).crawl() as pages:
