@@ -95,7 +95,7 @@ class Agent:
         self.finished = parts.lifecycle.finished
         self._parts = parts
         self._lifecycle = parts.lifecycle
-        self._company = launch.company
+        self._launch = launch
         self._steady_clock = SteadyClock(world.clock)
         orders = Orders(parts.shared, self._steady_clock.time, self._add_chunk)
         hosts = HostView(lambda: parts.crawldb.hosts, world.clock)
@@ -210,9 +210,14 @@ class Agent:
         self.feed.committed(ended=True)
 
     async def _load(self, seeds: SeedLoader) -> None:
-        parts = self._parts
+        parts, launch = self._parts, self._launch
         await seeds.load(parts.seed_set, parts.commits, parts.replication)
-        await parts.wake_tick.until(lambda: len(parts.shared.view.members) >= self._company)
+        await parts.wake_tick.until(lambda: len(parts.shared.view.members) >= launch.company)
+        if launch.returning:  # The crawl must not end before their program has had their pages.
+            with trio.move_on_after(launch.join_seconds):
+                await parts.ticked.until(
+                    lambda: parts.shared.view.left.isdisjoint(launch.returning)
+                )
         self._lifecycle.advance(Trigger.SEEDS_READ)
         parts.wake_tick.set()
 

@@ -47,6 +47,8 @@ class Launch:
     join: Sequence[str] = ()  # The addresses of seed nodes.
     join_seconds: float = 15.0  # How long to wait for one of them to answer.
     company: int = 0  # The agent starts no work until the swarm has had this many members.
+    # Agents that had left, and are started with pages to deliver. It waits to hear from them.
+    returning: Sequence[str] = ()
     leave: bool = False  # Hand everything over and go. If false, an agent that had left returns.
     revived: bool = False  # It is restarted after a crash, which unlike a resume lifts no stop.
     unattended: bool = False  # A service manager has started it, which lifts no stop either.

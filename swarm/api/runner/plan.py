@@ -87,6 +87,9 @@ class LaunchPlan:
                 for agent in stopped
                 if agent.has_open_files or (agent.unread and job.feed)
             }
+            self._returning = [
+                agent.name for agent in stopped if job.feed and agent.unread and not agent.is_member
+            ]
 
         # A crawl that got nothing, as when it began with no network, has only its failures to try.
         self._retries_failed = setup.retry_failed or bool(self.before and self.before.has_failed)
@@ -154,6 +157,7 @@ class LaunchPlan:
             join=self._addresses_to_join(slot),
             join_seconds=EXPECTING_SECONDS if "expect" in job.options else JOIN_SECONDS,
             company=self._awaited_members if is_lead else 0,
+            returning=self._returning if is_lead and not is_restart else (),
             leave=slot.surplus,
             revived=is_restart,
             unattended=self._setup.unattended,

@@ -1,8 +1,12 @@
 """An agent that has left is not started again, unless its folder needs it."""
 
+import trio
+
 import swarm
 from swarm.archive.storage.layout import agent_files
 from swarm.archive.warc import sealing
+from swarm.lab.synthetic.web import SyntheticWeb
+from tests.support.commands import run
 
 
 def test_the_open_file_of_an_agent_that_was_killed_after_it_left_is_sealed(tmp_path):
@@ -22,3 +26,24 @@ def test_the_open_file_of_an_agent_that_was_killed_after_it_left_is_sealed(tmp_p
         assert list(pages) == []
     assert not list(tmp_path.rglob("*.open"))
     assert last.sealed.exists()
+
+
+async def test_what_is_followed_from_the_pages_of_an_agent_that_has_left_is_fetched(tmp_path):
+    spec = "pages=12,hosts=12,latency=0,robots=0"
+    urls = SyntheticWeb.parse(spec).reachable
+    async with swarm.crawl(synthetic=spec, agents=2, out=tmp_path) as pages:
+        while pages.statistics().pages < len(urls):
+            await trio.sleep(0.05)
+    # A command takes no pages, so the second agent leaves with its own still in its folder.
+    await trio.to_thread.run_sync(run, "crawl", "--out", tmp_path, "--agents", "1")
+    assert "left" in [agent.state for agent in swarm.Swarm(tmp_path).status().agents]
+
+    followed = set()
+    async with swarm.crawl(out=tmp_path) as pages:
+        async for page in pages:
+            if page.data:
+                followed.add(page.data)
+            else:
+                page.follow(page.url, headers={"Accept": "text/html"}, data=page.url, links=False)
+    assert followed == urls
+    assert pages.statistics().ended == "complete"

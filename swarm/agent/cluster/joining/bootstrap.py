@@ -25,7 +25,7 @@ from swarm.agent.state.shared import (
 from swarm.agent.world import World
 from swarm.errors import SwarmError, UsageError
 from swarm.exchange.bus import Bus
-from swarm.ring.membership import LEAVING, MEMBERS, WEIGHTS, Member
+from swarm.ring.membership import LEAVING, MEMBERS, REPLICAS, WEIGHTS, Member
 from swarm.ring.roster import digest_of
 from swarm.ring.waves import NextStep
 from swarm.web.domains import suffix_list_digest
@@ -69,6 +69,8 @@ async def bootstrap(
     _set_options(shared, given, swarm_wide)
     _name_origins(shared, launch)
     _register(shared, launch, given, Member(bus.address, world.machine))
+    if has_pages and shared.me in shared.view.left:
+        _take_back_leave(shared)
     _start_round(shared, launch)
     return alone
 
@@ -118,6 +120,16 @@ def _register(
         shared.set(WEIGHTS, shared.me, given["weight"])
     if launch.leave or shared.me in shared.view.left:
         shared.set(LEAVING, shared.me, launch.leave)
+
+
+def _take_back_leave(shared: SharedState) -> None:
+    """Makes an agent that has left into one that is still leaving, and owns no partition.
+
+    Its program may follow links from its old pages. The swarm must wait for those, and the agent
+    leaves again once it has sent them on.
+    """
+    replicas = shared.roster[REPLICAS][shared.me]
+    shared.set(REPLICAS, shared.me, replicas._replace(streams={}))
 
 
 def _start_round(shared: SharedState, launch: Launch) -> None:
