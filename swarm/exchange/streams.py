@@ -5,6 +5,7 @@ interleaved with the commits, and is *whole* once the replica has that copy. A s
 when the roster names it, which happens when all the wanted streams are whole.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,8 @@ from swarm.ring.membership import Member
 WINDOW = 8
 FIRST_RESEND_SECONDS = 1.0
 MAX_RESEND_SECONDS = 8.0
+# One answer that lacks acknowledged pieces may only be late. For this long, the replica lost them.
+BEHIND_SECONDS = 4.0
 
 
 def choose_replicas(
@@ -57,6 +60,7 @@ class Flow:
         self._sent = stream.acknowledged
         self._timeout = FIRST_RESEND_SECONDS
         self._resend_at = 0.0
+        self._behind_since = math.inf
         self._filled_gap = -1  # The last piece that was sent again because the replica missed it.
 
     def to_send(self, now: float) -> Sequence[int]:
@@ -82,6 +86,14 @@ class Flow:
             self._timeout = FIRST_RESEND_SECONDS
             self._resend_at = now + self._timeout
         return done
+
+    def check_answer(self, pieces: int, now: float) -> bool:
+        """Gives False if the replica's count shows that either end has come back from a backup."""
+        if pieces >= self.stream.acknowledged:
+            self._behind_since = math.inf
+            return pieces <= self.logged
+        self._behind_since = min(self._behind_since, now)
+        return now < self._behind_since + BEHIND_SECONDS
 
     def fill_gap(self, piece: int) -> None:
         """Goes back at once to a piece that the replica has missed, as TCP's fast retransmit does.

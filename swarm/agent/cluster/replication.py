@@ -228,7 +228,7 @@ class Replication:
         if flow is None or flow.stream.replica != sender:
             return
         now = trio.current_time()
-        if message.pieces is None:
+        if message.pieces is None or not flow.check_answer(message.pieces, now):
             self._close(message.stream)
         else:
             self._log.remove(message.stream, flow.acknowledge(message.pieces, now))

@@ -203,3 +203,15 @@ def test_an_agent_that_was_killed_while_it_read_added_seeds_resumes_with_them():
     simulation.after_end(lambda: simulation.resume(added=[max(simulation.web.reachable)]))
     simulation.run(seconds=100)
     assert simulation.machines[1].statistics.ended == "complete"
+
+
+def test_a_replica_that_has_lost_acknowledged_pieces_gets_a_new_stream():
+    simulation = simulate(agents=2, delay=0.5)
+
+    def lose_pieces():
+        """This is what a restore does if it goes back too little for gossip to notice."""
+        for replica in simulation.machines[1].agent._parts.replicas._replicas.values():
+            replica.pieces = replica.whole_pieces = 1
+
+    simulation.at(3, lose_pieces)
+    assert simulation.run(seconds=60).statistics.ended == "complete"
