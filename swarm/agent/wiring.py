@@ -346,7 +346,14 @@ class Wiring:
             policy=self.render_policy,
             sampler=self.sampler,
             resources=resources,
-            findings=Findings(self.placement, crawldb, self.discovery, self.reader, self.recorder),
+            findings=Findings(
+                self.placement,
+                crawldb,
+                self.discovery,
+                self.domain_budget,
+                self.reader,
+                self.recorder,
+            ),
             keeper=Keeper(shared.me, world, self.archive, crawldb, self.feed),
         )
         self.renders = RenderBacklog(

@@ -113,7 +113,10 @@ class Browser:
                 self._running = trio.CancelScope()
                 self._log = b""
                 exited = trio.Event()
-                devtools = await self._nursery.start(self._run, self._running, exited)
+                try:
+                    devtools = await self._nursery.start(self._run, self._running, exited)
+                except OSError as error:  # In some containers, root may not become `nobody`.
+                    raise BrowserUnavailable(f"{self._program} does not start: {error}") from None
                 assert isinstance(devtools, DevTools)
                 self._devtools = devtools
                 if not await _answers(devtools, START_SECONDS):

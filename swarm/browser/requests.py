@@ -23,6 +23,15 @@ _DATA_KINDS = ("XHR", "Fetch")
 _WIRE_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\0\r\n]")
+# A value that is new each time only so that no cache answers: the time, or a random number.
+_CACHE_BUSTER = re.compile(
+    r"[?&](?:_+|_?t|_?ts|r|rnd|rand|random|timestamp|nocache|cachebuster|cb)=[^&]{7,}"
+    r"|[?&]\d{10,13}(?=&|$)|(?<=[?&=])0\.\d{10,}"
+)
+# A GraphQL mutation, or the form field by which a POST stands for another method.
+_CHANGING_BODY = re.compile(
+    rb'(?:^|"query"\s*+:\s*+")(?:\s|\\[nrt])*+mutation\b|(?:^|&)_method=(?i:put|patch|delete)'
+)
 
 
 class PageRequest(NamedTuple):
@@ -38,6 +47,18 @@ class PageRequest(NamedTuple):
     def is_browsers_own(self) -> bool:
         """Whether it is the icon that a browser asks every site for, even if no page names it."""
         return self.kind == "Other" and urlsplit(self.url).path == "/favicon.ico"
+
+    @property
+    def polled_url(self) -> str:
+        """If its URL is made to be new each time, the part that stays the same. Otherwise ""."""
+        steady, busters = _CACHE_BUSTER.subn("", self.url)
+        return steady if busters else ""
+
+    @property
+    def declares_change(self) -> bool:
+        """Whether it is a POST that says that it changes something, and so does not just load."""
+        method = self.headers.get("x-http-method-override", "").upper()
+        return method in ("PUT", "PATCH", "DELETE") or bool(_CHANGING_BODY.search(self.body))
 
 
 class Resource(NamedTuple):

@@ -282,3 +282,13 @@ async def test_a_program_that_is_no_browser_is_named():
         with pytest.raises(BrowserUnavailable, match="/bin/false does not start") as raised:
             await browser.render(HOME, Site(""))
     assert not isinstance(raised.value, NoSandbox)
+
+
+async def test_a_system_that_will_not_run_the_browser_is_no_crash(monkeypatch):
+    async def refuse(*args, **options):
+        raise PermissionError(1, "Operation not permitted")
+
+    monkeypatch.setattr(trio.lowlevel, "open_process", refuse)
+    async with open_browser(Path("/bin/false")) as browser:
+        with pytest.raises(BrowserUnavailable, match=r"does not start.*not permitted"):
+            await browser.render(HOME, Site(""))

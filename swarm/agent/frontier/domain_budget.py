@@ -80,6 +80,12 @@ class DomainBudget:
         self._crawldb.merge_domain_usage(key, usage)
         self._penalise(host, pages)
 
+    def count_near_duplicate(self, key: bytes) -> None:
+        """Counts a page that was charged before its text was known, as a route is."""
+        usage = self.usage(key)
+        counted = usage._replace(near_duplicate=usage.near_duplicate + 1)
+        self._crawldb.merge_domain_usage(key, counted)
+
     def count_sub_domain(self, key: bytes, limit: int) -> bool:
         """Counts the URL's host, once. Returns False if it is new and the domain is at `limit`."""
         if self._crawldb.host_state(key) is not None:

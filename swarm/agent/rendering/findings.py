@@ -11,8 +11,9 @@ from typing import NamedTuple
 from xxhash import xxh3_64_intdigest
 
 from swarm.agent.frontier.discovery import Discovery
+from swarm.agent.frontier.domain_budget import DomainBudget
 from swarm.agent.model.placement import Placement
-from swarm.agent.model.records import NO_LINKS, Record
+from swarm.agent.model.records import NEAR_DUPLICATE, NO_LINKS, Record
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.visit.capture import Recorder
 from swarm.agent.visit.extract import Reader
@@ -21,7 +22,7 @@ from swarm.browser.page_load import Rendering
 from swarm.lru import LruCache
 from swarm.web.extract.links import Kind, Links
 from swarm.web.extract.references import GUESSES
-from swarm.web.extract.scripted import route_at, routes_in
+from swarm.web.extract.scripted import route_as_path, route_at, routes_in
 from swarm.web.extract.text import plain_text_of
 from swarm.web.http.request import Request
 from swarm.web.http.response import Response
@@ -54,12 +55,14 @@ class Findings:
         placement: Placement,
         crawldb: CrawlDb,
         discovery: Discovery,
+        domain_budget: DomainBudget,
         reader: Reader,
         recorder: Recorder,
     ) -> None:
         self._placement = placement
         self._crawldb = crawldb
         self._discovery = discovery
+        self._domain_budget = domain_budget
         self._reader = reader
         self._recorder = recorder
         self._remembered = LruCache[int, None](MAX_REMEMBERED)
@@ -105,9 +108,12 @@ class Findings:
     ) -> int:
         """Returns how many pages and routes were new."""
         links = await self._reader.extract(page, dom)
-        # The trap rules have already seen a page whose text is all in its source.
-        flags = await self._reader.find_traps(key, page, dom, links) if has_text else 0
         routes = await self._recorder.parse(dom, lambda: routes_in(rendering.page.html, dom.url))
+        flags = 0
+        if route := Request.unpacked(page.url, page.request).route:
+            flags = await self._find_traps_in_route(key, page, route, rendering, links, routes)
+        elif has_text:  # The trap rules have already seen a page whose text is all in its source.
+            flags = await self._reader.find_traps(key, page, dom, links)
         for frame in rendering.frames:
             if url := normalise(frame.url):
                 shown = await self._reader.extract(page, dom_response(url, frame.html.encode()))
@@ -127,6 +133,24 @@ class Findings:
         await self._reader.add_links(page, links, flags)
         self._discovery.add_routes(page, routes, flags, links.nofollow)
         return new
+
+    async def _find_traps_in_route(
+        self,
+        key: bytes,
+        page: Record,
+        route: str,
+        rendering: Rendering,
+        links: Links,
+        routes: Iterable[tuple[str, str]],
+    ) -> int:
+        """A route has had no plain reading, so the trap rules judge it now, as a path."""
+        shown = dom_response(route_as_path(page.url, route), rendering.page.html.encode())
+        onward = Links()
+        onward.update({route_as_path(*each): Kind.PAGE for each in routes} | links)
+        flags = await self._reader.find_traps(key, page, shown, onward)
+        if flags & NEAR_DUPLICATE:
+            self._domain_budget.count_near_duplicate(key)
+        return flags
 
     def _note_page(self, parent: Record, request: Request) -> bool:
         if self._discovery.scope.admit(request.url, parent.scope_extension) is None:

@@ -10,6 +10,7 @@ but may not post to it or read it.
 """
 
 import re
+from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
 
 import trio
@@ -24,6 +25,10 @@ from swarm.web.fetch.fetcher import Fetcher
 from swarm.web.http.request import Request
 from swarm.web.http.response import Response
 from swarm.web.urls import normalise, split
+
+# The answers that a page gets from an address that it polls. One that polls faster than the crawl
+# may fetch would never settle, and would fill its host's queue.
+MAX_POLLS = 3
 
 # What a page may embed from a site at which the crawl is logged in.
 _EMBEDDED_KINDS = ("Image", "Media", "Font", "Stylesheet", "Script", "Document")
@@ -61,6 +66,7 @@ class PageLoader:
         self._fetcher = fetcher
         self._decode = decode
         self._deadline = deadline
+        self._polls: Counter[tuple[str, bytes]] = Counter()  # By polled URL and body.
 
     async def load(self, asked: PageRequest) -> Resource | None:
         url = normalise(asked.url)
@@ -74,6 +80,10 @@ class PageLoader:
             return await self._resource(self._document, self._fetcher.cookies_for_scripts(url))
         if not self._may_reach(url, asked):
             return None
+        if polled := asked.polled_url:
+            self._polls[polled, asked.body] += 1
+            if self._polls[polled, asked.body] > MAX_POLLS:
+                return None
         headers = sorted(each for each in asked.headers.items() if not _is_ours(each[0]))
         own = Request(url, asked.method, asked.body, tuple(headers))
         has_key = any(_KEY_HEADER.fullmatch(name) for name, _ in headers)
@@ -91,6 +101,8 @@ class PageLoader:
         is_private = self._fetcher.may_have_session(host)
         if not (is_private or is_local(origin)):
             return True
+        if is_private and asked.declares_change:
+            return False
         # A request with CORS names its frame's origin, and its answer can be read.
         frame = asked.headers.get("origin")
         if frame is None and asked.method == "GET" and asked.kind in _EMBEDDED_KINDS:

@@ -15,6 +15,7 @@ from swarm.agent.state.shared import SharedState
 from swarm.agent.visit.robots_cache import RobotsCache
 from swarm.agent.visit.visit import MAX_HOPS, PROCEED, WAIT, Answer, Visit, fail, give_up, park
 from swarm.web.extract.robots import ALLOW_ALL, Robots
+from swarm.web.extract.scripted import route_as_path
 from swarm.web.http.response import Failure
 
 
@@ -47,7 +48,8 @@ class Preconditions:
         scope = self._discovery.scope
         if self._shared.is_blocked(visit.host_name):
             return park(Reason.BLOCKED)
-        if scope.excludes(record.url):
+        route = visit.request.route
+        if scope.excludes(record.url) or (route and scope.excludes(record.url + route)):
             return park(Reason.OUT_OF_SCOPE)
         is_requested = record.flags & REQUESTED
         if record.role == PAGE and not is_requested and not scope.wants(record):
@@ -57,7 +59,9 @@ class Preconditions:
             return park(Reason.REQUISITE)
         if record.hops > MAX_HOPS:
             return park(Reason.TOO_MANY_HOPS)
-        if not is_requested and (action := self._actions.screen(visit.key, record)):
+        # Opening a route such as #/logout does what a request for /logout would.
+        link = record._replace(url=route_as_path(record.url, route)) if route else record
+        if not is_requested and (action := self._actions.screen(visit.key, link)):
             return park(action)
         if record.flags & NOFOLLOW and self._shared.settings.obeys_nofollow:
             return park(Reason.NOFOLLOW)

@@ -86,6 +86,11 @@ def routes_in(dom: str, base: str) -> list[tuple[str, str]]:
     return list(dict.fromkeys(filter(None, routes)))
 
 
+def route_as_path(url: str, route: str) -> str:
+    """The URL that a route would have on a site with no scripts, for the rules that read paths."""
+    return f"{url.partition('?')[0].rstrip('/')}/{route.lstrip('#!/')}"
+
+
 def route_at(reference: str, base: str, ids: Container[str] = ()) -> tuple[str, str] | None:
     """The URL and the route that a reference names, if it has a route but the home page's.
 

@@ -1,9 +1,12 @@
 """Rendering in one agent, with a stand-in for the browser."""
 
+from itertools import islice
+
 import httpx
 import pytest
 import trio
 
+from swarm.agent.frontier.traps import defence
 from swarm.agent.rendering import sampler
 from swarm.archive.warc.reader import records
 from swarm.archive.warc.verify import verify
@@ -294,3 +297,68 @@ def test_a_pages_own_key_is_not_taken_for_the_users(tmp_path):
 
     crawl(tmp_path, {SEED: SHELL, "*": "hit"}, app)
     assert resources(tmp_path)["urn:rendered:" + SEED].endswith(b"hit hit")
+
+
+def test_a_route_that_logs_out_deletes_or_is_excluded_is_not_opened(tmp_path):
+    async def app(tab):
+        return links("#/logout", "#!/posts/7/delete", "#/posts/7?do=edit", "#/private/1", "#/about")
+
+    options = {"auth": ("a.test=kim:pw",), "exclude": ("private",)}
+    _, browser, _ = crawl(tmp_path, {"/": SHELL}, app, **options)
+    assert browser.urls == [SEED, SEED + "#/about"]
+
+
+@pytest.mark.parametrize("page", [SHELL, SHELL + PROSE])
+def test_endless_routes_are_a_trap(tmp_path, monkeypatch, page):
+    monkeypatch.setattr(defence, "MAX_NEAR_DUPLICATES", 5)
+    monkeypatch.setattr(defence, "SAMPLE_ONE_IN", 1)
+    numbers = iter(range(60))
+
+    async def app(tab):
+        onward = links(*(f"#/step/{n}" for n in islice(numbers, 1)))
+        return f"<p>Nothing is at {tab.path}</p>{onward}"
+
+    _, browser, _ = crawl(tmp_path, {"/": page}, app)
+    assert defence.SUSPECT_DEPTH < len(browser.urls) < 30
+
+
+@pytest.mark.parametrize(
+    ("query", "sent"),
+    [
+        ("t=17672000000{:02}", 3),
+        ("17672000000{:02}", 3),
+        ("room=7&x=0.4182736455{}", 3),
+        ("EIO=4&transport=polling&t=Pk3xa{:02}", 3),
+        ("page={}", 8),
+        ("before=17672000000{:02}", 8),
+        ("t={}", 8),
+    ],
+)
+def test_a_page_that_polls_is_answered_a_few_times(tmp_path, query, sent):
+    async def app(tab):
+        return "".join([await tab.get("/news?" + query.format(n)) or "" for n in range(8)])
+
+    web, _, result = crawl(tmp_path, {"/": SHELL, "*": "word "}, app)
+    assert sum("/news" in url for url in web.urls) == sent
+    assert (result.statistics.ended, result.statistics.rendering.pages) == ("complete", 1)
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "is_change"),
+    [
+        (b'{"query":"\\n mutation Read { markAllRead }"}', {}, True),
+        (b"id=7&_method=DELETE", {}, True),
+        (b"id=7", {"x-http-method-override": "PUT"}, True),
+        (b'{"query":"query { genes(topic: mutation) { id } }"}', {}, False),
+        (b"id=7", {"x-http-method-override": "GET"}, False),
+    ],
+)
+@pytest.mark.parametrize("auth", [(), ("a.test=kim:pw",)])
+def test_a_post_that_says_it_changes_is_not_sent_as_the_user(
+    tmp_path, body, headers, is_change, auth
+):
+    async def app(tab):
+        return await tab.get("/api", body=body, **headers) or ""
+
+    web, _, _ = crawl(tmp_path, {"/": SHELL, "*": "ok"}, app, auth=auth)
+    assert (SEED + "api" not in web.urls) == (is_change and bool(auth))
