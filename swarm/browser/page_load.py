@@ -42,7 +42,7 @@ MAX_SCREENSHOT_HEIGHT = 10_000
 
 # A page that has done nothing for this long has settled.
 _QUIET_SECONDS = 0.25
-# So has one that has asked for nothing for this long, however busy its DOM is.
+# So has one that has got nothing for this long, however busy its DOM is or often it is refused.
 _RESTLESS_SECONDS = 3.0
 _POLL_SECONDS = 0.05
 
@@ -87,6 +87,7 @@ class PageLoad:
         self._navigations: dict[str, None] = {}
         self._seconds = 0.0  # Of the page's own time.
         self._requests = 0
+        self._served = 0  # Requests that were given a resource.
         self._unanswered = 0
         self._answered = Signal()
         self._outcome: Rendering | RenderFailure = RenderFailure.TOO_SLOW
@@ -150,6 +151,8 @@ class PageLoad:
     async def _answer(self, session: str, paused: Fields) -> None:
         resource = await self._resource_for(paused)
         self._tab.answer(session, paused, resource)
+        if resource:
+            self._served += 1
         self._unanswered -= 1
         self._answered.set()
 
@@ -170,16 +173,20 @@ class PageLoad:
 
     async def _settle(self) -> None:
         last: tuple[int, object] = (-1, None)
+        served = -1
         quiet_at = restless_at = trio.current_time()
         while True:
-            had_to_wait = self._unanswered > 0
+            had_requests = self._unanswered > 0
+            asked_at = trio.current_time()
             await self._answered.until(lambda: not self._unanswered)
+            has_waited_long = trio.current_time() > asked_at + _QUIET_SECONDS
             progress = await self._evaluate("__swarm.progress()")
             now = trio.current_time()
             requests = self._requests
-            if had_to_wait or requests != last[0]:
+            if has_waited_long or self._served != served:
+                served = self._served
                 restless_at = now + _RESTLESS_SECONDS
-            if had_to_wait or progress is None or (requests, progress) != last:
+            if had_requests or progress is None or (requests, progress) != last:
                 quiet_at = now + _QUIET_SECONDS
             if now >= min(quiet_at, restless_at):
                 return

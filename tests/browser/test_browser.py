@@ -292,3 +292,14 @@ async def test_a_system_that_will_not_run_the_browser_is_no_crash(monkeypatch):
     async with open_browser(Path("/bin/false")) as browser:
         with pytest.raises(BrowserUnavailable, match=r"does not start.*not permitted"):
             await browser.render(HOME, Site(""))
+
+
+async def test_a_page_that_keeps_asking_in_vain_settles():
+    page = b"<p>Scores</p><script>setInterval(() => fetch('/poll').catch(() => {}), 100)</script>"
+
+    async def load(request):
+        return Resource(200, [("Content-Type", "text/html")], page) if request.url == HOME else None
+
+    async with open_browser(find_browser()) as browser:
+        rendering = await browser.render(HOME, load)
+    assert "Scores" in rendering.page.html
