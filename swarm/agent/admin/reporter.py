@@ -158,6 +158,6 @@ class Reporter:
 
     def _awaits_rest(self, now: float) -> bool:
         """Whether a hand-over that began after the end must finish, for the totals to be exact."""
-        if self._gossiper.unmet or self._budget.out_of_time:
+        if not self._termination.recorded_end or self._budget.out_of_time:
             return False
         return not self._is_at_rest() and now < self._ended_at + LAST_HAND_OVER_SECONDS
