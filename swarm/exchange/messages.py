@@ -221,6 +221,7 @@ class SideRequest:
     """A request that the owner of a URL's host GET it for us. It is repeated until answered."""
 
     url: str
+    partition: int = 0  # Where the sender places it, which under `--key ip` may follow a pin.
 
 
 @dataclass(frozen=True, slots=True)

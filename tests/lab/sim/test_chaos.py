@@ -32,7 +32,7 @@ BUG_SEEDS = {seed for _, seed, _ in BUGS.values()}
 BUG_PATIENCE_SECONDS = 300
 
 
-@pytest.mark.parametrize("seed", sorted({*range(12), 20, 24, 58, 133, 198, *BUG_SEEDS}))
+@pytest.mark.parametrize("seed", sorted({*range(12), 20, 24, 58, 133, 198, 1395, *BUG_SEEDS}))
 def test_mixed_faults_break_no_invariant(seed):
     seconds = BUG_PATIENCE_SECONDS if seed in BUG_SEEDS else PATIENCE_SECONDS
     result = chaotic_simulation(seed).run(seconds)

@@ -17,7 +17,7 @@ from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.router import Router
 from swarm.agent.frontier.host import Host
 from swarm.agent.frontier.queue import MAX_HOSTS, Frontier
-from swarm.agent.model.keys import partition_in
+from swarm.agent.model.keys import domain_id_in, partition_in
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
 from swarm.agent.state.crawldb import CrawlDb
@@ -120,7 +120,8 @@ class SideRequests:
         ring = self._placement.ring
         if not ring.agents:
             return False
-        owner = ring.owners[partition_in(self._key(url))]
+        partition = partition_in(self._key(url))
+        owner = ring.owners[partition]
         now = trio.current_time()
         if owner == self._shared.me:
             self.queue_here(url)
@@ -128,7 +129,7 @@ class SideRequests:
             return False
         elif (sent_at := self._sent_at.peek(url)) is None or sent_at + RESEND_SECONDS <= now:
             self._sent_at[url] = now
-            self._router.send(owner, SideRequest(url))
+            self._router.send(owner, SideRequest(url, partition))
         return True
 
     def _on_request(self, sender: str, request: SideRequest) -> None:
@@ -138,6 +139,11 @@ class SideRequests:
         if answer := self.known(url):
             self._router.send(sender, answer)
             return
+        if self._placement.by == "ip" and request.partition in self._placement.owned:
+            # After a restart we may not know that we are its home, and would ask its lobby back.
+            key = self._key(url)
+            if request.partition != partition_in(self._placement.lobby(key, url)):
+                self._placement.learn_pin(domain_id_in(key), request.partition)
         peers = self._waiting_peers.peek(url) or ()
         self._waiting_peers[url] = peers if sender in peers else (*peers, sender)
         self._ask(url)  # Under `--key ip`, only we may know where its domain is pinned.
