@@ -90,7 +90,7 @@ ulimit -c 0
 ulimit -d {MAX_PROCESS_BYTES // 2**10} 2>/dev/null
 exec 3<&0 4>&1 </dev/null >/dev/null
 "$@"
-rm -rf "$HOME"
+rm -rf "$HOME" 2>/dev/null
 """
 
 
@@ -105,7 +105,9 @@ def find_browser() -> Path | None:
 @asynccontextmanager
 async def run_browser(program: Path, sandbox: bool) -> AsyncIterator[trio.Process]:
     """Runs the browser with a new profile. Its standard input and output are its DevTools pipe."""
-    profile = Path(tempfile.mkdtemp(prefix="swarm-browser-"))
+    # Root's own temporary folder may be closed to the user that root runs the browser as.
+    parent = "/tmp" if os.geteuid() == 0 else None
+    profile = Path(tempfile.mkdtemp(prefix="swarm-browser-", dir=parent))
     flags = [*_FLAGS, f"--user-data-dir={profile}"]
     if not sandbox:
         flags.append("--no-sandbox")

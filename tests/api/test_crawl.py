@@ -43,7 +43,9 @@ def site(request):
 
 def crawl_site(**keywords):
     transport = httpx.MockTransport(site)
-    return swarm.crawl("http://a.test/", transport=transport, delay=0, sitemaps=False, **keywords)
+    # The home page has a script, and a page that is rendered may come after those that it links.
+    options = {"delay": 0, "sitemaps": False, "render": "never"} | keywords
+    return swarm.crawl("http://a.test/", transport=transport, **options)
 
 
 @pytest.fixture(autouse=True)

@@ -222,6 +222,14 @@ async def test_a_page_finds_nothing_that_the_last_one_stored(browser):
     assert site.urls == set()
 
 
+async def test_the_browser_starts_though_the_temporary_folder_is_private(
+    browser, tmp_path, monkeypatch
+):
+    tmp_path.chmod(0o700)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert "fine" in (await browser.render(HOME, Site("fine"))).page.html
+
+
 def children_of(pid):
     listed = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True)
     return [int(each) for each in listed.stdout.split()]

@@ -370,6 +370,11 @@ class CrawlDb:
                     yield
                 self._store.pinned_away.put(domain, None)
 
+    @property
+    def has_pins_to_follow(self) -> bool:
+        """Whether, as of the last commit, some records have yet to follow their domain's pin."""
+        return self._store.pinned_away.count() > 0
+
     def reread_key_pages(self) -> Iterator[list[bytes]]:
         """The keys that have been listed for rereading. Some may no longer be due."""
         for rows in self._store.rereads.pages():

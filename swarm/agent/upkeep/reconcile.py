@@ -134,7 +134,7 @@ class Reconciler:
         self._offer_from = b""  # The host at which the last offering was interrupted, if it was.
         self._busy = False
         self._pass_wanted = False
-        self._pins_to_follow = store.pinned_away.count() > 0
+        self._pins_to_follow = crawldb.has_pins_to_follow
         self._wake = Signal()
         self.partitions_changed()
         self._check_settings()

@@ -74,12 +74,16 @@ REFUSED = [
     LeaseWanted(0.0, (URL_KEY,) * 1000),
     messages.ReadAgain(b"", RECORD),
     messages.ReadAgain(URL_KEY, RECORD),
+    messages.RecordWanted(b"short"),
     Lease(0.0, 0),
     Lease(1e308, 1),
 ]
 # Each of these is answered or ignored.
 HARMLESS = [
     SideAnswer("what nobody asked for", b"User-agent: *"),
+    messages.RecordWanted(URL_KEY),
+    messages.RecordFound(b"unasked", "no such progress", b"\xc1"),
+    messages.ProgramsAwaited(),
     Hello(""),
     messages.Diverged(messages.Run(HUGE, -1, -1), messages.Run(HUGE, 0, 0), "\0"),
     Hello("[:"),

@@ -228,7 +228,7 @@ def test_the_schedule_survives_a_join_a_crash_and_a_leave():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"every": "1h=news"}, "needs --continuous"),
+        ({"every": "1h=news"}, "needs continuous="),
         ({"continuous": True, "every": "news"}, "a time and a pattern"),
         ({"continuous": True, "every": "1h=("}, "no regular expression"),
         ({"continuous": True, "min_interval": "2d", "max_interval": "1d"}, "is over"),
