@@ -9,8 +9,9 @@ demo: .venv-demo/installed
 	.venv-demo/bin/swarm verify demo
 	@ls demo/*/*.warc.gz
 
+# Many tests wait for other processes, so two cores keep three workers busy.
 test: .venv/installed
-	.venv/bin/pytest -n 2
+	.venv/bin/pytest -n 3
 
 # Needs Debian 12, and root for the first run. Try ACCEPTANCE="-k dokuwiki".
 acceptance: .venv/installed

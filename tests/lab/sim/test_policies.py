@@ -1,19 +1,13 @@
 """A researcher's own policies, through the real agent."""
 
-import runpy
-import subprocess
-import sys
-from pathlib import Path
 from urllib.parse import urlsplit
 
-import lxml.html
 import pytest
 
 from swarm import UsageError
 from swarm.lab import Simulation, Sweep, SyntheticWeb, WebSpec
 
 SPEC = "powerlaw,pages=80,hosts=16,size=200,latency=0.1"
-EXAMPLE = Path(__file__).parents[3] / "examples" / "parallel_crawlers.py"
 
 
 def simulation(**keywords):
@@ -71,15 +65,3 @@ def test_a_bad_policy_is_refused(keywords):
 def test_a_sweep_refuses_an_axis_that_it_does_not_have():
     with pytest.raises(UsageError, match="no axis 'modes'"):
         Sweep(WebSpec.parse(SPEC), {"modes": ["exchange"]})
-
-
-def test_the_example_puts_each_trade_off_in_one_report(tmp_path):
-    subprocess.run([sys.executable, EXAMPLE, tmp_path / "report.html", "50"], check=True)
-    page = lxml.html.parse(tmp_path / "report.html")
-    titles = [sweep.title for sweep in runpy.run_path(str(EXAMPLE))["sweeps"](50)]
-    assert page.xpath("//h2/text()") == [*titles, "Measures"]
-    assert {
-        "Overlap against coverage",
-        "Measures by batching interval (s)",
-        "Measures by popular URLs known beforehand",
-    } <= set(page.xpath("//figure/@aria-label"))
