@@ -167,7 +167,7 @@ class Wiring:
         self.gossiper = gossiper = Gossiper(
             store, shared, router, detector, lineage, world.random, self.seed_nodes, self.wake_tick
         )
-        self.seed_set = seed_set = SeedSet(me, store, commits, crawldb, placement, router)
+        self.seed_set = seed_set = SeedSet(shared, store, commits, crawldb, placement, router)
         self.replication = Replication(
             world, store, commits, shared, router, gossiper, self.wake_tick
         )
@@ -263,6 +263,7 @@ class Wiring:
             traps=traps,
             recorder=recorder,
             timers=self.timers,
+            can_render=self.render_policy.can_render,
         )
         preconditions = Preconditions(
             shared=self.shared,

@@ -79,7 +79,7 @@ class Request:
         return self._seed._replace(
             url=self.url,
             bare=self._seed.bare and request.is_plain_get and self.data is None and self.links,
-            request=request.packed(),
+            request=request.packed() or self._seed.request,  # Only a plain GET keeps its route.
             data=self._packed_data,
             links=self.links,
         )

@@ -5,8 +5,9 @@ A normalised URL is ASCII and http(s), has no fragment and no userinfo, and is a
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import lru_cache
+from urllib.parse import unquote
 
 from ada_url import join_url
 
@@ -133,3 +134,22 @@ def duplicate_key(url: str) -> str:
     if kept:
         key += mark + "&".join(kept)
     return url if key == url else key
+
+
+def route_at(reference: str, base: str, ids: Container[str] = ()) -> tuple[str, str] | None:
+    """The URL and the route that a reference names, if it has a route but the home page's.
+
+    A route has no fragment of its own, so applications name a place in it as in `#/guide?id=usage`.
+    That is dropped if the place is among the `ids` of the page's elements.
+    """
+    url = normalise(reference, base)
+    if url is None:
+        return None
+    _, _, fragment = join_url(base, reference).partition("#")
+    route, _, _ = fragment.partition("#")
+    path, _, query = route.partition("?")
+    if unquote(query.partition("=")[2]) in ids:
+        route = path
+    if not route.startswith(("/", "!")) or not route.strip("/!") or len(route) > MAX_URL_CHARS:
+        return None
+    return url, "#" + route

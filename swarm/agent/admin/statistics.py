@@ -128,7 +128,9 @@ class Statistics:
     @property
     def has_failed(self) -> bool:
         """Whether it has ended with no page, because its seeds have failed."""
-        return self.ended == "complete" and not self.pages and self.seeds_failed > 0
+        # A route is counted before it is known whether its URL has a page to show it.
+        pages = self.pages - self.rendering.failures.get(RenderState.NOT_A_PAGE.text, 0)
+        return self.ended == "complete" and pages <= 0 and self.seeds_failed > 0
 
     rendering: RenderingStatistics = field(default_factory=RenderingStatistics)
 

@@ -15,6 +15,7 @@ from swarm.agent.model.records import BARE, NO_LIMIT, NO_LINKS, OWN_DEPTH, REQUE
 from swarm.agent.model.sites import extension_of, path_of, seed_key
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
+from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import ScopeIndex, SeedChunks
 from swarm.codec import ProtocolError, pack, unpack
@@ -48,8 +49,12 @@ def chunks_of(seeds: Iterable[Seed]) -> Iterator[list[Seed]]:
 
 
 def is_new(store: Store, seed: Seed) -> bool:
+    """Whether the seed would widen the crawl's scope or depth, which a route never does."""
+    return _lacks(ScopeIndex(store), seed.without_route())
+
+
+def _lacks(index: ScopeIndex, seed: Seed) -> bool:
     """Whether the crawl lacks this seed with this scope, or has it only with a smaller depth."""
-    index = ScopeIndex(store)
     key = _key_in(index, seed)
     if key not in index:
         return True
@@ -85,7 +90,7 @@ class SeedSet:
 
     def __init__(
         self,
-        me: str,
+        shared: SharedState,
         store: Store,
         commits: GroupCommit,
         crawldb: CrawlDb,
@@ -96,7 +101,8 @@ class SeedSet:
         # committed.
         self.have = store.local.load(b"seeds", dict[str, int], {})
         self._written = dict(self.have)
-        self._me = me
+        self._me = shared.me
+        self._shared = shared
         self._store = store
         self._commits = commits
         self._crawldb = crawldb
@@ -117,17 +123,24 @@ class SeedSet:
     def add(self, seeds: Sequence[Seed]) -> int:
         """Queues at most a chunk of seeds. Gives how many were new."""
         new = self.new_among(seeds)
-        if new:
-            self.take(self._me, self._written.get(self._me, 0), pack(new))
-            self.queue(new)
+        for chunk in chunks_of(self._with_pages_of_routes(new)):
+            self.take(self._me, self._written.get(self._me, 0), pack(chunk))
+            self.queue(chunk)
         return len({(seed.url, seed.request) for seed in new})
 
     def new_among(self, seeds: Sequence[Seed]) -> list[Seed]:
         """Those that the crawl lacks. Of two requests that differ only in data, the first."""
+        if self._shared.settings.render_mode == "never":
+            seeds = [seed.without_route() for seed in seeds]
         distinct: dict[Seed, Seed] = {}
         for seed in seeds:
             distinct.setdefault(seed._replace(data=b"any") if seed.data else seed, seed)
-        return [seed for seed in distinct.values() if is_new(self._store, seed)]
+        return [seed for seed in distinct.values() if _lacks(self._scope, seed)]
+
+    def _with_pages_of_routes(self, seeds: Sequence[Seed]) -> list[Seed]:
+        """A route is shown by the page at its URL, so that page becomes a seed too."""
+        pages = [page for seed in seeds if (page := seed.without_route()) is not seed]
+        return self.new_among([*pages, *seeds]) if pages else list(seeds)
 
     def mark_as_folder(self, url: str, own_scope: str) -> bool:
         """Tells all agents that this seed names a folder. Gives False if we have no such seed."""
@@ -148,6 +161,8 @@ class SeedSet:
                 cash=seed_cash(seed.rank),
                 links_left=NO_LIMIT if seed.depth is None else seed.depth,
             )
+            if seed.without_route() is not seed:
+                record = record._replace(cash=b"")  # It comes after the page that shows it.
             if not seed.is_plain:
                 record = record._replace(
                     flags=record.flags | REQUESTED | (0 if seed.links else NO_LINKS),
@@ -199,7 +214,7 @@ class SeedSet:
             if as_folder not in self._scope:
                 self._scope.add(as_folder, self._scope.depth_of(plain))
             self._scope.remove(plain)
-        elif is_new(self._store, seed):
+        elif _lacks(self._scope, seed):
             self._scope.add(_key_in(self._scope, seed), seed.depth)
 
     def _committed(self, written: dict[str, int]) -> None:

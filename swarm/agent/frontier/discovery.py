@@ -228,7 +228,7 @@ class Discovery:
                 scope_extension=extension,
                 source=source,
                 flags=REQUESTED | (0 if each.links else NO_LINKS),
-                request=each.request,
+                request=each.without_route().request,
                 meta=Meta(each.url, source, each.data, self._crawldb.recrawl, now).packed(),
             )
             asked = self._callers_priority and self._callers_priority(_hyperlink(record, "page"))

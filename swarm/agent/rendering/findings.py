@@ -22,11 +22,11 @@ from swarm.browser.page_load import Rendering
 from swarm.lru import LruCache
 from swarm.web.extract.links import Kind, Links
 from swarm.web.extract.references import GUESSES
-from swarm.web.extract.scripted import route_as_path, route_at, routes_in
+from swarm.web.extract.scripted import route_as_path, routes_in
 from swarm.web.extract.text import plain_text_of
 from swarm.web.http.request import Request
 from swarm.web.http.response import Response
-from swarm.web.urls import normalise, split
+from swarm.web.urls import normalise, route_at, split
 
 # URLs and texts that renderings have found lately. One that is forgotten counts as new once more.
 MAX_REMEMBERED = 100_000

@@ -21,6 +21,9 @@ class RenderPolicy:
         self._sampler = sampler
         self._recorder = recorder
 
+    def can_render(self) -> bool:
+        return self.has_browser and self._shared.settings.render_mode != "never"
+
     async def judge(self, visit: Visit) -> Answer:
         mode = self._shared.settings.render_mode
         if mode != "never" and visit.reading.is_page:

@@ -109,7 +109,7 @@ class Renderer:
 
     @property
     def can_render(self) -> bool:
-        return self._policy.has_browser and self._shared.settings.render_mode != "never"
+        return self._policy.can_render()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -147,7 +147,10 @@ class Renderer:
         if found in HELD_UP:
             return request
         if isinstance(found, Response) and (capture := self._resources.done_record(request)):
-            return _Job(key, page, capture, found)
+            if 300 <= found.status < 400:
+                await self._reader.read(page, found)  # The route follows its URL's redirect.
+            elif await self._policy.outline(found):
+                return _Job(key, page, capture, found)
         if self._is_due(key, page):
             self._keeper.keep_plain(key, page, None, RenderState.NOT_A_PAGE)
         return None

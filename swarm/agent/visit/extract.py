@@ -5,6 +5,7 @@ both a link and robots.txt may name it. Links may be committed ahead of their pa
 and never behind it.
 """
 
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 
@@ -14,6 +15,7 @@ from swarm.agent.frontier.traps.calendars import without_dates
 from swarm.agent.model.records import (
     EMBEDDED_ENDLESSLY,
     GUESSED,
+    LINKED_FILE,
     NEAR_DUPLICATE,
     NO_LINKS,
     NOFOLLOW,
@@ -33,7 +35,8 @@ from swarm.web.extract import sitemaps
 from swarm.web.extract.headers import says_nofollow
 from swarm.web.extract.links import Kind, Links, Purpose, extract, is_parsed
 from swarm.web.extract.robots import product_token
-from swarm.web.extract.text import is_html
+from swarm.web.extract.scripted import outline_of
+from swarm.web.extract.text import MAX_PARSED_BYTES, is_html
 from swarm.web.extract.traps import (
     dateless_fingerprint,
     feeds_itself,
@@ -61,6 +64,7 @@ class Reader:
         traps: TrapDefence,
         recorder: Recorder,
         timers: Timers,
+        can_render: Callable[[], bool],
     ) -> None:
         self._token = product_token(shared.settings.user_agent)
         self._shared = shared
@@ -69,6 +73,7 @@ class Reader:
         self._traps = traps
         self._recorder = recorder
         self._timers = timers
+        self._can_render = can_render
 
     async def read(self, record: Record, response: Response, key: bytes | None = None) -> Reading:
         """Adds the response's links. Give the record's `key` on a first reading, to find traps."""
@@ -109,6 +114,8 @@ class Reader:
         if record.role == SEED and links.moves_to not in ("", record.url):
             links[links.moves_to] = Kind.REDIRECT  # It takes the scope along, as a redirect does.
         await self.add_links(record, links, trap_flags)
+        if links.routes and is_page and not record.flags & LINKED_FILE and self._can_render():
+            await self._add_routes(record, response, links, trap_flags)
         return Reading(
             is_page, is_near_duplicate, limit_reached=links.cut, rendition=links.rendition
         )
@@ -140,6 +147,13 @@ class Reader:
             if traps.add_self_feeding(key, record.url, placeless):
                 flags |= SOFT_404
         return flags
+
+    async def _add_routes(self, page: Record, response: Response, links: Links, flags: int) -> None:
+        """Adds the routes that a page's source links to. With no scripts it has none of its own."""
+        parse = self._recorder.parse
+        outline = await parse(response, lambda: outline_of(response.content(MAX_PARSED_BYTES)))
+        routes = [(url, route) for url, route in links.routes if outline or url != page.url]
+        self._discovery.add_routes(page, routes, flags, links.nofollow)
 
     async def _is_empty_calendar_page(
         self, record: Record, response: Response, links: Links

@@ -152,8 +152,9 @@ class Outcomes:
                 flags=record.flags & OWN_DEPTH,
                 cash=record.cash,
                 links_left=record.links_left,
+                request=record.request,
             )
-            self._crawldb.add(self._placement.key(twin), seed)
+            self._crawldb.add(self._placement.key(twin, record.request), seed)
             # With no reason, the record does not count as a failure.
             reason, detail = "", f"tried over http instead, after {reason}: {detail}"
         round = max(record.round, self._crawldb.round)

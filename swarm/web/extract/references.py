@@ -11,7 +11,8 @@ from itertools import filterfalse, islice
 from typing import NamedTuple
 from urllib.parse import quote
 
-from swarm.web.urls import resolver, split
+from swarm.web.extract.scripted import MAX_ROUTES
+from swarm.web.urls import resolver, route_at, split
 
 # Distinct references in one response. A listing of a huge folder has about this many in 16 MB.
 MAX_LINKS = 200_000
@@ -69,6 +70,7 @@ class Links(dict[str, Kind]):
     moves_to = ""  # Where a refresh, or a script on a page with no links, sends its reader.
     is_playlist = False  # Whether the requisites are the parts of a stream.
     rendition: Rendition | None = None  # If the response offers a stream in several.
+    routes: tuple[tuple[str, str], ...] = ()  # Each is a URL and a fragment such as "#/about".
 
     def followed(self) -> "Links":
         """The links that are left if `nofollow` is obeyed: with it, only what is embedded."""
@@ -91,6 +93,7 @@ class References:
         self.cut = ""
         self.nofollow = False
         self.rendition: Rendition | None = None
+        self.routes: list[str] = []  # The links with `#/` or `#!`, fragment and all.
         self._move: str | None = None
         # The inner dictionaries are ordered sets. Guesses come last, and yield to all the rest.
         self._by_kind: dict[Kind, dict[str, None]] = {kind: {} for kind in _KINDS}
@@ -131,6 +134,10 @@ class References:
             _merge(links, _RESOLVED.urls_of(references, self.base, self.codec), kind)
         if self._move is not None and not links.moves_to:
             links.moves_to = next(iter(_RESOLVED.urls_of([self._move], self.base, self.codec)), "")
+        if self.routes:
+            distinct = islice(dict.fromkeys(self.routes), min(most, MAX_ROUTES))
+            routes = (route_at(encode_query(each, self.codec), self.base) for each in distinct)
+            links.routes = tuple(filter(None, routes))
         links.cut = links.cut or self.cut
         links.nofollow |= self.nofollow
         links.rendition = self.rendition

@@ -1,15 +1,12 @@
 """What a page's markup shows of its scripts: whether it needs them, and which routes they serve."""
 
 import re
-from collections.abc import Container
 from html import unescape
 from typing import NamedTuple
-from urllib.parse import unquote
 
-from ada_url import join_url
 from xxhash import xxh3_64_intdigest
 
-from swarm.web.urls import MAX_URL_CHARS, normalise
+from swarm.web.urls import route_at
 
 # A page with less text than this has about a title, a menu and "Loading".
 MAX_SHELL_CHARS = 200
@@ -89,22 +86,3 @@ def routes_in(dom: str, base: str) -> list[tuple[str, str]]:
 def route_as_path(url: str, route: str) -> str:
     """The URL that a route would have on a site with no scripts, for the rules that read paths."""
     return f"{url.partition('?')[0].rstrip('/')}/{route.lstrip('#!/')}"
-
-
-def route_at(reference: str, base: str, ids: Container[str] = ()) -> tuple[str, str] | None:
-    """The URL and the route that a reference names, if it has a route but the home page's.
-
-    A route has no fragment of its own, so applications name a place in it as in `#/guide?id=usage`.
-    That is dropped if the place is among the `ids` of the page's elements.
-    """
-    url = normalise(reference, base)
-    if url is None:
-        return None
-    _, _, fragment = join_url(base, reference).partition("#")
-    route, _, _ = fragment.partition("#")
-    path, _, query = route.partition("?")
-    if unquote(query.partition("=")[2]) in ids:
-        route = path
-    if not route.startswith(("/", "!")) or not route.strip("/!") or len(route) > MAX_URL_CHARS:
-        return None
-    return url, "#" + route

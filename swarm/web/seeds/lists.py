@@ -7,8 +7,9 @@ from typing import BinaryIO, NamedTuple, Self
 
 from swarm.codec import extensible
 from swarm.errors import UsageError
+from swarm.web.http.request import Request
 from swarm.web.seeds.rows import MAX_LINE_CHARS, Rows
-from swarm.web.urls import MAX_URL_CHARS, normalise, split
+from swarm.web.urls import MAX_URL_CHARS, normalise, route_at, split
 
 # A title above a table's header is seldom more than a few lines long.
 MAX_TITLE_LINES = 20
@@ -51,7 +52,7 @@ class Seed(NamedTuple):
     depth: int | None = None
     # The site has shown by a redirect that this seed names a folder, though it ends in no slash.
     is_folder: bool = False
-    # A program's `swarm.Request` sets these.
+    # A program's `swarm.Request` sets these. A route, such as `#/guide`, is a `request` too.
     request: bytes = b""  # As `Request.packed` gives it.
     data: bytes = b""
     links: bool = True
@@ -59,6 +60,12 @@ class Seed(NamedTuple):
     @property
     def is_plain(self) -> bool:
         return self.links and not (self.request or self.data)
+
+    def without_route(self) -> Self:
+        """The seed for the page whose scripts show this one's route. With no route, it is this."""
+        if self.request and Request.unpacked(self.url, self.request).route:
+            return self._replace(request=b"")
+        return self
 
 
 def parse_seed(text: str) -> Seed:
@@ -91,6 +98,9 @@ def parse_seed(text: str) -> Seed:
             raise _bad(text, "is not a URL or a domain name")
         if host.endswith((".txt", ".csv", ".tsv", ".xlsx")):
             raise _bad(text, "looks like a file's name: give a list of seeds with --seeds")
+    if "#" in text and (found := route_at(text[text.index("#") :], url)):
+        _, route = found
+        return Seed(url, None, not scheme, request=Request(url, route=route).packed())
     return Seed(url, None, not scheme)
 
 
@@ -181,7 +191,7 @@ class _Header(NamedTuple):
         cells = cells + [""] * (len(self.cells) - len(cells))
         _, seed = _first_seed((i, cells[i]) for i in self.url_columns)
         if self.rank_column is not None:
-            seed = Seed(seed.url, _whole_number(cells[self.rank_column]), seed.bare)
+            seed = seed._replace(rank=_whole_number(cells[self.rank_column]))
         if self.scope_column is not None:
             seed = seed._replace(scope=_scope(cells[self.scope_column]))
         if self.depth_column is not None:
@@ -224,7 +234,7 @@ def _seed_in(cells: list[str]) -> Seed:
     candidates.sort(key=lambda candidate: ("://" not in candidate[1], "." not in candidate[1]))
     column, seed = _first_seed(candidates)
     ranks = (_whole_number(cell) for i, cell in enumerate(cells) if i != column)
-    return Seed(seed.url, next((rank for rank in ranks if rank is not None), None), seed.bare)
+    return seed._replace(rank=next((rank for rank in ranks if rank is not None), None))
 
 
 def _first_seed(candidates: Iterable[tuple[int, str]]) -> tuple[int, Seed]:

@@ -52,6 +52,7 @@ for _name, _selector in _SELECTORS.items():
 _CHARS_PER_TAG = 16  # Few pages are denser.
 _PROBE = "swarm:end-of-part"
 _FRAGMENT = re.compile(r"#[^\0]*+")
+_ROUTE = re.compile(r"#[/!]")
 _STYLES = Memo(lambda css: tuple(css_references(css)))
 _SCRIPTS = Memo(lambda code: script.inline_guesses(code, MAX_INLINE_GUESSES))
 _TAGS = Memo(tags.read_tag)
@@ -124,7 +125,11 @@ def _add_columns(
     if columns["links"]:
         # A manual links to many places in one page. frostwork gives no value with a NUL in it.
         joined = "\0".join(columns["links"])
-        links = _FRAGMENT.sub("#", joined).split("\0") if "#" in joined else columns["links"]
+        links = columns["links"]
+        if "#" in joined:
+            if _ROUTE.search(joined):
+                found.routes += filter(_ROUTE.search, links)
+            links = _FRAGMENT.sub("#", joined).split("\0")
         found.add_all(links, Kind.PAGE)
     found.add_all(columns["sources"] + columns["svg_sources"], Kind.REQUISITE)
     found.add_all(columns["frames"], Kind.EMBEDDED_PAGE)
