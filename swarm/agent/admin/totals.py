@@ -7,6 +7,10 @@ every agent made its report *at rest* under the present ring.
 At any other time we add up what each agent has done itself: its tally less what was `moved` to it.
 No hand-over changes that. It misses only what merging does, such as finding that two agents have
 captured one page. That difference, the *correction*, is measured whenever the plain sum is exact.
+
+The last report of an agent that was taken over lacks its last captures, and the correction makes up
+for them. A later report would add them a second time. So the correction also holds that agent's own
+work as it was then known, and we go by that until the agent is on the ring again.
 """
 
 from collections import Counter
@@ -19,6 +23,7 @@ from swarm.agent.state.counters import Tally, Work
 from swarm.agent.state.shared import SAFE, SharedState
 from swarm.codec import ProtocolError, unpack
 from swarm.exchange.messages import Report
+from swarm.ring.membership import TAKEN_OVER
 
 # A correction is dated by how many messages all the agents had sent, which needs no clock.
 _AS_OF = "as of"
@@ -46,9 +51,15 @@ def total_tally(shared: SharedState, reports: Mapping[str, StatusReport]) -> Tal
         if shared.me not in corrections:
             return held
         corrections = {shared.me: corrections[shared.me]}
-    counts = _own_work(reports)
     # An agent that has just joined, or has been away, knows less than its peers.
-    counts.update(max(corrections.values(), key=lambda each: each.get(_AS_OF, 0), default={}))
+    correction = max(corrections.values(), key=lambda each: each.get(_AS_OF, 0), default={})
+    counts = Counter(correction)
+    counted = {name: key for name, key in _takeover_keys(shared).items() if key in correction}
+    counts.update(_own_work({name: reports[name] for name in reports if name not in counted}))
+    for key in counted.values():
+        counts.update(
+            {name.removeprefix(key): n for name, n in correction.items() if name.startswith(key)}
+        )
     # Many agents find the same link, so these two are known only from where the links end up.
     return replace(Tally.from_names(+counts), queued=held.queued, skipped=held.skipped)
 
@@ -61,7 +72,11 @@ def measure_correction(
         return None
     difference = _held(shared, reports)
     difference.subtract(_own_work(reports))
-    correction = replace(Tally.from_names(difference), queued=0, skipped=Counter()).to_names()
+    correction = _of_visits(difference)
+    for agent, key in _takeover_keys(shared).items():
+        work = _of_visits(_own_work({agent: reports.get(agent, StatusReport())}))
+        correction[key] = 1
+        correction.update({key + name: count for name, count in work.items()})
     as_of = sum(Work.from_names(report.work).messages for report in reports.values())
     return correction | {_AS_OF: as_of}
 
@@ -92,6 +107,26 @@ def _is_exact(shared: SharedState, reports: Mapping[str, StatusReport]) -> bool:
         name in reports and reports[name].at_rest_under in (view.version, None)
         for name in view.accountable
     )
+
+
+def _takeover_keys(shared: SharedState) -> dict[str, str]:
+    """For each agent that is off the ring since a takeover, the prefix of its work in a correction.
+
+    The prefix counts the agent's takeovers, since it may have worked between two of them.
+    """
+    view = shared.view
+    prefixes = {}
+    for name in view.members:
+        if name in view.accountable or name in view.left:
+            continue
+        if takeovers := sum(stream.startswith(name) for stream in shared.roster[TAKEN_OVER]):
+            prefixes[name] = f"takeover {takeovers} of {name}:"
+    return prefixes
+
+
+def _of_visits(counts: Mapping[str, int]) -> dict[str, int]:
+    """A tally less the URLs that wait, which a correction does not cover."""
+    return replace(Tally.from_names(counts), queued=0, skipped=Counter()).to_names()
 
 
 def _held(shared: SharedState, reports: Mapping[str, StatusReport]) -> Counter[str]:

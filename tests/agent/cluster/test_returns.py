@@ -215,3 +215,20 @@ def test_a_replica_that_has_lost_acknowledged_pieces_gets_a_new_stream():
 
     simulation.at(3, lose_pieces)
     assert simulation.run(seconds=60).statistics.ended == "complete"
+
+
+def test_an_agent_that_returns_and_misses_its_peers_last_reports_counts_no_page_twice():
+    simulation = simulate(agents=2, delay=0.3)
+    network, machines = simulation.network, simulation.machines
+
+    def lose_the_peers_last_report(source, target, lane, payload):
+        peer = machines[0].agent
+        if peer and source.startswith("agent0"):
+            network.set(source, target, loss=1 if peer._parts.gossiper.mine.ended else 0)
+
+    simulation.at(3.4, simulation.crash, 1)
+    simulation.after_end(
+        lambda: (network.observers.append(lose_the_peers_last_report), simulation.resume())
+    )
+    result = simulation.run(seconds=200)
+    assert [each.statistics.pages for each in result.summaries] == [150, 150, 150]
