@@ -20,6 +20,7 @@ class Unfinished(NamedTuple):
     cause: str
     amount: int
     names: tuple[str, ...] = ()  # Of a few of the things that it concerns.
+    units: tuple[str, ...] = ()  # Those of the crawl budget in which it needs tokens.
 
 
 class IdleState(NamedTuple):

@@ -65,6 +65,10 @@ class CrawlBudget:
                 return unit
         return None
 
+    def units_needed(self, rank: int) -> tuple[str, ...]:
+        """The units in which work of this rank needs tokens."""
+        return tuple(unit for unit in self.balances if unit == BYTES or needs_token(rank))
+
     def reserve(self, rank: int) -> EscrowBalance | None:
         """Takes a token for what may turn out to be a page."""
         balance = self.balances.get(PAGES) if needs_token(rank) else None

@@ -182,7 +182,7 @@ class Termination:
         for state in states.values():
             spent.update(state.spent)
         room = self._budget.room(spent, all_present=not self._gossiper.absent)
-        answers = list(states.values())
+        answers = [self._within_budget(state, spent) for state in states.values()]
         if not room and conclude(answers, self._budget.room(spent, True)) is NextStep.ALLOT:
             # The limit is not reached: the rest of it may be with the agents that are absent.
             held = of_agents(Cause.BUDGET_AWAY, self._gossiper.absent)
@@ -206,6 +206,15 @@ class Termination:
                 self._end(NextStep.INCOMPLETE)
             case NextStep.COMPLETE if not self._shared.settings.continuous:
                 self._end(NextStep.COMPLETE)
+
+    def _within_budget(self, state: IdleState, spent: Mapping[str, int]) -> IdleState:
+        """Unfinished work for which the budget has no room is held back by that limit instead."""
+        room = self._budget.room(spent, all_present=True)
+        used_up = {unit for unit, left in room.items() if left <= 0}
+        possible = tuple(work for work in state.unfinished if used_up.isdisjoint(work.units))
+        if possible == state.unfinished:
+            return state
+        return state._replace(unfinished=possible, held_back=True)
 
     def _awaits_programs(self, step: NextStep, answers: list[IdleState]) -> bool:
         would_end = step is NextStep.LIMIT or not self._shared.settings.continuous

@@ -7,13 +7,14 @@ work, so the agent can be idle, and the crawl ends `incomplete`.
 
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
-from swarm.agent.cluster.crawl_budget import BYTES, PAGES, CrawlBudget
+from swarm.agent.cluster.crawl_budget import BYTES, DEPTH, LEVEL, PAGES, CrawlBudget
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.keys import key_in_entry, rank_in_entry
 from swarm.agent.model.reasons import Reason
-from swarm.agent.model.unfinished import MAX_NAMES, Cause, describe
+from swarm.agent.model.unfinished import MAX_NAMES, Cause, add_up, describe
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import BLOCKED, SharedState
 from swarm.ring.waves import Unfinished
@@ -66,28 +67,31 @@ class Patience:
             log.warning(
                 "%s. The crawl waits up to %d minutes for that to change, and then ends "
                 "incomplete. `swarm block HOST` gives a host up, and stopping loses nothing.",
-                describe(away).message,
+                describe(add_up(away)[0]).message,
                 PATIENCE_SECONDS // 60,
             )
 
     def unfinished(self) -> Iterator[Unfinished]:
         """What a plain resume could still do. Call it only while the agent has no other work."""
         balances = self._budget.balances
-        if away := self._hosts_away():
-            yield away
+        yield from self._hosts_away()
         is_spent = any(balances[unit].tokens <= 0 for unit in (PAGES, BYTES) if unit in balances)
         if (too_large := self._crawldb.tally.skipped[Reason.NO_ROOM]) > 0 and not is_spent:
             yield Unfinished(Cause.NO_ROOM, too_large)
 
-    def _hosts_away(self) -> Unfinished | None:
-        heads = [
-            key_in_entry(entry)
-            for entry in self._frontier.snoozed_entries()
-            if self._budget.obstacle(rank_in_entry(entry)) is None
-        ]
-        records = map(self._crawldb.get, sorted(heads)[:MAX_NAMES])
-        names = tuple(split(record.url)[1] for record in records if record)
-        return Unfinished(Cause.HOSTS_AWAY, len(heads), names) if heads else None
+    def _hosts_away(self) -> list[Unfinished]:
+        """The snoozed hosts with work at an open depth, grouped by the tokens that it needs."""
+        heads: dict[tuple[str, ...], list[bytes]] = defaultdict(list)
+        for entry in self._frontier.snoozed_entries():
+            rank = rank_in_entry(entry)
+            if self._budget.obstacle(rank) not in (DEPTH, LEVEL):
+                heads[self._budget.units_needed(rank)].append(key_in_entry(entry))
+        away = []
+        for units, keys in sorted(heads.items()):
+            records = map(self._crawldb.get, sorted(keys)[:MAX_NAMES])
+            names = tuple(split(record.url)[1] for record in records if record)
+            away.append(Unfinished(Cause.HOSTS_AWAY, len(keys), names, units))
+        return away
 
     def _follow_rules(self) -> None:
         """A block, a filter or a new round must not wait for a snooze to end."""

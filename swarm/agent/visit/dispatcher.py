@@ -93,6 +93,8 @@ class Dispatcher:
             if own_only and is_guest_rank(rank):
                 continue
             obstacle = self._budget.obstacle(rank)
+            if is_set_aside and obstacle in self._budget.balances:
+                continue  # It could not spend tokens, so they would circle among agents for ever.
             if obstacle is not None:
                 obstacles.add(obstacle)
             elif not is_set_aside:

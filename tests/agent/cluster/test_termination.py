@@ -171,7 +171,8 @@ def test_unfinished_work_is_added_up_and_ends_the_crawl_incomplete(rig, obstacle
     assert rig.step(4, obstacle=obstacle, unfinished=ours) is None
     rig.peer_state = lambda ours: ours._replace(unfinished=theirs)
     assert rig.step(20, obstacle=obstacle, unfinished=ours) == "incomplete"
-    assert rig.shared.roster[UNFINISHED][""] == (("hosts away", 3, ("a.test", "b.test", "c.test")),)
+    both = Unfinished("hosts away", 3, ("a.test", "b.test", "c.test"))
+    assert rig.shared.roster[UNFINISHED][""] == (both,)
 
 
 def test_the_time_limit_ends_even_a_busy_crawl(rig):

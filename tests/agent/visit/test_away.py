@@ -305,3 +305,16 @@ def test_an_agent_that_joins_serves_the_rest_of_a_back_off():
     result = simulation.run()
     assert [each for each in result.requests if 40 < each.start < 65] == []
     assert {each.agent for each in result.requests} == {0, 1}
+
+
+@pytest.mark.parametrize(("max_pages", "ended"), [(100, "incomplete"), (40, "limit")])
+def test_agents_whose_hosts_are_away_do_not_pass_the_budget_around_for_ever(max_pages, ended):
+    web = SyntheticWeb.parse("powerlaw,pages=150,hosts=10,skew=0,links=5,size=300")
+    simulation = Simulation(web, agents=2, seed=2, delay=1, max_pages=max_pages, latency=0.1)
+    for number in range(10 if ended == "incomplete" else 3):
+        simulation.at(4.5, simulation.outage, web.host(number), 40, 503, 1400)
+    simulation.at(5.2, simulation.crash, 1)  # It comes back with no tokens.
+    simulation.at(8, simulation.restart, 1)
+    totals = simulation.run(seconds=60).statistics
+    assert totals.ended == ended
+    assert (totals.pages == max_pages) == (ended == "limit")
