@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 # The part of the timeout that connecting may take.
 CONNECT_SHARE = 1 / 3
+# A deadline that strikes this far from its time shows that our own process was frozen.
+FROZEN_SECONDS = 1.0
 # Past this size a body is hashed and written on a thread, so that it slows no other fetch.
 BULK_BYTES = 4 * 2**20
 BULK_THREADS = 4
@@ -154,6 +156,8 @@ class Fetcher:
                         stream.head = without_cookie_values(stream.head)
                 writer = BodyWriter(stream.head.raw, self._options.spool_folder)
                 await self._read_body(stream, writer, scope, stream.address or host, max_size)
+            # Bytes that waited through a freeze may have moved a deadline that had already struck.
+            seconds_off = abs(trio.current_time() - scope.deadline)
         except Fault as fault:
             return fault.failure(url)
         finally:
@@ -161,6 +165,10 @@ class Fetcher:
                 await stream.aclose()
         if stream is None or writer is None:
             return Failure(url, "timeout", f"no answer in {timeout:g} s", transient=True)
+        if scope.cancelled_caught and seconds_off > FROZEN_SECONDS:
+            # The server may well have sent the rest, so this is no body to keep as truncated.
+            writer.spool.close()
+            return Failure(url, "timeout", "this process was suspended", transient=True)
         truncated = stream.truncated
         if scope.cancelled_caught:
             truncated = "time"
