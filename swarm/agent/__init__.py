@@ -6,7 +6,7 @@ The rooms, from the top down. Each imports only those below it.
     tick                  the periodic work, with `workload`, `observer` and `departure`
     seed_loader           reads the seeds of a launch
     admin | upkeep        the user's commands and statistics | background work on the state
-    rendering             running a page's scripts in a browser, after it has been fetched
+      | rendering         | running a page's scripts in a browser, after it has been fetched
     visit                 fetching one URL, from robots.txt to the WARC record
     frontier | output     what to fetch next | what leaves for programs and for storage
     cluster               gossip, hand-over, replication and the end of the crawl

@@ -14,7 +14,7 @@ from swarm.cli import output
 from swarm.cli.overview import overview, parts_of
 
 POLL_SECONDS = 1.0
-PLAIN_SECONDS = 10.0
+PLAIN_SECONDS = 10.0  # Plain text is appended and not redrawn, so it is written less often.
 
 
 def watch(swarm: Swarm, folder: str, as_json: bool) -> None:
@@ -23,6 +23,7 @@ def watch(swarm: Swarm, folder: str, as_json: bool) -> None:
     seconds = POLL_SECONDS if live or as_json else PLAIN_SECONDS
     with suppress(KeyboardInterrupt), closing(swarm.watch(seconds)) as statuses:
         if live:
+            # This uses up `statuses`, so the loop below is only for JSON and plain text.
             _redraw(parts_of(status, folder) for status in statuses)
         for status in statuses:
             if as_json:
@@ -33,7 +34,10 @@ def watch(swarm: Swarm, folder: str, as_json: bool) -> None:
 
 
 def fit(parts: list[list[str]], width: int, height: int) -> list[str]:
-    """Wraps the first part, and shortens the longest of the others until all fit the screen."""
+    """Returns the lines of one screen, from `parts`, which are groups of lines.
+
+    The first part is wrapped. The longest of the others loses its last line until all fit.
+    """
     head, *rest = ([output.clean(line) for line in part] for part in parts)
     head = [piece for line in head for piece in textwrap.wrap(line, width)]
     wanted = sum(map(len, rest))

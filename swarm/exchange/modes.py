@@ -1,5 +1,8 @@
 """What becomes of a URL in a peer's partition, and when the adaptive mode crosses over.
 
+To *cross over* is to fetch a peer's URLs here instead of sending them to it. The adaptive mode does
+so while sending a URL takes far longer than fetching one.
+
 The fixed modes are those of Cho and Garcia-Molina, "Parallel Crawlers" (2002).
 """
 
@@ -8,10 +11,11 @@ from collections.abc import Callable
 from enum import StrEnum
 from statistics import median
 
-# Cross over when sending a URL takes as long as this many fetches, and return at this few.
+# Cross over when sending a URL takes as long as the first number of fetches. Go back to sending
+# when it takes less than the second.
 CROSS_FETCHES = 10
 RETURN_FETCHES = 2
-# However quick the web is, a peer this quick is worth waiting for. A loaded machine stays below.
+# The least values of those two thresholds, so that a busy machine does not pass for a slow peer.
 CROSS_FLOOR_SECONDS = 3.0
 RETURN_FLOOR_SECONDS = 1.0
 # A cost must stay past its threshold this long, so that one lost batch switches nothing.
@@ -44,7 +48,7 @@ class RetrievalCost:
         return median(self._seconds) if self._seconds else 0.0
 
 
-# It takes what `should_cross` takes, and the lab may put a researcher's own in that one's place.
+# The signature of `should_cross`. In the simulator, a researcher's own rule can replace it.
 SwitchRule = Callable[[bool, float, float], bool]
 
 
@@ -56,7 +60,7 @@ def should_cross(crossing: bool, exchange_seconds: float, retrieval_seconds: flo
 
 
 class Switch:
-    """Whether we cross over to one peer's partitions. It follows a rule that has been steady."""
+    """The cross-over state for one peer. It flips once the rule has asked for `STEADY_SECONDS`."""
 
     def __init__(self) -> None:
         self.crossing = False

@@ -5,6 +5,9 @@ bookkeeping, which a restart rebuilds. A batch is answered twice: with a *receip
 and as *safe* when it is on the disks of the peer and its replicas. Only then may its records leave
 our disk. One batch at a time awaits its receipt, so a slow network holds a queue of one.
 
+In a *hand-over*, a partition passes from us to the peer. All its records are then *owed*: the peer
+may not fetch there until it has them.
+
 A late batch may be lost or only slow, and copies of a slow one would fill the connection for good.
 So an empty batch, a *probe*, goes after it. Only an answer to the probe shows that the batch was
 lost.
@@ -27,10 +30,10 @@ MAX_ROWS_READ = 1024
 MAX_UNSAFE_BYTES = 2 * MAX_BATCH_BYTES
 FIRST_RESEND_SECONDS = 1.0
 MAX_RESEND_SECONDS = 16.0
-# A peer that refuses a batch lacks news, which gossip brings in about this time.
+# A peer that refuses a batch has yet to hear of a change, which gossip brings in about this time.
 REFUSED_SECONDS = 0.2
 
-Row = tuple[bytes, bytes]
+Row = tuple[bytes, bytes]  # A record's key and its packed value.
 
 
 class BatchKind(IntEnum):
@@ -68,7 +71,7 @@ class BatchInFlight:
         self.timeout = FIRST_RESEND_SECONDS
 
     def overtaken_by(self, number: int) -> bool:
-        """Whether an answer to batch `number` shows that our own answer is not coming."""
+        """Whether an answer to `number`, which is this batch's probe or later, shows it lost."""
         return self.probe is not None and self.probe <= number
 
 
@@ -154,7 +157,7 @@ class Outbox:
         return lost + probes
 
     def hurry(self, now: float) -> None:
-        """Sends everything again at once, since the peer is back. Its absence is not timed."""
+        """Sends everything again now that the peer is back. Its absence is no round-trip time."""
         for batch in self._batches.values():
             batch.sent_at = now
             batch.lose(now)

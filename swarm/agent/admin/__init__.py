@@ -10,6 +10,7 @@
     reporter     gives gossip this agent's report, part of which is defined in `report`
     statistics   adds up all the agents' reports, and `totals` their tallies
     progress     how near the crawl is to a limit
+    steady_clock a wall clock that ignores brief jumps
 
 It may import `visit` and every room below that, but not `upkeep` or the agent's top level.
 """

@@ -10,7 +10,8 @@
 - `crossover`: fetches a slow peer's URLs here, under a lease.
 - `replication`, `replica`: copy our state to peers, hold theirs, and take over from a dead one.
 - `crawl_budget`: the limits on pages, bytes, depth and time for the whole swarm.
-- `termination`: the end of the crawl.
+- `idle`: the rule by which one agent may say that it has nothing left to do.
+- `termination`: the end of the crawl, once all agents are idle at the same time.
 
 Within `swarm.agent`, this package may import `state`, `model` and the base modules such as
 `settings` and `world`. It knows nothing of how a URL is queued or fetched.

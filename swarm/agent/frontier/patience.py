@@ -31,7 +31,7 @@ NOTICE_SECONDS = 60.0
 
 
 class Patience:
-    """The keeper of the frontier's horizon."""
+    """The timer that sets the frontier's horizon: how long snoozed hosts still count as work."""
 
     def __init__(
         self, shared: SharedState, crawldb: CrawlDb, budget: CrawlBudget, frontier: Frontier

@@ -40,6 +40,8 @@ class Batch(NamedTuple):
 
 @dataclass(slots=True)
 class _Template:
+    """The links that one origin's recent pages share, and the cash that each is paid and owed."""
+
     page: Record  # The first page that had it, from which all its links were added.
     links: dict[str, Kind]  # Those that every page since has had too.
     off_domain: frozenset[str]

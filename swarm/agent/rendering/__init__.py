@@ -12,4 +12,6 @@
 
 The browser has no network. All that a page asks for is an ordinary URL of the crawl, so robots.txt,
 the gaps, the address guard and the commit order hold for it as for any other.
+
+It may import `visit` and every room below that, but not `admin` or `upkeep`.
 """

@@ -1,6 +1,9 @@
 """Adds what a rendering has found to the crawl, and tells how much of that the plain page lacked.
 
-Only what is *new* shows that a rendering has paid. A script that puts the same menu or the same
+A *rendering* is one load of a page in the browser, and the *plain* page is the response as it was
+fetched. A *route* is a view of a page that differs only after `#/` or `#!`.
+
+A rendering has *paid* if it found something new. A script that puts the same menu or the same
 cookie notice on every page has paid once.
 """
 
@@ -48,7 +51,7 @@ class Found(NamedTuple):
 
 
 class Findings:
-    """The reader of renderings."""
+    """The reader of renderings, which queues their links and remembers what they found lately."""
 
     def __init__(
         self,
@@ -76,7 +79,10 @@ class Findings:
         rendering: Rendering,
         loaded: Iterable[str],
     ) -> Found:
-        """`loaded` has the URLs that the page loaded, and that the crawl had not known."""
+        """Queues the links of a rendering of `page`, and returns what was new in it.
+
+        `loaded` has the URLs that the page loaded, and that the crawl had not known.
+        """
         parse = self._recorder.parse
         base = normalise(rendering.page.url) or page.url
         dom = dom_response(base, rendering.page.html.encode())
@@ -87,13 +93,14 @@ class Findings:
         has_text = bool(added) and (
             self._note((split(page.url)[1], *added)) or len(after) > 2 * len(before)
         )
-        # A counter's URL is new each time, so a requisite is known by its path.
+        # A tracking pixel has a new query each time, so requisites are compared without theirs.
         requisites = sum(
             self._note(url.partition("?")[0]) for url in loaded if url not in plain_links
         )
         links = 0
         if not page.flags & NO_LINKS:
             links = await self._add_links(key, page, plain_links, rendering, dom, has_text)
+        # The low bit is set because 0, in a record, means that there is no earlier rendering.
         digest = xxh3_64_intdigest(" ".join(after).encode()) >> 16 | 1
         return Found(links, requisites, has_text, digest)
 
@@ -106,7 +113,7 @@ class Findings:
         dom: Response,
         has_text: bool,
     ) -> int:
-        """Returns how many pages and routes were new."""
+        """Queues the links of the DOM and its frames. Returns how many pages and routes are new."""
         links = await self._reader.extract(page, dom)
         routes = await self._recorder.parse(dom, lambda: routes_in(rendering.page.html, dom.url))
         flags = 0
@@ -122,6 +129,7 @@ class Findings:
             if url := normalise(target):
                 links.setdefault(url, Kind.PAGE)
                 routes += filter(None, [route_at(target, url)])
+        # The plain page's links are queued already. One stays only if the DOM shows a new use.
         for url, kind in plain_links.items():
             if links.get(url) is kind or links.get(url) in GUESSES:
                 del links[url]
@@ -143,7 +151,7 @@ class Findings:
         links: Links,
         routes: Iterable[tuple[str, str]],
     ) -> int:
-        """A route has had no plain reading, so the trap rules judge it now, as a path."""
+        """Applies the trap rules to a route as if it were a path. No fetch has done so for it."""
         shown = dom_response(route_as_path(page.url, route), rendering.page.html.encode())
         onward = Links()
         onward.update({route_as_path(*each): Kind.PAGE for each in routes} | links)
@@ -153,6 +161,7 @@ class Findings:
         return flags
 
     def _note_page(self, parent: Record, request: Request) -> bool:
+        """Remembers a linked page. Returns True if it is in scope, and new to the crawl."""
         if self._discovery.scope.admit(request.url, parent.scope_extension) is None:
             return False
         key = self._placement.key(request.url, request.packed())

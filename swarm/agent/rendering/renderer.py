@@ -210,7 +210,7 @@ class Renderer:
                 each.close()
 
     async def _wait_for_requisites(self, links: Links) -> None:
-        """A tab is dear, so a page takes none while what it plainly embeds is in our queue."""
+        """Tabs are costly, so a page takes none while what its source embeds is in our queue."""
         with trio.move_on_after(MAX_WAIT_SECONDS):
             for url, kind in links.items():
                 while kind is Kind.REQUISITE and self._resources.is_coming_here(url):

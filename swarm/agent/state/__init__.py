@@ -6,6 +6,7 @@ counters     the totals that are kept with it, and `host_index` has them by host
 shared       the settings and decisions that all agents share
 commit       group commit, which makes the state and the archive durable together
 store        LMDB, underneath them all
+integrity    checks LMDB's data file before it is mapped
 migrations   how the state of an earlier release is brought up to date
 
 Only this package touches the store's tables. Any part may keep a single named value of its own in

@@ -2,6 +2,9 @@
 
 A visit that passes every step is archived and marked as done. Any other ends at the first step that
 does not answer `PROCEED`, and that answer is written to the URL's record.
+
+A visit runs under a *host lease*, the right to make one request to a host now. The other answers
+are to wait, to retry, to give up, and to *park* the URL, which holds it until a rule changes.
 """
 
 import logging
@@ -60,7 +63,7 @@ log = logging.getLogger(__name__)
 RESERVED_SECONDS = 0.1
 # After a body that the disk cannot take, the host waits this long for room to be made.
 NO_ROOM_SECONDS = 30.0
-# A host whose first request was broken off waits this long, which leaves time for the untried ones.
+# A host whose first visit was cancelled as too slow waits this long, so that untried hosts go next.
 PUT_OFF_SECONDS = 30.0
 
 Step = Callable[[Visit], Awaitable[Answer]]
@@ -124,6 +127,7 @@ class VisitChain:
 
     async def run(self, lease: HostLease) -> Record | None:
         """Visits the lease's URL. Returns its done record if the visit made a capture."""
+        # A side request is no URL of the queue: it serves a login, or a visit to another host.
         if lease.side_url:
             is_login = self._login.is_next(lease.side_url)
             await (self._login.advance if is_login else self._side_fetcher.run)(lease)
@@ -179,6 +183,7 @@ class VisitChain:
         return record
 
     async def _reserve_page(self, visit: Visit) -> Answer:
+        """Reserves one page of the domain's budget, so that parallel visits cannot overspend it."""
         if visit.record.role == REQUISITE or self._domain_budget.has_paid(visit.record):
             return PROCEED
         visit.has_reservation = self._domain_budget.reserve(visit.key)
@@ -188,7 +193,10 @@ class VisitChain:
         return WAIT
 
     async def _check_cross_site(self, visit: Visit) -> Answer:
-        """Only a site's own pages may post there as the user. Its owner knows of every session."""
+        """Parks a script's POST from another domain, if it could carry the user's session.
+
+        The check is made here because only the agent that owns a host knows of its sessions.
+        """
         if visit.is_scripts and self._gate.fetcher.may_have_session(visit.host_name):
             _, source_host, _ = split(visit.record.source)
             if domain_of(source_host) != domain_of(visit.host_name):
@@ -216,6 +224,7 @@ class VisitChain:
         return give_up(result) if isinstance(result, Failure) else PROCEED
 
     async def _compare(self, visit: Visit) -> Answer:
+        """Compares the response with the URL's last capture: by its bytes, and then by its text."""
         response = visit.response
         digest = await self._recorder.content_digest(response)
         change = visit.earlier.change_in(response, digest)
@@ -230,7 +239,8 @@ class VisitChain:
             # An unchanged body has the links that it had, and they are all known.
             visit.reading = Reading(is_page=visit.earlier.page)
             if visit.record.depth < visit.earlier.depth:
-                # They were queued from further away, which a later `--max-depth` must mend.
+                # They were queued at the old, greater depth. `read_at` records that, so that they
+                # can be extracted again if `--max-depth` comes to matter.
                 read_at = distance(visit.record._replace(depth=visit.earlier.depth))
                 visit.record = visit.record._replace(read_at=read_at)
         else:
@@ -238,6 +248,7 @@ class VisitChain:
         return PROCEED
 
     async def _archive(self, visit: Visit) -> Record:
+        """Writes the capture and the done record, and charges the domain's budget."""
         role = Role(visit.record.role).name.lower()
         rendition = visit.reading.rendition
         body = visit.request.archived_body
@@ -265,12 +276,13 @@ class VisitChain:
         return done
 
     def _count_route(self, visit: Visit) -> Record:
+        """Marks a route as done. It counts as a page of no bytes, since nothing was fetched."""
         if not self._domain_budget.has_paid(visit.record):
             self._domain_budget.charge(visit.host, visit.key, True, 0, is_near_duplicate=False)
         return self._outcomes.write_route(visit)
 
     def _usable_history(self, record: Record) -> History:
-        """The URL's history, less its last capture unless a revisit record may refer to that."""
+        """The URL's history. Its last capture is left out if no revisit record may refer to it."""
         history = history_in(record.history)
         if history.agent and (
             # A revisit record names only a URL, and a condition means something else on a POST.

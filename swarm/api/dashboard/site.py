@@ -1,6 +1,7 @@
 """Answers the dashboard's requests, each only if it carries the token.
 
-The token is never a cookie, which a browser would also send to every other port of the host.
+The *token* is the secret in the link that `swarm dashboard` prints. It comes in the query or as a
+bearer token. It is never a cookie, which a browser would also send to every other port of the host.
 """
 
 import hashlib
@@ -20,7 +21,7 @@ from swarm.api.swarm import Swarm
 from swarm.errors import SwarmError
 
 _TEXT = "text/plain; charset=utf-8"
-# Readers' searches take turns, since each costs every agent some work.
+# Further searches for hosts wait, since each costs every agent some work.
 _SEARCHES_AT_ONCE = 2
 
 
@@ -81,6 +82,7 @@ class Site:
                 )
                 return 200, "application/json", json.dumps(answer).encode()
             case "/metrics":
+                # A status that is out of date is withheld, so that no alert trusts old numbers.
                 status = None if board.trouble(now) else board.status
                 return 200, metrics.CONTENT_TYPE, metrics.render(status)
         return 404, _TEXT, b"There is /, /state, /hosts and /metrics.\n"
@@ -112,4 +114,5 @@ def _asset(name: str) -> str:
 
 
 def _digest(source: str) -> str:
+    """The hash by which a Content-Security-Policy allows one inline script or style."""
     return f"'sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -1,6 +1,14 @@
 """Turns an archive into other formats.
 
 Each format has a module of its name, whose `write` returns the number of things that it wrote.
+The other modules serve the formats:
+
+    texts        which pages the text exports have
+    duplicates   finds texts that repeat an earlier one
+    derived      what WET and WAT share
+    url_paths    gives each URL a path of its own in a folder tree
+    wacz_index   the index of a WACZ file
+
 It may import `collection` and all below it, but not `profiling` or `search`.
 """
 

@@ -5,4 +5,6 @@ links       the list in `page.links`
 headers     the mapping in `page.headers`
 markdown    a page's main content; it and `language` need the `corpus` extra
 language    the language of a text
+
+Of the archive, it may import only `warc`, `storage`, `report` and `extras`.
 """

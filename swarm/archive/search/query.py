@@ -1,7 +1,9 @@
 """Reads a query as people type one into a search engine.
 
-Not with tantivy's own parser: there `a b OR c` needs neither b nor c, and an apostrophe or a colon
-is an error. Here whatever is no operator is words, so no query has a syntax error.
+A query has words, "phrases", `prefix*`, `title:`, `OR`, `AND`, `NOT` or `-`, and brackets.
+
+The index is tantivy's, but its parser is not used: there `a b OR c` needs neither b nor c, and an
+apostrophe or a colon is an error. Here all that is not an operator is read as words.
 """
 
 import re
@@ -14,7 +16,7 @@ from swarm.errors import UsageError
 with needs("search"):
     from tantivy import Occur, Query, Schema, Searcher
 
-# Nobody types more.
+# These are more than anyone types, and they bound the parser's work and its recursion.
 MAX_QUERY_CHARS = 2000
 MAX_QUERY_DEPTH = 20
 # Each word that `start*` stands for is a search of its own.
@@ -72,6 +74,7 @@ class _Parser:
         return _joined(Occur.Must, required) if required else None
 
     def _part(self, token: str, field: str, depth: int) -> Query | None:
+        """Parses a bracketed group, a negated or `title:` part, or else a word or phrase."""
         if depth > MAX_QUERY_DEPTH:
             raise UsageError(f"A query has at most {MAX_QUERY_DEPTH} levels of brackets.")
         if token == "(":
@@ -81,6 +84,7 @@ class _Parser:
         part = self._part(self._tokens.popleft(), "title" if token == _TITLE else field, depth + 1)
         if token == _TITLE or part is None:
             return part
+        # In tantivy, a negation alone matches nothing, so it is subtracted from all documents.
         every = Query.const_score_query(Query.all_query(), 0)
         return Query.boolean_query([(Occur.Must, every), (Occur.MustNot, part)])
 

@@ -7,6 +7,7 @@
     network     the paths between the agents
     sites       outages and changes of robots.txt, which agents meet through the `transport`
     checker     watches the invariants
+    policies    checks the policies that a researcher tries, and hands them to the agents
     result      what a run did
 
 It may import `lab.synthetic` and the agent, but not `lab.bench`.

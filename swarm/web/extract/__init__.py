@@ -5,6 +5,7 @@
     anchors   a link as a program sees it, with its text, `rel` and fragment
     html      the HTML tokenizer, for a page's text and for every attribute of a tag
     css       URLs in style sheets
+    scripted  signs that a page needs its scripts, and the routes that they serve
     headers   URLs and robots directives in headers and attributes
     text      a body as decoded source, or as the text that a reader sees
     robots    the robots.txt parser and matcher

@@ -1,4 +1,9 @@
-"""Finds the URLs in CSS, in one linear pass that builds no tree."""
+"""Finds the URLs in CSS, in one linear pass that builds no tree.
+
+The patterns follow the tokens of CSS Syntax Level 3, so that a `url(` in a comment or a string is
+not taken for a link. Each match skips text that can hold no URL, and then takes one token, whose
+named group says what it is. `any_run(a, b)` is a bounded `(?:a|b)*` that never backtracks.
+"""
 
 import re
 import sys
@@ -15,18 +20,21 @@ _STRING = "|".join(
 )
 _COMMENT = r"/\*" + any_run("[^*]++", r"\*(?!/)") + r"(?:\*/)?"
 _UNQUOTED = any_run(rf"""[^{_SPACE}"'()\\]++""", _ESCAPE)
+# The rest of a malformed `url(`, which a browser skips up to the closing bracket.
 _BAD_URL = any_run(r"[^)\\]++", _ESCAPE) + r"\)?"
 
 # Ignoring case throughout would make every run of characters several times slower.
 _FLAGS = re.DOTALL | re.ASCII
-# What starts a URL is known by its bracket, so that the letters before it need no test.
+# This matches at the bracket and looks back for `url`, so that plain letters can be skipped fast.
 _URL = (
     rf"(?<=(?<![\w-])(?i:url))\([{_SPACE}]*+"
     rf"(?:(?P<quoted>{_STRING})(?:[{_SPACE}]*+\))?|(?P<bare>{_UNQUOTED})[{_SPACE}]*+(?:\)|\Z)"
     rf"|{_BAD_URL})"
 )
 _IMPORT = rf"@(?i:import){any_run(f'[{_SPACE}]++', _COMMENT, most=16)}(?P<imported>{_STRING})?"
+# Tokens that may look like a link and are none. The URL of `@namespace` is only a name.
 _IGNORED = rf"{_COMMENT}|{_ESCAPE}[\w-]*+\(?|@(?i:namespace)[^;]*+"
+# Text that can be skipped: it starts no URL, comment, escape, `@import` or `@namespace`.
 _NO_URL = any_run(
     r"""[^/"'\\@(]++""",
     r"(?<!(?i:url))(?<!(?i:image-set))\(",
@@ -78,7 +86,7 @@ def _next_mark(css: str, start: int) -> int:
     """A later place at which a URL may begin, or the length of `css` if there is none."""
     if bracket := _URL_BRACKET.search(css, start):
         return bracket.start()
-    # The last of these is given, so that the search above is not made again for each.
+    # Only `@import "..."` can remain. Giving the last one saves repeating the search for each.
     return max((mark.start() for mark in _IMPORT_MARK.finditer(css, start)), default=len(css))
 
 

@@ -1,4 +1,4 @@
-"""Remembers what a function made of a text, since the pages of a site repeat most of their texts.
+"""Memoises a function of a text, since the pages of a site repeat most of their styles and scripts.
 
 Unlike `swarm.lru`, a hit runs no Python code, so `map(memo.__getitem__, texts)` costs Python only
 what is new. It may be used from the event loop and a parsing thread at once.
@@ -24,6 +24,7 @@ class Memo(dict[str, T]):
 
     def __missing__(self, text: str) -> T:
         result = self._function(text)
+        # A very long text is not kept, since a few of them would empty the table.
         if len(text) <= MAX_MEMO_CHARS // 8:
             self._chars += len(text) + _ENTRY_CHARS
             if self._chars > MAX_MEMO_CHARS:

@@ -2,6 +2,7 @@
 
     lists  what a seed is, and which cell of a row holds it
     rows   splitting a file into rows and cells
+    bare   a seed typed with no scheme, which is tried over https and then over http
 
 Of `swarm.web` it may import `net`, `http`, `urls` and `domains`.
 """

@@ -94,6 +94,8 @@ class _Calendar:
 
 
 class _FirstPage(NamedTuple):
+    """The first page of a calendar to show some content. Others that repeat it count as empty."""
+
     url_hash: int
     day: float
 

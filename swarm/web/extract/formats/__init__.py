@@ -11,4 +11,7 @@
 Each has a function `read(source, found)`, which adds the references in a `Source` to a
 `References`. It takes time in proportion to the body, and gives what it can read of a faulty one.
 `swarm.web.extract.links` chooses among them.
+
+The `Source` is defined in `source`, and `guesses` says whether a string looks like a URL.
+They import the readers and tokenizers of `swarm.web.extract`, but not `links`.
 """
