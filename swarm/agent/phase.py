@@ -8,7 +8,7 @@ were given while it was away. It can be told to stop at any time.
         |                         |
     seeds read                seeds read
         v                         v
-    BRIEFING --orders heard--> RUNNING --stop--> STOPPING --saved--> FINISHED
+    LISTENING --orders heard-> RUNNING --stop--> STOPPING --saved--> FINISHED
 
 An agent that is stopped before it has read its seeds is ABORTING and then ABORTED instead, since
 it cannot know whether the crawl has ended.
@@ -32,7 +32,7 @@ class Phase(Enum):
 
     STARTING = auto()  # It is reading its seeds, and has yet to hear its peers' orders.
     LOADING = auto()  # It has heard the orders, and is still reading its seeds.
-    BRIEFING = auto()  # It has read its seeds, and has yet to hear the orders.
+    LISTENING = auto()  # It has read its seeds, and has yet to hear the orders.
     RUNNING = auto()
     STOPPING = auto()  # It starts no request, and lets those in flight end.
     ABORTING = auto()  # The same, with seeds unread.
@@ -52,12 +52,12 @@ class Trigger(Enum):
 # A trigger that a phase does not list changes nothing: a second stop is no mistake.
 TRANSITIONS: dict[Phase, dict[Trigger, Phase]] = {
     Phase.STARTING: {
-        Trigger.SEEDS_READ: Phase.BRIEFING,
+        Trigger.SEEDS_READ: Phase.LISTENING,
         Trigger.ORDERS_HEARD: Phase.LOADING,
         Trigger.STOP: Phase.ABORTING,
     },
     Phase.LOADING: {Trigger.SEEDS_READ: Phase.RUNNING, Trigger.STOP: Phase.ABORTING},
-    Phase.BRIEFING: {Trigger.ORDERS_HEARD: Phase.RUNNING, Trigger.STOP: Phase.STOPPING},
+    Phase.LISTENING: {Trigger.ORDERS_HEARD: Phase.RUNNING, Trigger.STOP: Phase.STOPPING},
     Phase.RUNNING: {Trigger.STOP: Phase.STOPPING},
     Phase.STOPPING: {Trigger.SAVED: Phase.FINISHED},
     Phase.ABORTING: {Trigger.SEEDS_READ: Phase.STOPPING, Trigger.SAVED: Phase.ABORTED},

@@ -40,7 +40,7 @@ from swarm.agent.phase import Lifecycle
 from swarm.agent.rendering.backlog import RenderBacklog
 from swarm.agent.rendering.captures import Captures
 from swarm.agent.rendering.findings import Findings
-from swarm.agent.rendering.keeper import Keeper
+from swarm.agent.rendering.outcome import RenderOutcomes
 from swarm.agent.rendering.policy import RenderPolicy
 from swarm.agent.rendering.renderer import Renderer
 from swarm.agent.rendering.resources import Resources
@@ -355,7 +355,7 @@ class Wiring:
                 self.reader,
                 self.recorder,
             ),
-            keeper=Keeper(shared.me, world, self.archive, crawldb, self.feed),
+            outcomes=RenderOutcomes(shared.me, world, self.archive, crawldb, self.feed),
         )
         self.renders = RenderBacklog(
             commits=commits,

@@ -18,7 +18,7 @@ def after(*triggers):
     [
         ([], Phase.STARTING, {"is_loading"}),
         ([HEARD], Phase.LOADING, {"is_loading", "may_fetch"}),
-        ([READ], Phase.BRIEFING, set()),
+        ([READ], Phase.LISTENING, set()),
         ([HEARD, READ], Phase.RUNNING, {"may_fetch"}),
         ([READ, HEARD, HEARD], Phase.RUNNING, {"may_fetch"}),
         ([READ, HEARD, STOP, STOP], Phase.STOPPING, {"is_stopped"}),

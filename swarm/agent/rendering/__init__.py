@@ -8,7 +8,7 @@
     resources   gets what a page asks for into the archive, at whichever agent owns it
     captures    reads a capture from our own files or a peer's
     findings    adds what a rendering has found to the crawl, and tells what was new
-    keeper      writes the outcome to the archive, the page's record and the feed
+    outcome     writes the outcome to the archive, the page's record and the feed
 
 The browser has no network. All that a page asks for is an ordinary URL of the crawl, so robots.txt,
 the gaps, the address guard and the commit order hold for it as for any other.

@@ -13,8 +13,8 @@ import trio
 from swarm.agent.model.history import Place
 from swarm.agent.model.records import AWAITS_RENDERING, Record, RenderState
 from swarm.agent.rendering.findings import Findings
-from swarm.agent.rendering.keeper import Keeper
 from swarm.agent.rendering.loader import PageLoader
+from swarm.agent.rendering.outcome import RenderOutcomes
 from swarm.agent.rendering.policy import RenderPolicy
 from swarm.agent.rendering.resources import HELD_UP, Progress, Resources
 from swarm.agent.rendering.sampler import Sampler
@@ -90,7 +90,7 @@ class Renderer:
         sampler: Sampler,
         resources: Resources,
         findings: Findings,
-        keeper: Keeper,
+        outcomes: RenderOutcomes,
     ) -> None:
         self._opener = browser
         self._shared = shared
@@ -102,7 +102,7 @@ class Renderer:
         self._sampler = sampler
         self._resources = resources
         self._findings = findings
-        self._keeper = keeper
+        self._outcomes = outcomes
         self._tabs = trio.CapacityLimiter(MAX_TABS)
         self._tab_freed = Signal()
         self._passes = LruCache[bytes, int](_REMEMBERED_PAGES)
@@ -152,7 +152,7 @@ class Renderer:
             elif await self._policy.outline(found):
                 return _Job(key, page, capture, found)
         if self._is_due(key, page):
-            self._keeper.keep_plain(key, page, None, RenderState.NOT_A_PAGE)
+            self._outcomes.keep_plain(key, page, None, RenderState.NOT_A_PAGE)
         return None
 
     async def _judge(self, job: _Job) -> None:
@@ -202,9 +202,9 @@ class Renderer:
         if job.page.rendering == RenderState.AGAIN:
             self._settle_plain(job, RenderState.PAID)
             return
-        records = await self._keeper.prepare(job.page, job.page.url + job.route, outcome)
+        records = await self._outcomes.prepare(job.page, job.page.url + job.route, outcome)
         if self._may_settle(job):
-            self._keeper.keep(job.key, job.page, job.body, records, found)
+            self._outcomes.keep(job.key, job.page, job.body, records, found)
         else:
             for each in records:
                 each.close()
@@ -256,15 +256,15 @@ class Renderer:
         # Only a page that has been held back is delivered now. A route has nothing to deliver.
         if job.route or job.page.rendering not in AWAITS_RENDERING:
             if self._is_due(job.key, job.page):
-                self._keeper.keep_plain(job.key, job.page, None, state)
+                self._outcomes.keep_plain(job.key, job.page, None, state)
         elif self._may_settle(job):
-            self._keeper.keep_plain(job.key, job.page, job.body, state)
+            self._outcomes.keep_plain(job.key, job.page, job.body, state)
 
     def _may_settle(self, job: _Job) -> bool:
         """If the program could not read the page's capture, this has it fetched again."""
         if not self._is_due(job.key, job.page):
             return False
-        if self._keeper.can_deliver(job.body):
+        if self._outcomes.can_deliver(job.body):
             return True
         self._resources.fetch_again(job.capture)
         return False

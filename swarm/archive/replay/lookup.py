@@ -118,12 +118,12 @@ class Lookup:
         url = normal(url)
         when = dates.moment(page.timestamp)
 
-        def nearness(capture: CaptureListing) -> tuple[bool, float]:
+        def distance(capture: CaptureListing) -> tuple[bool, float]:
             distance = dates.Period(when, when).distance(capture.timestamp) if when else 0
             return normal(capture.url) != url, distance
 
         nearest = None
-        for capture in nsmallest(_MAX_TRIED, captures, key=nearness):
+        for capture in nsmallest(_MAX_TRIED, captures, key=distance):
             answer = self._read(capture)
             # `/docs` and `/docs/` share a key, and the redirect of one is no answer for the other.
             if normal(capture.url) != url and _target_of(answer.document) == url:

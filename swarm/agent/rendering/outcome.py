@@ -16,7 +16,7 @@ from swarm.archive.warc.writer import Prepared, WarcWriter
 from swarm.browser.page_load import Rendering
 
 
-class Keeper:
+class RenderOutcomes:
     """The writer of renderings. Like the `Recorder`, it prepares first and then does not await."""
 
     def __init__(
