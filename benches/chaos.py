@@ -5,17 +5,28 @@ python benches/chaos.py [COUNT] [FIRST] [JOBS]
 By default it runs 2,000 seeds from 0, with a job on every core.
 """
 
+import gc
 import logging
+import os
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
 from swarm.lab.sim.chaos import PATIENCE_SECONDS, chaotic_simulation
 
 
+def prepare_worker():
+    """Keeps the agents' folders in memory, and has garbage collected less often."""
+    logging.disable(logging.WARNING)
+    if "TMPDIR" not in os.environ and os.access("/dev/shm", os.W_OK):
+        tempfile.tempdir = "/dev/shm"
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 def trial(seed):
     """Gives what went wrong, if anything, and the CPU time."""
-    logging.disable(logging.WARNING)
     started, fault = time.process_time(), ""
     try:
         chaotic_simulation(seed).run(seconds=PATIENCE_SECONDS)
@@ -26,7 +37,7 @@ def trial(seed):
 
 
 def main(count=2000, first=0, jobs=None):
-    with ProcessPoolExecutor(jobs) as pool:
+    with ProcessPoolExecutor(jobs, initializer=prepare_worker) as pool:
         faults, seconds = zip(*pool.map(trial, range(first, first + count)), strict=True)
     print(
         f"seeds {first} to {first + count - 1}: {faults.count('')} of {count} keep every "

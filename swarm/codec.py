@@ -56,7 +56,12 @@ def convert(kind: type[T], value: object) -> T:
 
 
 def _fields(value: Any) -> list[object]:
-    return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    return [getattr(value, name) for name in _field_names(value.__class__)]
+
+
+@cache
+def _field_names(kind: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in dataclasses.fields(kind))
 
 
 @cache

@@ -77,6 +77,8 @@ class Termination:
         self._alone_since = math.inf
         self._has_given_up = False
         self._pages_held = 0
+        self._digested_knowledge: object = None
+        self._cached_job_digest = 0
         router.on(Poll, self._receive_poll)
         router.on(ProgramsAwaited, lambda sender, message: self.programs_awaited.emit())
         router.on(Idle, self._receive_answer)
@@ -241,7 +243,17 @@ class Termination:
         return digest_of([self._shared.roster.digest, self._seed_set.have])
 
     def _job_digest(self) -> int:
-        """A digest of all that the user can change to give an ended crawl more to do."""
+        """A digest of all that the user can change to give an ended crawl more to do.
+
+        Each tick asks for it several times, so it is kept until the roster or the seeds change.
+        """
+        knowledge = self._shared.roster.digest, *self._seed_set.have.items()
+        if knowledge != self._digested_knowledge:
+            self._digested_knowledge = knowledge
+            self._cached_job_digest = self._digest_job()
+        return self._cached_job_digest
+
+    def _digest_job(self) -> int:
         shared, roster = self._shared, self._shared.roster
         return digest_of(
             [
