@@ -101,7 +101,7 @@ class Wiring:
         self.wake_dispatcher = Signal()
         self.ticked = Signal()
         web = world.web(shared.settings)
-        self.fetcher = open_fetcher(shared, web, launch.folder, world.clock)
+        self.fetcher = open_fetcher(shared, web, launch.folder, world.clock, self._stalled_seconds)
 
         self._browser = world.browser(shared.settings)
 
@@ -496,6 +496,9 @@ class Wiring:
     def _admit(self, host: Host, key: bytes) -> None:
         self.politeness.admit(host, key)
         self.domain_budget.update_site_penalty(host, key)
+
+    def _stalled_seconds(self) -> float:
+        return self.gossiper.detector.stalled_seconds(trio.current_time())
 
     def _cut(self) -> Callable[[], None]:
         """Completes the commit that is being cut. Returns what to call once it is on disk."""

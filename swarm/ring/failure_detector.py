@@ -44,6 +44,7 @@ class FailureDetector:
         self._me = me
         self._now = now
         self._awake = 0.0  # The clock that stops while we are stalled.
+        self._stalled = 0.0  # The seconds for which that clock has stood still.
         self._heard: dict[str, float] = {}  # When each peer's count last rose, on that clock.
         self._credited: dict[str, Beat] = {}  # The count that it then rose to.
         self._round_trips: dict[str, float] = {}  # By peer, that of its last answer, in seconds.
@@ -53,6 +54,10 @@ class FailureDetector:
     def has_met_a_peer(self) -> bool:
         """Whether, in this run, some peer has heard us and we have heard it."""
         return bool(self._credited)
+
+    def stalled_seconds(self, now: float) -> float:
+        """For how long in all we have been stalled, with a stall that `judge` has yet to see."""
+        return self._stalled + max(0.0, now - self._now - MAX_STEP_SECONDS)
 
     def beat(self) -> None:
         incarnation, number = self.beats[self._me]
@@ -80,6 +85,7 @@ class FailureDetector:
     def judge(self, members: Iterable[str], now: float) -> None:
         """Updates `suspected` and `absent`. A new member's silence is timed from now."""
         self._awake += min(now - self._now, MAX_STEP_SECONDS)
+        self._stalled = self.stalled_seconds(now)
         self._now = now
         silence = {
             name: self._awake - self._heard.setdefault(name, self._awake) - self._round_trip(name)

@@ -104,17 +104,6 @@ async def test_deadlines(autojump_clock, fetcher, transport, truncated, seconds)
     assert (response.truncated, response.elapsed) == (truncated, pytest.approx(seconds, abs=1))
 
 
-async def test_a_body_that_our_own_freeze_cuts_short_is_tried_again(autojump_clock, fetcher):
-    async def freeze():
-        await trio.sleep(2.5)
-        autojump_clock.jump(100)
-
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(freeze)
-        result = await fetcher(stream(5000, 1, 10, sized=True)).fetch("http://a.test/", HERE)
-    assert (result.reason, result.transient) == ("timeout", True)
-
-
 async def test_each_address_gets_one_share_of_the_bandwidth(autojump_clock, fetcher):
     sent = Counter()
     one = fetcher(stream(2000, 0, sent=sent), max_bandwidth=100_000)

@@ -1,7 +1,8 @@
 """How a host has been faring, and so whether a failed request is its fault or the URL's.
 
 A host that has answered and then fails is *away*. Its URLs keep their place in the queue however
-long that lasts, and its back-off doubles. A host that has never answered gets no such credit.
+long that lasts, and its back-off doubles. So is one that says that it is busy, even from the start.
+Any other host that has never answered gets no such credit.
 
 An error or a timeout may also mean that one page is broken, and no number of tries at that page can
 tell the two apart. So before a URL is given up, we ask for a *canary*: something that the host has
@@ -22,10 +23,10 @@ MAX_BACKOFF_SECONDS = 60.0
 MAX_SNOOZE_SECONDS = 600.0
 # It starts from this instead if the server is up and only one page seems to be at fault.
 PAGE_BACKOFF_SECONDS = 0.25
-# A host that has served us no page yet, and says that it is busy, is believed for this long.
-BUSY_SECONDS = 360.0
-# If it gives errors instead, it gets this long to recover. A proxy may well serve its robots.txt
-# while the site is down, so until it has served a page no canary can show that it is up.
+# A host that has answered before gets this long to mend a robots.txt that gives errors.
+DOUBT_SECONDS = 360.0
+# One that has served us no page yet, and gives errors, gets this long to recover. A proxy may well
+# serve its robots.txt while the site is down, so until then no canary can show that it is up.
 ERROR_SECONDS = 60.0
 # A host that has never answered is down after this many failures in a row, in half a minute.
 MAX_CONSECUTIVE_FAILURES = 6
@@ -128,7 +129,7 @@ class Health:
         if self._unexplained < needed:
             return False
         if self._trouble is Trouble.BUSY and not self.good_url:
-            return self.seconds_away(wall_time) >= BUSY_SECONDS
+            return False  # It tells us to come back, and has served no page that says otherwise.
         return self._is_known_to_work or self.seconds_away(wall_time) >= ERROR_SECONDS
 
     def seconds_away(self, wall_time: float) -> float:
@@ -222,11 +223,13 @@ class Health:
         self, result: Response | Failure, origin: str, purpose: Purpose, wall_time: float
     ) -> bool:
         trouble = self._trouble
+        if trouble is Trouble.BUSY:
+            return True
         has_answered = origin in self.origins
         if has_answered and (purpose is not Purpose.ROBOTS or trouble is Trouble.UNREACHABLE):
             return True
-        if has_answered or trouble is Trouble.BUSY:
-            return wall_time - self.failing_since < BUSY_SECONDS
+        if has_answered:
+            return wall_time - self.failing_since < DOUBT_SECONDS
         # An error, unlike silence, shows that somebody keeps a server there.
         return isinstance(result, Response) and wall_time - self.failing_since < ERROR_SECONDS
 

@@ -8,7 +8,7 @@ knew. That is judged from the crawl's own requests and from look-ups: nobody is 
 
 from collections.abc import Callable
 
-from swarm.agent.frontier.health import BUSY_SECONDS, Health
+from swarm.agent.frontier.health import DOUBT_SECONDS, Health
 from swarm.agent.model.reasons import Reason
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Table
@@ -75,7 +75,7 @@ class Silence:
         # A broken domain gives the same error as a resolver that is cut off.
         if failure.local and domains >= TELLING_DOMAINS:
             return True
-        return domains >= DOUBTFUL_DOMAINS and health.seconds_away(self._clock()) < BUSY_SECONDS
+        return domains >= DOUBTFUL_DOMAINS and health.seconds_away(self._clock()) < DOUBT_SECONDS
 
     async def _has_resolver_failed(self) -> bool:
         names = [name for name in self._known_names if not self._shared.is_blocked(name)]

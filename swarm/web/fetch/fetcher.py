@@ -35,8 +35,6 @@ if TYPE_CHECKING:
 
 # The part of the timeout that connecting may take.
 CONNECT_SHARE = 1 / 3
-# A deadline that strikes this far from its time shows that our own process was frozen.
-FROZEN_SECONDS = 1.0
 # Past this size a body is hashed and written on a thread, so that it slows no other fetch.
 BULK_BYTES = 4 * 2**20
 BULK_THREADS = 4
@@ -56,7 +54,8 @@ class Fetcher:
     """The crawler's HTTP client: `fetch` turns a URL into a `Response` or a `Failure`.
 
     With no `transport` it uses our own HTTP/1.1 client, and keeps the exact wire bytes. `resolver`
-    is only for the proxy's name, and `wall_clock` for the expiry of cookies.
+    is only for the proxy's name, and `wall_clock` for the expiry of cookies. `stalled_seconds`
+    tells for how long in all this process has been frozen.
     """
 
     def __init__(
@@ -66,7 +65,9 @@ class Fetcher:
         *,
         resolver: Resolver = system_resolver,
         wall_clock: Callable[[], float] = time.time,
+        stalled_seconds: Callable[[], float] = lambda: 0.0,
     ) -> None:
+        self._stalled_seconds = stalled_seconds
         self.max_connections = min(spare_descriptors() // DESCRIPTORS_PER_FETCH, MAX_CONNECTIONS)
         self.trust = Trust(options.ca_file)
         given = read_cookie_file(options.cookie_file) if options.cookie_file else []
@@ -130,6 +131,7 @@ class Fetcher:
         response's status, whether to keep the cookies that `CookieJar.learn` calls preferences.
         """
         start = trio.current_time()
+        stalled_before = self._stalled_seconds()
         timeout = self._options.timeout
         max_size = max_size or self._options.max_size
         origin, host, target = urls.split(url)
@@ -156,8 +158,6 @@ class Fetcher:
                         stream.head = without_cookie_values(stream.head)
                 writer = BodyWriter(stream.head.raw, self._options.spool_folder)
                 await self._read_body(stream, writer, scope, stream.address or host, max_size)
-            # Bytes that waited through a freeze may have moved a deadline that had already struck.
-            seconds_off = abs(trio.current_time() - scope.deadline)
         except Fault as fault:
             return fault.failure(url)
         finally:
@@ -165,8 +165,8 @@ class Fetcher:
                 await stream.aclose()
         if stream is None or writer is None:
             return Failure(url, "timeout", f"no answer in {timeout:g} s", transient=True)
-        if scope.cancelled_caught and seconds_off > FROZEN_SECONDS:
-            # The server may well have sent the rest, so this is no body to keep as truncated.
+        if scope.cancelled_caught and self._stalled_seconds() > stalled_before:
+            # Our freeze has used up the server's time, so this is no body to keep as truncated.
             writer.spool.close()
             return Failure(url, "timeout", "this process was suspended", transient=True)
         truncated = stream.truncated

@@ -57,6 +57,34 @@ def test_seeds_wait_for_a_site_that_is_busy_from_the_start(tmp_path, trouble, se
     assert (crawl.statistics.pages, crawl.problems) == (3, {})
 
 
+@pytest.mark.parametrize(("trouble", "robots_too"), [(429, True), (503, False)])
+def test_a_site_that_is_only_ever_busy_ends_the_crawl_incomplete(
+    tmp_path, monkeypatch, trouble, robots_too
+):
+    monkeypatch.setattr(patience, "PATIENCE_SECONDS", 600)
+    web = MadeUpWeb(site(0, 1000, trouble, robots_too=robots_too))
+    status = web.crawl(tmp_path, SEED, sitemaps=False).statistics
+    assert (status.ended, status.queued, status.failed) == ("incomplete", 1, 0)
+    web.routes = site(0, 0, trouble)
+    status = web.crawl(tmp_path, since=1000).statistics
+    assert (status.ended, status.pages) == ("complete", 9)
+
+
+@pytest.mark.parametrize("seconds", [25, 29.5, 100])
+def test_a_body_that_our_own_freeze_cuts_short_is_tried_again(tmp_path, seconds):
+    async def interrupted():
+        yield b"<p>"
+        await trio.sleep(1)
+        trio.lowlevel.current_clock().jump(seconds)
+        await trio.sleep(10)
+        yield b"The end."
+
+    first = httpx.Response(200, headers={"Content-Type": "text/html"}, content=interrupted())
+    web = MadeUpWeb({"/": [first, "<p>The end."]})
+    crawl = web.crawl(tmp_path, SEED, sitemaps=False)
+    assert (crawl.problems, len(crawl.records(SEED)), web.urls) == ({}, 1, [SEED, SEED])
+
+
 @pytest.mark.parametrize("robots", ["obey", "ignore"])
 @pytest.mark.parametrize("robots_too", [False, True])
 @pytest.mark.parametrize("trouble", [500, 502, 504, 521])
@@ -151,7 +179,7 @@ def test_broken_pages_of_a_healthy_site_fail_in_the_end(tmp_path, trouble, broke
     assert crawl.seconds < 40 * len(broken)
 
 
-@pytest.mark.parametrize(("trouble", "most_seconds"), [(500, 150), (502, 150), (503, 600)])
+@pytest.mark.parametrize(("trouble", "most_seconds"), [(500, 150), (502, 150)])
 def test_so_does_a_broken_seed(tmp_path, trouble, most_seconds):
     crawl = MadeUpWeb({"*": trouble}).crawl(tmp_path, SEED, sitemaps=False)
     assert (crawl.problems, crawl.statistics.ended) == ({SEED: f"HTTP {trouble}"}, "complete")

@@ -6,7 +6,7 @@ import httpx
 import pytest
 import trio
 
-from swarm.agent.frontier.health import BUSY_SECONDS
+from swarm.agent.frontier.health import DOUBT_SECONDS
 from tests.support.crawling import MadeUpWeb, crawl_sockets, links, moved, no_resolver, no_such_name
 from tests.support.rawserver import RESET, RawServer, page
 
@@ -99,7 +99,7 @@ def test_one_broken_domain_holds_nothing_up(tmp_path, good, error):
 def test_a_doubt_holds_the_crawl_only_for_a_while(tmp_path):
     crawl = MadeUpWeb({}, flaky_dns(0, 10**6, no_resolver)).crawl(tmp_path, *SEEDS)
     assert crawl.problems == dict.fromkeys(SEEDS, "dns")
-    assert BUSY_SECONDS < crawl.seconds < 2 * BUSY_SECONDS
+    assert DOUBT_SECONDS < crawl.seconds < 2 * DOUBT_SECONDS
 
 
 def test_with_no_route_the_crawl_waits(tmp_path):

@@ -21,13 +21,23 @@ log = logging.getLogger(__name__)
 
 
 def open_fetcher(
-    shared: SharedState, web: Web, folder: Path, clock: Callable[[], float]
+    shared: SharedState,
+    web: Web,
+    folder: Path,
+    clock: Callable[[], float],
+    stalled_seconds: Callable[[], float],
 ) -> Fetcher:
     """Makes the fetcher, which from then on follows the settings that peers change."""
     if shared.settings.login and account_for(shared.settings) is None:
         raise UsageError("--login needs --auth USER:PASSWORD, which is never stored")
     resolver = web.resolver or system_resolver
-    fetcher = Fetcher(_options(shared, folder), web.transport, resolver=resolver, wall_clock=clock)
+    fetcher = Fetcher(
+        _options(shared, folder),
+        web.transport,
+        resolver=resolver,
+        wall_clock=clock,
+        stalled_seconds=stalled_seconds,
+    )
     in_force = (shared.settings, dict(shared.roster[NAMED]))
 
     def follow() -> None:
