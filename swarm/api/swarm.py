@@ -200,7 +200,9 @@ class Swarm:
     def forget(self, agent: str) -> str:
         """Gives up an agent whose disk is gone, so that its pages are fetched again."""
         with self._client.connect(to_write=True) as session:
-            return str(session.perform("forget", {"agent": agent}))
+            name = str(session.perform("forget", {"agent": agent}))
+            _name_absent(session)
+            return name
 
     def collect(self, into: str | os.PathLike[str]) -> Collected:
         """Copies every agent's WARC files and indexes into a folder, or those that it lacks.

@@ -13,6 +13,7 @@ def configure(parser: Parser) -> None:
 
 
 def run(args: Namespace) -> int:
+    output.print_logs()
     name = swarm_of(args).forget(args.agent)
     if args.json:
         output.show_json({"agent": name})

@@ -134,7 +134,10 @@ class _Copier:
         if listed.state == "open":
             # A running agent has begun this file since it sealed the last one for us.
             if not self._client.agent_is_running:
-                raise SwarmError(f"{paths.open.name} is not sealed: resume its crawl to seal it")
+                raise SwarmError(
+                    f"{paths.open.name} is not sealed, and the agent is absent: collect again "
+                    "once it is back, or its crawl has been resumed"
+                )
         elif listed.state == "uploaded":
             if paths.sealed.exists():
                 result.present += 1

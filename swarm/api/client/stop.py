@@ -17,10 +17,9 @@ from swarm.agent import AgentStatistics, Stop, open_stopped
 from swarm.api.client.orders import OrderStatus, await_spread, labels, members
 from swarm.api.client.rpc import FIRST_REPLY_SECONDS, NoAnswer, reply_address, send_command
 from swarm.api.client.session import AWAY, AdminClient
-from swarm.api.folder import Folder, InUse, running_at
+from swarm.api.folder import Folder, InUse
 from swarm.api.portal import Portal
 from swarm.errors import SwarmError
-from swarm.exchange.endpoints import split_address
 from swarm.exchange.zeromq import open_bus
 
 log = logging.getLogger(__name__)
@@ -51,8 +50,10 @@ def stop(client: AdminClient, wait: bool, keep_trying: float) -> OrderStatus:
 
     still_sealing = False
     if wait and was_running and client.folder:
+        if missed:
+            log.info("Not yet heard by: %s.", ", ".join(labels(missed)))
         try:
-            exited = _await_exit(client.folder, missed)
+            exited = _await_exit(client.folder)
             missed = [agent for agent in missed if agent.name not in exited]
         except InUse:
             still_sealing = True
@@ -77,13 +78,11 @@ def stop(client: AdminClient, wait: bool, keep_trying: float) -> OrderStatus:
     return OrderStatus(running=was_running or reached_any, unheard=labels(unheard))
 
 
-def _await_exit(path: Path, missed: Collection[AgentStatistics]) -> set[str]:
+def _await_exit(path: Path) -> set[str]:
     """Waits until the folder's lock is free, and returns the names of the agents in it.
 
-    An agent that hangs never frees the lock. So it returns no names as soon as all that are still
-    at work there are among those that `missed` the order.
+    One that hangs there is killed by its supervisor, so it need not hear the order.
     """
-    silent_ports = {split_address(agent.address)[1] for agent in missed}
     give_up_at = time.monotonic() + SEALING_SECONDS
     while True:
         try:
@@ -93,9 +92,6 @@ def _await_exit(path: Path, missed: Collection[AgentStatistics]) -> set[str]:
             ):
                 return {agent.name for agent in stopped}
         except InUse:
-            ports = {split_address(address)[1] for address in running_at(path)}
-            if ports and ports <= silent_ports:
-                return set()
             if time.monotonic() >= give_up_at:
                 raise
 

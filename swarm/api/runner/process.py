@@ -20,7 +20,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from itertools import count
 from pathlib import Path
@@ -39,6 +39,7 @@ from swarm.signals import Signal
 CLOSE_SECONDS = 60.0
 # A child sends its statistics twice a second. After this long without them, it may be hanging.
 SILENT_SECONDS = 3.0
+_WATCHDOG_SECONDS = 0.5
 
 # Ctrl-C reaches the whole process group, and is for the parent to act on. It must be ignored
 # before Python starts, or a child that is still loading dies with a traceback.
@@ -50,12 +51,19 @@ class AgentDied(SwarmError):
     """An agent's process ended before it was told to."""
 
 
+class AgentHung(AgentDied):
+    """An agent's process was killed, since it had been silent for too long."""
+
+
 @asynccontextmanager
-async def open_child(get_spec: GetSpec, lock: int) -> AsyncIterator["ChildAgent"]:
+async def open_child(
+    get_spec: GetSpec, lock: int, patience_seconds: Callable[[], float]
+) -> AsyncIterator["ChildAgent"]:
     """Runs an agent in a child process for as long as the block lasts.
 
     The child inherits `lock`, the descriptor of the crawl folder's lock. If the child fails, the
-    block is cancelled and the child's error, or `AgentDied`, is raised.
+    block is cancelled and the child's error, or `AgentDied`, is raised. A running agent that is
+    silent for `patience_seconds()` is killed.
     """
     ours, theirs = socket.socketpair()
     with ours, theirs, closing(Pipe(ours)) as pipe:
@@ -72,6 +80,7 @@ async def open_child(get_spec: GetSpec, lock: int) -> AsyncIterator["ChildAgent"
                 nursery.start_soon(child.run, process)
                 try:
                     await child.start(get_spec)
+                    nursery.start_soon(child.kill_if_hung, process.kill, patience_seconds)
                     yield child
                 finally:
                     child.close()
@@ -98,6 +107,7 @@ class ChildAgent:
         self._statistics: Statistics | None = None
         self._heard_at = -math.inf
         self._heard_since = math.inf
+        self._silent_seconds = 0.0
         self._call_numbers = count()
         self._answers: dict[int, tuple[Any, Exception | None]] = {}
         self._error: Exception | None = None
@@ -140,8 +150,26 @@ class ChildAgent:
     def close(self) -> None:
         """Tells the child to save and exit, and gives it `CLOSE_SECONDS` to do so."""
         self._closing = True
+        self._changed.set()
         self._pipe.send("close")
         self._listening.deadline = trio.current_time() + CLOSE_SECONDS
+
+    async def kill_if_hung(
+        self, kill: Callable[[], None], patience_seconds: Callable[[], float]
+    ) -> None:
+        """A watchdog, which returns once the child is closing or has been killed.
+
+        It counts its own ticks and not the clock. So a time in which this process was frozen too,
+        as by Ctrl-Z or a laptop's sleep, is not held against the child.
+        """
+        while not self._closing:
+            if self._silent_seconds >= patience_seconds():
+                self._error = AgentHung(f"killed after {self._silent_seconds:.0f} s of silence")
+                kill()
+                return
+            with trio.move_on_after(_WATCHDOG_SECONDS):
+                await self._changed.until(lambda: self._closing)
+            self._silent_seconds += _WATCHDOG_SECONDS
 
     async def run(self, process: trio.Process) -> None:
         """Handles the child's messages until it exits, and raises if it failed or died."""
@@ -163,6 +191,7 @@ class ChildAgent:
             raise AgentDied(f"exited with code {code}")
 
     def _handle(self, message: tuple[Any, ...]) -> None:
+        self._silent_seconds = 0.0
         match message:
             case ("ready",):
                 self._ready = True

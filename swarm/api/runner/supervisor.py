@@ -1,4 +1,4 @@
-"""Keeps an agent running in each slot of a launch plan, and restarts those that die.
+"""Keeps an agent running in each slot of a launch plan, and restarts those that die or hang.
 
 It restarts one for one, with a limit on the rate, as a supervisor does in Erlang/OTP.
 
@@ -19,7 +19,7 @@ from swarm.api.folder import Folder
 from swarm.api.runner.inbox import Inbox
 from swarm.api.runner.local import AgentHandle, AgentSpec, open_local
 from swarm.api.runner.plan import LaunchPlan, Slot
-from swarm.api.runner.process import AgentDied, open_child
+from swarm.api.runner.process import AgentDied, AgentHung, open_child
 from swarm.errors import SwarmError, ungroup
 from swarm.signals import Signal
 
@@ -29,6 +29,14 @@ log = logging.getLogger(__name__)
 MAX_DEATHS = 10
 DEATHS_SECONDS = 60.0
 RESTART_SECONDS = 0.5
+# An agent that is silent for this long is killed and started again, which loses no page. The wait
+# is long while the crawl runs, since a machine that is swapping may recover. It is short once the
+# run is ending, since the user is waiting, and only a running agent can seal its files.
+HUNG_SECONDS = 60.0
+HUNG_AT_END_SECONDS = 10.0
+# An agent that hangs this often within ten minutes would go on doing so.
+MAX_HANGS = 3
+HANGS_SECONDS = 600.0
 # Once one agent has seen the crawl end, the rest see it within moments, or have missed the message.
 STRAGGLER_SECONDS = 3.0
 
@@ -141,8 +149,9 @@ class Supervisor:
         )
 
     async def _supervise(self, slot: Slot) -> None:
-        """Runs the slot's agent, and runs it again whenever its process dies."""
-        died_at: list[float] = []
+        """Runs the slot's agent, and runs it again whenever its process dies or hangs."""
+        deaths = _RestartLimit(MAX_DEATHS, DEATHS_SECONDS)
+        hangs = _RestartLimit(MAX_HANGS, HANGS_SECONDS)
         while True:
             try:
                 return await self._run_agent(slot)
@@ -152,17 +161,20 @@ class Supervisor:
             lost_state = self._plan.uses_children and slot.info and not _state_exists(slot)
             if not (isinstance(cause, AgentDied) or lost_state):
                 raise cause
-            now = trio.current_time()
-            died_at = [then for then in died_at if then > now - DEATHS_SECONDS] + [now]
-            if len(died_at) >= MAX_DEATHS:
-                raise SwarmError(
-                    f"{slot.folder.name} keeps dying (last: {cause}): check memory, then resume"
+            name = slot.folder.name
+            if isinstance(cause, AgentHung):
+                hangs.count(
+                    f"{name} keeps hanging (last: {cause}): check its disk and memory, and that "
+                    "your own functions return, then resume"
                 )
+                log.warning("%s hung, and was %s. Starting it again.", name, cause)
+            else:
+                deaths.count(f"{name} keeps dying (last: {cause}): check memory, then resume")
             slot.final = None
             slot.drained = False
             await trio.sleep(RESTART_SECONDS)
-            if not self._stopping:
-                log.warning("%s died (%s). Starting it again.", slot.folder.name, cause)
+            if not (self._stopping or isinstance(cause, AgentHung)):
+                log.warning("%s died (%s). Starting it again.", name, cause)
             slot.has_state = bool(slot.has_state or slot.info) and _state_exists(slot)
 
     async def _run_agent(self, slot: Slot) -> None:
@@ -189,8 +201,11 @@ class Supervisor:
     def _open_agent(self, slot: Slot) -> AbstractAsyncContextManager[AgentHandle]:
         get_spec = partial(self._get_spec, slot)
         if self._plan.uses_children:
-            return open_child(get_spec, self._folder.lock)
+            return open_child(get_spec, self._folder.lock, self._patience_seconds)
         return open_local(get_spec)
+
+    def _patience_seconds(self) -> float:
+        return HUNG_AT_END_SECONDS if self._stopping else HUNG_SECONDS
 
     async def _get_spec(self, slot: Slot) -> AgentSpec:
         """Holds each agent back until its time: the lead starts first, once all have loaded."""
@@ -234,6 +249,23 @@ class Supervisor:
         working.sort(key=lambda slot: slot.surplus)
         self._folder.publish_addresses([s.local_address for s in working if s.local_address])
         self._changed.set()
+
+
+class _RestartLimit:
+    """A limit on how often an agent may fail within a sliding window of time."""
+
+    def __init__(self, most: int, window_seconds: float) -> None:
+        self._most = most
+        self._window_seconds = window_seconds
+        self._failed_at: list[float] = []
+
+    def count(self, message: str) -> None:
+        """Counts one failure, and raises a `SwarmError` with the message at the limit."""
+        now = trio.current_time()
+        recent = [then for then in self._failed_at if then > now - self._window_seconds]
+        self._failed_at = [*recent, now]
+        if len(self._failed_at) >= self._most:
+            raise SwarmError(message)
 
 
 def _state_exists(slot: Slot) -> bool:

@@ -18,20 +18,27 @@ def simulate(agents=3, **options):
     return Simulation(SyntheticWeb.parse(WEB), agents, **options)
 
 
-def test_pages_never_fall_or_pass_the_webs_log_through_hand_overs():
-    simulation, seen = simulate(latency=0.05, delay=2), []
+def test_pages_never_fall_or_pass_the_webs_log_through_ten_hand_overs():
+    simulation, seen = simulate(latency=0.05, delay=3), []
 
     def look():
         if agent := simulation.machines[0].agent:
             seen.append((agent.statistics(), len(simulation.checker.fetches)))
 
-    for step in range(200):
+    for step in range(400):
         simulation.at(10 + step / 10, look)
-    simulation.at(12, simulation.join)
-    simulation.at(18, simulation.leave, 1)
+    for turn in range(5):
+        simulation.at(12 + 6 * turn, simulation.join)
+        simulation.at(15 + 6 * turn, simulation.leave, 1 + turn)
     assert simulation.run().statistics.pages == 150
     pages = [totals.pages for totals, _ in seen]
     assert pages == sorted(pages)
+    # All five had joined and all five had left while there were still pages to fetch.
+    assert any(
+        (len(totals.agents), [agent.state for agent in totals.agents].count("left")) == (8, 5)
+        for totals, _ in seen
+        if totals.pages < 150
+    )
     assert all(totals.pages <= served and not totals.repeats for totals, served in seen)
 
 
