@@ -4,27 +4,30 @@ import json
 import os
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
 
 import swarm
-from tests.support.commands import children, ended, run, run_json, started, until
+from acceptance.browser import PLAYER_HOST, profile
+from tests.support.commands import archived, children, ended, run, run_json, started, until
 from tests.support.troubled_web import BUSY, CLOSED, FORBIDDEN, HOSTS, troubled_web
 
 FAILING = {BUSY: "HTTP 503", CLOSED: "connect", FORBIDDEN: "HTTP 403"}
 
+SCREENS = [{"width": 1280, "height": 720}, {"width": 360, "height": 640}]
+
 
 @contextmanager
 def dashboard(*words):
-    """Yields a function that gives the state which the page would show."""
+    """Yields its link, and a function that gives the state which the page would show."""
     with (
         started("dashboard", *words, "--json") as process,
         httpx.Client(trust_env=False, timeout=30) as client,
     ):
-        url = json.loads(process.stdout.readline())["url"].replace("/?", "/state?")
-        yield lambda: time.sleep(0.2) or client.get(url).json()
+        link = json.loads(process.stdout.readline())["url"]
+        yield link, lambda: time.sleep(0.2) or client.get(link.replace("/?", "/state?")).json()
 
 
 @contextmanager
@@ -33,7 +36,8 @@ def frozen(pid):
     try:
         yield
     finally:
-        os.kill(pid, signal.SIGCONT)
+        with suppress(ProcessLookupError):  # Its supervisor has killed it.
+            os.kill(pid, signal.SIGCONT)
 
 
 def absent(state):
@@ -48,39 +52,116 @@ def failing(state):
     }
 
 
-def test_with_each_agent_frozen_in_turn_the_others_answer_and_name_it(tmp_path, figure):
+def first_screen_names_the_failing(tab):
+    for screen in SCREENS:
+        tab.set_viewport_size(screen)
+        notice = tab.locator("#notices p", has_text="Failing")
+        box, text = notice.bounding_box(), notice.inner_text()
+        assert box["y"] + box["height"] <= screen["height"]
+        assert text.count("127.0.1.") == len(FAILING)
+        for host, reason in FAILING.items():
+            assert f"{host} ({reason})" in text or f"{host} (away, {reason})" in text
+    return True
+
+
+def first_line_with(text, stream):
+    return next(line for line in stream if text in line)
+
+
+def test_with_each_agent_frozen_in_turn_the_others_answer_and_name_it(tmp_path, browser, figure):
     out = ("--out", tmp_path / "crawl")
     with (
         troubled_web() as seeds,
         started("crawl", *seeds, "--agents", 3, "--delay", 3, *out) as crawl,
+        profile(browser) as context,
     ):
-        assert any("Scope" in line for line in crawl.stderr)
-        with dashboard(*out) as state:
+        first_line_with("Scope", crawl.stderr)
+        with dashboard(*out) as (link, state):
             until(lambda: failing(state()) == FAILING)
-            names = set()
-            for pid in children(crawl):
+            tab = context.new_page()
+            tab.goto(link.replace("127.0.0.1", PLAYER_HOST))
+            names, slowest = set(), 0
+            for turn, pid in enumerate(children(crawl)):
                 with frozen(pid):
                     frozen_at = time.monotonic()
                     assert run_json("status", *out)["ended"] is None
                     [name] = until(lambda: absent(state()))
+                    tab.locator("#notices", has_text=name).wait_for()
+                    first_line_with(f"absent agents: {name}", crawl.stderr)
                     seconds = time.monotonic() - frozen_at
-                    figure(f"the dashboard named a frozen agent after {seconds:.1f} s")
+                    figure(f"the dashboard and the crawl named a frozen agent in {seconds:.1f} s")
                     names.add(name)
                     for words in [
                         ("status",),
                         ("status", "--hosts"),
+                        ("status", "--host", seeds[0]),
+                        ("status", "--urls"),
+                        ("status", "--outcome", "dropped"),
                         ("why", seeds[0]),
-                        ("block", HOSTS[len(names)]),
-                        ("exclude", f"/gone-{len(names)}"),
+                        ("add", f"{seeds[0]}{turn}"),
+                        ("block", HOSTS[turn + 1]),
+                        ("exclude", f"/gone-{turn}"),
+                        ("delay", HOSTS[turn + 10], 4),
+                        ("pause",),
                         ("pause", "--off"),
+                        ("collect", tmp_path / "collected"),
                     ]:
-                        assert name in "".join(run(*words, *out)), words
-                    assert failing(state()) == FAILING
+                        began_at = time.monotonic()
+                        with started(*words, *out) as command:
+                            said = "".join(command.communicate())
+                        slowest = max(slowest, time.monotonic() - began_at)
+                        # A collection lacks that agent's open file, and the host may be its own.
+                        codes = [1] if "collect" in words else [0, 2] if "--host" in words else [0]
+                        assert name in said and command.returncode in codes, said
+                    with started("status", "--watch", "--json", *out) as watch:
+                        assert absent({"status": json.loads(watch.stdout.readline())}) == [name]
+                    assert failing(state()) == FAILING and first_screen_names_the_failing(tab)
                 until(lambda: not absent(state()))
-            assert len(names) == 3
-            with frozen(children(crawl)[0]):
-                assert len(run_json("stop", "--keep-trying", 0, *out)["unheard"]) == 1
-            assert ended(crawl)[0].startswith("Stopped")
+            assert len(names) == 3 and first_screen_names_the_failing(tab)
+            figure(f"the slowest command beside a frozen agent took {slowest:.1f} s")
+            crawl.terminate()
+            assert ended(crawl, 130)[0].startswith("Stopped")
+
+
+@pytest.mark.parametrize("which", [0, 1, 2])
+def test_leave_forget_and_stop_work_beside_a_frozen_agent(tmp_path, which):
+    out = ("--out", tmp_path)
+    web = ("--synthetic", "powerlaw,pages=1e6,hosts=24,starts=24,latency=0", "--delay", 3)
+    with started("crawl", *web, "--agents", 3, "--replicas", 1, *out) as crawl:
+        first_line_with("Scope", crawl.stderr)
+        with frozen(children(crawl)[which]):
+            [name] = until(lambda: absent({"status": run_json("status", *out)}))
+            other = next(a.name for a in swarm.Swarm(tmp_path).status().agents if a.name != name)
+            assert name in run("leave", other, *out)[1]
+            if which == 0:
+                assert name in run("forget", name, *out)[0]
+                run("stop", *out)
+            else:
+                assert name in run("stop", *out)[1]
+            said, log = ended(crawl)
+    assert said.startswith("Stopped") and "hung, and was killed" in log
+    assert not list(tmp_path.rglob("*.open"))
+    run("verify", tmp_path)
+
+
+@pytest.mark.parametrize("replicas", [0, 1])
+def test_a_crawl_ends_whole_though_an_agent_stays_frozen(tmp_path, replicas):
+    """With a replica the others finish its work. With none they wait until it is restarted."""
+    web = ("--synthetic", "powerlaw,pages=240,hosts=24,skew=0,broken=0,latency=0", "--no-sitemaps")
+    run_json("crawl", *web, "--out", tmp_path / "undisturbed")
+    out = tmp_path / "crawl"
+    options = ("--agents", 3, "--replicas", replicas, "--delay", 1, "--out", out, "--json")
+    with started("crawl", *web, *options) as crawl:
+        first_line_with("Scope", crawl.stderr)
+        until(lambda: swarm.Swarm(out).status().pages > 40)
+        with frozen(children(crawl)[0]):
+            said, log = ended(crawl)
+    final, captures = json.loads(said), archived(out)
+    assert final["ended"] == "complete" and "hung, and was killed" in log
+    assert captures.keys() == archived(tmp_path / "undisturbed").keys()
+    assert (final["pages"], final["queued"]) == (len(captures), 0)
+    assert final["repeats"] == captures.total() - len(captures)
+    run("verify", out)
 
 
 @pytest.mark.parametrize("ending", ["limit", "stopped", "incomplete"])
@@ -95,7 +176,7 @@ def test_a_dashboard_at_an_address_shows_how_the_crawl_ended(tmp_path, ending):
         handle = swarm.Swarm(out)
         address = handle.status().agents[0].address
         with (
-            dashboard("--at", address, *secret) as state,
+            dashboard("--at", address, *secret) as (_, state),
             started("crawl", "--join", address, *secret, "--out", other) as peer,
         ):
             until(lambda: state()["status"]["pages"] > 50)
