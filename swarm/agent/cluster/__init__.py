@@ -4,7 +4,7 @@
 - `joining`: founding, joining or resuming a crawl.
 - `router`: sends messages to agents by name, and dispatches those that arrive.
 - `gossip`: spreads the roster, heartbeats and each agent's report.
-- `seeds`: gives every agent all the seed URLs.
+- `seeds`: gives every agent all the seed URLs, in the form that `seed_chunks` gives.
 - `delivery`: sends each record to the agent that owns its partition.
 - `handover`: says which partitions we may fetch in while the ring changes.
 - `crossover`: fetches a slow peer's URLs here, under a lease.

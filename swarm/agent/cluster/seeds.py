@@ -3,11 +3,19 @@
 Seeds come in chunks, numbered by their *author*, the agent that read them. An agent that hears of a
 chunk that it lacks asks for it. Until it has that chunk, it takes no partition and no link from any
 peer that has it.
+
+A long list is crawled while it is read, so no agent could keep to that rule. Each chunk therefore
+says whether more of its list follow. An agent whose last chunk from some author says so knows that
+its seeds are not *whole*. It takes what its peers send, and drops no link until it has the chunk
+that ends the list. See `model.undecided`.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
+from swarm.agent.cluster import seed_chunks
 from swarm.agent.cluster.router import Router
+from swarm.agent.cluster.seed_chunks import chunks_of
 from swarm.agent.model.checks import is_valid_request
 from swarm.agent.model.opic import seed_cash
 from swarm.agent.model.placement import Placement
@@ -18,44 +26,28 @@ from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import ScopeIndex, SeedChunks
-from swarm.codec import ProtocolError, pack, unpack
+from swarm.codec import ProtocolError
 from swarm.exchange.messages import Report, SeedChunk, SeedsWanted
 from swarm.ring.membership import NAME
+from swarm.signals import Event
 from swarm.web import urls
 from swarm.web.http.request import MAX_DATA_BYTES, Request
 from swarm.web.seeds.lists import MAX_SEED_DEPTH, SCOPES, Seed
 
-# With the longest URLs, a chunk still fits in a message.
-CHUNK_SEEDS = 400
-# A chunk ends early once its URLs, requests and data come to this.
-CHUNK_BYTES = 3 * 2**20
 # Chunks asked for at once.
 WINDOW = 32
 ASK_AGAIN_SECONDS = 1.0
 
 
-def chunks_of(seeds: Iterable[Seed]) -> Iterator[list[Seed]]:
-    chunk: list[Seed] = []
-    size = 0
-    for seed in seeds:
-        chunk.append(seed)
-        size += len(seed.url) + len(seed.request) + len(seed.data)
-        if len(chunk) == CHUNK_SEEDS or size >= CHUNK_BYTES:
-            yield chunk
-            chunk = []
-            size = 0
-    if chunk:
-        yield chunk
-
-
 def is_new(store: Store, seed: Seed) -> bool:
     """Whether the seed would widen the crawl's scope or depth, which a route never does."""
-    return _lacks(ScopeIndex(store), seed.without_route())
+    index = ScopeIndex(store)
+    page = seed.without_route()
+    return _lacks(index, _key_in(index, page), page)
 
 
-def _lacks(index: ScopeIndex, seed: Seed) -> bool:
-    """Whether the crawl lacks this seed with this scope, or has it only with a smaller depth."""
-    key = _key_in(index, seed)
+def _lacks(index: ScopeIndex, key: bytes, seed: Seed) -> bool:
+    """Whether the crawl lacks the seed with this key, or has it only with a smaller depth."""
     if key not in index:
         return True
     depth = index.depth_of(key)
@@ -111,6 +103,17 @@ class SeedSet:
         self._chunks = SeedChunks(store)
         self._scope = ScopeIndex(store)
         self._asked: dict[str, tuple[int, float]] = {}  # By author: up to which chunk, and when.
+        # The authors whose last chunk says that more follow, as for `_written` and for `have`.
+        self._unfinished = self._unfinished_on_disk = frozenset(
+            author
+            for author, count in self.have.items()
+            if seed_chunks.more_follow(self._chunks.get(author, count - 1) or b"")
+        )
+        self._is_in_list = self._me in self._unfinished
+        self.is_whole = True  # No list that we have begun on has seeds still to come.
+        self.became_whole = Event[()]()
+        self._check_whole()
+        shared.changed.subscribe(self._check_whole)
         router.on(SeedsWanted, self._send)
         router.on(
             SeedChunk, lambda sender, chunk: self.take(chunk.author, chunk.number, chunk.data)
@@ -120,34 +123,51 @@ class SeedSet:
     def saved(self) -> bool:
         return self.have == self._written
 
+    def begin_list(self, at_once: bool) -> None:
+        """Says that more seeds follow until `end_list`: now, or else with the first that is new."""
+        self._is_in_list = True
+        if at_once and self._me not in self._unfinished:
+            self._append([])
+
+    def end_list(self) -> None:
+        self._is_in_list = False
+        if self._me in self._unfinished:
+            self._append([])
+
     def add(self, seeds: Sequence[Seed]) -> int:
         """Queues at most a chunk of seeds. Gives how many were new."""
-        new = self.new_among(seeds)
-        for chunk in chunks_of(self._with_pages_of_routes(new)):
-            self.take(self._me, self._written.get(self._me, 0), pack(chunk))
+        new = self._new_with_keys(seeds)
+        count = len({(seed.url, seed.request) for _, seed in new})
+        # A route is shown by the page at its URL, so that page becomes a seed too.
+        if pages := [page for _, seed in new if (page := seed.without_route()) is not seed]:
+            new = self._new_with_keys([*pages, *(seed for _, seed in new)])
+        for key, seed in new:
+            self._index(key, seed)
+        for chunk in chunks_of(seed for _, seed in new):
+            self._append(chunk)
             self.queue(chunk)
-        return len({(seed.url, seed.request) for seed in new})
+        return count
 
     def new_among(self, seeds: Sequence[Seed]) -> list[Seed]:
         """Those that the crawl lacks. Of two requests that differ only in data, the first."""
+        return [seed for _, seed in self._new_with_keys(seeds)]
+
+    def _new_with_keys(self, seeds: Sequence[Seed]) -> list[tuple[bytes, Seed]]:
         if self._shared.settings.render_mode == "never":
             seeds = [seed.without_route() for seed in seeds]
         distinct: dict[Seed, Seed] = {}
         for seed in seeds:
             distinct.setdefault(seed._replace(data=b"any") if seed.data else seed, seed)
-        return [seed for seed in distinct.values() if _lacks(self._scope, seed)]
-
-    def _with_pages_of_routes(self, seeds: Sequence[Seed]) -> list[Seed]:
-        """A route is shown by the page at its URL, so that page becomes a seed too."""
-        pages = [page for seed in seeds if (page := seed.without_route()) is not seed]
-        return self.new_among([*pages, *seeds]) if pages else list(seeds)
+        keyed = [(_key_in(self._scope, seed), seed) for seed in distinct.values()]
+        return [(key, seed) for key, seed in keyed if _lacks(self._scope, key, seed)]
 
     def mark_as_folder(self, url: str, own_scope: str) -> bool:
         """Tells all agents that this seed names a folder. Gives False if we have no such seed."""
         if seed_key(url, own_scope) not in self._scope:
             return False
         seed = Seed(url, None, bare=False, scope=own_scope, is_folder=True)
-        self.take(self._me, self._written.get(self._me, 0), pack([seed]))
+        self._index_as_folder(seed)
+        self._append([seed])
         return True
 
     def queue(self, seeds: Iterable[Seed]) -> None:
@@ -172,14 +192,24 @@ class SeedSet:
             self._crawldb.add(self._placement.key(seed.url, seed.request), record)
 
     def chunks(self) -> Iterator[tuple[Seed, ...]]:
-        return (unpack(tuple[Seed, ...], data) for data in self._chunks)
+        return map(seed_chunks.seeds_in, self._chunks)
 
     def covers(self, counts: Mapping[str, int]) -> bool:
-        """Whether we have on disk at least these numbers of chunks, by author."""
-        return all(self.have.get(author, 0) >= count for author, count in counts.items())
+        """Whether we can judge links as a peer does that has these numbers of chunks, by author.
+
+        We can if we have as many on disk, or know that we are in the middle of that author's list.
+        """
+        return all(
+            self.have.get(author, 0) >= count or author in self._unfinished_on_disk
+            for author, count in counts.items()
+        )
 
     def pull(self, reports: Mapping[str, Report], now: float) -> None:
         """Asks peers for the chunks that they report and we lack."""
+        if not self._is_in_list:
+            self.end_list()  # A folder from a backup gets its own chunks back from its peers.
+        if self._commits.backpressure:
+            return
         for peer, report in reports.items():
             if report.seeds == self.have:
                 continue
@@ -196,29 +226,55 @@ class SeedSet:
         """Stores a chunk, if it is the author's next."""
         if number != self._written.get(author, 0):
             return
-        seeds = unpack(tuple[Seed, ...], data)
+        seeds = seed_chunks.seeds_in(data)
         if not NAME.fullmatch(author) or not all(map(is_valid, seeds)):
             raise ProtocolError("an invalid seed")
         for seed in seeds:
-            self._index(seed)
+            if seed.is_folder:
+                self._index_as_folder(seed)
+            else:
+                self._index(_key_in(self._scope, seed), seed)
+        self._put(author, data)
+
+    def _append(self, seeds: Sequence[Seed]) -> None:
+        """Stores our own next chunk, whose seeds are in the scope index."""
+        self._put(self._me, seed_chunks.packed(seeds, more_follow=self._is_in_list))
+
+    def _put(self, author: str, data: bytes) -> None:
+        number = self._written.get(author, 0)
         self._chunks.put(author, number, data)
         self._written[author] = number + 1
+        if seed_chunks.more_follow(data):
+            self._unfinished |= {author}
+        else:
+            self._unfinished -= {author}
         written = dict(sorted(self._written.items()))
         self._store.local.save(b"seeds", written)
-        self._commits.after(lambda: self._committed(written))
+        self._commits.after(partial(self._committed, written, self._unfinished))
 
-    def _index(self, seed: Seed) -> None:
-        if seed.is_folder:
-            plain = seed_key(seed.url, seed.scope)
-            as_folder = seed_key(seed.url, seed.scope, is_folder=True)
-            if as_folder not in self._scope:
-                self._scope.add(as_folder, self._scope.depth_of(plain))
-            self._scope.remove(plain)
-        elif _lacks(self._scope, seed):
-            self._scope.add(_key_in(self._scope, seed), seed.depth)
+    def _index(self, key: bytes, seed: Seed) -> None:
+        if seed.depth is None or _lacks(self._scope, key, seed):  # No depth is the greatest.
+            self._scope.add(key, seed.depth)
 
-    def _committed(self, written: dict[str, int]) -> None:
+    def _index_as_folder(self, seed: Seed) -> None:
+        plain = seed_key(seed.url, seed.scope)
+        as_folder = seed_key(seed.url, seed.scope, is_folder=True)
+        if as_folder not in self._scope:
+            self._scope.add(as_folder, self._scope.depth_of(plain))
+        self._scope.remove(plain)
+
+    def _committed(self, written: dict[str, int], unfinished: frozenset[str]) -> None:
         self.have = written
+        self._unfinished_on_disk = unfinished
+        self._check_whole()
+
+    def _check_whole(self) -> None:
+        """Nobody waits for the rest of a list whose author has left or been forgotten."""
+        view = self._shared.view
+        was_whole = self.is_whole
+        self.is_whole = not self._unfinished_on_disk - view.forgotten - view.left
+        if self.is_whole and not was_whole:
+            self.became_whole.emit()
 
     def _send(self, sender: str, wanted: SeedsWanted) -> None:
         if 0 <= wanted.number < self.have.get(wanted.author, 0):

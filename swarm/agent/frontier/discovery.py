@@ -8,6 +8,9 @@ A record's `depth` counts the links from a seed. Its `hops` count the redirects 
 the last link, which add no depth. A link that is out of scope, or beyond the depth that its seed
 has of its own, is dropped. One that some other rule holds back gets a record, with a flag if the
 rule needs to know where it was found, and is parked when its turn comes.
+
+While a seed list is being read, a link that no seed admits yet is *undecided*. It is kept, and is
+judged when the list has ended. See `model.undecided`.
 """
 
 import logging
@@ -56,6 +59,7 @@ from swarm.agent.model.records import (
     Role,
 )
 from swarm.agent.model.sites import extension_of, path_of, site_of, split_extension
+from swarm.agent.model.undecided import Found, UndecidedLink
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
@@ -177,6 +181,8 @@ class Discovery:
         share, off_domain = shares
         # Something that is here only because a page embeds it does not lead on to other pages.
         leads_on = parent.role != REQUISITE or not self.scope.hops_beyond(parent)
+        if not leads_on and self._is_undecided(parent.url, parent):
+            links = self._without_undecided_pages(parent, links, share, flags)
         # The seen cache knows nothing of a seed's own depth.
         may_absorb = parent.links_left == NO_LIMIT
         distance = _distance(parent.depth + 1, PAGE)
@@ -187,11 +193,10 @@ class Discovery:
                 cash = share * OFF_DOMAIN_WEIGHT if url in off_domain else share
                 if not leads_on or (may_absorb and absorb(hash(url), distance, cash)):
                     continue
-                if page := self._linked_page(parent, url, flags):
-                    self._add(page, "page", cash)
+                self._add_page(parent, url, flags, cash)
             elif kind is Kind.GUESSED_PAGE:
-                if leads_on and (page := self._linked_page(parent, url, flags | GUESSED)):
-                    self._add(page, "page", share)
+                if leads_on:
+                    self._add_page(parent, url, flags | GUESSED, share)
             else:
                 self._add_hop(parent, url, kind, share, flags)
 
@@ -199,6 +204,9 @@ class Discovery:
         """Adds the request that follows a redirect. It takes the parent's `Meta` along."""
         request = Request.unpacked(parent.url, parent.request).redirected(status, url)
         if request is None:
+            return
+        if parent.role == PAGE and not parent.flags & REQUESTED and self._is_undecided(url, parent):
+            self._crawldb.add_undecided(parent, UndecidedLink(url, Found.REDIRECT, status=status))
             return
         if parent.role == SEED and self._shows_folder(parent, url):
             self._narrow_to_folder(parent)
@@ -256,10 +264,10 @@ class Discovery:
         self, parent: Record, routes: Iterable[tuple[str, str]], flags: int, nofollow: bool
     ) -> None:
         """Adds pages that differ only after `#/` or `#!`. Each is a URL and its fragment."""
+        if nofollow:
+            flags |= NOFOLLOW
         for url, route in routes:
-            if page := self._linked_page(parent, url, flags | NOFOLLOW if nofollow else flags):
-                request = Request(page.url, route=route)
-                self._add(page._replace(request=request.packed()), "page", cash=0)
+            self._add_page(parent, url, flags, cash=0, request=Request(url, route=route).packed())
 
     def add_sitemap_entries(self, sitemap: Record, entries: Iterable[SitemapEntry]) -> None:
         now = self._world.clock()
@@ -269,8 +277,8 @@ class Discovery:
             if kind is Kind.SITEMAP:
                 child = _one_hop_from(sitemap, url, SITEMAP)._replace(modified=modified)
                 self._add_unless_excluded(child, cash)
-            elif page := self._linked_page(sitemap, url, flags=0):
-                self._add(page._replace(modified=modified), "page", cash)
+            else:
+                self._add_page(sitemap, url, flags=0, cash=cash, modified=modified)
 
     def add_sitemaps(self, page: Record, rules: Robots) -> None:
         """Adds the sitemaps that the page's robots.txt names, and for a seed the usual one."""
@@ -312,6 +320,66 @@ class Discovery:
         elif parent.link_depth and scope.admit(url, parent.scope_extension) is not None:
             return record._replace(link_depth=parent.link_depth)  # It is embedded, and linked too.
         return record
+
+    def keep_if_undecided(self, page: Record) -> None:
+        """Has a page that is parked as out of scope looked at again when all seeds are known."""
+        if self._is_undecided(page.url, page):
+            self._crawldb.add_undecided(page, UndecidedLink(page.url, Found.PARKED))
+
+    def decide(self, page: Record, links: Iterable[UndecidedLink]) -> None:
+        """Judges the links of a page that have waited for the rest of the seeds."""
+        leads_on = page.role != REQUISITE or not self.scope.hops_beyond(page)
+        for link in links:
+            cash = amount_of(link.cash)
+            match link.found:
+                case Found.LINK if leads_on:
+                    self._add_page(page, link.url, link.flags, cash, link.modified, link.request)
+                case Found.FRAME:
+                    self._add_hop(page, link.url, Kind.EMBEDDED_PAGE, cash, link.flags)
+                case Found.REDIRECT:
+                    self.add_redirect(page, link.url, link.status)
+                case Found.PARKED:
+                    key = self._crawldb.home(self._placement.key(page.url, page.request))
+                    self._crawldb.review(key, unpark=True)
+
+    def _is_undecided(self, url: str, parent: Record) -> bool:
+        """Whether the URL is out of scope, and a seed that is still to come could change that."""
+        if self._seed_set.is_whole:
+            return False
+        scope = self.scope
+        return scope.admit(url, parent.scope_extension) is None and not scope.filters_out(url)
+
+    def _without_undecided_pages(
+        self, parent: Record, links: Iterable[tuple[str, Kind]], cash: int, flags: int
+    ) -> list[tuple[str, Kind]]:
+        """Keeps a requisite's links to pages, which count if it turns out to be in scope."""
+        rest = []
+        for url, kind in links:
+            if kind in (Kind.PAGE, Kind.GUESSED_PAGE):
+                own_flags = flags if kind is Kind.PAGE else flags | GUESSED
+                link = UndecidedLink(url, Found.LINK, own_flags, in_lane(0, cash))
+                self._crawldb.add_undecided(parent, link)
+            else:
+                rest.append((url, kind))
+        return rest
+
+    def _add_page(
+        self,
+        parent: Record,
+        url: str,
+        flags: int,
+        cash: int,
+        modified: int = 0,
+        request: bytes = b"",
+    ) -> None:
+        """Adds, drops or keeps as undecided a link to a page."""
+        if not self._seed_set.is_whole and self._is_undecided(without_tracking(url), parent):
+            link = UndecidedLink(url, Found.LINK, flags, in_lane(0, cash), modified, request)
+            self._crawldb.add_undecided(parent, link)
+        elif page := self._linked_page(parent, url, flags):
+            if modified or request:
+                page = page._replace(modified=modified, request=request)
+            self._add(page, "page", cash)
 
     def _linked_page(self, parent: Record, url: str, flags: int) -> Record | None:
         """The record for a link to a page. If the link is dropped, it is counted instead."""
@@ -391,6 +459,10 @@ class Discovery:
         # A page needs what it embeds, even if its links are not to be followed.
         flags &= ~(NOFOLLOW | NEAR_DUPLICATE)
         if kind is Kind.EMBEDDED_PAGE:
+            if self._is_undecided(url, parent):
+                link = UndecidedLink(url, Found.FRAME, flags, in_lane(0, share))
+                self._crawldb.add_undecided(parent, link)
+                return
             # A frame that is in scope is a page. Any other is only a requisite.
             extension = self.scope.admit(url, parent.scope_extension)
             if extension is not None:

@@ -4,7 +4,7 @@ A peer may have a fault or a damaged disk. Whatever passes here can be merged, r
 fetched with no further check.
 """
 
-from swarm.agent.model import keys
+from swarm.agent.model import keys, undecided
 from swarm.agent.model.history import CHANGES, History, is_sound
 from swarm.agent.model.opic import LANES, TOP_MAGNITUDE
 from swarm.agent.model.records import (
@@ -22,6 +22,7 @@ from swarm.agent.model.records import (
     Record,
     RenderState,
     RobotsFile,
+    UndecidedLinks,
     Value,
 )
 from swarm.codec import ProtocolError, unpack
@@ -38,6 +39,7 @@ _KINDS: dict[int, type[Value]] = {
     keys.HOST_KEY_BYTES: HostState,
     keys.DOMAIN_KEY_BYTES: DomainUsage,
     keys.PIN_KEY_BYTES: Pin,
+    keys.UNDECIDED_KEY_BYTES: UndecidedLinks,
 }
 
 
@@ -63,6 +65,9 @@ def checked(value: Value) -> Value:
             valid = is_url and _are_counts(value.failures)
         case RobotsFile():
             valid = True
+        case UndecidedLinks():
+            page, links = undecided.unpacked(value)
+            valid = _is_valid_record(page) and all(map(_is_valid_link, links))
     if not valid:
         raise ProtocolError("an invalid record")
     return value
@@ -90,6 +95,12 @@ def _is_valid_record(record: Record) -> bool:
         and urls.normalise(record.url) == record.url
         and (not record.request or is_valid_request(record.request))
         and (not record.meta or len(unpack(Meta, record.meta).data) <= MAX_DATA_BYTES)
+    )
+
+
+def _is_valid_link(link: undecided.UndecidedLink) -> bool:
+    return _is_valid_record(
+        Record(link.url, cash=link.cash, modified=link.modified, request=link.request)
     )
 
 

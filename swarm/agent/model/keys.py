@@ -10,6 +10,7 @@ the start of that key, so a partition is one range of keys, and a key's length t
     partition (2) | domain hash (6) | host hash (4)                     a `HostState`
     partition (2) | domain hash (6) | "p"                               a `Pin`
     partition (2) | domain hash (6)                                     a `DomainUsage`
+    partition (2) | zeros (6)       | hash of the row (12)              `UndecidedLinks`
 
 A *domain id* is the domain hash, and a *host id* is the domain hash and the host hash. Neither
 holds the partition, so they stay the same wherever the URL is placed.
@@ -27,6 +28,7 @@ DOMAIN_KEY_BYTES = 8
 PIN_KEY_BYTES = 9
 HOST_KEY_BYTES = 12
 ORIGIN_KEY_BYTES = 18
+UNDECIDED_KEY_BYTES = 20
 URL_KEY_BYTES = 22
 
 _DOMAIN_ID_BYTES = DOMAIN_KEY_BYTES - PARTITION_BYTES
@@ -82,6 +84,14 @@ def domain_key(key: bytes) -> bytes:
 
 def pin_key(key: bytes) -> bytes:
     return key[:DOMAIN_KEY_BYTES] + b"p"
+
+
+def undecided_prefix(partition: int) -> bytes:
+    return partition_prefix(partition) + bytes(_DOMAIN_ID_BYTES)
+
+
+def undecided_key(partition: int, row: bytes) -> bytes:
+    return (undecided_prefix(partition) + xxh3_128_digest(row))[:UNDECIDED_KEY_BYTES]
 
 
 def is_url_key(key: bytes) -> bool:

@@ -284,8 +284,15 @@ class Pin(NamedTuple):
     partition: int
 
 
+class UndecidedLinks(NamedTuple):
+    """Some links of one page that wait for the rest of the seeds, as `undecided` packs them."""
+
+    page: bytes
+    links: bytes
+
+
 # Whatever a key of the crawl database can hold.
-Value = Record | HostState | RobotsFile | DomainUsage | Pin
+Value = Record | HostState | RobotsFile | DomainUsage | Pin | UndecidedLinks
 
 # Round and state decide. The other fields only break a tie, the same way on every agent.
 _outcome_order = attrgetter(
@@ -502,13 +509,19 @@ def _reading_of(copy: Record, other: Record) -> int:
         or other.flags & ~copy.flags & REQUESTED
         or 0 < other.extra_hops < (copy.extra_hops or other.extra_hops + 1)
         or (copy.role == REQUISITE and _links_to_redirect(other, copy))
+        # Only a seed's redirect takes the scope along.
+        or (other.role == SEED != copy.role and _redirects(copy))
     )
     return max(read_at, READ_TOO_NARROWLY) if leads_further else read_at
 
 
+def _redirects(capture: Record) -> bool:
+    return 300 <= capture.status < 400 and capture.status != 304
+
+
 def _links_to_redirect(link: Record, requisite: Record) -> bool:
     """Whether `link` is the nearest yet to a requisite that redirects, and so to its target."""
-    if not 300 <= requisite.status < 400 or requisite.status == 304:
+    if not _redirects(requisite):
         return False
     if link.role <= PAGE:
         return not requisite.link_depth or link.depth < requisite.link_depth

@@ -20,7 +20,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
-from swarm.agent.model import checks, keys, records, stored, wire
+from swarm.agent.model import checks, keys, records, stored, undecided, wire
 from swarm.agent.model.history import Place, history_in
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.priority import Order, Standing, rank_of
@@ -41,14 +41,16 @@ from swarm.agent.model.records import (
     Record,
     RenderState,
     RobotsFile,
+    UndecidedLinks,
     Value,
 )
 from swarm.agent.model.revisit import Schedule
+from swarm.agent.model.undecided import LINKS_IN_ROW, UndecidedLink
 from swarm.agent.state.counters import Tally, Work
 from swarm.agent.state.host_index import HostIndex
 from swarm.agent.state.shared import RECRAWL, SharedState
 from swarm.agent.state.store import Row, Store
-from swarm.codec import unpack
+from swarm.codec import pack, unpack
 from swarm.exchange.modes import Mode
 from swarm.exchange.outbox import BatchKind
 from swarm.lru import LruCache
@@ -89,6 +91,9 @@ class CrawlDb:
         self.rereads_listed = Event[()]()
         self.domain_pinned_away = Event[()]()
         self.renders_listed = Event[()]()
+        self.undecided_added = Event[()]()
+        self.has_undecided = store.local.load(b"undecided", bool, False)
+        self._undecided: dict[Record, list[UndecidedLink]] = {}  # By page, until the next cut.
         self._store = store
         self._table = store.records
         self._queue = store.queue
@@ -249,6 +254,44 @@ class CrawlDb:
             key = keys.in_partition(key, pin.partition)
         return key
 
+    # Undecided links
+
+    def add_undecided(self, page: Record, link: UndecidedLink) -> None:
+        """Keeps a link until all the seeds are known. It is committed with its page."""
+        self._undecided.setdefault(page, []).append(link)
+        self._note_undecided()
+
+    def take_undecided(self) -> Iterator[tuple[Record, tuple[UndecidedLink, ...]]]:
+        """Removes and yields each committed row. Judge its links before the next `await`."""
+        for partition in self.partitions():
+            for rows in self._table.pages(keys.undecided_prefix(partition)):
+                for key, data in rows:
+                    if len(key) == keys.UNDECIDED_KEY_BYTES and self._table.get(key) is not None:
+                        row = stored.decode(UndecidedLinks, data)
+                        self._remove(key, row)
+                        yield undecided.unpacked(row)
+
+    def note_none_undecided(self) -> None:
+        """Call this once every row has been taken, and none added meanwhile."""
+        self.has_undecided = False
+        self._store.local.save(b"undecided", False)
+
+    def _note_undecided(self) -> None:
+        self.activity += 1
+        self.has_undecided = True
+        self._store.local.put(b"undecided", pack(True))  # This write also asks for a commit.
+        self.undecided_added.emit()
+
+    def _cut_undecided(self) -> None:
+        for page, links in self._undecided.items():
+            partition = keys.partition_in(self._placement.key(page.url))
+            for start in range(0, len(links), LINKS_IN_ROW):
+                data = stored.encode(undecided.packed(page, links[start : start + LINKS_IN_ROW]))
+                self._table.put(keys.undecided_key(partition, data), data)
+                if self._sends and partition not in self._placement.owned:
+                    self._changes.outgoing[BatchKind.DONE, partition] += 1
+        self._undecided = {}
+
     # To and from peers
 
     def outbound(self, kind: BatchKind, partition: int, start: bytes) -> Iterator[Row]:
@@ -303,6 +346,9 @@ class CrawlDb:
                 self.merge_domain_usage(key, value)
             case Pin():
                 self.pin(key, value.partition)
+            case UndecidedLinks():
+                self._put(key, value)
+                self._note_undecided()
 
     def receive_replicated(self, key: bytes, data: bytes, skew: float) -> None:
         """Merges a row of a replica that we are taking over, or raises `ProtocolError`."""
@@ -396,6 +442,7 @@ class CrawlDb:
         self._store.local.save(b"moved", self.moved.to_names())
         self._store.local.save(b"work", self.work.to_names())
         self.hosts.cut()
+        self._cut_undecided()
         changes = self._changes
         self._changes = Changes({}, Counter())
         return changes
@@ -559,7 +606,7 @@ class CrawlDb:
         data = self._table.get(key)
         return None if data is None else stored.decode(kind, data)
 
-    def _put(self, key: bytes, value: HostState | RobotsFile | DomainUsage | Pin) -> None:
+    def _put(self, key: bytes, value: HostState | RobotsFile | DomainUsage | Pin | UndecidedLinks) -> None:
         if isinstance(value, HostState):
             self.hosts.note_state(key, value)
         self._table.put(key, stored.encode(value))

@@ -10,6 +10,7 @@ It runs in the background, in *passes*. A pass does whichever of these are owed:
 - The frontier is offered every host that has queued URLs.
 
 Between passes, under `--key ip`, it sends a domain's done records after a pin that came late.
+And when a seed list has been read to its end, it has the links judged that were waiting for that.
 
 The work is owed from the moment of a change until a pass ends that began after it, and that debt is
 stored. So neither a crash nor taking the change back skips it: URLs may have been dropped or parked
@@ -135,17 +136,20 @@ class Reconciler:
         self._busy = False
         self._pass_wanted = False
         self._pins_to_follow = crawldb.has_pins_to_follow
+        self._undecided_came = False  # Since we last began to judge them.
         self._wake = Signal()
         self.partitions_changed()
         self._check_settings()
         self._save()
         shared.changed.subscribe(self._check_settings)
         crawldb.domain_pinned_away.subscribe(self._want_pins_followed)
+        crawldb.undecided_added.subscribe(self._note_undecided)
+        seed_set.became_whole.subscribe(self._wake.set)
 
     @property
     def busy(self) -> bool:
-        """Whether a pass is under way or owed."""
-        return self._busy
+        """Whether a pass is under way or owed, or undecided links can now be judged."""
+        return self._busy or self._can_decide()
 
     def partitions_changed(self) -> None:
         """Call this when the partitions that we own, or are a guest in, have changed."""
@@ -171,8 +175,27 @@ class Reconciler:
             if self._pins_to_follow:
                 self._pins_to_follow = False
                 await self._follow_pins()
+            if self._can_decide():
+                await self._decide_links()
             self._busy = self._pass_wanted or self._pins_to_follow
             self._wake_tick.set()
+
+    def _can_decide(self) -> bool:
+        return self._crawldb.has_undecided and self._seed_set.is_whole
+
+    def _note_undecided(self) -> None:
+        self._undecided_came = True
+        if self._seed_set.is_whole:
+            self._wake.set()
+
+    async def _decide_links(self) -> None:
+        self._undecided_came = False
+        await self._commits.flush()  # Scans see only what is committed.
+        for page, links in self._crawldb.take_undecided():
+            self._discovery.decide(page, links)
+            await self._pace()
+        if not self._undecided_came:
+            self._crawldb.note_none_undecided()
 
     async def _follow_pins(self) -> None:
         committed = trio.Event()  # Scans see only what is committed, and this is in no hurry.

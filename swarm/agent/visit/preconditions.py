@@ -53,6 +53,7 @@ class Preconditions:
             return park(Reason.OUT_OF_SCOPE)
         is_requested = record.flags & REQUESTED
         if record.role == PAGE and not is_requested and not scope.wants(record):
+            self._discovery.keep_if_undecided(record)
             return park(Reason.OUT_OF_SCOPE)
         wants_requisite = self._shared.settings.requisites or record.flags & NEEDED
         if record.role == REQUISITE and not wants_requisite:
