@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from swarm.agent.admin.why import Trace
     from swarm.agent.agent import Agent, open_agent
     from swarm.agent.cluster.idle import PEERS_WORK
-    from swarm.agent.cluster.seeds import chunks_of
+    from swarm.agent.cluster.seed_chunks import chunks_of
     from swarm.agent.model.remembered import CLEAR, FILTERS, remembered
     from swarm.agent.model.unfinished import undelivered
     from swarm.agent.output.feed import Followed, Item, folder_with
@@ -90,7 +90,7 @@ _NAMES_BY_MODULE = {
     "admin.why": ["Trace"],
     "agent": ["Agent", "open_agent"],
     "cluster.idle": ["PEERS_WORK"],
-    "cluster.seeds": ["chunks_of"],
+    "cluster.seed_chunks": ["chunks_of"],
     "model.remembered": ["CLEAR", "FILTERS", "remembered"],
     "model.unfinished": ["undelivered"],
     "output.feed": ["Followed", "Item", "folder_with"],

@@ -17,7 +17,7 @@ from swarm.agent.admin.server import CommandServer
 from swarm.agent.admin.statistics import Statistics, gather
 from swarm.agent.admin.steady_clock import SteadyClock
 from swarm.agent.cluster.joining.bootstrap import bootstrap
-from swarm.agent.cluster.seeds import chunks_of
+from swarm.agent.cluster.seed_chunks import chunks_of
 from swarm.agent.launch import Launch
 from swarm.agent.output.feed import Followed, Item
 from swarm.agent.phase import FINISH_SECONDS, Trigger

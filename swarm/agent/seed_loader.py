@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from itertools import chain
 
 from swarm.agent.cluster.replication import Replication
-from swarm.agent.cluster.seeds import SeedSet, chunks_of, is_new
+from swarm.agent.cluster.seed_chunks import chunks_of
+from swarm.agent.cluster.seeds import SeedSet, is_new
 from swarm.agent.launch import Launch
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.shared import READING, SharedState

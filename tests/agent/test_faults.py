@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 import trio
 
-from swarm.agent.cluster import seeds
+from swarm.agent.cluster import seed_chunks
 from swarm.agent.cluster.delivery import Delivery
 from swarm.agent.cluster.replication import Replication
 from swarm.agent.frontier.politeness import Politeness
@@ -84,7 +84,7 @@ def test_an_absent_agents_partitions_wait_for_it_though_the_ring_changes(change)
 
 
 def test_a_takeover_ends_no_crawl_whose_seeds_are_read_in_part(monkeypatch):
-    monkeypatch.setattr(seeds, "CHUNK_SEEDS", 1)
+    monkeypatch.setattr(seed_chunks, "CHUNK_SEEDS", 1)
     monkeypatch.setattr(GroupCommit, "pace", lambda self: trio.sleep(trio.current_time() < 4))
     simulation, waits = simulate(spec="chain,pages=8,hosts=8,starts=8", delay=0.1), []
     simulation.at(3.5, simulation.crash, 0)

@@ -9,7 +9,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from swarm.agent.cluster.seeds import CHUNK_SEEDS, is_valid
+from swarm.agent.cluster.seed_chunks import CHUNK_SEEDS
+from swarm.agent.cluster.seeds import is_valid
 from swarm.agent.frontier.host import MAX_WAIT_SECONDS
 from swarm.agent.model.remembered import CLEAR, combine
 from swarm.agent.settings import check

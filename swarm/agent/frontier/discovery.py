@@ -353,7 +353,7 @@ class Discovery:
         self, parent: Record, links: Iterable[tuple[str, Kind]], cash: int, flags: int
     ) -> list[tuple[str, Kind]]:
         """Keeps a requisite's links to pages, which count if it turns out to be in scope."""
-        rest = []
+        rest: list[tuple[str, Kind]] = []
         for url, kind in links:
             if kind in (Kind.PAGE, Kind.GUESSED_PAGE):
                 own_flags = flags if kind is Kind.PAGE else flags | GUESSED

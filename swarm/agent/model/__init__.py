@@ -1,6 +1,7 @@
 """The crawl's data, and the rules over it that need no I/O.
 
 records     what we know of a URL, a host or a domain, and how two copies merge
+undecided   links that wait for the rest of a seed list
 history     what a URL's earlier visits found
 reasons     why a URL was parked or failed
 unfinished  why a crawl ended with work left

@@ -19,13 +19,28 @@ from typing import Any, TypeVar
 import msgpack
 
 from swarm.agent.model.checks import checked, kind_at
-from swarm.agent.model.records import DomainUsage, HostState, Pin, Record, RobotsFile, UndecidedLinks, Value
+from swarm.agent.model.records import (
+    DomainUsage,
+    HostState,
+    Pin,
+    Record,
+    RobotsFile,
+    UndecidedLinks,
+    Value,
+)
 from swarm.codec import ProtocolError, convert, unpack
 
 V = TypeVar("V", bound=Value)
 
 # The number of fields that each had in format 1. No sound row is shorter.
-_FEWEST_FIELDS = {Record: 27, HostState: 3, DomainUsage: 5, Pin: 1, RobotsFile: 6, UndecidedLinks: 2}
+_FEWEST_FIELDS = {
+    Record: 27,
+    HostState: 3,
+    DomainUsage: 5,
+    Pin: 1,
+    RobotsFile: 6,
+    UndecidedLinks: 2,
+}
 
 
 # `msgpack.packb` makes a packer for each call. Threads can share this one, as it runs no Python.

@@ -606,7 +606,9 @@ class CrawlDb:
         data = self._table.get(key)
         return None if data is None else stored.decode(kind, data)
 
-    def _put(self, key: bytes, value: HostState | RobotsFile | DomainUsage | Pin | UndecidedLinks) -> None:
+    def _put(
+        self, key: bytes, value: HostState | RobotsFile | DomainUsage | Pin | UndecidedLinks
+    ) -> None:
         if isinstance(value, HostState):
             self.hosts.note_state(key, value)
         self._table.put(key, stored.encode(value))
