@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from swarm.archive.indexes import Index
 from swarm.archive.jobs.runner import Runner
-from swarm.archive.page.page import cut_short
+from swarm.archive.page.fetched import cut_short
 from swarm.archive.storage.layout import AnyPath, index_path
 from swarm.archive.storage.sources import Source
 from swarm.archive.warc import cdxj

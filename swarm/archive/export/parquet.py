@@ -4,7 +4,7 @@ from pathlib import Path
 
 from swarm.archive.collection import Collection
 from swarm.archive.document import Document
-from swarm.archive.page.page import well_formed
+from swarm.archive.page.fetched import well_formed
 from swarm.archive.storage.parquet import open_table
 from swarm.archive.warc import dates
 from swarm.web.domains import domain_of

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from swarm.archive.document import Document
 from swarm.archive.extras import needs
-from swarm.archive.page.page import well_formed
+from swarm.archive.page.fetched import well_formed
 
 with needs("profile"):
     import pygfried

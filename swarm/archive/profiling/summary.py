@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from swarm.archive.collection import Collection
-from swarm.archive.page.page import well_formed
+from swarm.archive.page.fetched import well_formed
 from swarm.archive.profiling.identify import EMPTY, REVISIT, Identified, identify
 from swarm.archive.storage.parquet import open_table
 from swarm.archive.warc import dates

@@ -11,7 +11,8 @@ from swarm.archive.catalog import CaptureListing, matches
 from swarm.archive.collection import Collection
 from swarm.archive.document import Document
 from swarm.archive.extras import needs
-from swarm.archive.page.page import MAX_TITLE_CHARS, well_formed
+from swarm.archive.page.fetched import well_formed
+from swarm.archive.page.page import MAX_TITLE_CHARS
 from swarm.archive.search import pdf
 from swarm.archive.search.folding import fold, original_offset
 from swarm.archive.search.query import parse
