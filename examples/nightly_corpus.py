@@ -11,13 +11,18 @@ import sys
 from pathlib import Path
 
 import swarm
+import swarm.archive
+
+
+def file_for(url: str, corpus: Path) -> Path:
+    return corpus / f"{hashlib.sha256(url.encode()).hexdigest()[:32]}.md"
 
 
 def update(site: str, corpus: Path) -> None:
     corpus.mkdir(parents=True, exist_ok=True)
     with swarm.crawl(site, out=f"{corpus}.crawl", recrawl=True, requisites=False) as pages:
         for page in pages:
-            file = corpus / f"{hashlib.sha256(page.url.encode()).hexdigest()[:32]}.md"
+            file = file_for(page.url, corpus)
             if page.change == "unchanged" and file.exists():
                 continue
             if page.change in ("gone", "unavailable") or not page.markdown:
@@ -25,6 +30,10 @@ def update(site: str, corpus: Path) -> None:
             else:
                 file.write_text(f"<{page.url}>\n\n{page.markdown}\n", "utf-8")
             print(page.change, page.url)
+    # A recrawl also visits the pages that have lost their last link, in case it comes back.
+    for url in swarm.archive.open(f"{corpus}.crawl").unlinked():
+        file_for(url, corpus).unlink(missing_ok=True)
+        print("unlinked", url)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ The package knows of no swarm. Each line below imports only the lines after it:
     export, profiling, search,  what the commands of those names make of an archive, and
       replay                    what each page lacks when it is opened in the browser
     collection                  many files, read as one
+    unlinked                    finds the pages that have lost their last link
     selection                   chooses captures by URL and date
     barred                      finds the pages that a later robots.txt has barred
     catalog                     lists captures, and finds the original of a revisit

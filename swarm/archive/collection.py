@@ -15,7 +15,7 @@ from swarm.archive.catalog import (
 )
 from swarm.archive.document import Document
 from swarm.archive.jobs.runner import Options, Runner, Value
-from swarm.archive.selection import Chosen, IndexGuide, Selection, choose, missing_original
+from swarm.archive.selection import NOW, Chosen, IndexGuide, Selection, choose, missing_original
 from swarm.archive.storage.sources import Paths, Source, find_sources, listed
 from swarm.archive.warc import dates
 from swarm.archive.warc.reader import records
@@ -42,6 +42,7 @@ class Collection:
         self.as_of: str | date | None = None  # As it was given to `select`.
         self._catalog: Catalog | None = None
         self._damage_is_reported = False
+        self._unlinked: dict[Selection, list[str]] = {}  # Every view shares it.
 
     def __enter__(self) -> Self:
         return self
@@ -80,6 +81,19 @@ class Collection:
         view = copy.copy(self)
         view.selection = self.selection._replace(available_only=True)
         return view
+
+    def unlinked(self) -> list[str]:
+        """The URLs that still answer, but that a fresh crawl would no longer come to.
+
+        They are those of the selected date, or else of now. The first call reads every file.
+        """
+        from swarm.archive.unlinked import unlinked  # Slow to import, and `get` can do without.
+
+        selection = self.selection if self.selection.until else self.select(as_of=NOW).selection
+        if selection not in self._unlinked:
+            found = unlinked(self.quiet_catalog(), self.sources, self.runner, selection)
+            self._unlinked[selection] = found
+        return self._unlinked[selection]
 
     def unselected(self) -> Self:
         """A view of every capture, whatever has been selected."""

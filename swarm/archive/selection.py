@@ -30,8 +30,8 @@ NOW = "now"
 ALL = "all"
 # No timestamp sorts after this.
 _END_OF_TIME = "9" * 17
-_GONE = (404, 410)
-_FORBIDDEN = (401, 403, 451)
+GONE = (404, 410)
+FORBIDDEN = (401, 403, 451)
 
 OnFault = Callable[[ArchiveFault], object]
 
@@ -70,7 +70,7 @@ def choose(catalog: Catalog, selection: Selection, on_fault: OnFault) -> Iterato
     from swarm.archive.barred import RobotsHistory  # Slow to import, and `get` can do without.
 
     robots = RobotsHistory(catalog, selection.until or _END_OF_TIME)
-    gone = _GONE + _FORBIDDEN if selection.available_only else _GONE
+    gone = GONE + FORBIDDEN if selection.available_only else GONE
     histories = catalog.histories(selection.url)
     if not matches(selection.url, DOM_URI):  # Routes are indexed apart from their sites.
         histories = chain(histories, catalog.routes(selection.url))
@@ -90,7 +90,7 @@ def version(
     url: str,
     until: str,
     on_fault: OnFault,
-    gone: tuple[int, ...] = _GONE,
+    gone: tuple[int, ...] = GONE,
 ) -> Chosen | None:
     """The version of `url` at the timestamp `until`, by the rules above."""
     captures = [

@@ -10,6 +10,9 @@ from swarm.cli.arguments import Parser
 from swarm.cli.reading import add_archive, add_selection, archive_of, exit_code
 from swarm.errors import UsageError
 
+# So many of the URLs that were left out are named. `--json` lists them all.
+MAX_NAMED_URLS = 10
+
 
 def configure(parser: Parser) -> None:
     parser.add_argument("format", choices=FORMATS, metavar="FORMAT", help=", ".join(FORMATS))
@@ -48,9 +51,23 @@ def run(args: Namespace) -> int:
     count = export(
         args.format, archive, sys.stdout.buffer if out == "-" else out, dedupe=args.dedupe
     )
+    is_corpus = args.format == "markdown" or (kind.is_text and archive.selection.until)
+    unlinked = archive.unlinked() if is_corpus else []
     if out != "-" and args.json:
-        output.show_json({"format": args.format, "out": out, "count": count, "fault_count": faults})
-    elif out != "-":
+        result = {"format": args.format, "out": out, "count": count, "fault_count": faults}
+        output.show_json(result | ({"unlinked": unlinked} if is_corpus else {}))
+        return exit_code(archive)
+    if unlinked:
+        _name_unlinked(unlinked)
+    if out != "-":
         despite = f", with {output.count(faults, 'fault')} named above" if faults else ""
         output.say(f"Wrote {output.count(count, kind.thing)} to {out}{despite}.")
     return exit_code(archive)
+
+
+def _name_unlinked(urls: list[str]) -> None:
+    output.say(f"Left out {output.count(len(urls), 'URL')} that no link leads to any more:")
+    for url in urls[:MAX_NAMED_URLS]:
+        output.say(f"  {url}")
+    if len(urls) > MAX_NAMED_URLS:
+        output.say(f"  and {len(urls) - MAX_NAMED_URLS:,} more, which --json lists.")

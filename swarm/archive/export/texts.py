@@ -23,7 +23,7 @@ def texts(
 ) -> Iterator[T]:
     """Yields what `convert` makes of each capture. Of duplicates, the first in the files stays."""
     if not dedupe:
-        return archive.available().map(convert)
+        return _of_corpus(archive, convert)
     return without_duplicates(signed_texts(archive, convert))
 
 
@@ -31,7 +31,19 @@ def signed_texts(
     archive: Collection, convert: Callable[[Document], T | None]
 ) -> Iterator[tuple[T, bytes]]:
     require_corpus_extra()
-    return archive.available().map(partial(_signed, convert))
+    return _of_corpus(archive, partial(_signed, convert))
+
+
+def _of_corpus(archive: Collection, convert: Callable[[Document], T | None]) -> Iterator[T]:
+    """Converts what a fresh crawl would have fetched at the selected date, if there is one."""
+    unlinked = set(archive.unlinked() if archive.selection.until else ())
+    converted = archive.available().map(partial(_with_url, convert))
+    return (value for url, value in converted if url not in unlinked)
+
+
+def _with_url(convert: Callable[[Document], T | None], document: Document) -> tuple[str, T] | None:
+    value = convert(document)
+    return None if value is None else (document.url, value)
 
 
 def _signed(convert: Callable[[Document], T | None], document: Document) -> tuple[T, bytes] | None:

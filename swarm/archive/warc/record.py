@@ -13,6 +13,8 @@ from swarm.web.http.spool import Spool
 # These extension fields of a capture's WARC header say why the crawl fetched it.
 ROLE_FIELD = "Swarm-Role"
 REFERRER_FIELD = "Swarm-Referrer"
+# This one is there if a program asked for the URL, so that it needs no link.
+REQUESTED_FIELD = "Swarm-Requested"
 # This one says "unverified" if the capture came over TLS from a server that was not authenticated.
 TLS_FIELD = "Swarm-TLS"
 
