@@ -11,9 +11,10 @@ NO_AWS_ACCOUNT = {
 
 @pytest.fixture(autouse=True, scope="module")
 def private_cache(tmp_path_factory):
-    """Keeps the tests out of the user's own cache."""
+    """Keeps the tests out of the user's own cache, and from their key."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SWARM_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield
 
 

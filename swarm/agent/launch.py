@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from swarm.archive.page.page import Page
+from swarm.exchange.keyring import Keyring
 from swarm.web.extract.anchors import Link
 from swarm.web.seeds.lists import Seed
 
@@ -60,6 +61,7 @@ class Launch:
     follow: Callable[[Hyperlink], bool] | None = None
     priority: Callable[[Hyperlink], float] | None = None
     accept: Callable[[Page], object] | None = None
+    keyring: Keyring = field(default_factory=Keyring)  # For the credentials in requests.
     # How many agents feed the same program. Any more in the swarm belong to other programs.
     program_agents: int = 1
     feed: Literal["pages", "all"] | None = None  # Which captures `Agent.feed` is to deliver.

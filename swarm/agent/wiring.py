@@ -300,6 +300,7 @@ class Wiring:
             recorder=recorder,
             gists=Gists(launch.folder, world.disk, recorder),
             outcomes=outcomes,
+            keyring=launch.keyring,
             judge_rendering=self.render_policy.judge,
             feed=self.feed,
         )

@@ -117,7 +117,7 @@ class Folder:
 
     def keep_seeds(self, seeds: Iterable[Seed]) -> None:
         """Saves seeds for the next start, when no agent is running to take them."""
-        (self.path / "added-seeds").touch(mode=0o600)  # A request may hold a password.
+        (self.path / "added-seeds").touch(mode=0o600)  # It may hold a program's own data.
         with (self.path / "added-seeds").open("ab") as file:
             for seed in seeds:
                 file.write(b"\n" + json.dumps(seed, default=bytes.hex).encode())

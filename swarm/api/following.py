@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from swarm.agent import Followed
-from swarm.api.request import Request
+from swarm.api.request import Encrypt, Request, encrypted
 from swarm.api.runner.inbox import InboxEntry
 from swarm.archive.page.page import Page
 from swarm.errors import UsageError
@@ -20,7 +20,10 @@ _PASSWORD_FIELDS = "//input[translate(@type, 'PASWORD', 'pasword') = 'password']
 class Following:
     """The collector of what is followed from one batch of pages, until the loop moves past it."""
 
-    def __init__(self, entries: dict[Page, InboxEntry], require_open: Callable[[], None]) -> None:
+    def __init__(
+        self, entries: dict[Page, InboxEntry], require_open: Callable[[], None], encrypt: Encrypt
+    ) -> None:
+        self._encrypt = encrypt
         self._entries = entries
         self._require_open = require_open
         self._followed: dict[InboxEntry, Followed] = {}
@@ -47,9 +50,10 @@ class Following:
         # A form's password field may have any name, and only its page can tell which it is.
         has_body = keywords["form"] is not None or keywords["json"] is not None
         passwords = page.xpath(_PASSWORD_FIELDS).getall() if has_body and page.is_html else []
+        seed = encrypted(request.as_seed(secret_fields=passwords), self._encrypt)
         entry = self._entries[page]
         followed = self._followed.setdefault(entry, Followed(entry.item, page.url, []))
-        followed.requests.append(request.as_seed(secret_fields=passwords))
+        followed.requests.append(seed)
 
 
 def _text_of(href: object) -> str:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.cookiejar import CookieJar
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ from swarm.agent.settings import EVERY_OPTION, LAB_KEYS, SETUP, Settings
 from swarm.agent.world import Web
 from swarm.api.cookies import cookie_text
 from swarm.api.options import absolute, read_options
-from swarm.api.request import Request
+from swarm.api.request import Encrypt, Request, encrypted
 from swarm.archive.page.page import Page
 from swarm.errors import UsageError
 from swarm.web.seeds.lists import Seed, parse_seed, read_seeds
@@ -49,6 +49,14 @@ class Job:
     accept: Callable[[Page], object] | None = None
     web: Web = field(default_factory=Web)
     feed: Literal["pages", "all"] | None = None  # Which responses a program wants, if any.
+
+    def encrypted(self, encrypt: Encrypt) -> "Job":
+        """The job with no credential in the clear in any seed. A list on disk holds none."""
+        lists = [
+            (encrypted(seed, encrypt) for seed in seeds) if isinstance(seeds, Iterator) else seeds
+            for seeds in self.lists
+        ]
+        return replace(self, named=[encrypted(seed, encrypt) for seed in self.named], lists=lists)
 
 
 @dataclass(frozen=True)

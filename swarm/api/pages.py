@@ -36,7 +36,7 @@ class _BasePages:
         self._engine = engine
         self._portal = portal
         self._delivered: list[InboxEntry] = []  # The caller has these, and may still be at work.
-        self._following = Following({}, self._require_open)
+        self._following = Following({}, self._require_open, engine.keyring.encrypt)
 
     def statistics(self) -> Statistics:
         """Returns the statistics of the whole swarm, which are final after the block."""
@@ -66,7 +66,8 @@ class _BasePages:
 
     def _deliver(self, entries: list[InboxEntry], pages: list[Page]) -> list[Page]:
         self._delivered = entries
-        self._following = Following(dict(zip(pages, entries, strict=True)), self._require_open)
+        by_page = dict(zip(pages, entries, strict=True))
+        self._following = Following(by_page, self._require_open, self._engine.keyring.encrypt)
         return pages
 
     def _advance(self, count: int) -> list[InboxEntry] | None:

@@ -1,7 +1,7 @@
 """`swarm.Request`: a program's request, checked and packed at the call that makes it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from json import dumps
 from typing import Any
 from urllib.parse import urlencode
@@ -13,6 +13,8 @@ from swarm.web.fetch.options import CONNECTION_HEADERS, CONTROL, as_latin1
 from swarm.web.http import request as http
 from swarm.web.seeds.lists import Seed, parse_seed
 from swarm.web.urls import normalise
+
+Encrypt = Callable[[bytes], str]
 
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_!#$%&'*+.^`|~-]+")
 
@@ -83,6 +85,14 @@ class Request:
             data=self._packed_data,
             links=self.links,
         )
+
+
+def encrypted(seed: Seed, encrypt: Encrypt) -> Seed:
+    """The seed with no credential in the clear. Only that form may reach an agent or a file."""
+    if not seed.request:
+        return seed
+    request = http.Request.unpacked(seed.url, seed.request)
+    return seed._replace(request=request.encrypted(encrypt).packed())
 
 
 def _packed(data: object) -> bytes:

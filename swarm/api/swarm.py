@@ -143,7 +143,7 @@ class Swarm:
 
     def add(self, seeds: Seeds, *files: SeedFile) -> OrderStatus:
         """Makes seeds of URLs, or of those in the list at a path."""
-        job = make_job(seeds, files, {})
+        job = make_job(seeds, files, {}).encrypted(self._client.encrypt)
         count = 0
         with self._client.connect(to_write=True) as session:
             # A seed that the user typed may be on this machine. One from a list may not.

@@ -13,6 +13,7 @@ The message bus:
 - `bus`: its interface, which the simulator implements too.
 - `zeromq`, `dialling`: the real one's listening and sending halves.
 - `endpoints`, `secret`: addresses, and the keys that keep strangers out.
+- `keyring`: the keys under which the credentials in a program's requests are stored and sent.
 
 This package may import `swarm.ring`, `swarm.codec`, `swarm.userfiles` and `swarm.errors`. It knows
 nothing of the web or the archive.

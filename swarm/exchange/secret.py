@@ -50,10 +50,15 @@ class Keys:
 
 
 def derive_keys(secret: str) -> Keys:
-    password = _checked(secret, "the secret").encode(errors="surrogateescape")
-    material = hashlib.scrypt(password, salt=_SALT, n=_SCRYPT_COST, r=8, p=1, dklen=64)
+    material = key_material(secret, _SALT)
     server, client = z85.encode(material[:32]), z85.encode(material[32:])
     return Keys(zmq.curve_public(server), server, zmq.curve_public(client), client)
+
+
+def key_material(secret: str, salt: bytes) -> bytes:
+    """Derives 64 bytes from a secret. Each use has a salt of its own."""
+    password = _checked(secret, "the secret").encode(errors="surrogateescape")
+    return hashlib.scrypt(password, salt=salt, n=_SCRYPT_COST, r=8, p=1, dklen=64)
 
 
 def load_secret(secret_file: Path | None, folder: Path | None, joining: bool) -> Secret:
@@ -66,13 +71,18 @@ def load_secret(secret_file: Path | None, folder: Path | None, joining: bool) ->
         return Secret(_read(secret_file))
     if supplied := os.environ.get(VARIABLE):
         return Secret(_checked(supplied, VARIABLE))
-    if folder is not None and os.path.lexists(folder / "secret"):
-        return Secret(_read(folder / "secret"))
-    if joining:
+    if joining and not (folder and os.path.lexists(folder / "secret")):
         raise UsageError(
             f"the swarm's secret is needed: set {VARIABLE}, or give --secret-file a copy of "
             "the file `secret` from the first agent's folder"
         )
+    return secret_in(folder)
+
+
+def secret_in(folder: Path | None) -> Secret:
+    """The folder's file `secret`, which is made if need be. With no folder, it is a new one."""
+    if folder is not None and os.path.lexists(folder / "secret"):
+        return Secret(_read(folder / "secret"))
     text = secrets.token_hex(24)
     if folder is not None:
         _save(text, folder)

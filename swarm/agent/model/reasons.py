@@ -51,6 +51,8 @@ class Reason(StrEnum):
     # The site wants a login. Its refusal is not archived.
     LOGGED_OUT = "logged out"
     LOGIN_FAILED = "login failed"
+    # A program's request has credentials that this agent cannot decrypt, so it is not sent.
+    WRONG_KEY = "no key to its credentials"
     # The program's `accept=` says that the answer is not the page. It is not archived either.
     NOT_ACCEPTED = "not accepted"
 

@@ -42,6 +42,7 @@ from swarm.agent.visit.visit import (
     PROCEED,
     RETRY,
     WAIT,
+    Action,
     Answer,
     Comparison,
     Reading,
@@ -50,6 +51,7 @@ from swarm.agent.visit.visit import (
     park,
 )
 from swarm.archive.warc.writer import CaptureDetails
+from swarm.exchange.keyring import Keyring, WrongKey
 from swarm.web.domains import domain_of
 from swarm.web.http.failures import Trouble, trouble_in
 from swarm.web.http.request import with_content_length
@@ -89,8 +91,10 @@ class VisitChain:
         gists: Gists,
         outcomes: Outcomes,
         feed: Feed,
+        keyring: Keyring,
         judge_rendering: Step,
     ) -> None:
+        self._keyring = keyring
         self._crawldb = crawldb
         self._domain_budget = domain_budget
         self._gate = gate
@@ -204,11 +208,15 @@ class VisitChain:
         return PROCEED
 
     async def _fetch(self, visit: Visit) -> Answer:
+        try:
+            visit.sent = visit.request.decrypted(self._keyring.decrypt)
+        except WrongKey as error:
+            return Answer(Action.FAIL, Reason.WRONG_KEY, str(error))
         visit.cookie_version = self._gate.fetcher.cookie_version(visit.request.url)
         visit.earlier = self._usable_history(visit.record)
         result = await self._gate.send(
             visit.lease,
-            visit.request,
+            visit.sent,
             visit.record.attempts,
             (*visit.earlier.conditions, *visit.referer),
             keeps_preferences=visit.keeps_preferences,
@@ -251,8 +259,8 @@ class VisitChain:
         """Writes the capture and the done record, and charges the domain's budget."""
         role = Role(visit.record.role).name.lower()
         rendition = visit.reading.rendition
-        body = visit.request.archived_body
-        if body != visit.request.body:
+        body = visit.sent.archived_body
+        if body != visit.sent.body:
             visit.response.request_head = with_content_length(
                 visit.response.request_head, len(body)
             )

@@ -117,6 +117,7 @@ class Visit:
         # What the steps add, in their order.
         self.has_reservation = False  # It holds a page of its domain's budget.
         self.earlier: History = NEVER  # What the URL's earlier visits found.
+        self.sent = self.request  # The same, with its credentials decrypted.
         self.cookie_version = 0  # Of the cookies that the request carried.
         self.has_response = False
         self.comparison = FIRST_CAPTURE

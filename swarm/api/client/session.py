@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ from swarm.api.urls import Perform
 from swarm.codec import ProtocolError, pack, unpack
 from swarm.errors import SwarmError, UsageError, ungroup
 from swarm.exchange.bus import Bus
+from swarm.exchange.keyring import Keyring
 from swarm.exchange.secret import VARIABLE, load_secret
 from swarm.exchange.zeromq import open_bus
 
@@ -105,6 +106,18 @@ class AdminClient:
         if self.folder and not (file or os.environ.get(VARIABLE)):
             file = read_marker(self.folder).setup.get("secret_file")
         return self._secret or load_secret(Path(file) if file else None, self.folder, True).text
+
+    def encrypt(self, credential: bytes) -> str:
+        """Encrypts a request's credential as the crawl's own program would."""
+        return self._keyring.encrypt(credential)
+
+    @cached_property
+    def _keyring(self) -> Keyring:
+        if self.folder is None:
+            return Keyring(self.secret())
+        marker = read_marker(self.folder)
+        has_remote_peers = bool(marker.setup.get("listen") or marker.setup.get("join"))
+        return Keyring(self.secret(), not marker.secret_supplied, has_remote_peers)
 
     def _connect_by_folder(self, stack: ExitStack, to_write: bool) -> Session:
         """Takes the folder's lock, or else calls any agent of the crawl that holds it."""

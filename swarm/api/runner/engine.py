@@ -19,12 +19,14 @@ from swarm.agent import Outcome, Statistics, open_stopped, remembered, undeliver
 from swarm.agent.settings import Setup
 from swarm.api.folder import Folder
 from swarm.api.job import Job
+from swarm.api.request import encrypted
 from swarm.api.runner.inbox import Inbox
 from swarm.api.runner.plan import LaunchPlan
 from swarm.api.runner.process import AgentDied
 from swarm.api.runner.supervisor import RESTART_SECONDS, Supervisor
 from swarm.api.urls import Perform, outcomes
 from swarm.errors import SwarmError, ungroup
+from swarm.exchange.keyring import Keyring
 from swarm.exchange.secret import VARIABLE, load_secret
 from swarm.signals import Signal
 from swarm.web.seeds.lists import Seed
@@ -41,6 +43,7 @@ class Engine:
 
     setup: Setup  # How the agents are run: what the caller gave, over what the folder remembers.
     secret_is_in_folder: bool  # The caller gave no secret, so the folder's own is in use.
+    keyring: Keyring
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -103,6 +106,7 @@ class Engine:
 
     async def add(self, seeds: list[Seed]) -> int:
         """Adds seeds. Returns how many were new, once they are on disk."""
+        seeds = [encrypted(seed, self.keyring.encrypt) for seed in seeds]
         while True:
             supervisor = await self._until(lambda each: next(each.running_agents(), None))
             if self.stopping:
@@ -218,7 +222,7 @@ class Engine:
     async def _run_in_folder(self) -> None:
         try:
             self._settle_setup()
-            await self._run_agents(self._job, self.setup)
+            await self._run_agents(self._job.encrypted(self.keyring.encrypt), self.setup)
         except Exception:
             if not (self.supervisor and self.supervisor.started):
                 self._folder.undo(keep_agents=self._failed_start_holds_work())
@@ -230,7 +234,9 @@ class Engine:
         await trio.to_thread.run_sync(self._read_final_state)
 
     async def _run_agents(self, job: Job, setup: Setup) -> None:
-        plan = await trio.to_thread.run_sync(LaunchPlan, job, setup, self._folder, self._secret)
+        plan = await trio.to_thread.run_sync(
+            LaunchPlan, job, setup, self._folder, self._secret, self.keyring
+        )
         inbox = self.inbox if job.feed else None
         self.supervisor = Supervisor(plan, self._folder, inbox, self._changed)
         self._late_seeds = set()
@@ -258,9 +264,13 @@ class Engine:
         # Peers on other machines already have a secret, so making a new one would shut us out.
         must_exist = bool(setup.join or (setup.listen and folder.secret_supplied))
         file = Path(setup.secret_file) if setup.secret_file else None
-        self._secret = job.secret or load_secret(file, folder.path, must_exist).text
+        # A temporary crawl is never resumed, so a secret that is made for it stays in memory.
+        home = folder.path if setup.out else None
+        self._secret = job.secret or load_secret(file, home, must_exist).text
         supplied = secret_given or file is not None
-        self.secret_is_in_folder = not supplied
+        self.secret_is_in_folder = bool(home) and not supplied
+        has_remote_peers = bool(setup.listen or setup.join)
+        self.keyring = Keyring(self._secret, self.secret_is_in_folder, has_remote_peers)
         folder.remember(merged, supplied)
 
     def _failed_start_holds_work(self) -> bool:

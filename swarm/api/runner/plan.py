@@ -19,6 +19,7 @@ from swarm.api.runner.local import AgentHandle, AgentInfo, AgentSpec
 from swarm.api.runner.pipe import why_not_picklable
 from swarm.errors import UsageError
 from swarm.exchange.endpoints import is_wildcard, join_address, split_address
+from swarm.exchange.keyring import Keyring
 from swarm.web.seeds.lists import Seed
 
 # How long an agent tries to reach the swarm that it is to join.
@@ -67,10 +68,13 @@ class LaunchPlan:
     Making one reads the stopped agents' state, so it blocks.
     """
 
-    def __init__(self, job: Job, setup: Setup, folder: Folder, secret: str) -> None:
+    def __init__(
+        self, job: Job, setup: Setup, folder: Folder, secret: str, keyring: Keyring
+    ) -> None:
         self._job = job
         self._setup = setup
         self._secret = secret
+        self._keyring = keyring
         self._seed_nodes = list(setup.join)
 
         existing = folder.agents()
@@ -167,6 +171,7 @@ class LaunchPlan:
             follow=job.follow,
             priority=job.priority,
             accept=job.accept,
+            keyring=self._keyring,
             program_agents=len(self.slots),
             feed=job.feed,
         )

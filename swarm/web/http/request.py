@@ -1,18 +1,20 @@
 """What a visit asks for, the fingerprint by which it is asked for once, and what of it is secret.
 
 A request may carry credentials in its headers or its body. They are sent only to its own origin,
-and the archive gets the request with `[redacted]` in their place.
+and the archive gets the request with `[redacted]` in their place. A program's request is
+`encrypted` as it is made, and that form is the one that is stored, compared and redirected. Only
+the visit that sends it has it `decrypted`.
 """
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import quote_plus, unquote_plus
 
 from xxhash import xxh3_128_hexdigest
 
-from swarm.codec import pack, unpack
+from swarm.codec import extensible, pack, unpack
 from swarm.web.urls import duplicate_key, split
 
 REDACTED = "[redacted]"
@@ -39,6 +41,7 @@ _SECRET_FIELD = re.compile(
 _CONTENT_LENGTH = re.compile(rb"(?<=\r\nContent-Length: )\d+")
 
 
+@extensible
 class Request(NamedTuple):
     """An HTTP request as the crawl wants it, before cookies and the usual headers are added.
 
@@ -55,6 +58,8 @@ class Request(NamedTuple):
     cause: str = ""
     # The fragment, such as "#/about", of a page that the URL's scripts show. It is never sent.
     route: str = ""
+    is_encrypted: bool = False  # The values of its secret headers are.
+    encrypted_body: str = ""  # It stands in for a `body` that has a secret field.
 
     @classmethod
     def unpacked(cls, url: str, packed: bytes) -> "Request":
@@ -67,7 +72,8 @@ class Request(NamedTuple):
 
     @property
     def is_plain_get(self) -> bool:
-        return self.method == "GET" and not (self.body or self.headers or self.cause or self.route)
+        has_body = self.body or self.encrypted_body
+        return self.method == "GET" and not (has_body or self.headers or self.cause or self.route)
 
     @property
     def fingerprint(self) -> str:
@@ -78,13 +84,35 @@ class Request(NamedTuple):
         if self.route:
             return url + self.route
         headers = sorted((name.lower(), value) for name, value in self.headers)
+        body = self.encrypted_body or self.body
         # A normalised URL has no space, so this is never the fingerprint of a plain GET.
-        return f"{url} {self.method} {xxh3_128_hexdigest(pack((self.body, headers, self.cause)))}"
+        return f"{url} {self.method} {xxh3_128_hexdigest(pack((body, headers, self.cause)))}"
 
     @property
     def has_credentials(self) -> bool:
         has_secret_header = any(is_secret_header(name) for name, _ in self.headers)
-        return has_secret_header or self.archived_body != self.body
+        return has_secret_header or self._has_secret_body
+
+    @property
+    def _has_secret_body(self) -> bool:
+        return bool(self.encrypted_body) or self.archived_body != self.body
+
+    def encrypted(self, encrypt: Callable[[bytes], str]) -> "Request":
+        """The request with no credential in the clear. `encrypt` must be deterministic."""
+        if self.is_encrypted or not self.has_credentials:
+            return self
+        request = self._with_secret_headers(lambda value: encrypt(value.encode()))
+        if self._has_secret_body:
+            request = request._replace(body=b"", encrypted_body=encrypt(self.body))
+        return request._replace(is_encrypted=True)
+
+    def decrypted(self, decrypt: Callable[[str], bytes]) -> "Request":
+        """The inverse of `encrypted`."""
+        if not self.is_encrypted:
+            return self
+        request = self._with_secret_headers(lambda value: decrypt(value).decode())
+        body = decrypt(self.encrypted_body) if self.encrypted_body else self.body
+        return request._replace(body=body, encrypted_body="", is_encrypted=False)
 
     @property
     def archived_body(self) -> bytes:
@@ -107,14 +135,23 @@ class Request(NamedTuple):
         if not keeps_method and (status == 303 or (self.method == "POST" and status < 303)):
             headers = (each for each in self.headers if not each[0].lower().startswith("content-"))
             cause = xxh3_128_hexdigest(self.fingerprint.encode())
-            request = Request(url, headers=tuple(headers), cause=cause)
+            request = Request(
+                url, headers=tuple(headers), cause=cause, is_encrypted=self.is_encrypted
+            )
         origin, _, _ = split(self.url)
         if split(url)[0] in (origin, origin.replace("http:", "https:", 1)):
             return request
-        if request.archived_body != request.body:
+        if request._has_secret_body:
             return None
         public = (each for each in request.headers if not is_secret_header(each[0]))
         return request._replace(headers=tuple(public))
+
+    def _with_secret_headers(self, convert: Callable[[str], str]) -> "Request":
+        headers = (
+            (name, convert(value) if is_secret_header(name) else value)
+            for name, value in self.headers
+        )
+        return self._replace(headers=tuple(headers))
 
     def _is_secret(self, field: str) -> bool:
         return field in self.secret_fields or bool(_SECRET_FIELD.search(field))
