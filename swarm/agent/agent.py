@@ -4,6 +4,7 @@
 the parts' tasks, and ends them in the order that loses nothing.
 """
 
+import logging
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -24,7 +25,7 @@ from swarm.agent.phase import FINISH_SECONDS, Trigger
 from swarm.agent.seed_loader import SeedLoader
 from swarm.agent.settings import Settings
 from swarm.agent.state.host_index import HostIndex
-from swarm.agent.state.shared import SharedState
+from swarm.agent.state.shared import ALLOTMENTS, SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import FeedItems
 from swarm.agent.wiring import Wiring
@@ -33,8 +34,12 @@ from swarm.errors import SwarmError, ungroup
 from swarm.exchange.messages import Command
 from swarm.web.seeds.lists import Seed
 
+log = logging.getLogger(__name__)
+
 # On a stop, the replicas get this long to catch up, and our peers this long to hear our last news.
 REPLICATE_SECONDS = 1.0
+# The reading of a long seed list pauses at most this long for the crawl to get under way.
+MAX_START_SECONDS = 5.0
 
 
 @asynccontextmanager
@@ -173,7 +178,7 @@ class Agent:
         commits = self._parts.commits
         consistent = True
         try:
-            seeds.begin()
+            seeds.begin(self._parts.seed_set, bool(self._parts.termination.recorded_end))
             if self._parts.renders.can_catch_up():
                 self._parts.termination.reopen()
             await commits.commit()  # Our name and incarnation are saved before any peer hears them.
@@ -187,6 +192,7 @@ class Agent:
             consistent = other_errors is None
             raise
         finally:
+            seeds.close()
             with trio.CancelScope(shield=True):
                 await self._close(consistent)
 
@@ -206,20 +212,54 @@ class Agent:
         parts.reporter.save(trio.current_time())
         if not parts.commits.full:
             await parts.commits.flush()
+        if seeds.is_midway:
+            log.warning("The seeds are not all read. Give them again when you resume.")
+        if seeds.error:
+            raise seeds.error
         self._lifecycle.advance(Trigger.SAVED)
         self.feed.committed(ended=True)
 
     async def _load(self, seeds: SeedLoader) -> None:
+        """Begins the crawl after the first seeds, and reads the rest while it runs."""
+        parts = self._parts
+        await seeds.load_head(parts.seed_set, parts.commits, parts.replication)
+        if not seeds.error:
+            await self._await_company()
+            parts.ownership.begin()
+            parts.wake_tick.set()
+        has_made_way = False
+        while not (seeds.is_done or seeds.error):
+            if not (has_made_way or parts.termination.recorded_end):
+                await self._make_way_for_start()
+                has_made_way = True
+            await seeds.load(parts.seed_set, parts.commits, parts.replication)
+        if seeds.error:
+            self.stop()
+        else:
+            self._lifecycle.advance(Trigger.SEEDS_READ)
+        parts.wake_tick.set()
+
+    async def _await_company(self) -> None:
         parts, launch = self._parts, self._launch
-        await seeds.load(parts.seed_set, parts.commits, parts.replication)
         await parts.wake_tick.until(lambda: len(parts.shared.view.members) >= launch.company)
         if launch.returning:  # The crawl must not end before their program has had their pages.
             with trio.move_on_after(launch.join_seconds):
                 await parts.ticked.until(
                     lambda: parts.shared.view.left.isdisjoint(launch.returning)
                 )
-        self._lifecycle.advance(Trigger.SEEDS_READ)
-        parts.wake_tick.set()
+
+    async def _make_way_for_start(self) -> None:
+        """Waits for the first hand-over and the first tokens, which need a swarm at rest."""
+        parts = self._parts
+        allotment = parts.shared.roster.version(ALLOTMENTS, "")
+
+        def has_started() -> bool:
+            is_allotted = parts.shared.roster.version(ALLOTMENTS, "") != allotment
+            has_tokens = is_allotted or not parts.budget.balances
+            return parts.ownership.settled and not parts.delivery.owed and has_tokens
+
+        with trio.move_on_after(MAX_START_SECONDS):
+            await parts.ticked.until(has_started)
 
     async def _wind_down(self) -> None:
         """Lets the work under way end, for a bounded time, while our peers can still hear us."""

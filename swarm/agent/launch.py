@@ -1,6 +1,6 @@
 """What one run of an agent is asked to do: its folder, options, seeds and callbacks."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -8,6 +8,7 @@ from typing import Any, Literal
 from swarm.archive.page.page import Page
 from swarm.exchange.keyring import Keyring
 from swarm.web.extract.anchors import Link
+from swarm.web.seeds.bookmarks import SeedList
 from swarm.web.seeds.lists import Seed
 
 
@@ -40,7 +41,8 @@ class Launch:
     defaults: Mapping[str, Any] = field(default_factory=dict)  # Used if the crawl starts here.
 
     named: Sequence[Seed] = ()  # Seeds given as arguments, which the user vouches for.
-    listed: Iterable[Seed] = ()  # Seeds from a list, which is read once, off the event loop.
+    listed: Sequence[Seed] = ()  # Seeds in memory that nobody vouches for, as in a simulation.
+    lists: Sequence[SeedList] = ()  # Lists of any length, which are read off the event loop.
     added: Sequence[Seed] = ()  # Seeds given to this crawl while it was not running.
     may_seed: bool = True  # If false, a seed that the folder's crawl lacks is refused as a mistake.
     amends: bool = False  # The run names no seeds, so it adds to the filters. See `remembered`.

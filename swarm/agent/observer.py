@@ -70,6 +70,7 @@ class Observer:
         loading = self._lifecycle.is_loading
         if self._ownership.settled or loading or not view.started:
             self._settled_at = now
+        has_budget = shared.settings.max_pages is not None or shared.settings.max_bytes is not None
         records_saved = self._crawldb.activity == self._committed_activity
         backlog = self._feed.backlog
         return Snapshot(
@@ -82,7 +83,8 @@ class Observer:
             undelivered=not self._delivery.empty,
             taking_over=bool(self._replicas.taking_over),
             reconciling=self._reconciler.busy,
-            unsure=self._reconciler.offering and work.wants_tokens,
+            unsure=(self._reconciler.offering and work.wants_tokens)
+            or (has_budget and (loading or bool(readers))),
             fetching=work.fetching,
             has_work=work.available,
             tokens_in_transit=work.tokens_in_transit,

@@ -84,7 +84,7 @@ class Tick:
         if self.gossiper.may_be_taken_over:
             self.ownership.let_go()
         else:
-            self.ownership.step(reports, self.lifecycle.is_loading, now)
+            self.ownership.step(reports, now)
 
         # Share out the work.
         work = self.workload.find_work(reports, now)

@@ -111,11 +111,14 @@ class Workload:
         if all(report.orders == shared.orders for report in reports.values()):
             self._lifecycle.advance(Trigger.ORDERS_HEARD)
         self.update_dispatcher()
-        self._budget.tick(self._dispatcher.open and shared.view.started, now)
+        readers = [name for name in shared.reading if name not in self._gossiper.absent]
+        is_reading = self._lifecycle.is_loading or bool(readers)
+        self._budget.tick(self._dispatcher.open and shared.view.started, now, is_reading)
 
     def update_dispatcher(self) -> None:
         roster = self._shared.roster
-        halted = roster[PAUSED].get("") or roster[STOPPED].get("") or self._termination.ended
+        is_over = self._termination.end_of_run or self._budget.out_of_time
+        halted = roster[PAUSED].get("") or roster[STOPPED].get("") or is_over
         until = self._gossiper.in_touch_until(trio.current_time())
         self._dispatcher.set_open(self._lifecycle.may_fetch and not halted, until)
 

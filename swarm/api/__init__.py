@@ -10,6 +10,8 @@ From the top down, each layer imports only those below it:
     runner/         starts and supervises the agents of one crawl folder
     client/         talks to a swarm from outside; it and `runner` do not import each other
     job, folder     what the caller asked for, and the crawl folder with its lock
+    seed_lists, spool
+                    files, pipes and iterables of seeds, on their way to the agent that reads them
     request, cookies
                     `swarm.Request` and `cookies=`, in the form that agents take
     options, urls, portal

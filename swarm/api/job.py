@@ -1,6 +1,5 @@
 """Turns the seeds and options from a command line or a Python call into a checked `Job`."""
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,14 +14,13 @@ from swarm.agent.world import Web
 from swarm.api.cookies import cookie_text
 from swarm.api.options import absolute, read_options
 from swarm.api.request import Encrypt, Request, encrypted
+from swarm.api.seed_lists import SeedFile
 from swarm.archive.page.page import Page
 from swarm.errors import UsageError
-from swarm.web.seeds.lists import Seed, parse_seed, read_seeds
+from swarm.web.seeds.lists import Seed, parse_seed
 
 if TYPE_CHECKING:
     from swarm.lab.synthetic.web import SyntheticWeb
-
-log = logging.getLogger(__name__)
 
 Requests = str | Request | Iterable[str | Request]
 Seeds = Requests | os.PathLike[str]
@@ -30,8 +28,6 @@ Seeds = Requests | os.PathLike[str]
 # Every agent is told the origin of each seed that is given as an argument, so their number is
 # limited. Any more are treated as a seed list.
 MAX_NAMED_SEEDS = 1000
-# Only so many bad lines of a seed list are shown, so as not to flood the log. The rest are counted.
-MAX_REPORTED_LINES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,38 +53,6 @@ class Job:
             for seeds in self.lists
         ]
         return replace(self, named=[encrypted(seed, encrypt) for seed in self.named], lists=lists)
-
-
-@dataclass(frozen=True)
-class SeedFile:
-    """A seed list on disk, which can be read more than once, and in another process."""
-
-    path: Path
-    name: str  # What messages call it.
-
-    def __iter__(self) -> Iterator[Seed]:
-        good = 0
-        bad = 0
-
-        def report(line: int, fault: str) -> None:
-            nonlocal bad
-            bad += 1
-            if bad <= MAX_REPORTED_LINES:
-                log.warning("%s, line %d: %s.", self.name, line, fault)
-
-        try:
-            with self.path.open("rb") as file:
-                for seed in read_seeds(file, report):
-                    good += 1
-                    yield seed
-        except OSError as error:
-            raise UsageError(f"cannot read the seeds in {self.name}: {error.strerror}") from None
-        except UsageError as error:
-            raise UsageError(f"{self.name}: {error}") from None
-        if not good:
-            raise UsageError(f"{self.name} holds no seed: write one URL or domain a line")
-        if bad > MAX_REPORTED_LINES:
-            log.warning("%s: %d lines in all are no seeds, and were left out.", self.name, bad)
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,10 @@ from swarm.api.client.rpc import NoAnswer
 from swarm.api.client.session import AWAY, AdminClient, Session
 from swarm.api.client.stop import stop
 from swarm.api.client.why import Explanation, explain
-from swarm.api.job import SeedFile, Seeds, make_job
+from swarm.api.job import Seeds, make_job
 from swarm.api.options import read_options
 from swarm.api.portal import Portal
+from swarm.api.seed_lists import SeedFile
 from swarm.api.urls import dropped_links, outcomes
 from swarm.errors import UsageError
 from swarm.exchange.endpoints import split_address

@@ -90,3 +90,4 @@ class StatusReport:
     # The version of the ring under which no record was on its way to or from it, or else 0.
     at_rest_under: int | None = None
     correction: dict[str, int] | None = None  # The last that it has measured.
+    reading_seconds: float = 0.0  # The part of `seconds` that `--max-time` does not count.

@@ -142,6 +142,7 @@ class Reporter:
             tally=self._crawldb.tally.to_names(),
             work=self._crawldb.work.to_report(),
             seconds=self._budget.seconds,
+            reading_seconds=self._budget.reading_seconds,
             waiting=self._waiting_for,
             activity=self._metrics.activity,
             moved=moved,

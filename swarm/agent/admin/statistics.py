@@ -189,6 +189,7 @@ def gather(
     unfinished = _unfinished(shared, absent) if ended == "incomplete" else ()
     rates = sum((activity.rates for activity in activities), Rates())
     seconds = max((member.report.seconds for member in members.values()), default=0.0)
+    timed = max((m.report.seconds - m.report.reading_seconds for m in members.values()), default=0)
     paused = shared.roster[PAUSED].get("", False)
     is_crawling = not (ended or paused)
     return Statistics(
@@ -226,7 +227,7 @@ def gather(
         stalled=tuple(stalled[:MAX_HOSTS_SHOWN]),
         blocked=tuple(sorted(host for host, on in shared.roster[BLOCKED].items() if on)),
         delays={host: seconds for host, seconds in delays if seconds is not None},
-        progress=nearest_limit(settings, tally.pages, tally.bytes, seconds, rates, is_crawling),
+        progress=nearest_limit(settings, tally.pages, tally.bytes, timed, rates, is_crawling),
         excluded=tuple(settings.exclude),
         unfinished=tuple(map(describe, unfinished)),
         rendering=_rendering(tally, work),

@@ -2,7 +2,8 @@
 
 Pages and bytes are tokens in escrow (see `ring.escrow`), so an agent can spend them without asking
 anyone. Under a depth limit the swarm opens one depth at a time, so that each page is first reached
-by its shortest path. Each agent keeps the time by itself.
+by its shortest path. Each agent keeps the time by itself, and time in which a seed list is being
+read does not count towards the limit.
 """
 
 from collections.abc import Mapping
@@ -40,6 +41,8 @@ class CrawlBudget:
         self.balances: dict[str, EscrowBalance] = {}  # By unit, for the limits that are set.
         # The time spent crawling, over all runs since the recrawl numbered `_recrawl` began.
         self.seconds = store.local.load(b"seconds", float, 0.0)
+        # The part of it in which a seed list was being read.
+        self.reading_seconds = store.local.load(b"reading seconds", float, 0.0)
         self._recrawl = store.local.load(b"timed recrawl", int, 0)
         self._saved_seconds = self.seconds
         self._store = store
@@ -54,7 +57,7 @@ class CrawlBudget:
     @property
     def out_of_time(self) -> bool:
         most = self._shared.settings.max_time
-        return most is not None and self.seconds >= most
+        return most is not None and self.seconds - self.reading_seconds >= most
 
     def obstacle(self, rank: int) -> str | None:
         """What holds back work of this rank: a unit of tokens, `LEVEL` for now, or `DEPTH`."""
@@ -83,10 +86,13 @@ class CrawlBudget:
         if capture and BYTES in self.balances:
             self.balances[BYTES].tokens -= capture.size
 
-    def tick(self, crawling: bool, now: float) -> None:
+    def tick(self, crawling: bool, now: float, reading: bool = False) -> None:
         if crawling:
             # A longer gap means that the process was suspended, which is not time spent crawling.
-            self.seconds += min(now - self._now, 10 * MAX_STEP_SECONDS)
+            step = min(now - self._now, 10 * MAX_STEP_SECONDS)
+            self.seconds += step
+            if reading:
+                self.reading_seconds += step
         self._now = now
         is_timed = self._shared.settings.max_time is not None
         if is_timed and abs(self.seconds - self._saved_seconds) >= MAX_UNSAVED_SECONDS:
@@ -95,6 +101,7 @@ class CrawlBudget:
     def save(self) -> None:
         self._saved_seconds = self.seconds
         self._store.local.save(b"seconds", self.seconds)
+        self._store.local.save(b"reading seconds", self.reading_seconds)
         self._store.local.save(b"timed recrawl", self._recrawl)
 
     def trade(self, reports: Mapping[str, Report], busy: bool) -> bool:
@@ -141,6 +148,7 @@ class CrawlBudget:
         if self._recrawl < self._shared.counter(RECRAWL):
             self._recrawl = self._shared.counter(RECRAWL)
             self.seconds = 0.0
+            self.reading_seconds = 0.0
         self._max_depth = settings.max_depth
         self._open_depth = self._shared.level
         # Bytes come first, so an agent that asks for pages has bytes, and can spend what it is

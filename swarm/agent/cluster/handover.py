@@ -55,6 +55,7 @@ class Ownership:
         # The version of the ring in use, and whether the mode sends records to their owners.
         self._installed: tuple[int, bool] | None = None
         self._takeovers = 0  # How often peers have taken over from us.
+        self._has_begun = False
         self._settled = False
         # Who was absent when we last took up partitions.
         self._missing: frozenset[str] | None = None
@@ -68,14 +69,18 @@ class Ownership:
         """Whether we hold all that we own, under a ring that our peers have too."""
         return self._settled
 
-    def step(self, reports: Mapping[str, Report], loading: bool, now: float) -> None:
-        """Moves the hand-over on. `loading` says that this run's seeds are still being read."""
+    def begin(self) -> None:
+        """Call this once the run's first seeds are on disk. Until then no hand-over starts."""
+        self._has_begun = True
+
+    def step(self, reports: Mapping[str, Report], now: float) -> None:
+        """Moves the hand-over on."""
         shared = self._shared
         view = self._shared.view
         if not view.started and len(shared.roster[REPLICAS]) >= shared.settings.expect:
             shared.set(STARTED, "", True)
             return
-        if not loading:
+        if self._has_begun:
             self._drain()
         if self.drained_under != view.version or any(
             r.ring != view.version for r in reports.values()

@@ -32,7 +32,7 @@ class Snapshot:
     undelivered: bool = False  # It has records for a peer that the peer has not acknowledged.
     taking_over: bool = False  # It is merging its replica of an absent agent into its own state.
     reconciling: bool = False
-    # Reconciliation is still looking for queued work, and the work found so far needs tokens.
+    # More work may turn up, from reconciliation or a seed list, and the work so far needs tokens.
     unsure: bool = False
 
     # Another program shares the crawl, and must not be told that it is complete while ours lags.
@@ -84,7 +84,9 @@ class NotIdle(Enum):
 
 def why_not_at_rest(agent: Snapshot) -> NotIdle | None:
     """Returns None if all the agent's state is where it belongs, and on disk."""
-    if agent.loading or agent.seed_lists_unread:
+    # Reading a long list, or looking over many hosts, takes longer than a crawl should wait for its
+    # tokens. So an unsure agent answers the waves, which may then allot tokens but not end a crawl.
+    if (agent.loading or agent.seed_lists_unread) and not agent.unsure:
         return NotIdle.READING_SEEDS
     if agent.ring_empty:
         return NotIdle.NO_RING
@@ -98,8 +100,6 @@ def why_not_at_rest(agent: Snapshot) -> NotIdle | None:
         return NotIdle.DELIVERING
     if agent.taking_over:
         return NotIdle.TAKING_OVER
-    # Looking over many hosts takes longer than a resume should wait for its tokens. So an unsure
-    # agent answers the waves, which may then allot tokens but may not end the crawl.
     if agent.reconciling and not agent.unsure:
         return NotIdle.RECONCILING
     if agent.pages_untaken:
@@ -129,8 +129,6 @@ def has_own_work(agent: Snapshot) -> bool:
 
 def waiting_for(agent: Snapshot) -> str:
     """Completes the status's "Waiting for". It is empty if the agent is simply at work."""
-    if agent.loading:
-        return "the seeds to be read"
     if not agent.started:
         return f"{agent.agents_expected} agents, of which {agent.agents_here} are here"
     if agent.paused:
@@ -144,6 +142,8 @@ def waiting_for(agent: Snapshot) -> str:
     if agent.missing:
         agents = ", ".join(f"{name} at {address}" for name, address in agent.missing.items())
         return f"absent agents: {agents}. Restart them, or `swarm forget` one whose disk is gone"
+    if agent.loading and not (agent.fetching or agent.has_work):
+        return "the seeds to be read"
     if agent.absent_readers:
         return (
             f"the rest of agent {agent.absent_readers[0]}'s seeds. Restart it with them, or "

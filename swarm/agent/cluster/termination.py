@@ -127,9 +127,11 @@ class Termination:
         pages_held: int = 0,
     ) -> None:
         """`obstacle` is the limit that holds back our queued URLs. See `Snapshot` for the rest."""
-        if self._lifecycle.is_loading or self.recorded_end:
+        if self.recorded_end:
             return
-        if self._budget.out_of_time:
+        if self._lifecycle.is_loading:
+            unsure = True
+        elif self._budget.out_of_time:
             self._end(NextStep.LIMIT)
         if not idle:
             return

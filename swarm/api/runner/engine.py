@@ -244,7 +244,8 @@ class Engine:
             self.supervisor.stop(self._hurried)
         if self._closing:
             self.supervisor.close()
-        await self.supervisor.run()
+        with plan.seed_lists_open():
+            await self.supervisor.run()
         self._drop_crawled_seeds(self.supervisor)
 
     def _settle_setup(self) -> None:

@@ -5,11 +5,10 @@ agent in a child process.
 """
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -29,7 +28,6 @@ class AgentSpec:
     """Everything that one agent is started with."""
 
     launch: Launch
-    seed_lists: Sequence[Iterable[Seed]]  # They are chained to make `launch.listed`.
     listen: str
     advertise: str | None
     # A peer on another machine. The route to it shows which of our addresses to advertise.
@@ -84,8 +82,7 @@ async def open_local(get_spec: GetSpec) -> AsyncIterator["LocalAgent"]:
         expand=expand,
         disk=Disk(spec.durable),
     )
-    launch = replace(spec.launch, listed=chain.from_iterable(spec.seed_lists))
-    async with open_agent(launch, world) as agent:
+    async with open_agent(spec.launch, world) as agent:
         yield LocalAgent(agent)
 
 

@@ -5,7 +5,8 @@ founds a new crawl only if no sub-folder holds one, so a lost sub-folder never m
 """
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,11 @@ from swarm.api.folder import Folder
 from swarm.api.job import Job
 from swarm.api.runner.local import AgentHandle, AgentInfo, AgentSpec
 from swarm.api.runner.pipe import why_not_picklable
+from swarm.api.seed_lists import readable_lists
 from swarm.errors import UsageError
 from swarm.exchange.endpoints import is_wildcard, join_address, split_address
 from swarm.exchange.keyring import Keyring
-from swarm.web.seeds.lists import Seed
+from swarm.web.seeds.bookmarks import SeedList
 
 # How long an agent tries to reach the swarm that it is to join.
 JOIN_SECONDS = 15.0
@@ -129,15 +131,23 @@ class LaunchPlan:
         if bandwidth := job.options.get("max_bandwidth"):  # The agents share this machine's limit.
             self._options["max_bandwidth"] = max(1, bandwidth // setup.agents)
 
-        self._seed_lists: list[Iterable[Seed]] = list(job.lists)
+        self._folder = folder.path
+        self._seed_lists: Sequence[SeedList] = ()
         self._added_seeds = folder.kept_seeds()
         if self.uses_children:
-            self._prepare_for_children()
+            self._check_for_children()
 
     @property
     def uses_children(self) -> bool:
         """Whether each agent gets a child process. A lone agent runs in the caller's."""
         return len(self.slots) > 1
+
+    @contextmanager
+    def seed_lists_open(self) -> Iterator[None]:
+        """Lets the lead read the job's seed lists, however often it is started within the block."""
+        with readable_lists(self._job.lists, self._folder, self.uses_children) as lists:
+            self._seed_lists = lists
+            yield
 
     def spec_for(self, slot: Slot) -> AgentSpec:
         """Returns what the slot's agent is to be started with, given the agents that run now."""
@@ -155,6 +165,7 @@ class LaunchPlan:
             options=options,
             defaults=self._defaults(),
             named=job.named if is_lead else (),
+            lists=self._seed_lists if is_lead else (),
             added=self._added_seeds if is_lead else (),
             may_seed=job.may_seed or is_restart,
             amends=not (job.named or job.lists),
@@ -177,7 +188,6 @@ class LaunchPlan:
         )
         return AgentSpec(
             launch=launch,
-            seed_lists=self._seed_lists if is_lead else (),
             listen=slot.listen,
             advertise=slot.advertise,
             toward=self._seed_nodes[0] if self._seed_nodes else None,
@@ -213,8 +223,8 @@ class LaunchPlan:
                 defaults["render"] = "auto"
         return defaults
 
-    def _prepare_for_children(self) -> None:
-        """Refuses arguments that a child could not load, and turns generators into lists."""
+    def _check_for_children(self) -> None:
+        """Refuses arguments that a child could not load."""
         job = self._job
         arguments = job.web._asdict() | {
             "follow": job.follow,
@@ -227,9 +237,6 @@ class LaunchPlan:
                     f"{name}= cannot cross to the agents' processes ({why}): "
                     "leave out what cannot be pickled, or use one agent"
                 )
-        self._seed_lists = [
-            list(seeds) if why_not_picklable(seeds) else seeds for seeds in self._seed_lists
-        ]
 
 
 def _with_port_offset(address: str, offset: int) -> str:

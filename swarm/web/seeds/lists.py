@@ -114,7 +114,11 @@ def read_seeds(stream: BinaryIO, on_bad: Callable[[int, str], None]) -> Iterator
 
     Raises `UsageError` if the stream is not text at all.
     """
-    rows = Rows(stream)
+    return seeds_in(Rows(stream), on_bad)
+
+
+def seeds_in(rows: Rows, on_bad: Callable[[int, str], None]) -> Iterator[Seed]:
+    """As `read_seeds`. It takes no row beyond that of the seed which it yields."""
     header: _Header | None = None
     # Until the first seed, a bad line may yet turn out to be the title above a header.
     titles: list[tuple[int, str]] = []

@@ -3,12 +3,13 @@
 import csv
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from functools import partial
 from itertools import dropwhile, islice
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import webencodings
+from xxhash import xxh3_128
 
 from swarm.errors import UsageError
 
@@ -20,7 +21,8 @@ MAX_CELL_LINES = 20
 SAMPLE_LINES = MAX_CELL_LINES
 
 _CHUNK_BYTES = 2**16
-_LINE_END = re.compile(r"\r\n|\r|\n")
+_LINES_SKIPPED_AT_ONCE = 1000
+_SKIPS_BETWEEN_PAUSES = 50
 # gzip, zip (as .xlsx and .ods are), bzip2, zstd, xz, PDF and .xls, once decoded as UTF-8.
 _NOT_TEXT = re.compile("\x1f\ufffd|PK\x03\x04|BZh\\d|\\(\ufffd/\ufffd|\ufffd7zXZ|%PDF-|\ufffd+\x11")
 _DELIMITERS = "\t,;|"
@@ -42,6 +44,16 @@ _URL_THEN_URL = re.compile(r"https?://[^\s?,;]++[,;]https?://", re.IGNORECASE)
 _URL_THEN_WORD = re.compile(r"https?://[^\s,;]++(?:[,;][^\W_][\w-]*+)++\s*+", re.IGNORECASE)
 
 
+class Position(NamedTuple):
+    """A place between two rows, with what the lines before it have shown of the table."""
+
+    lines: int
+    digest: bytes  # Of those lines.
+    delimiter: str
+    columns: int
+    delimiters_after_url: int
+
+
 class Rows:
     """An iterator over a seed list that yields each row's line number and its cells.
 
@@ -50,7 +62,10 @@ class Rows:
     """
 
     def __init__(self, stream: BinaryIO) -> None:
-        self._lines = enumerate(_lines(stream), 1)
+        self._unread = _lines(stream)
+        self._count = 0  # The lines taken from `_unread`.
+        self._digest = xxh3_128()
+        self._lines = self._numbered_lines()
         # Lines that were read ahead, as a sample or in search of a closing quote.
         self._ahead: deque[tuple[int, str]] = deque()
         self._delimiter = ","
@@ -60,6 +75,32 @@ class Rows:
     def expect_columns(self, count: int) -> None:
         """Says that the last row was a header, so that those to come are split as it was."""
         self._columns = count
+
+    def position(self) -> Position | None:
+        """The place after the last row, or None while lines have been read ahead."""
+        if self._ahead:
+            return None
+        table = self._delimiter, self._columns, self._delimiters_after_url
+        return Position(self._count, self._digest.digest(), *table)
+
+    def skip_to(self, position: Position) -> Generator[None, None, bool]:
+        """Passes over lines, and yields now and then so that the caller can do other things.
+
+        Returns False if the lines up to there have changed. The rows are then of no more use.
+        """
+        self._ahead.clear()
+        for skips, start in enumerate(range(self._count, position.lines, _LINES_SKIPPED_AT_ONCE)):
+            lines = list(islice(self._unread, min(position.lines - start, _LINES_SKIPPED_AT_ONCE)))
+            if not lines:
+                return False
+            self._count += len(lines)
+            self._digest.update("\n".join([*lines, ""]).encode())
+            if skips % _SKIPS_BETWEEN_PAUSES == 0:
+                yield
+        self._delimiter = position.delimiter
+        self._columns = position.columns
+        self._delimiters_after_url = position.delimiters_after_url
+        return self.position() == position
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         self._ahead.extend(islice(self._lines, SAMPLE_LINES))
@@ -95,6 +136,12 @@ class Rows:
             )
         self._delimiter = delimiter
         self._columns = lines[0].count(delimiter) + 1
+
+    def _numbered_lines(self) -> Iterator[tuple[int, str]]:
+        for line in self._unread:
+            self._count += 1
+            self._digest.update(f"{line}\n".encode())
+            yield self._count, line
 
     def _next_line(self) -> tuple[int, str] | None:
         return self._ahead.popleft() if self._ahead else next(self._lines, None)
@@ -159,7 +206,7 @@ def _lines(stream: BinaryIO) -> Iterator[str]:
         if first and _NOT_TEXT.match(text):
             raise UsageError("the seed list is not text: unpack it, or save it as CSV")
         after_return = chunk.endswith("\r")
-        *lines, rest = _LINE_END.split(text)
+        *lines, rest = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
         rest = rest[: MAX_LINE_CHARS + 1]
         first = first and not lines
         yield from lines

@@ -40,19 +40,20 @@ def test_what_keeps_an_agent_from_being_idle(flag):
 
 
 @pytest.mark.parametrize("flag", BUSY)
-def test_being_unsure_excuses_reconciliation_and_nothing_else(flag):
+def test_being_unsure_excuses_reconciliation_and_unread_seeds_and_nothing_else(flag):
     reason = why_not_idle(Snapshot(unsure=True, **{flag: True}))
-    assert reason is (None if flag == "reconciling" else BUSY[flag][0])
+    is_excused = flag in ("reconciling", "loading", "seed_lists_unread")
+    assert reason is (None if is_excused else BUSY[flag][0])
 
 
 # The most pressing first.
 WAITS = [
-    ({"loading": True}, "the seeds to be read"),
     ({"started": False, "agents_expected": 3, "agents_here": 2}, "3 agents, of which 2 are here"),
     ({"paused": True}, "`swarm pause --off`"),
     ({"disk_full": True}, "room on the disk"),
     ({"consumer_behind": True}, "the program to take the pages that are ready"),
     ({"missing": {"a": "x:1", "b": "y:2"}}, "absent agents: a at x:1, b at y:2. Restart them"),
+    ({"loading": True}, "the seeds to be read"),
     ({"absent_readers": ("c",)}, "the rest of agent c's seeds. Restart it"),
     ({"hand_over_seconds": 6}, "a hand-over"),
     ({"has_peers": True}, PEERS_WORK),
