@@ -11,6 +11,7 @@ STAGES = ("dns", "connect", "fetch", "parse", "route", "write", "commit")
 # These stages are timed in CPU time, which other programs on the machine do not inflate. The others
 # mostly wait for the network or the disk, and their times are summed over all that wait at once.
 _CPU_STAGES = ("parse", "route", "write")
+_CLOCKS = {each: time.thread_time if each in _CPU_STAGES else time.perf_counter for each in STAGES}
 
 
 class Timers:
@@ -25,8 +26,13 @@ class Timers:
 
     def timed(self, stage: str, job: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
         """Calls `job` and times it. This form can be handed to a worker thread."""
-        with _Timing(self.seconds, stage):
+        clock = _CLOCKS[stage]
+        started = clock()
+        try:
             return job(*args)
+        finally:
+            took = clock() - started
+            self.seconds[stage] += took
 
 
 class _Timing:
@@ -37,7 +43,7 @@ class _Timing:
     def __init__(self, seconds: dict[str, float], stage: str) -> None:
         self._seconds = seconds
         self._stage = stage
-        self._clock = time.thread_time if stage in _CPU_STAGES else time.perf_counter
+        self._clock = _CLOCKS[stage]
 
     def __enter__(self) -> None:
         self._started = self._clock()

@@ -5,12 +5,13 @@ A record carries its history packed, through every recrawl and hand-over. The ti
 so of two packed histories the greater is the later, and a merge need not unpack them.
 """
 
+from collections.abc import Callable
 from hashlib import sha1
 from typing import NamedTuple
 
 import msgpack
 
-from swarm.codec import extensible, pack
+from swarm.codec import extensible
 from swarm.web.extract.text import MAX_PARSED_BYTES
 from swarm.web.http.response import Response
 from swarm.web.urls import duplicate_key, normalise
@@ -37,6 +38,9 @@ MAX_SECONDS = 2**35
 # Clocks may differ by this much. A visit that lies further in the future was dated by a wrong one.
 CLOCK_SLACK_SECONDS = 60.0
 _DIGEST_BYTES = 20
+
+# `msgpack.packb` makes a packer for each call. Threads can share this one, as it runs no Python.
+_pack: Callable[[object], bytes] = msgpack.Packer().pack
 
 
 class Place(NamedTuple):
@@ -93,12 +97,14 @@ class History(NamedTuple):
     @property
     def conditions(self) -> list[tuple[str, str]]:
         """The request headers that ask for the body only if it has changed."""
+        if not (self.etag or self.last_modified):
+            return []
         pairs = ("If-None-Match", self.etag), ("If-Modified-Since", self.last_modified)
         return [(name, value) for name, value in pairs if value]
 
     def packed(self) -> bytes:
         """The form that a record carries, and that `history_in` reads."""
-        return pack(self)
+        return _pack(self)
 
     def change_in(self, response: Response, content: bytes) -> str:
         """One of `CHANGES`, or `UNAVAILABLE`. `content` is the response's `content_digest`."""
@@ -145,11 +151,15 @@ class History(NamedTuple):
         if change not in WITHDRAWN and not 200 <= status < 300:
             return self._visited(when, changed=False)._replace(status=status)
         visited = self._visited(when, changed=change != UNCHANGED)
-        counts = visited.without_body()._replace(status=status)
         if change in WITHDRAWN:
-            return counts
+            return visited.without_body()._replace(status=status)
         etag, last_modified = _validators(response)
-        history = counts._replace(
+        history = History(
+            at=visited.at,
+            visits=visited.visits,
+            changes=visited.changes,
+            span=visited.span,
+            status=status,
             page=page,
             digest=response.payload_digest,
             content=content,
@@ -158,9 +168,10 @@ class History(NamedTuple):
             agent=place.agent,
             serial=place.serial,
             offset=place.offset,
-            run=run,
             etag=etag,
             last_modified=last_modified,
+            ahead=visited.ahead,
+            run=run,
         )
         return history._less_capture() if response.truncated else history
 
@@ -196,7 +207,7 @@ class History(NamedTuple):
     def _visited(self, now: float, changed: bool) -> "History":
         """The history with the time and the counts of one more visit."""
         if not self.at:
-            return self._replace(at=now)
+            return History(now) if self is NEVER else self._replace(at=now)
         at = max(now, self.at + _TICK_SECONDS)
         if self.is_in_future(now):  # The span rests on the wrong time too, so the counts restart.
             return self._replace(at=at, visits=0, changes=0, span=0.0, ahead=at - now)

@@ -8,6 +8,9 @@ from isal import isal_zlib
 
 # Level 0 is faster but its fixed codes grow binary data by a fifth; 2 and 3 save under 1%.
 LEVEL = 1
+# For a record that is mostly headers. Choosing codes for so little takes thrice the time of the
+# rest, and would save about 150 bytes.
+HEADERS_LEVEL = 0
 # Deflating runs at a tenth of the speed of storing, so it must save at least this share.
 LEAST_SAVING = 0.05
 SAMPLE_BYTES = 2048
@@ -18,9 +21,9 @@ _BLOCK_BYTES = 0xFFFF
 _LAST_BLOCK = b"\x03\x00"  # An empty one.
 
 
-def deflated(data: bytes) -> bytes:
+def deflated(data: bytes, level: int = LEVEL) -> bytes:
     """Compresses `data` into one whole gzip member."""
-    return isal_zlib.compress(data, LEVEL, _GZIP)
+    return isal_zlib.compress(data, level, _GZIP)
 
 
 def worth_deflating(chunk: bytes) -> bool:

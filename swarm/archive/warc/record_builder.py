@@ -12,14 +12,22 @@ import time
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from hashlib import sha1
-from itertools import chain, product
+from itertools import chain
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 from urllib.parse import quote, unquote_to_bytes
 
 from swarm.archive.warc import cdxj, methods
-from swarm.archive.warc.gzip_members import deflated, stored, streamed, worth_deflating
+from swarm.archive.warc.gzip_members import (
+    HEADERS_LEVEL,
+    LEVEL,
+    SAMPLE_BYTES,
+    deflated,
+    stored,
+    streamed,
+    worth_deflating,
+)
 from swarm.archive.warc.record import (
     LOCATION_FIELD,
     REFERRER_FIELD,
@@ -48,8 +56,13 @@ _PLAIN_IN_HEAD = bytes(byte for byte in range(0x20, 0x7F) if byte != ord("%"))
 _NOT_IN_WORD = re.compile(r"[^!-~]+")
 _NOT_IN_TEXT = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 _FIELD_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
-_BASE32_PAIRS = list(map("".join, product("ABCDEFGHIJKLMNOPQRSTUVWXYZ234567", repeat=2)))
-_SHIFTS = range(150, -1, -10)
+_BASE32 = bytes.maketrans(bytes(range(32)), b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567")
+# For each step of `_digest_field`: the low half of each group's bits, and how far the rest moves.
+_HALVES = [
+    (sum((1 << 5 * digits) - 1 << at for at in range(0, 256, 16 * digits)), 3 * digits)
+    for digits in (16, 8, 4, 2, 1)
+]
+_COMPRESSED = ("gzip", "br", "zstd")
 _TEXT_TYPES = ("text/", "application/xhtml", "application/javascript", "application/json")
 
 
@@ -106,7 +119,8 @@ def prepare(
     request = b""
     if response.request_head:
         sent = response.request_head + details.request_body
-        request = _record("request", _record_id(random), concurrent + _REQUEST_TYPE, sent)
+        level = LEVEL if details.request_body else HEADERS_LEVEL
+        request = _record("request", _record_id(random), concurrent + _REQUEST_TYPE, sent, level)
     query = methods.request_query(response.request_head, details.request_body)
     if response.is_unverified:
         shared += f"{TLS_FIELD}: unverified\r\n"
@@ -145,12 +159,14 @@ def prepare(
         fields += f"WARC-Truncated: {_escaped(response.truncated)}\r\n"
     size = len(response.head) + len(response.body)
     header = _header("response", record_id, fields, response.block_digest, size)
-    pieces = chain(_response_member(header, response, media_type), (request,))
     if size <= MAX_HELD_BYTES:
-        members = Spool(b"".join(pieces))
+        body = response.body.read()
+        record = b"".join((header, response.head, body, _END))
+        member = deflated(record) if _is_compressible(response, body) else stored(record)
+        members = Spool(member + request)
     else:
         members = Spool(folder=scratch)
-        for piece in pieces:
+        for piece in chain(_streamed_response(header, response), (request,)):
             members.write(piece)
     line_start = cdxj.line_start(url, timestamp, media_type, status, digest, query)
     return Prepared(members, len(members) - len(request), line_start)
@@ -215,21 +231,24 @@ def derived(kind: str, fields: Mapping[str, str], block: bytes) -> bytes:
     return _record(kind, _record_id(Random(sha1(lines.encode() + block).digest())), lines, block)
 
 
-def _response_member(header: bytes, response: Response, media_type: str) -> Iterable[bytes]:
+def _streamed_response(header: bytes, response: Response) -> Iterable[bytes]:
     body = response.body.chunks()
     first = next(body, b"")
-    # Trying a sample costs a tenth of a page's time, so what is declared as text is just deflated.
-    text = media_type.startswith(_TEXT_TYPES) and not response.header("content-encoding")
-    deflate = text or worth_deflating(first)
-    if len(first) == len(response.body) <= MAX_HELD_BYTES:
-        record = b"".join((header, response.head, first, _END))
-        return (deflated(record) if deflate else stored(record),)
-    return streamed(chain((header + response.head, first), body, (_END,)), deflate)
+    pieces = chain((header + response.head, first), body, (_END,))
+    return streamed(pieces, _is_compressible(response, first))
 
 
-def _record(kind: str, record_id: str, fields: str, block: bytes) -> bytes:
+def _is_compressible(response: Response, start: bytes) -> bool:
+    """Trying a sample of the body's `start` is slow, so the head decides where it can."""
+    coding = response.header("content-encoding")
+    if not coding and response.media_type.startswith(_TEXT_TYPES):
+        return True
+    return not (coding in _COMPRESSED and len(start) >= SAMPLE_BYTES) and worth_deflating(start)
+
+
+def _record(kind: str, record_id: str, fields: str, block: bytes, level: int = LEVEL) -> bytes:
     header = _header(kind, record_id, fields, sha1(block).digest(), len(block))
-    return deflated(header + block + _END)
+    return deflated(header + block + _END, level)
 
 
 def _header(kind: str, record_id: str, fields: str, block_digest: bytes, size: int) -> bytes:
@@ -247,9 +266,15 @@ def _escaped(text: str) -> str:
 
 
 def _digest_field(digest: bytes) -> str:
-    """Spells a SHA-1 digest in base 32. Ten bits at a time is twice as fast as `base64`."""
+    """Spells a SHA-1 digest in base 32, several times as fast as `base64` does.
+
+    The bits are moved apart by halves, until each digit's five have a byte to themselves.
+    """
     bits = int.from_bytes(digest)
-    return "sha1:" + "".join([_BASE32_PAIRS[bits >> shift & 1023] for shift in _SHIFTS])
+    for low, shift in _HALVES:
+        kept = bits & low
+        bits = (bits ^ kept) << shift | kept
+    return "sha1:" + bits.to_bytes(32).translate(_BASE32).decode()
 
 
 def _record_id(random: Random) -> str:

@@ -77,6 +77,8 @@ def _site(scheme: str, authority: str) -> str:
 
 def _path(path: str) -> str:
     """Resolves dot segments, and drops empty segments and ASP.NET session ids."""
+    if path and "/." not in path and "//" not in path and "/(" not in path:
+        return path.removesuffix("/") or "/"
     kept: list[str] = []
     for segment in path.split("/")[1:]:
         if segment == ".." and kept:

@@ -154,7 +154,7 @@ class WarcWriter:
     def append(self, prepared: Prepared) -> CaptureLocation:
         """Queues the records and returns where they will lie. It writes nothing."""
         serial, offset = self._append_members(prepared.members)
-        name = self._current_file().sealed.name
+        name = self._queued[-1].paths.sealed.name
         self._queue_line(cdxj.line(prepared.line_start, name, offset, prepared.length))
         return CaptureLocation(serial, offset, prepared.length)
 
@@ -271,8 +271,9 @@ class WarcWriter:
 
     def _queue(self, members: Spool) -> None:
         self._queued[-1].members.append(members)
-        self._length += len(members)
-        self.pending_bytes += len(members)
+        size = len(members)
+        self._length += size
+        self.pending_bytes += size
 
     def _queue_line(self, line: bytes) -> None:
         self._queued[-1].lines.append(line)

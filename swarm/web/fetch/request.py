@@ -12,6 +12,8 @@ from swarm.web.http.request import METHOD, REDACTED, is_secret_header
 Fields = list[tuple[str, str]]
 
 _METHODS_WITH_BODY = ("POST", "PUT", "PATCH")
+# The crawler adds these to most requests. None is secret, and none overrides a default.
+_USUAL_EXTRAS = ("Referer", "If-None-Match", "If-Modified-Since")
 # A cookie's name, if it has one, and then its value, which may run on over folded lines.
 _SET_COOKIE = re.compile(
     rb"^(set-cookie2?[ \t]*:[ \t]*(?:[^=;\r\n]*=)?)(?:[^;\r\n]|\r?\n[ \t])*+", re.I | re.M
@@ -56,8 +58,8 @@ class RequestWriter:
         if body_bytes or method in _METHODS_WITH_BODY:
             start += f"Content-Length: {body_bytes}\r\n"
         secrets = self._secrets.get(origin, []) if with_secrets else []
-        if not secrets and not cookies and not extra:
-            head = f"{start}{self._default_lines}\r\n".encode("latin-1")
+        if not secrets and not cookies and (lines := _usual_lines(extra)) is not None:
+            head = f"{start}{self._default_lines}{lines}\r\n".encode("latin-1")
             return head, head
         valid = [pair for pair in extra if _is_valid(*pair)]
         if hidden := [pair for pair in valid if is_secret_header(pair[0])]:
@@ -86,6 +88,16 @@ def referer(source: str, url: str) -> str:
 def without_cookie_values(head: Head) -> Head:
     """A response's head with the value of each cookie that it sets redacted."""
     return Head(_SET_COOKIE.sub(rb"\1" + REDACTED.encode(), head.raw))
+
+
+def _usual_lines(extra: Sequence[tuple[str, str]]) -> str | None:
+    """The lines of these headers, or None unless they are all among those that need no care."""
+    lines = ""
+    for name, value in extra:
+        if name not in _USUAL_EXTRAS or not (value.isascii() and value.isprintable()):
+            return None
+        lines += f"{name}: {value}\r\n"
+    return lines
 
 
 def _is_valid(name: str, value: str) -> bool:

@@ -46,6 +46,16 @@ class Dechunker:
         end = len(data)
         state = self.state
         while at < end and state is not _DONE and state is not _BROKEN:
+            # Most chunks lie whole in `data`, and are taken in one step.
+            if (state is _SIZE or state is _FIRST_SIZE) and not self._line:
+                size = _SIZE_LINE.match(data, at, at + MAX_CHUNK_LINE_BYTES)
+                start = size.end() if size else 0
+                if size and data.startswith(b"\r\n", stop := start + int(size[1], 16)):
+                    payload.append(data[start:stop])
+                    self.chunks += 1
+                    state = _SIZE if stop > start else _DONE
+                    at = stop + 2
+                    continue
             if state is _DATA:
                 piece = data[at : at + self._left]
                 payload.append(piece)
@@ -79,6 +89,11 @@ class Dechunker:
         """The payload that was held back in case it was the first size."""
         return self._line if self.state is _FIRST_SIZE else b""
 
+    @property
+    def has_met_a_chunk(self) -> bool:
+        """Whether the body began with a sound chunk, and not just a line of hex digits."""
+        return self.chunks > 0 or self.state in (_DONE, _TRAILER)
+
     def _after(self, state: ChunkState, line: bytes) -> ChunkState:
         """Takes in a whole line, and returns the next state."""
         if state is _DATA_END:
@@ -109,10 +124,10 @@ def dechunk(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def is_framed(pieces: Iterable[bytes]) -> bool:
-    """Whether a whole stored body begins with a sound chunk, and not just a line of hex digits."""
+    """Whether a whole stored body begins with a sound chunk."""
     dechunker = Dechunker()
     for piece in pieces:
         dechunker.feed(piece)
         if dechunker.chunks or dechunker.state in (_DONE, _BROKEN, _UNFRAMED):
             break
-    return dechunker.chunks > 0 or dechunker.state in (_DONE, _TRAILER)
+    return dechunker.has_met_a_chunk

@@ -12,7 +12,7 @@ class Head:
     and text has one character for each byte.
     """
 
-    __slots__ = ("fields", "raw", "status", "version")
+    __slots__ = ("chunked", "fields", "raw", "status", "version")
 
     def __init__(self, raw: bytes) -> None:
         self.raw = raw
@@ -20,7 +20,7 @@ class Head:
         match = _STATUS_LINE.match(first)
         self.version: str = match[1] if match else ""
         self.status = int(match[2]) if match else 0
-        self.fields: dict[str, list[str]] = {}
+        fields: dict[str, list[str]] = {}
         values: list[str] = []
         for line in lines:
             if line[:1] in " \t":  # An indented line continues the header above it.
@@ -29,18 +29,21 @@ class Head:
                 continue
             name, colon, value = line.partition(":")
             if colon:
-                values = self.fields.setdefault(name.rstrip(" \t").lower(), [])
+                values = fields.setdefault(name.rstrip(" \t").lower(), [])
                 values.append(value.strip(" \t\r"))
             else:
                 values = []
+        self.fields = fields
+        self.chunked = "transfer-encoding" in fields and "chunked" in self.tokens(
+            "transfer-encoding"
+        )
 
     def tokens(self, name: str) -> list[str]:
         """The lower-case items of a header that is a list."""
         values = self.fields.get(name)
         if values is None:
             return []
-        return [word for item in ",".join(values).lower().split(",") if (word := item.strip(" \t"))]
-
-    @property
-    def chunked(self) -> bool:
-        return "chunked" in self.tokens("transfer-encoding")
+        items = ",".join(values).lower()
+        if items.isalnum():
+            return [items]
+        return [word for item in items.split(",") if (word := item.strip(" \t"))]

@@ -13,6 +13,7 @@ from swarm.web.http.head import Head
 MAX_HEAD_BYTES = 256 * 2**10
 
 _BLANK_LINE = re.compile(rb"\n\r?\n")
+_FINAL_HEAD = re.compile(rb"HTTP/1\.1 [2-9][0-9]{2}[ \r][^\n]*+(?:\n[^\r\n][^\n]*+)*+\n\r\n")
 _LENGTH = re.compile(r"\+?([0-9]{1,18})")
 
 
@@ -31,6 +32,9 @@ class HeadParser:
     def feed(self, data: bytes) -> tuple[Head, bytes] | None:
         """The final head and the bytes after it, once it is whole."""
         buffer = self._buffer
+        # Nearly every final head arrives in one piece, which need not be copied.
+        if not buffer and (whole := _FINAL_HEAD.match(data, 0, max(0, self._room))):
+            return Head(whole[0]), data[whole.end() :]
         searched = max(0, len(buffer) - 2)  # The blank line may begin in the previous piece.
         buffer += data
         while True:
@@ -126,8 +130,10 @@ class BodyParser:
 
 def declared_length(head: Head) -> int | None:
     """Content-Length. As in a browser, a malformed one is ignored, and two that differ fail."""
-    numbers = map(_LENGTH.fullmatch, head.tokens("content-length"))
-    lengths = {int(number[1]) for number in numbers if number}
-    if len(lengths) > 1:
-        raise Fault("protocol", "Content-Length headers that differ", transient=False)
-    return lengths.pop() if lengths else None
+    length = None
+    for token in head.tokens("content-length"):
+        if number := _LENGTH.fullmatch(token):
+            if length is not None and length != int(number[1]):
+                raise Fault("protocol", "Content-Length headers that differ", transient=False)
+            length = int(number[1])
+    return length

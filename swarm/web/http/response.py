@@ -7,7 +7,7 @@ from hashlib import sha1
 from typing import TYPE_CHECKING, Self
 
 from swarm.web.http import codings
-from swarm.web.http.chunked import dechunk, is_framed
+from swarm.web.http.chunked import Dechunker, dechunk, is_framed
 from swarm.web.http.head import Head
 from swarm.web.http.spool import Spool
 
@@ -50,7 +50,18 @@ class Response:
     digests: tuple[bytes, bytes] | None = None  # Block and payload; worked out when first needed.
     is_unverified: bool = False  # It came over TLS from a server that was not authenticated.
     _content: bytes | None = field(default=None, init=False)  # All of it, once it is decoded.
-    _media_type: str | None = field(default=None, init=False)
+    status: int = field(init=False)
+    head: bytes = field(init=False)  # The final head, with its blank line.
+    # The type in Content-Type, in lower case, or "". As in a browser, the last one counts.
+    media_type: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.status = self.parsed.status
+        self.head = self.parsed.raw
+        self.media_type = ""
+        for value in self.parsed.fields.get("content-type", ()):
+            if match := _MEDIA_TYPE.match(value):
+                self.media_type = match[0].lower()
 
     @classmethod
     def from_wire(
@@ -69,15 +80,6 @@ class Response:
 
     def __repr__(self) -> str:
         return f"<Response {self.status} {self.url}>"
-
-    @property
-    def status(self) -> int:
-        return self.parsed.status
-
-    @property
-    def head(self) -> bytes:
-        """The final head, with its blank line."""
-        return self.parsed.raw
 
     @property
     def block_digest(self) -> bytes:
@@ -108,16 +110,6 @@ class Response:
                 for value in values
             ]
         )
-
-    @property
-    def media_type(self) -> str:
-        """The type in Content-Type, in lower case, or "". As in a browser, the last one counts."""
-        if self._media_type is None:
-            self._media_type = ""
-            for value in self.header_list("content-type"):
-                if match := _MEDIA_TYPE.match(value):
-                    self._media_type = match[0].lower()
-        return self._media_type
 
     def payload(self, wire_limit: int | None = None) -> Iterator[bytes]:
         """The body without its chunk framing, from at most `wire_limit` bytes of it.
@@ -157,11 +149,21 @@ class Response:
     def _gunzipped(self, limit: int | None) -> bytes | None:
         """The content of the commonest kind of body, a small one in gzip, with few calls."""
         fields = self.parsed.fields
-        if not limit or self.body.on_disk or fields.get("content-encoding") != ["gzip"]:
+        if (
+            not limit
+            or len(self.body) > MAX_KEPT_BYTES
+            or fields.get("content-encoding") != ["gzip"]
+        ):
             return None
         if fields.get("transfer-encoding") not in (None, ["chunked"]):
             return None
-        return codings.gunzip(b"".join(self.payload(codings.input_limit(limit))), limit)
+        payload = self.body.read()
+        if self.parsed.chunked:
+            dechunker = Dechunker()
+            payload, _ = dechunker.feed(payload)
+            if not dechunker.has_met_a_chunk:
+                return None
+        return codings.gunzip(payload, limit)
 
     @property
     def _coded(self) -> bool:

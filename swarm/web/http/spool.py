@@ -81,6 +81,8 @@ class Spool:
 
     def read(self) -> bytes:
         """All of it at once."""
+        if self._parts:
+            return b"".join(self._parts)
         return b"".join(self.chunks())
 
     def close(self) -> None:
