@@ -8,12 +8,12 @@ a peer that is away. One that stays unwritable is closed and dialled anew.
 """
 
 import secrets
+import sys
 from collections import deque
 from contextlib import suppress
 
 import trio
 import zmq
-from zmq.utils.monitor import parse_monitor_message
 
 from swarm.errors import UsageError
 from swarm.exchange.bus import LINGER_SECONDS, Lane, Trouble, has_room
@@ -215,7 +215,8 @@ async def _handshake(dealer: Socket, endpoint: str) -> int:
                 await until_ready(monitor, zmq.POLLIN)
             if not is_ready(monitor, zmq.POLLIN):
                 return zmq.EVENT_CLOSED
-            return int(parse_monitor_message(monitor.recv_multipart())["event"])
+            # The event's number comes first. pyzmq's own parser would import all of asyncio.
+            return int.from_bytes(monitor.recv_multipart()[0][:2], sys.byteorder)
         finally:
             # Before the reader closes: ZeroMQ's one thread would block on an event with no reader.
             dealer.monitor(None, 0)

@@ -68,6 +68,8 @@ NO_ROOM_SECONDS = 30.0
 # A host whose first visit was cancelled as too slow waits this long, so that untried hosts go next.
 PUT_OFF_SECONDS = 30.0
 
+_ROLE_NAMES = [role.name.lower() for role in Role]
+
 Step = Callable[[Visit], Awaitable[Answer]]
 
 
@@ -257,7 +259,7 @@ class VisitChain:
 
     async def _archive(self, visit: Visit) -> Record:
         """Writes the capture and the done record, and charges the domain's budget."""
-        role = Role(visit.record.role).name.lower()
+        role = _ROLE_NAMES[visit.record.role]
         rendition = visit.reading.rendition
         body = visit.sent.archived_body
         if body != visit.sent.body:

@@ -8,7 +8,6 @@ import json
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterator
-from email import policy
 from email.parser import BytesParser
 from typing import NamedTuple
 from urllib.parse import unquote_plus, urlencode
@@ -63,7 +62,7 @@ def _body_query(content_type: str, body: bytes) -> str:
 
 def _form_fields(content_type: str, body: bytes) -> list[tuple[str, bytes]]:
     head = f"Content-Type: {content_type}\r\n\r\n".encode("latin-1")
-    form = BytesParser(policy=policy.compat32).parsebytes(head + body)
+    form = BytesParser().parsebytes(head + body)
     if not form.is_multipart():
         raise ValueError("the form has no parts")
     return [
