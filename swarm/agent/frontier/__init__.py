@@ -4,7 +4,6 @@
     discovery       turns links, redirects and sitemap entries into records
     dropped         the count and the sample of links that are not followed
     seen            the seen cache, which makes a repeated link cheap
-    templates       passes over the links that all of a site's pages have
     queue           chooses the next host and its next URL
     host            what we know of one host: its delay, its gap and its snooze
     health          whether a failed request is the fault of the host or of the URL

@@ -15,20 +15,18 @@ judged when the list has ended. See `model.undecided`.
 
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.frontier.dropped import DroppedLinks
 from swarm.agent.frontier.scope import Scope, covers
 from swarm.agent.frontier.seen import SeenCache
-from swarm.agent.frontier.templates import Templates
 from swarm.agent.launch import Hyperlink, Launch
 from swarm.agent.model.keys import partition_in
 from swarm.agent.model.opic import (
     ENTRY_HALVINGS,
     LANES,
-    OFF_DOMAIN_WEIGHT,
     SITEMAP_HALVINGS,
     Shares,
     amount_of,
@@ -57,6 +55,7 @@ from swarm.agent.model.records import (
     Meta,
     Record,
     Role,
+    with_cash,
 )
 from swarm.agent.model.sites import extension_of, path_of, site_of, split_extension
 from swarm.agent.model.undecided import Found, UndecidedLink
@@ -75,9 +74,13 @@ from swarm.web.urls import split, without_tracking
 
 log = logging.getLogger(__name__)
 
-# Looking up an enum's member is slow, and this one is needed for every link.
+# Looking up an enum's member is slow, and these are needed for every link.
 _PAGE_LINK = Kind.PAGE
+_REQUISITE_LINKS = (Kind.REQUISITE, Kind.GUESSED_REQUISITE)
+_GUESSED_REQUISITE = Kind.GUESSED_REQUISITE
 _ROLES = len(Role)
+# A page needs what it embeds, even if its links are not to be followed.
+_ONLY_FOR_LINKS = NOFOLLOW | NEAR_DUPLICATE
 _LIKE_A_SITEMAP = re.compile(r"sitemap|\.xml", re.IGNORECASE)
 # The end of the path of a document, a package or a recording. Sites often keep these elsewhere.
 _LIKE_A_FILE = re.compile(
@@ -115,8 +118,6 @@ class Discovery:
         # The settings and the seeds for which `_scope` was made. Each is replaced when it changes.
         self._scope_settings: object = None
         self._scope_seeds: object = None
-        self._templates = Templates(self._is_cached)
-        self._templates_scope: Scope | None = None  # The templates hold only under one scope.
 
     @property
     def scope(self) -> Scope:
@@ -144,7 +145,6 @@ class Discovery:
     def forget(self) -> None:
         """Empties the seen cache, so that every link goes to the crawl database anew."""
         self._seen = SeenCache(self._world.recent_links)
-        self._templates = Templates(self._is_cached)
 
     def shares(self, page: Record, links: Links) -> Shares:
         """How the page's cash is divided among its links."""
@@ -155,50 +155,42 @@ class Discovery:
         cash = max(amount_of(own_lane), exact) + amount_of(other_lanes)
         return shares_of(page.url, cash, links)
 
-    def add_all_links(self, page: Record, links: Links, shares: Shares, flags: int) -> None:
-        """Adds all of a page's links at once, passing over those in its site's template."""
-        if self._templates_scope is not self.scope:
-            self._templates_scope = self.scope
-            self._templates = Templates(self._is_cached)
-        # Only plain links are alike from whichever page they come. The caller's functions are told
-        # of each page, and may answer differently.
-        is_plain = not (flags or page.flags or page.extra_hops) and page.links_left == NO_LIMIT
-        has_callers = self._callers_follow or self._callers_priority
-        if not is_plain or has_callers or page.role not in (SEED, PAGE) or len(links) <= 1:
-            self.add_links(page, links.items(), shares, flags)
-            return
-        for batch in self._templates.batches(page, links, shares):
-            self.add_links(batch.page, batch.links, batch.shares, flags)
-
-    def _is_cached(self, url: str) -> bool:
-        return hash(url) in self._seen
-
     def add_links(
         self, parent: Record, links: Iterable[tuple[str, Kind]], shares: Shares, flags: int
     ) -> None:
-        """Adds links found on `parent`, with these flags. This loop is the hottest in a crawl."""
-        absorb = self._seen.absorb
-        share, off_domain = shares
+        """Adds links found on `parent`, with these flags."""
         # Something that is here only because a page embeds it does not lead on to other pages.
         leads_on = parent.role != REQUISITE or not self.scope.hops_beyond(parent)
         if not leads_on and self._is_undecided(parent.url, parent):
-            links = self._without_undecided_pages(parent, links, share, flags)
-        # The seen cache knows nothing of a seed's own depth.
-        may_absorb = parent.links_left == NO_LIMIT
-        distance = _distance(parent.depth + 1, PAGE)
+            links = self._without_undecided_pages(parent, links, shares.each, flags)
         if parent.flags & LINKED_FILE and self.scope.hops_beyond(parent):
             links = [(url, kind) for url, kind in links if kind is Kind.REDIRECT]
+        pages = []
+        requisites = []
         for url, kind in links:
             if kind is _PAGE_LINK:
-                cash = share * OFF_DOMAIN_WEIGHT if url in off_domain else share
-                if not leads_on or (may_absorb and absorb(hash(url), distance, cash)):
-                    continue
-                self._add_page(parent, url, flags, cash)
-            elif kind is Kind.GUESSED_PAGE:
-                if leads_on:
-                    self._add_page(parent, url, flags | GUESSED, share)
-            else:
-                self._add_hop(parent, url, kind, share, flags)
+                pages.append(url)
+            elif kind in _REQUISITE_LINKS:
+                requisites.append((url, GUESSED if kind is _GUESSED_REQUISITE else 0))
+            elif kind is not Kind.GUESSED_PAGE:
+                self._add_hop(parent, url, kind, shares.each, flags)
+            elif leads_on:
+                self._add_pages(parent, [(url, shares.each)], flags | GUESSED)
+        if pages and leads_on:
+            # The seen cache knows nothing of a seed's own depth, so it must then absorb no link.
+            distance = _distance(parent.depth + 1, PAGE) if parent.links_left == NO_LIMIT else -1
+            if news := self._seen.absorb(pages, distance, shares, self._raise_cash):
+                self._add_pages(parent, news, flags)
+        if requisites:
+            self._add_requisites(parent, requisites, flags)
+
+    def _raise_cash(self, url: str, cash: int) -> bool:
+        """Raises a known URL's cash to this total. False if it is a peer's, which needs a link."""
+        key = self._placement.key(url)
+        if partition_in(key) not in self._placement.owned:
+            return False
+        self._crawldb.raise_cash(key, in_lane(0, cash))
+        return True
 
     def add_redirect(self, parent: Record, url: str, status: int) -> None:
         """Adds the request that follows a redirect. It takes the parent's `Meta` along."""
@@ -217,7 +209,7 @@ class Discovery:
             else:
                 self._add(target, "redirect", amount_of(parent.cash))
         elif not parent.flags & GUESSED:
-            self._drop_out_of_scope(parent, url)
+            self._drop_out_of_scope(parent, [url])
 
     def add_followed(
         self, requests: Iterable[Seed], source: str, depth: int, extension: str
@@ -267,7 +259,7 @@ class Discovery:
         if nofollow:
             flags |= NOFOLLOW
         for url, route in routes:
-            self._add_page(parent, url, flags, cash=0, request=Request(url, route=route).packed())
+            self._add_pages(parent, [(url, 0)], flags, request=Request(url, route=route).packed())
 
     def add_sitemap_entries(self, sitemap: Record, entries: Iterable[SitemapEntry]) -> None:
         now = self._world.clock()
@@ -276,9 +268,9 @@ class Discovery:
             modified = int(min(max(claimed_time or 0, 0), now))
             if kind is Kind.SITEMAP:
                 child = _one_hop_from(sitemap, url, SITEMAP)._replace(modified=modified)
-                self._add_unless_excluded(child, cash)
+                self._add_sitemap(child, cash)
             else:
-                self._add_page(sitemap, url, flags=0, cash=cash, modified=modified)
+                self._add_pages(sitemap, [(url, cash)], flags=0, modified=modified)
 
     def add_sitemaps(self, page: Record, rules: Robots) -> None:
         """Adds the sitemaps that the page's robots.txt names, and for a seed the usual one."""
@@ -287,11 +279,11 @@ class Discovery:
         sitemap = Record("", page.depth + 1, SITEMAP, 0, page.scope_extension, page.url)
         cash = (amount_of(page.cash) >> SITEMAP_HALVINGS) // (len(rules.sitemaps) + 1)
         for url in rules.sitemaps:
-            self._add_unless_excluded(sitemap._replace(url=url), cash)
+            self._add_sitemap(sitemap._replace(url=url), cash)
         if page.role == SEED:
             origin, _, _ = split(page.url)
             guess = sitemap._replace(url=origin + "/sitemap.xml", flags=GUESSED)
-            self._add_unless_excluded(guess, cash)
+            self._add_sitemap(guess, cash)
 
     def redirect_target(self, parent: Record, url: str) -> Record | None:
         """The record that stands in for `parent` at `url`, or None if we do not follow it there."""
@@ -333,7 +325,8 @@ class Discovery:
             cash = amount_of(link.cash)
             match link.found:
                 case Found.LINK if leads_on:
-                    self._add_page(page, link.url, link.flags, cash, link.modified, link.request)
+                    one = [(link.url, cash)]
+                    self._add_pages(page, one, link.flags, link.modified, link.request)
                 case Found.FRAME:
                     self._add_hop(page, link.url, Kind.EMBEDDED_PAGE, cash, link.flags)
                 case Found.REDIRECT:
@@ -363,49 +356,56 @@ class Discovery:
                 rest.append((url, kind))
         return rest
 
-    def _add_page(
+    def _add_pages(
         self,
         parent: Record,
-        url: str,
+        links: Iterable[tuple[str, int]],
         flags: int,
-        cash: int,
         modified: int = 0,
         request: bytes = b"",
     ) -> None:
-        """Adds, drops or keeps as undecided a link to a page."""
-        if not self._seed_set.is_whole and self._is_undecided(without_tracking(url), parent):
-            link = UndecidedLink(url, Found.LINK, flags, in_lane(0, cash), modified, request)
-            self._crawldb.add_undecided(parent, link)
-        elif page := self._linked_page(parent, url, flags):
-            if modified or request:
-                page = page._replace(modified=modified, request=request)
-            self._add(page, "page", cash)
-
-    def _linked_page(self, parent: Record, url: str, flags: int) -> Record | None:
-        """The record for a link to a page. If the link is dropped, it is counted instead."""
+        """Adds, drops or keeps as undecided some links to pages. Each is a URL and its cash."""
         scope = self.scope
-        url = without_tracking(url)
-        extension = scope.admit(url, parent.scope_extension)
-        extra_hops = 0
-        if extension is None:
-            if self._shared.settings.extra_hops and not scope.filters_out(url):
-                extra_hops = scope.hops_beyond(parent) + 1 if parent.role == PAGE else 1
-            if not 0 < extra_hops <= self._shared.settings.extra_hops:
-                if not flags & GUESSED:
-                    self._drop_out_of_scope(parent, url)
-                return None
-            extension = parent.scope_extension
-        page = Record(url, parent.depth + 1, PAGE, 0, extension, parent.url, flags)
-        if not extra_hops and parent.links_left == NO_LIMIT:
-            return page
+        is_whole = self._seed_set.is_whole
+        most_hops = self._shared.settings.extra_hops
+        outside = []
+        for linked, cash in links:
+            url = without_tracking(linked)
+            extension = scope.admit(url, parent.scope_extension)
+            extra_hops = 0
+            if extension is None:
+                if not is_whole and self._is_undecided(url, parent):
+                    link = UndecidedLink(
+                        url, Found.LINK, flags, in_lane(0, cash), modified, request
+                    )
+                    self._crawldb.add_undecided(parent, link)
+                    continue
+                if most_hops and not scope.filters_out(url):
+                    extra_hops = scope.hops_beyond(parent) + 1 if parent.role == PAGE else 1
+                if not 0 < extra_hops <= most_hops:
+                    outside.append(url)
+                    continue
+                extension = parent.scope_extension
+            page = Record(url, parent.depth + 1, PAGE, 0, extension, parent.url, flags)
+            if modified or request or extra_hops:
+                page = page._replace(modified=modified, request=request, extra_hops=extra_hops)
+            if parent.links_left == NO_LIMIT:
+                self._add(page, "page", cash)
+            else:
+                self._add_within_seed_depth(parent, page, cash)
+        if outside and not flags & GUESSED:
+            self._drop_out_of_scope(parent, outside)
+
+    def _add_within_seed_depth(self, parent: Record, page: Record, cash: int) -> None:
+        """Adds a link from a page that a seed with a depth of its own reaches, or drops it."""
         own_depth = parent.flags & OWN_DEPTH
-        if own_depth and not parent.links_left:
-            if not (flags & GUESSED or self._crawldb.knows(self._placement.key(url))):
-                rule = "it is beyond the depth that its seed has in the table"
-                self.dropped.add(url, parent.url, Reason.SEED_DEPTH, lambda: rule)
-            return None
-        links_left = max(parent.links_left - 1, NO_LIMIT)
-        return page._replace(flags=flags | own_depth, links_left=links_left, extra_hops=extra_hops)
+        if parent.links_left or not own_depth:
+            links_left = max(parent.links_left - 1, NO_LIMIT)
+            page = page._replace(flags=page.flags | own_depth, links_left=links_left)
+            self._add(page, "page", cash)
+        elif not (page.flags & GUESSED or self._crawldb.knows(self._placement.key(page.url))):
+            rule = "it is beyond the depth that its seed has in the table"
+            self.dropped.add([page.url], parent.url, Reason.SEED_DEPTH, lambda _: rule)
 
     def _moved_page(self, page: Record, target: Record) -> Record | None:
         """Scopes the target of a page's redirect. Leaving the scope takes one of the extra hops."""
@@ -446,7 +446,7 @@ class Discovery:
                 log.info("The seed %s is a folder, so its scope is %s/.", url, path_of(seed.url))
 
     def _add_hop(self, parent: Record, url: str, kind: Kind, share: int, flags: int) -> None:
-        """Adds a URL that adds no depth: a redirect's target, a sitemap, a frame or a requisite."""
+        """Adds a redirect's target, a sitemap or a frame. None of these adds depth."""
         if kind is Kind.REDIRECT:
             self.add_redirect(parent, url, 303)  # The page itself moves on, with a GET.
             return
@@ -454,46 +454,44 @@ class Discovery:
             is_page = parent.role in (SEED, PAGE)
             if parent.role == SITEMAP or (is_page and self.seeks_sitemaps(parent)):
                 sitemap = _one_hop_from(parent, url, SITEMAP, flags & NOFOLLOW)
-                self._add_unless_excluded(sitemap, share)
+                self._add_sitemap(sitemap, share)
             return
-        # A page needs what it embeds, even if its links are not to be followed.
-        flags &= ~(NOFOLLOW | NEAR_DUPLICATE)
-        if kind is Kind.EMBEDDED_PAGE:
-            if self._is_undecided(url, parent):
-                link = UndecidedLink(url, Found.FRAME, flags, in_lane(0, share))
-                self._crawldb.add_undecided(parent, link)
-                return
-            # A frame that is in scope is a page. Any other is only a requisite.
-            extension = self.scope.admit(url, parent.scope_extension)
-            if extension is not None:
-                frame = _one_hop_from(parent, url, PAGE, flags)._replace(scope_extension=extension)
-                self._add(frame, "page", share)
-                return
-        if kind is Kind.GUESSED_REQUISITE:
-            flags |= GUESSED
-        if self._shared.settings.requisites:
-            self._add_unless_excluded(_one_hop_from(parent, url, REQUISITE, flags), cash=0)
+        flags &= ~_ONLY_FOR_LINKS
+        if self._is_undecided(url, parent):
+            link = UndecidedLink(url, Found.FRAME, flags, in_lane(0, share))
+            self._crawldb.add_undecided(parent, link)
+        elif (extension := self.scope.admit(url, parent.scope_extension)) is not None:
+            frame = _one_hop_from(parent, url, PAGE, flags)._replace(scope_extension=extension)
+            self._add(frame, "page", share)
+        else:  # A frame that is out of scope is only a requisite.
+            self._add_requisites(parent, [(url, 0)], flags)
 
-    def _add_unless_excluded(self, record: Record, cash: int) -> None:
+    def _add_requisites(self, parent: Record, links: Iterable[tuple[str, int]], flags: int) -> None:
+        """Adds what a page embeds. Each link is a URL and its own flag: `GUESSED` or 0."""
+        if not self._shared.settings.requisites:
+            return
+        excludes = self.scope.excludes
+        # The seen cache knows nothing of a seed's own depth.
+        distance = _distance(parent.depth, REQUISITE) if parent.links_left == NO_LIMIT else -1
+        flags &= ~_ONLY_FOR_LINKS
+        for url, guessed in links:
+            if not (self._seen.has(_link_hash(url, REQUISITE, guessed), distance) or excludes(url)):
+                self._add(_one_hop_from(parent, url, REQUISITE, flags | guessed), "requisite", 0)
+
+    def _add_sitemap(self, record: Record, cash: int) -> None:
         if not self.scope.excludes(record.url):
-            self._add(record, "sitemap" if record.role == SITEMAP else "requisite", cash)
+            self._add(record, "sitemap", cash)
 
     def _add(self, record: Record, kind: str, cash: int) -> None:
         """Adds a URL that is in scope. `kind` is what the caller's functions are told it is."""
-        link_hash = hash(record.url)
+        link_hash = _link_hash(record.url, record.role, record.flags & GUESSED)
         priority = 0
         if self._callers_priority:
             priority = priority_of(self._callers_priority(_hyperlink(record, kind)))
             # Another link to the same URL may be given a higher priority, and must get through.
-            link_hash = hash((record.url, priority))
+            link_hash = hash((link_hash, priority))
         if record.request:
             link_hash = hash((link_hash, record.request))
-        if record.role == REQUISITE:
-            # A link to the same URL makes it a page, and must get through though it is deeper.
-            link_hash = ~link_hash
-        if record.flags & GUESSED:
-            # So must a real link to it, which ends the guess.
-            link_hash = hash((link_hash, GUESSED))
         distance = _distance(record.depth, record.role)
         least_distance, old_cash = self._seen.get(link_hash)
         # The cache holds none of these counts, and each may let the URL lead further.
@@ -521,30 +519,25 @@ class Discovery:
             return
         # The first lane is the owner's, and the other agents share the rest.
         lane = 0 if is_ours else 1 + placement.number % (LANES - 1)
-        # Naming each field is faster than `_replace`, and this runs for every new link.
-        stored = Record(
-            record.url,
-            record.depth,
-            record.role,
-            record.hops,
-            record.scope_extension,
-            record.source,
-            record.flags,
-            in_lane(lane, cash),
-            priority,
-            record.modified,
-        )
-        if record.extra_hops or record.links_left != NO_LIMIT:
-            stored = stored._replace(links_left=record.links_left, extra_hops=record.extra_hops)
-        if record.link_depth:
-            stored = stored._replace(link_depth=record.link_depth)
-        if record.request or record.meta:
-            stored = stored._replace(request=record.request, meta=record.meta)
-        self._crawldb.add(key, stored)
+        if cash:
+            record = with_cash(record, in_lane(lane, cash))
+        if priority:
+            record = record._replace(priority=priority)
+        self._crawldb.add(key, record)
 
-    def _drop_out_of_scope(self, parent: Record, url: str) -> None:
-        rule = partial(self.scope.refusal, url, parent.scope_extension)
-        self.dropped.add(url, parent.url, Reason.OUT_OF_SCOPE, rule)
+    def _drop_out_of_scope(self, parent: Record, urls: Sequence[str]) -> None:
+        rule = partial(self.scope.refusal, scope_extension=parent.scope_extension)
+        self.dropped.add(urls, parent.url, Reason.OUT_OF_SCOPE, rule)
+
+
+def _link_hash(url: str, role: int, guessed: int) -> int:
+    """A link's name in the seen cache. For a real link to a page, it is the hash of the URL.
+
+    A link to a requisite makes it a page, and must get through though it is deeper. So must a real
+    link to a guess, which ends the guess.
+    """
+    link_hash = ~hash(url) if role == REQUISITE else hash(url)
+    return hash((link_hash, GUESSED)) if guessed else link_hash
 
 
 def _hyperlink(record: Record, kind: str) -> Hyperlink:

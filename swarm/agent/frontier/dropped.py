@@ -4,7 +4,7 @@ A dropped link gets no record, since a site may link to far more than it holds. 
 sample of those that it drops, so the sample is neither handed over nor replicated.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from swarm.agent.model import keys
 from swarm.agent.model.placement import Placement
@@ -12,7 +12,6 @@ from swarm.agent.model.reasons import Reason
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import DroppedLink, DroppedSample
-from swarm.lru import LruCache
 
 # Enough to see what kinds of page a host has, and so whether it belongs in the scope.
 MAX_SAMPLE_PER_HOST = 100
@@ -30,19 +29,26 @@ class DroppedLinks:
         self._placement = placement
         self._crawldb = crawldb
         self._size = self._sample.size()
-        self._recent = LruCache[int, None](_RECENT_LINKS)
+        self._recent: set[int] = set()  # The hashes of URLs. It starts afresh when it is full.
 
-    def add(self, url: str, source: str, reason: Reason, rule: Callable[[], str]) -> None:
-        """`rule` puts the reason in words. It is called only for a link that joins the sample."""
-        self._crawldb.work.dropped[reason] += 1
-        if self._size >= MAX_SAMPLE or hash(url) in self._recent:
+    def add(
+        self, urls: Sequence[str], source: str, reason: Reason, rule: Callable[[str], str]
+    ) -> None:
+        """`rule` puts a URL's reason in words. It is called only for one that joins the sample."""
+        self._crawldb.work.dropped[reason] += len(urls)
+        if self._size >= MAX_SAMPLE or self._recent.issuperset(map(hash, urls)):
             return
-        self._recent[hash(url)] = None
-        key = self._placement.key(url)
-        on_host = self._sample.count_on_host(keys.host_id_in(key))
-        if on_host < MAX_SAMPLE_PER_HOST and self._sample.get(key) is None:
-            self._sample.add(key, DroppedLink(url, reason, rule(), source))
-            self._size += 1 if on_host else 2  # A host's count is a row too.
+        if len(self._recent) > _RECENT_LINKS:
+            self._recent.clear()
+        for url in urls:
+            if hash(url) in self._recent or self._size >= MAX_SAMPLE:
+                continue
+            self._recent.add(hash(url))
+            key = self._placement.key(url)
+            on_host = self._sample.count_on_host(keys.host_id_in(key))
+            if on_host < MAX_SAMPLE_PER_HOST and self._sample.get(key) is None:
+                self._sample.add(key, DroppedLink(url, reason, rule(url), source))
+                self._size += 1 if on_host else 2  # A host's count is a row too.
 
     def clear_in_steps(self) -> Iterator[None]:
         """Starts afresh, before all links are extracted again. The caller awaits between steps."""
@@ -50,4 +56,4 @@ class DroppedLinks:
         for reason in (Reason.OUT_OF_SCOPE, Reason.SEED_DEPTH):
             self._crawldb.work.dropped.pop(reason, None)
         self._size = 0
-        self._recent = LruCache[int, None](_RECENT_LINKS)
+        self._recent.clear()

@@ -70,7 +70,10 @@ class Scope:
 
     def excludes(self, url: str) -> bool:
         """Whether `--exclude` bars the URL. This rule alone holds for requisites and seeds too."""
-        return bool(self._exclude and _first_match(self._exclude, url))
+        for pattern in self._exclude:  # noqa: SIM110 - `any` would take three times as long.
+            if pattern.search(url):
+                return True
+        return False
 
     def filters_out(self, url: str) -> bool:
         """Whether `--include` or `--exclude` bars a link to the URL."""
@@ -82,7 +85,9 @@ class Scope:
         Returns None if the link is out of scope. Otherwise it returns the extension that the link's
         record is to carry, which has no site and path if the link is in scope without them.
         """
-        if (self._include or self._exclude) and self.filters_out(url):
+        if self._exclude and self.excludes(url):
+            return None
+        if self._include and not _first_match(self._include, url):
             return None
         if not scope_extension:
             return "" if self._kind == "all" or self._is_near_a_seed(url) else None

@@ -8,9 +8,13 @@ smaller distance, or its cash passes a power of two.
 Forgetting a link loses no URL: it goes to the database once more, and its cash counts up anew.
 """
 
+from collections.abc import Callable, Iterable
+
+from swarm.agent.model.opic import OFF_DOMAIN_WEIGHT, Shares
+
 # An entry is one integer, which takes a third of a tuple's memory: the cash, then the distance.
 _DISTANCE_BITS = 32
-_FARTHEST = 2**_DISTANCE_BITS - 1
+_FARTHEST: int = 2**_DISTANCE_BITS - 1
 
 
 class SeenCache:
@@ -25,18 +29,38 @@ class SeenCache:
         self._recent: dict[int, int] = {}
         self._older: dict[int, int] = {}
 
-    def __contains__(self, link_hash: int) -> bool:
-        return link_hash in self._recent
+    def absorb(
+        self,
+        urls: Iterable[str],
+        distance: int,
+        shares: Shares,
+        take_doubled: Callable[[str, int], bool],
+    ) -> list[tuple[str, int]]:
+        """Adds a page's shares to the cash of its recent links. This loop is a crawl's hottest.
 
-    def absorb(self, link_hash: int, distance: int, cash: int) -> bool:
-        """Adds to a recent link's cash. Returns False instead if the database must hear of it."""
-        old = self._recent.get(link_hash, _FARTHEST)
-        new = old + (cash << _DISTANCE_BITS)
-        # `new ^ old > old` is a quick test for `new.bit_length() > old.bit_length()`.
-        if old & _FARTHEST > distance or new ^ old > old:
-            return False
-        self._recent[link_hash] = new
-        return True
+        `take_doubled` is offered each of those whose cash passes a power of two, with its new
+        total. Returns the links that it declines and those that are new or nearer, each with its
+        share. These are left unchanged.
+        """
+        recent = self._recent
+        share, off_domain = shares
+        step = share << _DISTANCE_BITS
+        rest = []
+        for url in urls:
+            link_hash = hash(url)
+            old = recent.get(link_hash, _FARTHEST)
+            if old & _FARTHEST <= distance:
+                new = old + (step * OFF_DOMAIN_WEIGHT if url in off_domain else step)
+                # `new ^ old <= old` is a quick test for `new.bit_length() == old.bit_length()`.
+                if new ^ old <= old or take_doubled(url, new >> _DISTANCE_BITS):
+                    recent[link_hash] = new
+                    continue
+            rest.append((url, share * OFF_DOMAIN_WEIGHT if url in off_domain else share))
+        return rest
+
+    def has(self, link_hash: int, distance: int) -> bool:
+        """Whether the link was found recently, at this distance or a smaller one."""
+        return self._recent.get(link_hash, _FARTHEST) & _FARTHEST <= distance
 
     def get(self, link_hash: int) -> tuple[int, int]:
         """The link's least distance and its cash so far. An unknown link is very far, with none."""

@@ -38,8 +38,9 @@ ENTRY_HALVINGS = 16
 # From this many fetched pages on, a site's cash counts half with each doubling of their number.
 SITE_PAGES = 256
 
-# Looking up an enum's member is slow, and this one is needed for every link.
+# Looking up an enum's member is slow, and these are needed for every page.
 _PAGE = Kind.PAGE
+_REQUISITE = Kind.REQUISITE
 
 
 class Shares(NamedTuple):
@@ -53,7 +54,7 @@ def in_lane(lane: int, amount: int) -> bytes:
     """A record's `cash`, with this amount in one lane and nothing in the others."""
     if not amount:
         return b""
-    return bytes([0] * lane + [min(amount.bit_length(), TOP_MAGNITUDE)])
+    return bytes(lane) + min(amount.bit_length(), TOP_MAGNITUDE).to_bytes()
 
 
 def merge_cash(one: bytes, other: bytes) -> bytes:
@@ -79,18 +80,19 @@ def seed_cash(rank: int | None) -> bytes:
 def shares_of(url: str, amount: int, links: Links) -> Shares:
     """Divides the cash of the page at `url`. Requisites are not counted among its links."""
     origin, host, _ = split(url)
-    home = origin + "/"
+    # The URLs of the page's own origin sort between these two. Comparing is quicker than a call.
+    first, last = origin + "/", origin + "0"
     domain = domain_of(host)
     off_domain = frozenset(
         [
             link
             for link, kind in links.items()
-            if kind is _PAGE
-            and not link.startswith(home)
-            and _domain_at(link[: link.index("/", len("https://")) + 1]) != domain
+            if not first <= link < last
+            and kind is _PAGE
+            and _domain_at(link.split("/", 3)[2]) != domain
         ]
     )
-    count = len(links) - countOf(links.values(), Kind.REQUISITE)
+    count = len(links) - countOf(links.values(), _REQUISITE)
     given = amount - amount // 32  # Some is lost, so that even a chain of single links runs out.
     off_domain_shares = OFF_DOMAIN_WEIGHT * len(off_domain)
     shares = count - len(off_domain) + off_domain_shares
@@ -99,8 +101,8 @@ def shares_of(url: str, amount: int, links: Links) -> Shares:
 
 
 @lru_cache(maxsize=4096)
-def _domain_at(home_page: str) -> str:
-    return domain_of(split(home_page)[1])
+def _domain_at(host_and_port: str) -> str:
+    return domain_of(split(f"http://{host_and_port}/")[1])
 
 
 def site_penalty(pages: int) -> int:

@@ -314,6 +314,7 @@ _outcome_order = attrgetter(
     "makers",
     "is_out_of_reach",
 )
+_CASH = Record._fields.index("cash")
 _QUEUE_RANK = Record._fields.index("queue_rank")
 
 
@@ -470,7 +471,14 @@ def with_queue_rank(record: Record, rank: int) -> Record:
     """`record._replace(queue_rank=rank)` in half the time, since every new link needs it."""
     fields = list(record)
     fields[_QUEUE_RANK] = rank
-    return Record._make(fields)
+    return tuple.__new__(Record, fields)
+
+
+def with_cash(record: Record, cash: bytes) -> Record:
+    """`record._replace(cash=cash)` in half the time, since every new link needs it."""
+    fields = list(record)
+    fields[_CASH] = cash
+    return tuple.__new__(Record, fields)
 
 
 def same_but_for_rank(a: Record, b: Record) -> bool:

@@ -22,6 +22,7 @@ from typing import NamedTuple, TypeVar
 
 from swarm.agent.model import checks, keys, records, stored, undecided, wire
 from swarm.agent.model.history import Place, history_in
+from swarm.agent.model.opic import merge_cash
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.priority import Order, Standing, rank_of
 from swarm.agent.model.reasons import Reason
@@ -62,6 +63,8 @@ V = TypeVar("V", HostState, RobotsFile, DomainUsage, Pin)
 _MAX_PIN_CHAIN = 4
 # Forgetting that a host's owner has had a link from us only changes the order of a guest's work.
 MAX_DELIVERED_HOSTS = 100_000
+# The URLs whose new cash may wait for a commit. Writing this many takes about 10 ms.
+_MAX_UNPAID = 1000
 
 
 class Changes(NamedTuple):
@@ -94,6 +97,9 @@ class CrawlDb:
         self.undecided_added = Event[()]()
         self.has_undecided = store.local.load(b"undecided", bool, False)
         self._undecided: dict[Record, list[UndecidedLink]] = {}  # By page, until the next cut.
+        self._unpaid: dict[
+            bytes, bytes
+        ] = {}  # By key, the cash that `raise_cash` has yet to write.
         self._store = store
         self._table = store.records
         self._queue = store.queue
@@ -140,6 +146,24 @@ class CrawlDb:
         elif record.state != QUEUED:
             record = self._current(record)
         self._write(key, old, record)
+
+    def raise_cash(self, key: bytes, cash: bytes) -> None:
+        """Merges `cash` into the record of a URL of ours, by the next commit.
+
+        Only a commit changes a host's order, and until then a popular URL's cash may double again.
+        """
+        self._unpaid[key] = cash
+        if len(self._unpaid) >= _MAX_UNPAID:
+            self._write_unpaid()
+
+    def _write_unpaid(self) -> None:
+        unpaid, self._unpaid = self._unpaid, {}
+        activity = self.activity
+        for key, cash in unpaid.items():
+            home = self.home(key) if self._placement.by == "ip" else key
+            if self._owns(home) and (old := self.get(home)):
+                self._write(home, old, records.with_cash(old, merge_cash(old.cash, cash)))
+        self.activity = activity  # Cash makes no work, and no later commit may come to report it.
 
     def review(self, key: bytes, unpark: bool = False) -> bool:
         """Brings a record up to date with the ring, the settings and the revisit schedule.
@@ -438,6 +462,7 @@ class CrawlDb:
 
     def cut(self) -> Changes:
         """Adds the counters to the commit that is being cut, and gives what that commit changes."""
+        self._write_unpaid()
         self._store.local.save(b"tally", self.tally.to_names())
         self._store.local.save(b"moved", self.moved.to_names())
         self._store.local.save(b"work", self.work.to_names())

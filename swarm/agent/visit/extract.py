@@ -188,7 +188,7 @@ class Reader:
         shares = self._discovery.shares(record, links)
         if len(links) <= LINKS_AT_ONCE:
             with self._timers.timing("route"):
-                self._discovery.add_all_links(record, links, shares, flags)
+                self._discovery.add_links(record, links.items(), shares, flags)
             return
         remaining = iter(links.items())
         for start in range(0, len(links), LINKS_AT_ONCE):

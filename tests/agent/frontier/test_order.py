@@ -6,7 +6,7 @@ from random import Random
 import pytest
 
 from swarm.agent.frontier.seen import SeenCache
-from swarm.agent.model.opic import shares_of
+from swarm.agent.model.opic import Shares, shares_of
 from swarm.agent.model.priority import priority_of
 from swarm.errors import UsageError
 from swarm.lab.sim.simulation import Simulation
@@ -100,16 +100,26 @@ def test_priorities_keep_their_order_and_must_be_numbers():
 @pytest.mark.parametrize("seed", range(5))
 def test_a_repeat_is_absorbed_unless_it_is_nearer_or_doubles_the_cash(seed):
     chance, seen, truth = Random(seed), SeenCache(100), {}
+    offered = []
+
+    def take_if_ours(url, total):
+        offered.append(total)
+        return url < "3"
+
     for _ in range(2000):
-        name, near = chance.randrange(50), chance.randrange(1, 30)
-        cash = chance.getrandbits(chance.randrange(100))
-        best, had = truth.get(name, (2**32 - 1, 0))
-        news = near < best or (had + cash).bit_length() > had.bit_length()
-        assert seen.absorb(name, near, cash) != news
-        truth[name] = min(near, best), had + cash
-        if news:
-            seen.put(name, *truth[name])
-        assert seen.get(name) == truth[name]
+        url, near = str(chance.randrange(50)), chance.randrange(1, 30)
+        shares = Shares(chance.getrandbits(chance.randrange(100)), frozenset({"1", "4"}))
+        cash = shares.each * (4 if url in shares.off_domain else 1)
+        best, had = truth.get(url, (2**32 - 1, 0))
+        doubles = near >= best and (had + cash).bit_length() > had.bit_length()
+        is_left = near < best or (doubles and url >= "3")
+        offered.clear()
+        assert seen.absorb([url], near, shares, take_if_ours) == ([(url, cash)] if is_left else [])
+        assert offered == ([had + cash] if doubles else [])
+        truth[url] = min(near, best), had + cash
+        if is_left:
+            seen.put(hash(url), *truth[url])
+        assert seen.get(hash(url)) == truth[url]
 
 
 def test_importance_finds_more_pagerank_and_less_of_a_farm_in_a_swarm():

@@ -74,3 +74,20 @@ def test_only_a_shorter_via_unparks_a_url(crawldb, depth, state):
     crawldb.merge(key, Record(THEIRS, depth=3, state=PARKED, reason="trap: too deep"))
     crawldb.merge(key, Record(THEIRS, depth=depth))
     assert crawldb.get(key).state == state
+
+
+def test_raised_cash_moves_a_url_up_at_the_cut_and_makes_no_record(store, crawldb):
+    ours = [url for url, key in URLS.items() if keys.partition_in(key) in PLACEMENT.owned]
+    known, unknown = ours[:2]
+    crawldb.merge(URLS[known], Record(known, 1, PAGE, cash=b"\x05\x07"))
+    before, activity = crawldb.get(URLS[known]), crawldb.activity
+    for url in (known, unknown):
+        crawldb.raise_cash(URLS[url], b"\x09")
+    assert keys.host_id_in(URLS[known]) in crawldb.cut().host_ids
+    store.commit_now()
+    after = crawldb.get(URLS[known])
+    assert after == before._replace(cash=b"\x09\x07", queue_rank=before.queue_rank - 2)
+    assert [entry for entry, _ in store.queue.scan()] == [
+        keys.queue_entry(URLS[known], after.queue_rank)
+    ]
+    assert (crawldb.get(URLS[unknown]), crawldb.activity) == (None, activity)
