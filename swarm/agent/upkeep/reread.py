@@ -6,8 +6,9 @@ must a page for which the program's data comes after the fetch. The crawl databa
 records, and none costs a request to the web.
 
 The URL's owner decides, and the agent that has the capture reads it. The owner asks again and again
-until the record comes back, marked as read, through the usual delivery. If that agent has gone, or
-has lost the file, the URL is fetched again, which counts as a repeat.
+until the record comes back, marked as read, through the usual delivery. If that agent has gone, the
+owner looks for the capture in the folders beside its own. A URL whose capture nobody can read is
+fetched again, which counts as a repeat.
 """
 
 import logging
@@ -173,6 +174,8 @@ class Rereader:
             await self._reread(key, record)
         elif self._can_be_asked(record.agent):
             self._ask(key, record)
+        elif record.read_at < UNREAD_PAGE:  # Only its links are needed, and not a place in a feed.
+            await self._reread(key, record)
         else:
             self.fetch_again(key, record)
         return True

@@ -9,8 +9,10 @@ from typing import Literal
 
 import trio
 
-from swarm.agent import Agent, Statistics, open_agent
+from swarm.agent import Agent, Statistics, open_agent, open_stopped
 from swarm.agent.launch import Launch
+from swarm.agent.model import wire
+from swarm.agent.model.records import FAILED
 from swarm.agent.world import World
 from swarm.archive.storage.layout import find_paths
 from swarm.archive.warc.reader import records
@@ -78,6 +80,21 @@ class Machine:
             shutil.copytree(self._backup, self.folder)
         self.disk.replace_files()
         self.state = "down"
+
+    def done_urls(self) -> set[tuple[str, int]]:
+        """The URLs that its state holds as done, with their rounds. No agent may be running."""
+        done = set()
+        with open_stopped([self.folder]) as agents:
+            for agent in agents:
+                start: bytes | None = b""
+                while start is not None:
+                    rows, start = agent.commands.records(start)
+                    done |= {
+                        (record.url, record.round)
+                        for record in wire.records_in(rows)
+                        if record.state >= FAILED
+                    }
+        return done
 
     @property
     def _backup(self) -> Path:

@@ -262,8 +262,6 @@ class Runner:
         self._changed.set()
         for peer in self.machines:
             self._excuses.end(Kind.GUEST, machine.index, peer.index)
-        if machine.state == "left":
-            self.checker.left.add(machine.index)
         if machine is self._alone:
             self._alone = None
         if machine.state in ("down", "stopped"):

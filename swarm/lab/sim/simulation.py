@@ -106,7 +106,13 @@ class Simulation(Runner):
         """Kills the agent, and puts its folder back as `back_up` found it."""
         machine = self._machine(who)
         self._excuses.erase(machine.index, since=machine.backed_up_at)
-        self._kill_then(machine, machine.restore)
+
+        def put_back() -> None:
+            done = machine.done_urls()
+            machine.restore()
+            self.checker.lose_records(url for url, _ in done - machine.done_urls())
+
+        self._kill_then(machine, put_back)
 
     def lose_file(self, who: Who) -> None:
         """Deletes one of the agent's sealed WARC files, if it has any, with its index."""

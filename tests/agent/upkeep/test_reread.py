@@ -134,3 +134,23 @@ def test_an_agent_that_was_taken_over_and_is_back_reads_its_own_captures():
     simulation.at(36, lambda: simulation.set(1, 0, bandwidth=math.inf))
     simulation.at(45, lambda: simulation.machines[0].agent.perform("stop", {}))
     assert simulation.run(seconds=100).repeats == 0
+
+
+@pytest.mark.parametrize("is_beside", [True, False])
+def test_the_pages_of_an_agent_that_has_left_are_fetched_again_only_if_out_of_reach(is_beside):
+    web = SyntheticWeb.parse("powerlaw,pages=60,hosts=6,skew=0,links=3,size=300")
+    simulation = Simulation(web, 2, max_depth=2, delay=1, seed=1)
+    simulation.checker.repeats = not is_beside
+
+    def bring_its_pages_nearer():
+        gone = simulation.machines[1]
+        if not is_beside:
+            gone.folder = gone.folder.rename(gone.folder.with_name("far") / "away")
+        simulation.resume(added=[each.url for each in simulation.checker.fetches if each.agent])
+
+    simulation.at(0, lambda: simulation.machines[1].folder.with_name("far").mkdir())
+    simulation.at(5, simulation.leave, 1)
+    simulation.after_end(bring_its_pages_nearer)
+    result = simulation.run(seconds=100)
+    assert result.statistics.repeats == result.repeats
+    assert (result.repeats == 0) == is_beside

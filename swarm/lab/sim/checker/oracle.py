@@ -46,7 +46,6 @@ class Checker:
         self.fetches: list[Fetch] = []
         self.requests: list[WebRequest] = []
         self.agents = 0
-        self.left: set[int] = set()  # The agents that have left, and taken their archives along.
         self.excuses = Excuses()
         self.reach = Reach(web, sites, settings)
         self.politeness = PolitenessCheck(self.reach, self.excuses)
@@ -64,6 +63,7 @@ class Checker:
         self._unmended: dict[int, set[str]] = defaultdict(set)
         self._deletions: Counter[str] = Counter()  # By URL, how many of its captures were deleted.
         self._refetched: Counter[str] = Counter()  # By URL, how many lost ones were made anew.
+        self._lost_records: set[str] = set()  # The URLs whose done records a restore has undone.
         self._first_answers: dict[str, list[WebRequest]] = defaultdict(list)  # By host.
         self._unanswered: set[str] = set()  # The hosts that were down when they were first asked.
         # By receiver, sender and batch number, how many commits the receiver had made on taking it.
@@ -74,6 +74,7 @@ class Checker:
         self._rounds += 1
         self._repeats_before += self._repeats_in_round()
         self._answers.clear()
+        self._lost_records.clear()
         self.retry_failures()
 
     def retry_failures(self) -> None:
@@ -90,6 +91,13 @@ class Checker:
         self._vanished |= urls
         self._deletions.update(urls)
         self._unmended[agent] |= urls
+
+    def lose_records(self, urls: Iterable[str]) -> None:
+        """Notes that a restore has taken from these URLs' owner the knowledge that they are done.
+
+        Each may be fetched once more. If its capture is at another agent, that counts as a repeat.
+        """
+        self._lost_records.update(urls)
 
     def refetch_lost(self, agent: int) -> None:
         self._unmended.pop(agent, None)
@@ -159,7 +167,7 @@ class Checker:
         """
         found = tuple(self._pages(folder) for folder in folders)
         for index, pages in enumerate(found):
-            twice = [url for url, n in pages.items() if n > self._most_copies(url, index)]
+            twice = [url for url, n in pages.items() if n > self._rounds + self._refetched[url]]
             if twice and not self.reach.settings.continuous:
                 raise BrokenInvariant(f"agent {index} archived {twice[0]} more than once")
         archived = set().union(*found, self._pages(self.elsewhere) if self.elsewhere else ())
@@ -183,23 +191,17 @@ class Checker:
     def _check_repeat(self, request: WebRequest, earlier: Sequence[WebRequest]) -> None:
         """A capture that is gone may be made anew once, even if another agent has a copy."""
         url, last = request.url, earlier[-1]
-        if self.excuses.may_not_know(request.agent, last):
+        was_record_lost = url in self._lost_records
+        self._lost_records.discard(url)
+        if self.excuses.may_not_know(request.agent, last) or was_record_lost:
             return
         gone = self._deletions[url] + sum(map(self.excuses.may_be_erased, earlier))
-        if self.reach.has_changed:  # The links of a capture that is out of reach may be needed.
-            gone += sum(fetch.url == url and fetch.agent in self.left for fetch in self.fetches)
         if self._refetched[url] >= gone:
             raise BrokenInvariant(
                 f"at {request.end:.3f} s, agent {request.agent} fetched {url} again, with no "
                 f"fault to hide that agent {last.agent} had at {last.end:.3f} s"
             )
         self._refetched[url] += 1
-
-    def _most_copies(self, url: str, agent: int) -> int:
-        """One for each round, and one for each capture that was lost, here or at a peer."""
-        answers = [each for each in self._answers.get(url, ()) if each.agent != agent]
-        lost_by_peers = sum(map(self.excuses.may_be_erased, answers))
-        return self._rounds + max(self._refetched[url], lost_by_peers)
 
     def _note_liveness(self, host: str, request: WebRequest) -> None:
         """A host that is down and has never been known to answer is rightly given up."""

@@ -34,11 +34,6 @@ class Reach:
         """Whether `required` holds. A narrow scope and the firewall mode drop links by design."""
         return self.settings.scope == "all" and self.settings.mode != Mode.FIREWALL
 
-    @property
-    def has_changed(self) -> bool:
-        """Whether the user has added seeds or changed options, so that links are read again."""
-        return bool(self._added) or self.settings != self._history[0]
-
     def add_seeds(self, urls: Iterable[str]) -> None:
         self._added += urls
         self._depths = None
