@@ -162,6 +162,8 @@ class Agent:
     def acknowledge(self, items: list[Item], followed: Iterable[Followed] = ()) -> None:
         """Takes items off the feed and queues what was followed from them, in one commit."""
         for item, url, requests in followed:
+            if not self._parts.render_policy.can_render():
+                requests = [each.without_route() for each in requests]
             self._parts.discovery.add_followed(requests, url, item.depth, item.scope_extension)
         self.feed.done(items)
         if not self.feed.held:

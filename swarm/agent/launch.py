@@ -28,6 +28,10 @@ class Hyperlink(Link):
     text = rel = property(_not_kept)
 
 
+class NeededLink(Hyperlink):
+    """A requisite that a page in the browser is waiting for. `follow=False` lets it through."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Launch:
     """The request for one run of one agent. What outlasts the run is in the agent's state."""

@@ -21,6 +21,7 @@ from swarm.agent.cluster.termination import Termination
 from swarm.agent.departure import Departure
 from swarm.agent.frontier.politeness import Politeness
 from swarm.agent.observer import Observer
+from swarm.agent.output.notes import ArchiveNotes
 from swarm.agent.phase import Lifecycle
 from swarm.agent.upkeep.rebalance import Rebalancer
 from swarm.agent.workload import Workload
@@ -52,6 +53,7 @@ class Tick:
     rebalancer: Rebalancer
     observer: Observer
     termination: Termination
+    notes: ArchiveNotes
     departure: Departure
     metrics: Metrics
     reporter: Reporter
@@ -97,6 +99,7 @@ class Tick:
             idle, work.obstacle, snapshot.unsure, now, snapshot.unfinished, snapshot.pages_held
         )
         self.termination.step_alone(has_own_work(snapshot), now)
+        self.notes.step()
         self.departure.leave_if_ready(snapshot, reports)
         self.workload.admit_work(reports, now)
 

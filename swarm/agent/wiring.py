@@ -34,6 +34,7 @@ from swarm.agent.model.placement import Placement
 from swarm.agent.observer import Observer
 from swarm.agent.output.feed import Feed
 from swarm.agent.output.file_server import FileServer
+from swarm.agent.output.notes import ArchiveNotes
 from swarm.agent.output.provenance import file_plan
 from swarm.agent.output.uploads import Uploads
 from swarm.agent.phase import Lifecycle
@@ -467,6 +468,9 @@ class Wiring:
         self.tick = Tick(
             wake=self.wake_tick,
             stepped=self.ticked,
+            notes=ArchiveNotes(
+                self.store, self.shared, self.crawldb, self.termination, self.archive
+            ),
             lifecycle=self.lifecycle,
             router=self.router,
             gossiper=self.gossiper,

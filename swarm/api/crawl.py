@@ -18,6 +18,7 @@ import httpx
 import trio
 
 from swarm.agent import Statistics
+from swarm.agent.launch import NeededLink
 from swarm.agent.settings import EVERY_OPTION
 from swarm.agent.world import Web
 from swarm.api.job import Job, Seeds, make_job
@@ -64,7 +65,7 @@ def make_crawl(
     if responses not in ("pages", "all"):
         raise UsageError(f"responses= is 'pages' or 'all', not {responses!r}")
     if isinstance(follow, bool):
-        follow = None if follow else _is_redirect
+        follow = None if follow else _completes_page
     _check_function("follow", follow, "a link to a bool, or False")
     _check_function("priority", priority, "a link to a number")
     _check_function("accept", accept, "a page to a bool")
@@ -89,8 +90,8 @@ def make_crawl(
     return Crawl(job)
 
 
-def _is_redirect(link: Link) -> bool:
-    return link.kind == "redirect"
+def _completes_page(link: Link) -> bool:
+    return link.kind == "redirect" or isinstance(link, NeededLink)
 
 
 def _check_function(name: str, given: object, takes: str) -> None:

@@ -10,7 +10,7 @@ from swarm.api.runner.inbox import InboxEntry
 from swarm.archive.page.page import Page
 from swarm.errors import UsageError
 from swarm.web.extract.anchors import Link
-from swarm.web.urls import normalise
+from swarm.web.urls import normalise, route_at
 
 log = logging.getLogger(__name__)
 
@@ -40,13 +40,15 @@ class Following:
         self._require_open()
         text = _text_of(href)
         try:
-            url = normalise(page.urljoin(text))
+            absolute = page.urljoin(text)
+            url = normalise(absolute)
         except ValueError:
             url = None
         if url is None:  # The page wrote it, so it is no mistake of the program's.
             log.warning("%s has the link %r, which is no web URL.", page.url, text[:200])
             return
-        request = Request(url, **keywords)
+        _, route = route_at(absolute, url) or (url, "")
+        request = Request(url + route, **keywords)
         # A form's password field may have any name, and only its page can tell which it is.
         has_body = keywords["form"] is not None or keywords["json"] is not None
         passwords = page.xpath(_PASSWORD_FIELDS).getall() if has_body and page.is_html else []
@@ -58,7 +60,7 @@ class Following:
 
 def _text_of(href: object) -> str:
     if isinstance(href, Link):
-        return href.url
+        return f"{href.url}#{href.fragment}" if href.fragment else href.url
     if isinstance(href, str):
         return href
     from parsel import Selector, SelectorList

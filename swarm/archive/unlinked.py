@@ -17,7 +17,6 @@ import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
-from enum import IntEnum
 from itertools import groupby
 from typing import NamedTuple
 
@@ -26,13 +25,14 @@ from xxhash import xxh3_64_intdigest
 from swarm.archive.catalog import Catalog
 from swarm.archive.document import Document
 from swarm.archive.jobs.runner import Runner
-from swarm.archive.selection import FORBIDDEN, GONE, Selection, choose
+from swarm.archive.selection import FORBIDDEN, GONE, Chosen, Selection, choose
 from swarm.archive.storage.sources import Source
 from swarm.archive.warc import notes
 from swarm.archive.warc.record import (
     DOM_URI,
     LOCATION_FIELD,
     REQUESTED_FIELD,
+    VARIANT_FIELD,
     ArchiveFault,
     dom_response,
     route_in,
@@ -50,7 +50,7 @@ _AGENT_AND_SERIAL = re.compile(r"([^-]+)-([0-9]{5,})\.warc\.gz(?:\.open)?$")
 # a capture's links were read from, so the links of an unchanged page are stored once.
 _TABLES = """
 CREATE TABLE answers (
-    node INT, timestamp TEXT, agent TEXT, serial INT, at INT, body INT, effect INT
+    node INT, timestamp TEXT, agent TEXT, serial INT, at INT, body INT, replaces INT
 );
 CREATE TABLE bodies (body INT PRIMARY KEY, node INT);
 CREATE TABLE links (body INT, target INT);
@@ -77,20 +77,13 @@ SELECT 1 FROM reached CROSS JOIN live USING (node) WHERE body NOT IN (SELECT bod
 """
 
 
-class _Effect(IntEnum):
-    """What a capture does to the links that its URL had before."""
-
-    ADDS = 0
-    REPLACES = 1
-
-
 class _Answer(NamedTuple):
     """What one record says of its URL's links."""
 
     node: int
     body: int
     targets: list[int] | None  # None for a revisit, whose links are those of its body.
-    effect: _Effect
+    replaces: bool  # Whether it stands in for the earlier answers, and does not just add to them.
     shown_by: int  # The node of the page whose links these are. A DOM is a node apart from it.
     referrer: str = ""
     is_root: bool = False
@@ -115,7 +108,7 @@ def unlinked(
     faults: list[ArchiveFault] = []
     entries = replace(runner, on_fault=faults.append).map(_entry, sources, every_record=True)
     with closing(sqlite3.connect("")) as database:  # On disk once it outgrows its cache.
-        graph = _Graph(database, catalog)
+        graph = _Graph(database)
         graph.read(each for each in entries if each.timestamp <= selection.until)
         if not graph.finished_at:
             return []
@@ -124,11 +117,15 @@ def unlinked(
             log.warning("Some pages cannot be read for their links, so none counts as unlinked.")
             return []
         chosen = choose(catalog, selection._replace(available_only=True), lambda fault: None)
-        return [
-            route_in(capture.url) or capture.url
-            for capture, original in chosen
-            if original and (original.status or 200) < 300 and graph.is_swept(capture.url)
-        ]
+        uris = (each.capture.url for each in chosen if _is_content(each))
+        return [route_in(uri) or uri for uri in uris if graph.is_swept(uri)]
+
+
+def _is_content(chosen: Chosen) -> bool:
+    """Whether it is a success by itself, and no redirect or part of a rendering."""
+    capture, original = chosen
+    is_on_web = bool(route_in(capture.url) or normalise(capture.url))
+    return is_on_web and original is not None and (original.status or 200) < 300
 
 
 def _has_second_visit(catalog: Catalog) -> bool:
@@ -139,21 +136,13 @@ def _has_second_visit(catalog: Catalog) -> bool:
 class _Graph:
     """The links of every version of every page, in a temporary database."""
 
-    def __init__(self, database: sqlite3.Connection, catalog: Catalog) -> None:
+    def __init__(self, database: sqlite3.Connection) -> None:
         # By agent, the serial number and the offset at which its last finished round ends.
         self.finished_at: dict[str, tuple[int, int]] = {}
         self._database = database
-        self._catalog = catalog
         database.executescript(_TABLES)
 
     def read(self, entries: Iterable[_Entry]) -> None:
-        # The answer to a POST is not the page that has its URL.
-        self._database.execute("CREATE TABLE posted (place INT PRIMARY KEY)")
-        posted = (each for each in self._catalog.listings(None) if each.method != "GET")
-        self._database.executemany(
-            "INSERT OR IGNORE INTO posted VALUES (?)",
-            ((_hash(f"{each.file.name} {each.offset}"),) for each in posted),
-        )
         ends: dict[str, dict[str, tuple[notes.RoundEnd, tuple[int, int]]]] = {}
         for entry in entries:
             name = _AGENT_AND_SERIAL.search(entry.file)
@@ -192,10 +181,8 @@ class _Graph:
 
     def _add(self, entry: _Entry, agent: str, serial: int, answer: _Answer) -> None:
         database = self._database
-        place = _hash(f"{entry.file} {entry.offset}")
-        is_posted = self._has_row("SELECT 1 FROM posted WHERE place = ?", place)
-        effect = _Effect.ADDS if is_posted else answer.effect
-        row = answer.node, entry.timestamp, agent, serial, entry.offset, answer.body, effect
+        place = agent, serial, entry.offset
+        row = answer.node, entry.timestamp, *place, answer.body, answer.replaces
         database.execute("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)", row)
         if answer.targets is not None:
             self._add_links(answer.body, answer.shown_by, answer.targets)
@@ -223,14 +210,14 @@ class _Graph:
     def _live_bodies(self) -> Iterator[tuple[int, int]]:
         """Each node's bodies, from the latest back to the first that replaces those before it."""
         rows = self._database.execute(
-            "SELECT node, body, effect, agent, serial, at FROM answers "
+            "SELECT node, body, replaces, agent, serial, at FROM answers "
             "ORDER BY node, timestamp DESC, agent, serial DESC, at DESC"
         )
         for _, answers in groupby(rows, lambda row: row[0]):
-            for node, body, effect, agent, serial, offset in answers:
+            for node, body, replaces, agent, serial, offset in answers:
                 yield node, body
                 is_in_finished_round = (serial, offset) < self.finished_at.get(agent, (0, 0))
-                if effect == _Effect.REPLACES and is_in_finished_round:
+                if replaces and is_in_finished_round:
                     break
 
     def _has_row(self, query: str, *values: int) -> bool:
@@ -249,7 +236,7 @@ def _entry(document: Document) -> _Entry | None:
         says = notes.read(record)
     if isinstance(says, notes.Barred):
         node = _node(says.url)
-        says = _Answer(node, node, [], _Effect.REPLACES, node)
+        says = _Answer(node, node, [], replaces=True, shown_by=node)
     return says and _Entry(record.path.name, record.offset, record.timestamp, says)
 
 
@@ -259,10 +246,9 @@ def _capture(document: Document) -> _Answer:
     status = document.status
     is_revisit = record.kind == "revisit"
     is_success = is_revisit or 200 <= status < 300
-    # A program may ask for one URL in several ways, so none of its answers stands for the others.
+    is_variant = VARIANT_FIELD.lower() in record.headers
     is_requested = REQUESTED_FIELD.lower() in record.headers
     is_final = is_success or status in GONE + FORBIDDEN or (300 <= status < 400 and status != 304)
-    replaces = is_final and not (document.truncated or is_requested)
     # An error's links depend on its head. Those of a success are shared by its revisits.
     content = record.headers.get("warc-payload-digest" if is_success else "warc-record-id")
     referrer = normalise(document.referrer or "") or ""
@@ -272,7 +258,7 @@ def _capture(document: Document) -> _Answer:
         node,
         body=_hash(f"{node} {content}"),
         targets=None if is_revisit else [_node(url) for url in _targets(document)],
-        effect=_Effect.REPLACES if replaces else _Effect.ADDS,
+        replaces=is_final and not (document.truncated or is_variant),
         shown_by=node,
         referrer=referrer,
         is_root=is_requested or is_guessed or not referrer or document.role == "robots",
@@ -303,7 +289,7 @@ def _rendering(document: Document) -> _Answer | None:
     links = extract(dom_response(location, record.body), purpose=Purpose(True, True, page))
     node = _node(record.url)
     body = _hash(f"{node} {record.headers.get('warc-payload-digest')} {location}")
-    return _Answer(node, body, [_node(url) for url in links], _Effect.REPLACES, _node(page))
+    return _Answer(node, body, [_node(url) for url in links], replaces=True, shown_by=_node(page))
 
 
 def _node(uri: str) -> int:

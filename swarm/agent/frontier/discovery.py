@@ -22,7 +22,7 @@ from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.frontier.dropped import DroppedLinks
 from swarm.agent.frontier.scope import Scope, covers
 from swarm.agent.frontier.seen import SeenCache
-from swarm.agent.launch import Hyperlink, Launch
+from swarm.agent.launch import Hyperlink, Launch, NeededLink
 from swarm.agent.model.keys import partition_in
 from swarm.agent.model.opic import (
     ENTRY_HALVINGS,
@@ -221,6 +221,7 @@ class Discovery:
         for each in requests:
             # Of two requests that differ only in their data, the earlier wins.
             now = self._followed_at = max(self._world.clock(), self._followed_at + 1e-6)
+            asked_for = each.url + Request.unpacked(each.url, each.request).route
             record = Record(
                 each.url,
                 depth + 1,
@@ -228,8 +229,8 @@ class Discovery:
                 scope_extension=extension,
                 source=source,
                 flags=REQUESTED | (0 if each.links else NO_LINKS),
-                request=each.without_route().request,
-                meta=Meta(each.url, source, each.data, self._crawldb.recrawl, now).packed(),
+                request=each.request,
+                meta=Meta(asked_for, source, each.data, self._crawldb.recrawl, now).packed(),
             )
             asked = self._callers_priority and self._callers_priority(_hyperlink(record, "page"))
             self._store(record, cash=0, priority=priority_of(asked or 0))
@@ -241,16 +242,20 @@ class Discovery:
         """
         url = request.url
         record = _one_hop_from(parent, url, REQUISITE, NEEDED)._replace(request=request.packed())
-        kind = "requisite"
         is_page = is_frame and not parent.flags & NO_LINKS
         if is_page and (extension := self.scope.admit(url, parent.scope_extension)) is not None:
-            record, kind = record._replace(role=PAGE, scope_extension=extension), "page"
-        elif self.scope.excludes(url):
-            return False
-        if self._callers_follow and not self._callers_follow(_hyperlink(record, kind)):
-            return False
+            page = record._replace(role=PAGE, scope_extension=extension)
+            if self._caller_wants(_hyperlink(page, "page")):
+                record = page
+        if record.role == REQUISITE:
+            link = NeededLink(url, record.source, "requisite", record.depth)
+            if self.scope.excludes(url) or not self._caller_wants(link):
+                return False
         self._store(record, cash=0, priority=MAX_PRIORITY)
         return self._crawldb.knows(self._placement.key(url, record.request))
+
+    def _caller_wants(self, link: Hyperlink) -> bool:
+        return self._callers_follow is None or bool(self._callers_follow(link))
 
     def add_routes(
         self, parent: Record, routes: Iterable[tuple[str, str]], flags: int, nofollow: bool

@@ -17,9 +17,8 @@ from swarm.web.http.response import Response
 from swarm.web.urls import duplicate_key, normalise
 
 # What a visit can find, compared with the one before.
-NEW, CHANGED, UNCHANGED, GONE = CHANGES = ("new", "changed", "unchanged", "gone")
-# A program is told of this too. The summary counts such a URL with the errors or the skipped.
-UNAVAILABLE = "unavailable"
+CHANGES = ("new", "changed", "unchanged", "gone", "unavailable")
+NEW, CHANGED, UNCHANGED, GONE, UNAVAILABLE = CHANGES
 # After these there is no body to compare with, so a page that comes back is new.
 WITHDRAWN = (GONE, UNAVAILABLE)
 
@@ -107,7 +106,7 @@ class History(NamedTuple):
         return _pack(self)
 
     def change_in(self, response: Response, content: bytes) -> str:
-        """One of `CHANGES`, or `UNAVAILABLE`. `content` is the response's `content_digest`."""
+        """One of `CHANGES`. `content` is the response's `content_digest`."""
         status = response.status
         if status == 304 and self.conditions:
             return UNCHANGED

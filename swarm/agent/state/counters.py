@@ -120,10 +120,10 @@ class Tally(_Counters):
             self.bytes += sign * record.size
             if record.page:
                 self.pages += sign
-            if record.change:
-                self.changes[record.change] += sign
         elif record.flags & BARE and record.state == FAILED and not record.reason:
             self.http_fallbacks += sign
+        if record.change:
+            self.changes[record.change] += sign
         if record.reason and not record.flags & GUESSED:
             by_reason = self.skipped if record.state == PARKED else self.failed
             by_reason[record.reason] += sign

@@ -94,6 +94,8 @@ class CrawlDb:
         self.rereads_listed = Event[()]()
         self.domain_pinned_away = Event[()]()
         self.renders_listed = Event[()]()
+        # A URL that was visited as a link has become a seed, or a program has asked for it.
+        self.named_after_visit = Event[str]()
         self.undecided_added = Event[()]()
         self.has_undecided = store.local.load(b"undecided", bool, False)
         self._undecided: dict[Record, list[UndecidedLink]] = {}  # By page, until the next cut.
@@ -139,6 +141,8 @@ class CrawlDb:
                 return
         old = self.get(key)
         if old is not None:
+            if old.history or record.history:
+                self._tell_if_named_late(old, record)
             record = records.merge(self._current(old), self._current(record))
             if old.state == PARKED and record.state == PARKED and record.via != old.via:
                 # The rule that parked it may not apply to the new via, such as a smaller depth.
@@ -531,6 +535,10 @@ class CrawlDb:
             for lost in self._rollbacks.get(place.agent, ())
         )
 
+    def _tell_if_named_late(self, a: Record, b: Record) -> None:
+        if _is_named(a) != _is_named(b) and (b if _is_named(a) else a).history:
+            self.named_after_visit.emit(a.url)
+
     def _count_as_moved(self, key: bytes, sign: int) -> None:
         record = self.get(self.home(key) if self._placement.by == "ip" else key)
         if record and _was_visited(record):
@@ -640,6 +648,11 @@ class CrawlDb:
         self.activity += 1
         if self._sends and not self._owns(key):
             self._changes.outgoing[_batch_kind(value), keys.partition_in(key)] += 1
+
+
+def _is_named(record: Record) -> bool:
+    """Whether the user or the program wants the URL, whatever links to it."""
+    return bool(record.flags & REQUESTED) or (record.role == SEED and not record.source)
 
 
 def _was_visited(record: Record) -> bool:

@@ -17,6 +17,7 @@ from swarm.agent.state.shared import SharedState
 from swarm.agent.timers import Timers
 from swarm.agent.visit.visit import FIRST_CAPTURE, Comparison
 from swarm.agent.world import World
+from swarm.archive.warc.notes import Barred
 from swarm.archive.warc.writer import CaptureDetails, Prepared, Revisit, WarcWriter
 from swarm.web.http.response import MAX_KEPT_BYTES, Response
 
@@ -136,7 +137,7 @@ class Recorder:
 
         The caller writes the URL's record before its next `await`, so that one commit has both.
         """
-        serial, offset, _ = self._writer.append_note(url, [("not-fetched", "robots.txt")])
+        serial, offset, _ = self._writer.append_note(url, Barred(url).fields())
         note = Place(self._me, serial, offset)
         self._feed.add(Item(serial, offset, note, 0, depth, page=True, change=UNAVAILABLE))
 

@@ -20,6 +20,7 @@ from swarm.agent.model.records import (
     AWAITS_RENDERING,
     CAPTURED,
     GUESSED,
+    REQUESTED,
     REQUISITE,
     Record,
     Role,
@@ -268,6 +269,10 @@ class VisitChain:
             )
         details = CaptureDetails(role, visit.record.source, body, rendition)
         details = details._replace(expects_rendering=True) if visit.rendering else details
+        is_requested = bool(visit.record.flags & REQUESTED)
+        if is_requested or visit.record.request:
+            is_variant = bool(visit.record.request)
+            details = details._replace(is_requested=is_requested, is_variant=is_variant)
         draft = await self._recorder.prepare(
             visit.response, details, visit.earlier, visit.comparison
         )

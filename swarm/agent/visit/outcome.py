@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.model import reasons, records
-from swarm.agent.model.history import CHANGES, NEW, UNCHANGED, History, history_in
+from swarm.agent.model.history import NEW, UNAVAILABLE, UNCHANGED, History, history_in
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import (
@@ -85,7 +85,7 @@ class Outcomes:
             self._redirects.discard(visit.request.url)
             reason, fetch_target_again = _fault_in_capture(visit), False
         change = visit.comparison.counted_change
-        is_counted = (is_page or draft.page_is_withdrawn) and change in CHANGES
+        is_counted = is_page or draft.page_is_withdrawn
         done = visit.record._replace(
             history=_history_after(visit, draft.when, kept).packed(),
             round=max(visit.record.round, self._crawldb.round),
@@ -130,7 +130,7 @@ class Outcomes:
         earlier = history_in(record.history)
         if answer.reason == Reason.ROBOTS and earlier.page:
             self._recorder.note_barred(record.url, record.depth)
-            record = record._replace(history=earlier.without_body().packed())
+            record = record._replace(history=earlier.without_body().packed(), change=UNAVAILABLE)
         # A continuous crawl comes back to any URL with a history, and a site may change its rules.
         if record.history or (self._crawldb.revisits and answer.reason in _SITES_RULES):
             record = self._with_missed_visit(record)

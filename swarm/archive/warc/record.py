@@ -15,6 +15,8 @@ ROLE_FIELD = "Swarm-Role"
 REFERRER_FIELD = "Swarm-Referrer"
 # This one is there if a program asked for the URL, so that it needs no link.
 REQUESTED_FIELD = "Swarm-Requested"
+# This one is there if the request was no plain GET, so the answer is not the page at that URL.
+VARIANT_FIELD = "Swarm-Variant"
 # This one says "unverified" if the capture came over TLS from a server that was not authenticated.
 TLS_FIELD = "Swarm-TLS"
 

@@ -33,8 +33,10 @@ from swarm.archive.warc.record import (
     REFERRER_FIELD,
     RENDERING_FIELD,
     RENDERING_TYPES,
+    REQUESTED_FIELD,
     ROLE_FIELD,
     TLS_FIELD,
+    VARIANT_FIELD,
     WarcRecord,
     route_in,
 )
@@ -82,6 +84,8 @@ class CaptureDetails(NamedTuple):
     # For a stream's playlist: the pixels and the bits a second of the one rendition that we keep.
     rendition: tuple[int, int] | None = None
     expects_rendering: bool = False
+    is_requested: bool = False  # A program asked for it.
+    is_variant: bool = False  # The request was no plain GET.
 
 
 NO_DETAILS = CaptureDetails()
@@ -128,6 +132,10 @@ def prepare(
         shared += f"{ROLE_FIELD}: {_escaped(details.role)}\r\n"
     if details.referrer:
         shared += f"{REFERRER_FIELD}: {_escaped(details.referrer)}\r\n"
+    if details.is_variant:
+        shared += f"{VARIANT_FIELD}: true\r\n"
+    if details.is_requested:
+        shared += f"{REQUESTED_FIELD}: true\r\n"
     if details.expects_rendering:
         shared += f"{RENDERING_FIELD}: expected\r\n"
     if details.rendition:

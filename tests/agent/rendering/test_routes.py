@@ -5,6 +5,7 @@ import pytest
 
 import swarm
 from swarm.agent.cluster.seeds import is_valid
+from swarm.api.runner import local
 from swarm.codec import pack, unpack
 from swarm.web.seeds.lists import Seed, parse_seed
 from tests.support.browsing import SCRIPT, SHELL, ScriptedBrowser
@@ -41,6 +42,21 @@ def test_other_fragments_of_a_seed_are_dropped(fragment):
 def test_a_request_keeps_its_route_only_if_it_is_a_plain_get():
     assert swarm.Request(GUIDE).as_seed() == parse_seed(GUIDE) != parse_seed(HOME)
     assert swarm.Request(GUIDE, json=1).as_seed() == swarm.Request(HOME, json=1).as_seed()
+
+
+@pytest.mark.parametrize("render", ["auto", "never"])
+def test_a_program_follows_a_route(render, monkeypatch):
+    monkeypatch.setattr(local, "users_browser", lambda settings: ScriptedBrowser(show_path)(None))
+    web = MadeUpWeb({"/": links("/app#/guide"), "/app": SHELL, "/app.js": SCRIPT})
+    options = {"delay": 0, "sitemaps": False, "follow": False, "render": render}
+    with swarm.crawl(HOME, transport=web, **options) as pages:
+        home = next(pages)
+        home.follow(home.links[0], data=1)
+        home.follow("app#/api", data=2)
+        found = {page.data: (page.url, page.requested_url, page.rendered) for page in pages}
+    guide, api, plain = HOME + "app#/guide", HOME + "app#/api", HOME + "app"
+    rendered = {1: (guide, guide, True), 2: (api, api, True)}
+    assert found == (rendered if render == "auto" else {1: (plain, plain, False)})
 
 
 def test_a_seed_as_the_first_release_stored_it_has_no_route():

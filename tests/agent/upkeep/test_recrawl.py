@@ -71,7 +71,8 @@ def test_each_round_says_what_changed_and_stores_only_that(tmp_path):
     assert [pages[name].text for name in ("same", "dated", "bare")] == ["one", "two", "three"]
     assert (pages["same"].status, pages["removed"].status) == (200, 410)
     assert (site.statistics.pages, site.statistics.overlap) == (6, 1)
-    assert site.statistics.changes == {"new": 1, "changed": 1, "unchanged": 4, "gone": 1}
+    counts = {"new": 1, "changed": 1, "unchanged": 4, "gone": 1, "unavailable": 0}
+    assert site.statistics.changes == counts
 
     pages = site.crawl(tmp_path)
     assert changes(pages) == steady | {"edited": "unchanged", "added": "unchanged"}

@@ -26,10 +26,11 @@ def test_the_summary_counts_a_change_of_text_or_links(tmp_path, monkeypatch):
         web.crawl(tmp_path, SEED, requisites=False)
     pages |= {"a": "New", "b": links("c")}
     crawl = web.crawl(tmp_path, recrawl=True, since=100)
-    assert crawl.statistics.changes == {"new": 0, "changed": 2, "unchanged": 2, "gone": 0}
+    nothing = {"new": 0, "changed": 0, "unchanged": 0, "gone": 0, "unavailable": 0}
+    assert crawl.statistics.changes == nothing | {"changed": 2, "unchanged": 2}
     assert len(crawl.records(SEED + "c")) == 2
     crawl = web.crawl(tmp_path, recrawl=True, since=200)
-    assert crawl.statistics.changes == {"new": 0, "changed": 0, "unchanged": 4, "gone": 0}
+    assert crawl.statistics.changes == nothing | {"unchanged": 4}
 
 
 def test_the_schedule_takes_a_page_that_says_the_same_for_one_that_is_the_same(tmp_path):

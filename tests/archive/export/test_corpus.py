@@ -20,7 +20,7 @@ from tests.support.commands import run
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "nightly_corpus.py"
 HOME = "http://a.test/"
-NAMES = ["same", "edited", "gone", "moved", "forbidden", "members", "barred"]
+NAMES = ["same", "edited", "gone", "moved", "forbidden", "members", "barred", "unlinked"]
 
 
 def prose(seed, count=300):
@@ -34,6 +34,7 @@ class Site:
     def __init__(self, answers):
         self.answers = answers
         self.robots = ""
+        self.unlinked = ()
         self.options = {"transport": httpx.MockTransport(self), "delay": 0, "sitemaps": False}
 
     def __call__(self, request):
@@ -45,7 +46,8 @@ class Site:
             return httpx.Response(answer, html="<p>You cannot have this page today.")
         if isinstance(answer, tuple):
             return httpx.Response(answer[0], headers={"Location": answer[1]})
-        menu = "".join(f'<a href="/{each}">Go to {each}</a>' for each in self.answers)
+        linked = (each for each in self.answers if each not in self.unlinked)
+        menu = "".join(f'<a href="/{each}">Go to {each}</a>' for each in linked)
         return httpx.Response(200, html=f"<title>{name}</title><nav>{menu}</nav><p>{answer}")
 
     def crawl(self, out):
@@ -54,6 +56,7 @@ class Site:
 
     def change(self):
         self.robots = "User-agent: swarm\nDisallow: /barred"
+        self.unlinked = ("unlinked",)
         self.answers |= {
             "edited": prose("later"),
             "added": prose("added"),
@@ -83,13 +86,15 @@ def test_a_page_is_unavailable_once_and_new_when_it_comes_back(site, tmp_path):
     site.crawl(tmp_path)
     site.change()
     pages = site.crawl(tmp_path)
+    changes = swarm.Swarm(tmp_path).status().changes
+    assert (changes["gone"], changes["unavailable"]) == (2, 3)
     unavailable = {
         name: page.status for name, page in pages.items() if page.change == "unavailable"
     }
     assert unavailable == {"forbidden": 403, "members": 302, "barred": 0}
     barred = pages["barred"]
     assert (barred.content, barred.markdown, barred.links, barred.is_page) == (b"", "", [], False)
-    assert set(site.crawl(tmp_path)) == {"", "same", "edited", "added"}
+    assert set(site.crawl(tmp_path)) == {"", "same", "edited", "added", "unlinked"}
     site.robots = ""
     site.answers |= {name: prose(name) for name in unavailable}
     pages = site.crawl(tmp_path)
@@ -108,6 +113,24 @@ def test_the_export_after_a_recrawl_equals_that_of_a_fresh_crawl(site, tmp_path)
     assert set(corpus) == {*names, "urls.jsonl"}
     assert corpus["a.test/edited.md"].startswith(f'---\nurl: "{HOME}edited"\ntitle: "edited"\n')
     assert corpus["a.test/edited.md"].endswith(f"---\n\n{prose('later')}\n")
+    _, said = run("export", "wet", tmp_path / "nightly", "--as-of=now", "--out", tmp_path / "wet")
+    assert prose("unlinked").encode() not in gzip.decompress((tmp_path / "wet").read_bytes())
+    assert f"Left out 1 URL that no link leads to any more:\n  {HOME}unlinked\n" in said
+
+
+def test_what_a_program_follows_stays_when_its_link_goes(tmp_path):
+    site = Site({name: prose(name) for name in ("before", "after", "unlinked")})
+
+    def night(name):
+        with swarm.crawl(HOME, out=tmp_path, recrawl=True, **site.options) as pages:
+            for page in pages:
+                if page.url == HOME:
+                    page.follow(name)
+
+    night("before")
+    site.unlinked = tuple(site.answers)
+    night("after")
+    assert swarm.archive.open(tmp_path, workers=1).unlinked() == [HOME + "unlinked"]
 
 
 def test_the_example_keeps_its_corpus_equal_to_a_fresh_one(site, tmp_path, monkeypatch):
