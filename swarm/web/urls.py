@@ -23,6 +23,9 @@ _PLAIN = re.compile(
     r"((?:[a-zA-Z0-9_/.?=&~!$()*+,;:@-]++|%(?!2[eE]))++)(?:#|\Z)"
 )
 
+# The commonest links that are not worth a parse.
+_OTHER_SCHEMES = ("javascript:", "mailto:", "tel:")
+
 # Names that mean a session and nothing else. "sid" is as often a story or a shop, so it and its
 # like count only with a value that looks like a token.
 _SESSION_PARAMETER = re.compile(
@@ -62,7 +65,7 @@ def resolver(base: str) -> Callable[[str], str | None]:
     """A quicker `normalise` for many references on one page. `base` is normalised."""
     own_origin = split(base)[0]
     scheme = base[: base.index("/")]
-    folder = base[: base.partition("?")[0].rindex("/") + 1]
+    folder = folder_url(base)
     match = _PLAIN.match
 
     def resolve(reference: str) -> str | None:
@@ -82,7 +85,7 @@ def resolver(base: str) -> Callable[[str], str | None]:
         elif rest[0] not in "/.?" and ":" not in rest:
             url = folder + rest
         else:
-            return normalise(reference, base)
+            return None if rest.startswith(_OTHER_SCHEMES) else normalise(reference, base)
         return url if len(url) <= MAX_URL_CHARS else None
 
     return resolve
@@ -108,6 +111,11 @@ def split(url: str) -> tuple[str, str, str]:
     if ":" in host and host[-1] != "]":
         host = host.rpartition(":")[0]
     return url[:slash], host, url[slash:]
+
+
+def folder_url(url: str) -> str:
+    """A normalised URL up to the last slash of its path."""
+    return url[: url.partition("?")[0].rindex("/") + 1]
 
 
 def without_tracking(url: str) -> str:

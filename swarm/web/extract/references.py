@@ -1,10 +1,11 @@
 """Collects a response's references as they are written, and resolves them to URLs.
 
-Most references on a page were on the site's last page too. So they are handled in bulk, by set and
-dictionary operations, and only one that is new to the site is resolved in Python.
+Most references on a page were on the site's last page too. So they are handled in bulk, by
+dictionary operations, and only one that is new to the site is resolved.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from enum import StrEnum
 from itertools import filterfalse, islice
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from swarm.web.extract.scripted import MAX_ROUTES
-from swarm.web.urls import resolver, route_at, split
+from swarm.web.urls import folder_url, resolver, route_at, split
 
 # Distinct references in one response. A listing of a huge folder has about this many in 16 MB.
 MAX_LINKS = 200_000
@@ -29,7 +30,7 @@ _ENTRY_CHARS = 120
 _UTF8_QUERY_CODECS = ("utf-", "replacement")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _NOTHING_TO_FETCH = re.compile(r"\s*+(?:#|data:|\Z)")
-_FROM_ORIGIN = re.compile(r"/|https?://")
+_FROM_ORIGIN = ("/", "https://", "http://")
 _FROM_FOLDER = re.compile(r"[\w.%~-][^:]*+\Z|[\w.%~-]++[/?]", re.ASCII)
 
 
@@ -49,6 +50,8 @@ class Kind(StrEnum):
 
 
 GUESSES = (Kind.GUESSED_REQUISITE, Kind.GUESSED_PAGE)
+_KINDS = tuple(Kind)
+_PAGE = Kind.PAGE  # Looking up an enum's member is slow.
 _EMBEDDED = (Kind.REQUISITE, Kind.EMBEDDED_PAGE, Kind.GUESSED_REQUISITE)
 
 # A reference as it is written, and why it is wanted.
@@ -87,16 +90,17 @@ class References:
     They are resolved last, since `<base>` also governs those that come before it.
     """
 
+    codec = "utf-8"
+    cut = ""
+    nofollow = False
+    rendition: Rendition | None = None
+    _move: str | None = None
+
     def __init__(self, base: str) -> None:
         self.base = base
-        self.codec = "utf-8"
-        self.cut = ""
-        self.nofollow = False
-        self.rendition: Rendition | None = None
         self.routes: list[str] = []  # The links with `#/` or `#!`, fragment and all.
-        self._move: str | None = None
-        # The inner dictionaries are ordered sets. Guesses come last, and yield to all the rest.
-        self._by_kind: dict[Kind, dict[str, None]] = {kind: {} for kind in _KINDS}
+        # The inner dictionaries are ordered sets.
+        self._by_kind: dict[Kind, dict[str, None]] = defaultdict(dict)
 
     def add(self, references: Iterable[Reference]) -> None:
         for reference, kind in references:
@@ -119,21 +123,22 @@ class References:
     def resolve_into(self, links: Links) -> None:
         most = min(MAX_LINKS, MAX_BASE_CHARS_IN_ALL // len(self.base))
         room = most
-        for kind, known in self._by_kind.items():
-            if not known:
-                continue
+        resolver = _PageResolver(self.base, self.codec)
+        # Guesses come last, and yield to all the rest.
+        for kind in filter(self._by_kind.get, _KINDS):
+            known: Collection[str] = self._by_kind[kind]
             if kind in GUESSES:
                 room = min(room, MAX_GUESSES)
-            elif len(known) > room:
-                self.cut = f"over {most:,} links"
-            references = list(islice(known, room))
-            room -= len(references)
-            if kind is not Kind.PAGE:
-                # Browsers fetch nothing for an empty source, for url(#shape) or for a data URL.
-                references = list(filterfalse(_NOTHING_TO_FETCH.match, references))
-            _merge(links, _RESOLVED.urls_of(references, self.base, self.codec), kind)
+            if len(known) > room:
+                known = list(islice(known, room))
+                if kind not in GUESSES:
+                    self.cut = f"over {most:,} links"
+            room -= len(known)
+            # Browsers fetch nothing for an empty source, for url(#shape) or for a data URL.
+            references = known if kind is _PAGE else filterfalse(_NOTHING_TO_FETCH.match, known)
+            _merge(links, resolver.urls_of(references), kind)
         if self._move is not None and not links.moves_to:
-            links.moves_to = next(iter(_RESOLVED.urls_of([self._move], self.base, self.codec)), "")
+            links.moves_to = next(iter(resolver.urls_of([self._move])), "")
         if self.routes:
             distinct = islice(dict.fromkeys(self.routes), min(most, MAX_ROUTES))
             routes = (route_at(encode_query(each, self.codec), self.base) for each in distinct)
@@ -141,9 +146,6 @@ class References:
         links.cut = links.cut or self.cut
         links.nofollow |= self.nofollow
         links.rendition = self.rendition
-
-
-_KINDS = tuple(Kind)
 
 
 def _merge(links: Links, urls: Iterable[str], kind: Kind) -> None:
@@ -165,47 +167,53 @@ class _ResolvedReferences:
     """
 
     def __init__(self) -> None:
-        self._tables: dict[tuple[str, str], dict[str, str | None]] = {}
-        self._chars = 0
+        self.chars = 0  # Whoever adds to a table adds to this.
+        self._tables: dict[tuple[str, str], dict[str, str]] = {}
 
-    def urls_of(self, references: Collection[str], base: str, codec: str) -> Iterable[str]:
-        """The normalised URLs, in order, of those references that name one."""
-        if self._chars > MAX_RESOLVED_CHARS:
+    def table(self, prefix: str, codec: str) -> dict[str, str]:
+        if self.chars > MAX_RESOLVED_CHARS:
             # A parsing thread may be using the old tables, so they are dropped and not emptied.
             self._tables = {}
-            self._chars = 0
-        folder = base[: base.partition("?")[0].rindex("/") + 1]
-        in_origin = self._table(split(base)[0], codec)
-        in_folder = self._table(folder, codec)  # It ends in a slash, which an origin does not.
-        on_page: dict[str, str | None] = {}
-        if new := set(references).difference(in_origin).difference(in_folder):
-            resolve = resolver(base)
-            chars = 0
-            is_utf8 = codec.startswith(_UTF8_QUERY_CODECS)
-            for reference in new:
-                url = resolve(reference if is_utf8 else encode_query(reference, codec))
-                if _FROM_ORIGIN.match(reference):
-                    in_origin[reference] = url
-                elif _FROM_FOLDER.match(reference):
-                    in_folder[reference] = url
-                else:
-                    on_page[reference] = url
-                    continue
-                chars += len(reference) + len(url or "") + _ENTRY_CHARS
-            self._chars += chars
-        # Each table's answer is the default of the next lookup.
-        urls = map(in_folder.get, references, map(in_origin.get, references))
-        return filter(None, map(on_page.get, references, urls))
-
-    def _table(self, prefix: str, codec: str) -> dict[str, str | None]:
+            self.chars = 0
         table = self._tables.get((prefix, codec))
         if table is None:
             table = self._tables[prefix, codec] = {}
-            self._chars += len(prefix) + 3 * _ENTRY_CHARS
+            self.chars += len(prefix) + 3 * _ENTRY_CHARS
         return table
 
 
 _RESOLVED = _ResolvedReferences()
+
+
+class _PageResolver:
+    """The resolver of one page's references, with its origin's and its folder's cached URLs."""
+
+    def __init__(self, base: str, codec: str) -> None:
+        self._base = base
+        self._codec = codec
+        self._in_origin = _RESOLVED.table(split(base)[0], codec)
+        self._in_folder = _RESOLVED.table(folder_url(base), codec)  # It ends in a slash.
+        self._resolve = resolver(base)
+
+    def urls_of(self, references: Iterable[str]) -> Iterable[str]:
+        """The normalised URLs, in order, of those references that name one."""
+        in_origin, in_folder = self._in_origin.get, self._in_folder.get
+        learn = self._learn
+        return filter(None, [in_origin(r) or in_folder(r) or learn(r) for r in references])
+
+    def _learn(self, reference: str) -> str | None:
+        is_ascii = reference.isascii()
+        url = self._resolve(reference if is_ascii else encode_query(reference, self._codec))
+        if url is None:
+            return None
+        if reference.startswith(_FROM_ORIGIN):
+            self._in_origin[reference] = url
+        elif _FROM_FOLDER.match(reference):
+            self._in_folder[reference] = url
+        else:
+            return url
+        _RESOLVED.chars += len(reference) + len(url) + _ENTRY_CHARS
+        return url
 
 
 def encode_query(reference: str, codec: str) -> str:

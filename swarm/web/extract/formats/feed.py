@@ -4,7 +4,6 @@ The pages that a feed lists are read by `sitemaps`, which streams them with thei
 """
 
 import re
-from collections.abc import Iterator
 
 from swarm.web.extract.formats.source import Source
 from swarm.web.extract.html import parse_attributes
@@ -49,10 +48,12 @@ def read(source: Source, found: References) -> None:
             found.add([(value, Kind.REQUISITE)])
 
 
-def style_sheets(content: bytes) -> Iterator[str]:
+def style_sheets(content: bytes) -> list[str]:
     """What the `<?xml-stylesheet?>` instructions at the start of a document name."""
-    for instruction in _STYLE_SHEET.findall(content, 0, MAX_PROLOG_BYTES):
-        yield parse_attributes(instruction.decode(errors="replace")).get("href", "")
+    instructions = _STYLE_SHEET.findall(content, 0, MAX_PROLOG_BYTES)
+    return [
+        parse_attributes(each.decode(errors="replace")).get("href", "") for each in instructions
+    ]
 
 
 def _file_in(name: str, attribute_source: str) -> str | None:

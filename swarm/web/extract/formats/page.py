@@ -6,9 +6,11 @@ Python, and remembered, so a site's template is read once.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from itertools import chain, islice
+from operator import attrgetter
 
 import frostwork
 from w3lib.encoding import http_content_type_encoding
@@ -20,7 +22,7 @@ from swarm.web.extract.formats import feed, script, tags
 from swarm.web.extract.formats.source import Source
 from swarm.web.extract.html import split_markup
 from swarm.web.extract.memo import Memo
-from swarm.web.extract.references import Kind, References
+from swarm.web.extract.references import Kind, Reference, References
 from swarm.web.urls import normalise
 
 # URLs and tags that may hold one, repeats included. They take a few seconds to read at most.
@@ -31,27 +33,30 @@ MAX_TAGS_AT_ONCE = 10_000
 # Guesses from the scripts in one page. Its data may name every size of every picture on the site.
 MAX_INLINE_GUESSES = 100
 
+
+def _scanner(**selectors: str) -> frostwork.Page:
+    scanner = frostwork.Page()
+    for name, selector in selectors.items():
+        scanner.field_all(name, selector)
+    return scanner
+
+
 # Each member of a selector costs time at every element, so one attribute is asked of all elements
 # where that does no harm.
-_SELECTORS = {
-    "links": r":is(a, area)::attr(href), a::attr(xlink\:href)",
-    "sources": "::attr(src), ::attr(poster), ::attr(background), object::attr(data)",
-    "svg_sources": r":is(use, image, feimage, script)::attr(href), :not(a)::attr(xlink\:href)",
-    "frames": ":is(frame, iframe)::attr(src)",
-    # These have no content, so an element's source is its start tag.
-    "tags": ":is(img, source, link, meta, base, param)",
-    "styles": '[style*="("]::attr(style), style::text',
-    "scripts": "script::text",
-    # Browsers hide what these elements hold, which is meant for clients like us.
-    "inner_pages": "iframe::attr(srcdoc), :is(iframe, noframes)::text",
-}
-_SCANNER = frostwork.Page()
-for _name, _selector in _SELECTORS.items():
-    _SCANNER.field_all(_name, _selector)
+_SCANNER = _scanner(
+    links=r"a::attr(href), a::attr(xlink\:href)",
+    sources="::attr(src), ::attr(poster), ::attr(background), object::attr(data), "
+    r"[href]:is(use, image, feimage, script)::attr(href), :not(a)::attr(xlink\:href)",
+    # The source of each whole element. None of these can hold another element.
+    tags=":is(img, source, link, meta, base, param, area, frame, iframe, noframes)",
+    styles='[style*="("]::attr(style), style::text',
+    scripts="script::text",
+)
 
 _CHARS_PER_TAG = 16  # Few pages are denser.
 _PROBE = "swarm:end-of-part"
 _FRAGMENT = re.compile(r"#[^\0]*+")
+_REFERENCES = attrgetter("references")
 _ROUTE = re.compile(r"#[/!]")
 _STYLES = Memo(lambda css: tuple(css_references(css)))
 _SCRIPTS = Memo(lambda code: script.inline_guesses(code, MAX_INLINE_GUESSES))
@@ -63,19 +68,21 @@ def read(source: Source, found: References) -> None:
     declared = _DECLARED_ENCODINGS[source.content_type or ""]
     encoding = frostwork.detect_encoding(source.content, declared, url=source.url)
     found.codec = _codec_of(encoding)
-    found.add_all(feed.style_sheets(source.content), Kind.REQUISITE)
-    is_short = len(source.content) <= MAX_TAGS_AT_ONCE * len("<a>")
-    if is_short or source.content.count(b"<") <= MAX_TAGS_AT_ONCE:
-        columns = _SCANNER.extract(source.content, encoding=encoding).to_dict()
+    content = source.content
+    if sheets := feed.style_sheets(content):
+        found.add_all(sheets, Kind.REQUISITE)
+    if len(content) <= MAX_TAGS_AT_ONCE * len("<a>") or content.count(b"<") <= MAX_TAGS_AT_ONCE:
+        columns = _SCANNER.extract(content, encoding=encoding).to_dict()
     else:
         columns = _scan_in_parts(source.decode()[1], found)
-    _read_directives(_add_columns(columns, source, found), source, found)
-    # A frame's own document does not speak for the page, or nest further.
-    for inner in dict.fromkeys(columns["inner_pages"][:MAX_TAGS_AT_ONCE]):
-        if "<" in inner:
+    if readings := _add_columns(columns, source, found):
+        _read_directives(readings, source, found)
+        # A frame's own document does not speak for the page, or nest further.
+        inner_pages = (inner for reading in readings for inner in reading.inner_pages)
+        for inner in dict.fromkeys(islice(inner_pages, MAX_TAGS_AT_ONCE)):
             _add_columns(_scan_in_parts(inner, found), source, found)
-    if source.purpose.guesses:
-        found.add_all(tags.lazy_backgrounds(source.content, encoding), Kind.GUESSED_REQUISITE)
+    if source.purpose.guesses and (pictures := tags.lazy_backgrounds(content, encoding)):
+        found.add_all(pictures, Kind.GUESSED_REQUISITE)
 
 
 @cache
@@ -85,7 +92,7 @@ def _codec_of(encoding: str) -> str:
 
 
 def _scan_in_parts(page: str, found: References) -> dict[str, list[str]]:
-    columns: dict[str, list[str]] = {name: [] for name in _SELECTORS}
+    columns: dict[str, list[str]] = defaultdict(list)
     for part in _scanned_parts(page):
         for name, values in part.items():
             columns[name] += values
@@ -122,41 +129,61 @@ def _add_columns(
     columns: dict[str, list[str]], source: Source, found: References
 ) -> list[tags.TagReading]:
     """Adds the references in one document. Returns what its tags say."""
-    if columns["links"]:
-        # A manual links to many places in one page. frostwork gives no value with a NUL in it.
-        joined = "\0".join(columns["links"])
-        links = columns["links"]
-        if "#" in joined:
-            if _ROUTE.search(joined):
-                found.routes += filter(_ROUTE.search, links)
-            links = _FRAGMENT.sub("#", joined).split("\0")
-        found.add_all(links, Kind.PAGE)
-    found.add_all(columns["sources"] + columns["svg_sources"], Kind.REQUISITE)
-    found.add_all(columns["frames"], Kind.EMBEDDED_PAGE)
-    for references in filter(None, map(_STYLES.__getitem__, columns["styles"])):
-        found.add_all(references, Kind.REQUISITE)
+    if links := columns["links"]:
+        _add_links(links, found)
+    if columns["sources"]:
+        found.add_all(columns["sources"], Kind.REQUISITE)
+    if columns["styles"]:
+        found.add_all(
+            chain.from_iterable(map(_STYLES.__getitem__, columns["styles"])), Kind.REQUISITE
+        )
     readings = list(filter(None, map(_TAGS.__getitem__, columns["tags"])))
-    found.add([reference for reading in readings for reference in reading.references])
+    found.add(chain.from_iterable(map(_REFERENCES, readings)))
+    if areas := [reading.area for reading in readings if reading.area is not None]:
+        _add_links(areas, found)
     if source.purpose.guesses:
-        lazy_images = [guess for reading in readings for guess in reading.guesses]
-        found.add_all(lazy_images, Kind.GUESSED_REQUISITE)
-        guesses = dict.fromkeys(chain.from_iterable(map(_SCRIPTS.__getitem__, columns["scripts"])))
-        for reference, kind in islice(guesses, MAX_INLINE_GUESSES):
-            if kind is Kind.GUESSED_PAGE and not columns["links"]:
-                found.add_move(reference)  # The script is all that the page has to show.
-            else:
-                found.add([(reference, kind)])
+        if lazy_images := [guess for reading in readings for guess in reading.guesses]:
+            found.add_all(lazy_images, Kind.GUESSED_REQUISITE)
+        if columns["scripts"]:
+            _add_guesses(columns["scripts"], found, has_links=bool(links or areas))
     return readings
+
+
+def _add_links(links: list[str], found: References) -> None:
+    # A manual links to many places in one page. frostwork gives no value with a NUL in it.
+    joined = "\0".join(links)
+    if "#" in joined:
+        if _ROUTE.search(joined):
+            found.routes += filter(_ROUTE.search, links)
+        links = _FRAGMENT.sub("#", joined).split("\0")
+    found.add_all(links, Kind.PAGE)
+
+
+def _add_guesses(scripts: list[str], found: References, has_links: bool) -> None:
+    guesses: dict[Reference, None] = {}
+    for in_script in filter(None, map(_SCRIPTS.__getitem__, scripts)):
+        guesses.update(dict.fromkeys(in_script))
+        if len(guesses) >= MAX_INLINE_GUESSES:
+            break
+    if has_links:
+        found.add(islice(guesses, MAX_INLINE_GUESSES))
+        return
+    for reference, kind in islice(guesses, MAX_INLINE_GUESSES):
+        if kind is Kind.GUESSED_PAGE:
+            found.add_move(reference)  # The script is all that the page has to show.
+        else:
+            found.add([(reference, kind)])
 
 
 def _read_directives(readings: list[tags.TagReading], source: Source, found: References) -> None:
     """Takes the page's first base URL, its refresh, and what it says to robots."""
-    base = next((reading.base for reading in readings if reading.base is not None), None)
-    if base is not None:
-        found.base = normalise(base, source.url) or source.url
     our_names = ("robots", source.token.lower())
+    has_base = False
     for reading in readings:
-        if reading.refresh is not None:
+        if reading.base is not None and not has_base:
+            found.base = normalise(reading.base, source.url) or source.url
+            has_base = True
+        elif reading.refresh is not None:
             found.add_move(reading.refresh)
         elif reading.addressee in our_names:
             found.nofollow |= headers.says_nofollow(reading.directives, source.token)
