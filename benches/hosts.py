@@ -41,7 +41,7 @@ def cost_to_a_crawl(folder: Path, hosts: int, pages: int) -> float:
         return call
 
     def write(store, write=Store.write):
-        rows.update({table.name: len(table.flushing) for table in store._tables.values()})
+        rows.update({table.name: len(table.flushing) for table in store.tables.values()})
         write(store)
 
     web = f"powerlaw,pages={100 * pages},hosts={hosts},starts=20,broken=0.02,latency=0"

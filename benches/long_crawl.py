@@ -3,7 +3,8 @@
 python benches/long_crawl.py [--pages N] [--plot FILE]
 
 One durable agent crawls the in-process synthetic web, which has a host for every ten pages fetched
-and yields five new URLs a page. Times are CPU time, so other work on the machine bends them little.
+and 60 links a page, 18 of them to other hosts. Times are CPU time. Bytes written are the
+process's `wchar`, less the size of the WARC files.
 """
 
 import os
@@ -12,18 +13,20 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 import trio
-from usage import memory, parser_for, swarm_crawl, verdict
+from usage import bytes_written, memory, parser_for, swarm_crawl, verdict
 
 from swarm.api.job import make_job
 from swarm.api.runner.engine import Engine
 from swarm.api.runner.worker import tune_garbage_collector
 
 MAX_SLOWDOWN, MAX_MEGABYTES, MAX_RESTART_SECONDS = 1.15, 300, 5.0
+MAX_BYTES_WRITTEN_A_PAGE, MAX_BYTES_A_URL = 20_000, 150
 STEPS = 50
 # What runs on the event loop and is timed by the agent itself.
 OWN_STAGES = ("parse", "route", "write")
@@ -37,7 +40,7 @@ class Sample(NamedTuple):
 
 
 async def crawl(out: Path, pages: int) -> list[Sample]:
-    spec = f"uniform,pages={50 * pages},hosts={pages // 10},skew=0.5,links=6,foreign=0.3,latency=0"
+    spec = f"uniform,pages={50 * pages},hosts={pages // 10},skew=0.5,links=60,foreign=0.3,latency=0"
     options = {"out": out, "synthetic": f"{spec},starts={pages // 1000}", "max_pages": pages}
     tune_garbage_collector()  # As the command does.
     engine = Engine(make_job((), (), options))
@@ -97,6 +100,10 @@ def restart_seconds(out: Path, pages: int) -> float:
             process.send_signal(signal.SIGTERM)
 
 
+def size_of(files: Iterable[Path]) -> int:
+    return sum(path.stat().st_blocks * 512 for path in files)
+
+
 def plot(samples: list[Sample], path: Path) -> None:
     from matplotlib.figure import Figure
 
@@ -114,15 +121,16 @@ def plot(samples: list[Sample], path: Path) -> None:
 
 def main() -> int:
     parser = parser_for(__doc__)
-    parser.add_argument("--pages", type=int, default=2_000_000)
+    parser.add_argument("--pages", type=int, default=200_000)
     parser.add_argument("--plot", type=Path, metavar="FILE")
     parser.add_argument("--out", type=Path, metavar="DIR", help="keep the crawl there")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         out = options.out or Path(scratch, "out")
         samples = trio.run(crawl, out, options.pages)
-        state = sum(path.stat().st_blocks * 512 for path in out.rglob("data.mdb"))
-        print(f"  {state / 1e6:,.0f} MB of state, {state / samples[-1].known:.0f} bytes a URL")
+        written = bytes_written(os.getpid()) - size_of(out.rglob("*.warc.gz"))
+        state = size_of(out.glob("*/state/*"))
+        print(f"  {state / 1e6:,.0f} MB of state, {written / 1e6:,.0f} MB written")
         restart = restart_seconds(out, options.pages)
     if options.plot:
         plot(samples, options.plot)
@@ -130,6 +138,11 @@ def main() -> int:
     ratio, peak = tenths[-1] / tenths[1], max(each.megabytes for each in samples)
     met = verdict(f"last tenth within {MAX_SLOWDOWN}", f"{ratio:.2f}", ratio <= MAX_SLOWDOWN)
     met &= verdict(f"under {MAX_MEGABYTES} MB", f"{peak:.0f}", peak < MAX_MEGABYTES)
+    a_page, a_url = written / samples[-1].pages, state / samples[-1].known
+    name = f"under {MAX_BYTES_WRITTEN_A_PAGE:,} bytes written a page beside its WARC"
+    met &= verdict(name, f"{a_page:,.0f}", a_page < MAX_BYTES_WRITTEN_A_PAGE)
+    name = f"under {MAX_BYTES_A_URL} bytes of state a known URL"
+    met &= verdict(name, f"{a_url:.0f}", a_url < MAX_BYTES_A_URL)
     name = f"fetching again in {MAX_RESTART_SECONDS:g} s"
     met &= verdict(name, f"{restart:.1f}", restart <= MAX_RESTART_SECONDS)
     return 0 if met else 1

@@ -63,6 +63,11 @@ def memory(pid: int, field: str) -> float:
     return int(found[1]) * 1024 / 1e6 if found else 0.0
 
 
+def bytes_written(pid: int) -> int:
+    """All that the process has passed to `write` and its like."""
+    return int(re.search(r"wchar: (\d+)", Path(f"/proc/{pid}/io").read_text())[1])
+
+
 @cache
 def python() -> str:
     """An interpreter that finds Swarm compiled to bytecode, as pip leaves any package."""

@@ -49,7 +49,9 @@ async def open_agent(launch: Launch, world: World) -> AsyncIterator["Agent"]:
     An error of the block, or of the agent, comes out as itself and not in an exception group.
     """
     try:
-        with Store(launch.folder, world.disk.durable) as store:
+        with Store(
+            launch.folder, disk=world.disk, checkpoint_bytes=world.checkpoint_bytes
+        ) as store:
             # A new folder's name could be lost in a power cut unless its parent is synced.
             for folder in (launch.folder / "state", launch.folder, launch.folder.parent):
                 world.disk.sync_folder(folder)

@@ -517,7 +517,7 @@ class Wiring:
             self.observer.committed(activity)
             publish()
             count_commit()
-            self.frontier.committed(changes.host_ids)
+            self.frontier.committed(changes.queues)
             self.delivery.note(changes.outgoing)
             self.replication.committed()
             self.feed.committed()

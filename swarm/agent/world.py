@@ -88,6 +88,7 @@ class World:
     random: Random = field(default_factory=Random)
     machine: str = field(default_factory=socket.gethostname)
     rotate_bytes: int | None = None  # It overrides `--warc-size`, so that the lab seals often.
+    checkpoint_bytes: int | None = None  # The lab sets it low, so that a small state has runs.
     recent_links: int = RECENT_LINKS
     max_feed_lag: int | None = None  # It overrides `feed.MAX_LAG`, which no small web reaches.
     # The adaptive mode has switched for a peer. The lab listens to this.

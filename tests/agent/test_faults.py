@@ -140,7 +140,8 @@ def test_both_sides_of_a_split_keep_working():
 @pytest.mark.parametrize("point", CRASH_POINTS)
 def test_a_crash_at_each_point_leaves_each_page_archived_once(point, power):
     spec = "powerlaw,pages=40,hosts=8,skew=0,links=3,size=300"
-    simulation = simulate(2, spec, replicas=0, delay=0.2, world={"rotate_bytes": 4000})
+    world = {"rotate_bytes": 4000, "checkpoint_bytes": 10_000}
+    simulation = simulate(2, spec, replicas=0, delay=0.2, world=world)
     simulation.crash_at(0, point, 1 if point == "hand-over" else 2)
     struck = []
     simulation.at(5, lambda: struck.append(simulation.machines[0].disk.crashed))

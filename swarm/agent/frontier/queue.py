@@ -20,7 +20,7 @@ snoozed host waits only as far as the *horizon*: one that is due later is set as
 
 import heapq
 import math
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -105,7 +105,7 @@ class Frontier:
         self._tickets = count(1)
 
     def offer(self, host_id: bytes) -> None:
-        """Looks again at a host whose queue has changed on disk."""
+        """Looks again at the whole of a host's queue."""
         queue = self._queues.get(host_id)
         if queue is None:
             queue = _HostQueue(Host(host_id), scan_from=host_id)
@@ -115,13 +115,7 @@ class Frontier:
                 else:
                     self._backlog.add(host_id, rank_in_entry(entry))
             return
-        queue.scan_from = host_id
-        if queue.ticket:
-            self._make_ready(queue)
-        elif host_id in self._snoozed:
-            self._review(queue)
-        elif queue.leases and self._may_lease(queue):
-            self._make_wait(queue)
+        self._look_again(queue, host_id)
 
     def add_side_entry(self, key: bytes, rank: int, url: str) -> None:
         """Has a host give one lease for a URL that is not in its queue, ahead of those that are."""
@@ -132,10 +126,19 @@ class Frontier:
             entries[entry] = url
             self.offer(host_id)
 
-    def committed(self, host_ids: Iterable[bytes]) -> None:
-        """Takes in a commit that changed the queues of these hosts."""
-        for host_id in host_ids:
-            self.offer(host_id)
+    def committed(self, first_changes: Mapping[bytes, bytes]) -> None:
+        """Takes in a commit, given the best entry that it added or removed for each host.
+
+        A broad crawl finds links to many hosts for each that it fetches, so where that entry
+        tells enough, the host's queue is not read.
+        """
+        for host_id, entry in first_changes.items():
+            if queue := self._queues.get(host_id):
+                self._look_again(queue, entry)
+            elif len(self.hosts) >= MAX_HOSTS and self._is_fetchable(entry):
+                self._backlog.add(host_id, rank_in_entry(entry))  # It may be there by a better one.
+            else:
+                self.offer(host_id)
         self._backlog.committed()
 
     def top(self, now: float, closed: Container[Lane] = ()) -> int | None:
@@ -231,6 +234,21 @@ class Frontier:
         """Has the snoozed hosts' URLs checked against the crawl's rules, which have changed."""
         for queue in list(self._snoozed.values()):
             self._review(queue)
+
+    def _look_again(self, queue: _HostQueue, start: bytes) -> None:
+        """The host's entries from `start` on may have changed."""
+        may_have_new_head = start <= queue.scan_from
+        queue.scan_from = min(queue.scan_from, start)
+        if queue.ticket:
+            if may_have_new_head:
+                self._make_ready(queue)
+        elif queue.host.host_id in self._snoozed:
+            self._review(queue)
+        elif queue.leases and self._may_lease(queue):
+            self._make_wait(queue)
+
+    def _is_fetchable(self, entry: bytes) -> bool:
+        return entry in self._index and self._may_fetch(key_in_entry(entry), rank_in_entry(entry))
 
     def _review(self, queue: _HostQueue) -> None:
         if not queue.leases and self._seek_head(queue):

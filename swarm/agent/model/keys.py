@@ -141,6 +141,10 @@ def queue_entry(key: bytes, rank: int) -> bytes:
     return host_id + rank.to_bytes(_RANK_BYTES, "big") + key[:PARTITION_BYTES] + url_hash
 
 
+def host_id_in_entry(entry: bytes) -> bytes:
+    return entry[:HOST_ID_BYTES]
+
+
 def rank_in_entry(entry: bytes) -> int:
     return int.from_bytes(entry[HOST_ID_BYTES:_ENTRY_RANK_END], "big")
 

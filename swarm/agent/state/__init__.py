@@ -5,8 +5,8 @@ tables       its smaller tables, such as the seeds, the robots.txt files and the
 counters     the totals that are kept with it, and `host_index` has them by host
 shared       the settings and decisions that all agents share
 commit       group commit, which makes the state and the archive durable together
-store        LMDB, underneath them all
-integrity    checks LMDB's data file before it is mapped
+store        the tables underneath them all, and the lock on the folder
+lsm/         how tables are kept on disk: a journal, checkpoints and sorted runs
 migrations   how the state of an earlier release is brought up to date
 
 Only this package touches the store's tables. Any part may keep a single named value of its own in

@@ -1,10 +1,11 @@
-"""Group commit: sync the WARC, then write one transaction that names its length.
+"""Group commit: sync the WARC, then append to the journal one entry that names its length.
 
 All that happens between two `await`s lands in the same commit. So a capture, its done record and
 its links are on disk together or not at all, and whatever promises durability waits in `after`.
 
 To *cut* a commit is to fix what it holds. That happens in one step of the event loop. The commit is
-then written in a thread, while the writes of the next one gather.
+then written in a thread, while the writes of the next one gather. Between commits, the same task
+does the share of the store's compaction that they have made due.
 """
 
 import errno
@@ -27,8 +28,7 @@ log = logging.getLogger(__name__)
 # Between commits we wait ten times as long as the last one took, within these bounds.
 MIN_PAUSE_SECONDS = 0.05
 MAX_PAUSE_SECONDS = 0.5
-# Past either of these, whatever makes more work waits for the commit. In a large state each write
-# copies a 4 KB page of its own, and LMDB keeps the memory of its largest transaction.
+# Past either of these, whatever makes more work waits for the commit.
 MAX_PENDING_WRITES = 20_000
 MAX_PENDING_BYTES = 2**24
 # Fetching stops with this much room left, plus what is under way and the open file's index.
@@ -125,7 +125,7 @@ class GroupCommit:
     @property
     def full(self) -> bool:
         """Whether the disk lacks room for more work."""
-        under_way = self._archive.pending_bytes + self._writing_bytes
+        under_way = self._archive.pending_bytes + self._writing_bytes + self._store.update_bytes
         # Sealing the open file writes its index, for which we allow an eighth of its size.
         index = self.position.length // 8 if self.position else 0
         return self._stuck or self._free_bytes < RESERVE_BYTES + 2 * under_way + index
@@ -149,6 +149,7 @@ class GroupCommit:
                 await self.commit()
                 now = trio.current_time()
                 pause = min(max(10 * (now - started), MIN_PAUSE_SECONDS), MAX_PAUSE_SECONDS)
+                await self._compact()
                 await self._hurried.wait(now + pause)
 
     async def commit(self, patient: bool = True) -> None:
@@ -194,6 +195,22 @@ class GroupCommit:
         """Drops what is not committed, and closes the archive."""
         if not await self._disk.run(self._try, self._archive.close, self.position):
             raise self._no_room("the last WARC file is not sealed")
+        await self._disk.run(self._try, self._store.mark_end)
+
+    async def _compact(self) -> None:
+        """An update that finds no room waits for a later commit, and counts towards `full`."""
+        store = self._store
+        while store.is_compaction_due:
+            await trio.lowlevel.checkpoint()
+            store.compact_a_little()
+            if store.update:
+                self.check_room()
+                if self.full:
+                    return
+                with trio.CancelScope(shield=True):
+                    if not await self._disk.run(self._try, store.write_update):
+                        return
+                store.update_written()
 
     def _cut_next(self) -> tuple[WriteBatch, list[Callback]]:
         committed = self._complete_cut()
@@ -212,10 +229,10 @@ class GroupCommit:
             self._archive.flush(batch)
             self._store.write()
 
-    def _try(self, write: Callable[..., None], argument: object) -> bool:
+    def _try(self, write: Callable[..., None], *arguments: object) -> bool:
         """Calls `write`, and gives False if that failed for lack of room."""
         try:
-            write(argument)
+            write(*arguments)
         except (OSError, lmdb.Error) as error:
             # LMDB reports a short write as an I/O error, so ask the disk itself too.
             if getattr(error, "errno", None) in _NO_ROOM_ERRORS:

@@ -51,6 +51,7 @@ from swarm.agent.state.counters import Tally, Work
 from swarm.agent.state.host_index import HostIndex
 from swarm.agent.state.shared import RECRAWL, SharedState
 from swarm.agent.state.store import Row, Store
+from swarm.agent.state.tables import QueueIndex
 from swarm.codec import pack, unpack
 from swarm.exchange.modes import Mode
 from swarm.exchange.outbox import BatchKind
@@ -70,7 +71,7 @@ _MAX_UNPAID = 1000
 class Changes(NamedTuple):
     """What one commit changes, for the parts that act on it once it is on disk."""
 
-    host_ids: dict[bytes, None]  # The hosts whose queues have changed, as an ordered set.
+    queues: dict[bytes, bytes]  # By host id, the best queue entry that was added or removed.
     outgoing: Counter[tuple[BatchKind, int]]  # New rows for peers, by kind and partition.
 
 
@@ -108,7 +109,7 @@ class CrawlDb:
         self._shared = shared
         self._placement = placement
         self._clock = clock
-        self._changes = Changes({}, Counter())
+        self._outgoing: Counter[tuple[BatchKind, int]] = Counter()  # Since the last cut.
         self._delivered_hosts: LruCache[bytes, None] = LruCache(MAX_DELIVERED_HOSTS)
         self._follow_shared_state()
         shared.changed.subscribe(self._follow_shared_state)
@@ -317,7 +318,7 @@ class CrawlDb:
                 data = stored.encode(undecided.packed(page, links[start : start + LINKS_IN_ROW]))
                 self._table.put(keys.undecided_key(partition, data), data)
                 if self._sends and partition not in self._placement.owned:
-                    self._changes.outgoing[BatchKind.DONE, partition] += 1
+                    self._outgoing[BatchKind.DONE, partition] += 1
         self._undecided = {}
 
     # To and from peers
@@ -447,7 +448,7 @@ class CrawlDb:
     @property
     def has_pins_to_follow(self) -> bool:
         """Whether, as of the last commit, some records have yet to follow their domain's pin."""
-        return self._store.pinned_away.count() > 0
+        return not self._store.pinned_away.is_empty()
 
     def reread_key_pages(self) -> Iterator[list[bytes]]:
         """The keys that have been listed for rereading. Some may no longer be due."""
@@ -472,8 +473,8 @@ class CrawlDb:
         self._store.local.save(b"work", self.work.to_names())
         self.hosts.cut()
         self._cut_undecided()
-        changes = self._changes
-        self._changes = Changes({}, Counter())
+        changes = Changes(QueueIndex(self._store).first_changes(), self._outgoing)
+        self._outgoing = Counter()
         return changes
 
     def _follow_shared_state(self) -> None:
@@ -592,9 +593,8 @@ class CrawlDb:
                 self._queue.put(keys.queue_entry(key, old_rank), None)
             if rank:
                 self._queue.put(keys.queue_entry(key, rank), b"")
-                self._changes.host_ids[keys.host_id_in(key)] = None
         if not stays_here and (old is None or not records.same_but_for_rank(old, record)):
-            self._changes.outgoing[_batch_kind(record), partition] += 1
+            self._outgoing[_batch_kind(record), partition] += 1
         return True
 
     def _list_render(self, key: bytes, record: Record) -> None:
@@ -616,7 +616,6 @@ class CrawlDb:
             self._keep_capture(key, old)
             if old.queue_rank:
                 self._queue.put(keys.queue_entry(key, old.queue_rank), None)
-                self._changes.host_ids[keys.host_id_in(key)] = None
 
     def _guest_standing(self, key: bytes) -> Standing:
         if keys.host_id_in(key) in self._delivered_hosts:
@@ -647,7 +646,7 @@ class CrawlDb:
         self._table.put(key, stored.encode(value))
         self.activity += 1
         if self._sends and not self._owns(key):
-            self._changes.outgoing[_batch_kind(value), keys.partition_in(key)] += 1
+            self._outgoing[_batch_kind(value), keys.partition_in(key)] += 1
 
 
 def _is_named(record: Record) -> bool:

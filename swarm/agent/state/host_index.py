@@ -86,7 +86,7 @@ class HostIndex:
             self._commits += 1
             for host_id, *delta in msgpack.unpackb(deltas):
                 self._add_unmerged(host_id, HostCounts(*delta))
-        start = b"" if self._records.count() else None
+        start = None if self._records.is_empty() else b""
         self._build_from = home.local.load(_BUILT, bytes | None, start)  # type: ignore[arg-type]
 
     @property

@@ -30,6 +30,7 @@ class Migration(NamedTuple):
 MIGRATIONS: tuple[Migration, ...] = (
     Migration("Records, hosts, seeds and the roster have new fields, each with a default."),
     Migration("Records are indexed by host, which `HostIndex.build` does for the earlier ones."),
+    Migration("The tables are in a journal and runs. `store` copies them there, out of LMDB."),
 )
 
 FORMAT = FIRST_FORMAT + len(MIGRATIONS)

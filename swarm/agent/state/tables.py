@@ -16,7 +16,7 @@ from swarm.codec import ProtocolError, pack, unpack
 T = TypeVar("T")
 Change = tuple[bytes, bytes | None]  # A replicated key, and its new value or None if it is deleted.
 
-# Ours are far shorter, and LMDB refuses a key of over 511 bytes.
+# Ours are far shorter. A run's index is in LMDB, which refuses a key of over 511 bytes.
 MAX_REPLICATED_KEY_BYTES = 64
 
 
@@ -25,6 +25,14 @@ class QueueIndex:
 
     def __init__(self, store: Store) -> None:
         self._table = store.queue
+
+    def __contains__(self, entry: bytes) -> bool:
+        return self._table.get(entry) is not None
+
+    def first_changes(self) -> dict[bytes, bytes]:
+        """By host id, the best entry that the coming commit adds or removes."""
+        entries = sorted(self._table.pending, reverse=True)
+        return {keys.host_id_in_entry(entry): entry for entry in entries}
 
     def entries(self, host_id: bytes, start: bytes = b"") -> Iterator[bytes]:
         """A host's committed entries from `start` on, best first, less those deleted since."""

@@ -45,7 +45,7 @@ def chaotic_simulation(seed: int) -> Simulation:
         SyntheticWeb.parse(f"{_WEB},hosts_per_ip={random.choice([1, 2])},seed={seed}"),
         agents=random.choice([1, 2, 2, 2, 3, 3, 3, 4]),
         seed=seed,
-        world={"rotate_bytes": 8000, "max_feed_lag": 2},
+        world={"rotate_bytes": 8000, "checkpoint_bytes": 40_000, "max_feed_lag": 2},
         consumer_seconds=random.choice([None] * 5 + [1.0]),
         replicas=replicas,
         delay=random.choice([0.3, 1.0, 1.0]),

@@ -8,6 +8,7 @@ from swarm.agent.frontier import queue as module
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.keys import HOST_ID_BYTES, queue_entry, rank_in_entry
 from swarm.agent.state.store import Store
+from swarm.agent.state.tables import QueueIndex
 from tests.support.crawling import MadeUpWeb, links
 
 
@@ -21,10 +22,11 @@ def test_host_leases_match_a_naive_model(tmp_path, monkeypatch, room, gap, seed)
         frontier = Frontier(store, lambda key, rank: True, lambda host, key: None, lambda: 1)
 
         def commit():
+            changes = QueueIndex(store).first_changes()
             store.cut()
             store.write()
             store.written()
-            frontier.committed(sorted({entry[:HOST_ID_BYTES] for entry in fresh}))
+            frontier.committed(changes)
             queued.update(fresh)
             fresh.clear()
 

@@ -35,7 +35,7 @@ def test_no_other_module_touches_a_table_or_slices_a_key_or_a_record(tables):
     found = {}
     for path in AGENT.rglob("*.py"):
         name = str(path.relative_to(AGENT))
-        if name not in ("model/keys.py", "state/store.py"):
+        if name not in ("model/keys.py", "state/lsm/table.py"):
             found[name] = breaches(path.read_text(), () if name.startswith("state/") else tables)
     assert {name: each for name, each in found.items() if each} == {}
 

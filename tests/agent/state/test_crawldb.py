@@ -83,7 +83,7 @@ def test_raised_cash_moves_a_url_up_at_the_cut_and_makes_no_record(store, crawld
     before, activity = crawldb.get(URLS[known]), crawldb.activity
     for url in (known, unknown):
         crawldb.raise_cash(URLS[url], b"\x09")
-    assert keys.host_id_in(URLS[known]) in crawldb.cut().host_ids
+    assert keys.host_id_in(URLS[known]) in crawldb.cut().queues
     store.commit_now()
     after = crawldb.get(URLS[known])
     assert after == before._replace(cash=b"\x09\x07", queue_rank=before.queue_rank - 2)

@@ -1,7 +1,9 @@
+import lmdb
 import pytest
 
 from swarm.agent.state.migrations import FORMAT, MIGRATIONS, Migration
 from swarm.agent.state.store import PAGE_ROWS, Store
+from swarm.archive.storage.disk import Disk
 from swarm.errors import SwarmError
 
 ROWS = {b"%04d" % n: b"v" for n in range(2 * PAGE_ROWS + 10)}
@@ -63,3 +65,40 @@ def test_new_state_needs_no_migration(tmp_path):
         store.commit_now()
     with Store(tmp_path, durable=False, migrations=LATER) as store:
         assert store.robots.get(b"key") == b"v"
+
+
+def write_format_1(folder, tables):
+    (folder / "state").mkdir()
+    with lmdb.open(str(folder / "state"), max_dbs=4, sync=False, lib_version=0) as environment:
+        for name, rows in tables.items():
+            with environment.begin(environment.open_db(name), write=True) as transaction:
+                transaction.cursor().putmulti(rows.items())
+
+
+@pytest.mark.parametrize("step", ["sync_folder", "reach", "rename"])
+def test_format_1_is_copied_out_of_lmdb_whole_though_that_is_killed(tmp_path, monkeypatch, step):
+    write_format_1(tmp_path, {b"local": {b"format": b"\x01"}, b"robots": ROWS, b"records": ROWS})
+    before = (tmp_path / "state" / "data.mdb").read_bytes()
+
+    def die(*arguments):
+        raise Killed
+
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(Disk, step, die)
+        Store(tmp_path, durable=False)
+    assert (tmp_path / "state" / "data.mdb").read_bytes() == before
+    for _ in range(2):
+        with Store(tmp_path, durable=False) as store:
+            assert dict(store.robots.scan()) == dict(store.records.scan()) == ROWS
+            assert store.local.load(b"format", int, 0) == FORMAT
+
+
+def test_a_later_layout_is_refused_and_left_as_it_is(tmp_path):
+    write_format_1(tmp_path, {b"local": {b"format": bytes([FORMAT + 1])}})
+    with pytest.raises(SwarmError, match=f"format {FORMAT + 1}.*upgrade Swarm"):
+        Store(tmp_path, durable=False)
+    assert {path.name for path in (tmp_path / "state").iterdir()} == {
+        "data.mdb",
+        "lock",
+        "lock.mdb",
+    }

@@ -15,7 +15,9 @@ from swarm.lab.sim.disk import Crashed, SimulatedDisk
 from tests.support.archives import WHEN, commit, open_archive, response
 
 URLS = [f"http://a.test/{n}" for n in range(8)]
-ARCHIVE_POINTS = sorted(CRASH_POINTS.keys() - {"acknowledge", "hand-over"})
+ARCHIVE_POINTS = sorted(
+    CRASH_POINTS.keys() - {"acknowledge", "hand-over", "journal", "run", "checkpoint"}
+)
 LOSSES = {
     "kill": lambda disk, seed: disk.restart(),
     "power cut": lambda disk, seed: disk.power_cut(),

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from swarm.errors import SwarmError
+
 DATA_FILE = "data.mdb"
 # A start must not read the whole of a large state, so past this many leaves in a table, only an
 # even sample of that many is read. A file that looks cut is read in full.
@@ -30,7 +32,16 @@ _IS_TABLE = 2
 _PAGE_SIZES = [2**power for power in range(9, 17)]
 
 
-class _Damaged(Exception):
+def damaged(path: Path, how: str) -> SwarmError:
+    """The error for any file of the state that is not as the agent left it."""
+    return SwarmError(
+        f"{path} {how}: restore {path.parent.parent.name} from a backup. Without one, move it "
+        "out of the crawl's folder, for its WARC files can still be read, and `swarm forget` "
+        "its agent or, if it was the only one, crawl again."
+    )
+
+
+class _BadPage(Exception):
     """The file is not as LMDB left it. The message says how."""
 
 
@@ -64,7 +75,7 @@ def damage_in(state: Path) -> str:
     except FileNotFoundError:
         # LMDB's lock file is made after the data file, so it shows that there was one.
         return "is missing" if (state / "lock.mdb").exists() else ""
-    except _Damaged as damage:
+    except _BadPage as damage:
         return str(damage)
     except struct.error:
         return "has a page that is overwritten"
@@ -78,7 +89,7 @@ class _DataFile:
         self._descriptor = descriptor
         self._size = os.fstat(descriptor).st_size
         if not self._size:
-            raise _Damaged("is empty")
+            raise _BadPage("is empty")
         first = self._meta_at(0)
         self._page_bytes = first.free_pages.page_bytes
         second = self._meta_at(self._page_bytes)
@@ -101,7 +112,7 @@ class _DataFile:
         tables = _Tree(*_TREE.unpack_from(data, trees_at + _TREE.size))
         last_page, transaction = _META_TAIL.unpack_from(data, trees_at + 2 * _TREE.size)
         if magic != _MAGIC or free_pages.page_bytes not in _PAGE_SIZES:
-            raise _Damaged("has lost its header")
+            raise _BadPage("has lost its header")
         return _Meta(transaction, last_page, free_pages, tables)
 
     def _check_tree(self, tree: _Tree) -> None:
@@ -127,19 +138,19 @@ class _DataFile:
                 for low, high, _ in _nodes_in(self._page(number))
             ]
             if len(numbers) > tree.leaf_pages:
-                raise _Damaged("has a page that is overwritten")
+                raise _BadPage("has a page that is overwritten")
         step = 1 if self._looks_cut else 1 + len(numbers) // MAX_CHECKED_LEAVES
         return map(self._page, sorted(numbers)[::step])
 
     def _page(self, number: int) -> bytes:
         page = self._read(number * self._page_bytes, self._page_bytes)
         if _PAGE_NUMBER.unpack_from(page) != (number,) or number < 2:
-            raise _Damaged("has a page that is overwritten")
+            raise _BadPage("has a page that is overwritten")
         return page
 
     def _read(self, offset: int, count: int) -> bytes:
         if offset + count > self._size:
-            raise _Damaged(f"is cut short, at {self._size:,} bytes")
+            raise _BadPage(f"is cut short, at {self._size:,} bytes")
         return os.pread(self._descriptor, count, offset)
 
 

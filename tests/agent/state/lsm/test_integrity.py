@@ -1,18 +1,29 @@
 from random import Random
 
+import lmdb
 import pytest
 
-from swarm.agent.state.integrity import damage_in
+from swarm.agent.state.lsm.integrity import damage_in
 from swarm.agent.state.store import Store
 from swarm.errors import SwarmError
 from tests.support.commands import files
 
 
-def churn(store, random, writes):
-    for _ in range(writes):
-        value = random.choice([None, None, b"v" * 300, b"v" * 300, b"large" * 3000])
-        store.robots.put(b"%d" % random.randrange(1500), value)
-    store.commit_now()
+def open_lmdb(folder):
+    """A state of format 1, which has every kind of page that a catalog can have."""
+    (folder / "state").mkdir()
+    (folder / "state" / "lock").touch()
+    return lmdb.open(str(folder / "state"), 2**26, max_dbs=1, sync=False, lib_version=0)
+
+
+def churn(environment, random, writes):
+    with environment.begin(environment.open_db(b"robots"), write=True) as transaction:
+        for _ in range(writes):
+            key = b"%d" % random.randrange(1500)
+            if value := random.choice([None, None, b"v" * 300, b"v" * 300, b"large" * 3000]):
+                transaction.put(key, value)
+            else:
+                transaction.delete(key)
 
 
 def zeroed(data, start, end):
@@ -33,8 +44,8 @@ DAMAGE = {
 
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_a_damaged_data_file_is_named_with_the_way_on_and_left_as_it_is(tmp_path, kind):
-    with Store(tmp_path, durable=False) as store:
-        churn(store, Random(1), 1000)
+    with open_lmdb(tmp_path) as environment:
+        churn(environment, Random(1), 1000)
     damage, words = DAMAGE[kind]
     path = tmp_path / "state" / "data.mdb"
     data = damage(path.read_bytes())
@@ -47,10 +58,21 @@ def test_a_damaged_data_file_is_named_with_the_way_on_and_left_as_it_is(tmp_path
     assert files(tmp_path) == before
 
 
+def test_a_journal_is_not_taken_for_a_new_state_when_all_of_lmdbs_files_are_gone(tmp_path):
+    with Store(tmp_path, durable=False) as store:
+        store.commit_now()
+    for path in (tmp_path / "state").glob("*.mdb"):
+        path.unlink()
+    before = files(tmp_path)
+    with pytest.raises(SwarmError, match=r"data.mdb is missing.*backup"):
+        Store(tmp_path, durable=False)
+    assert files(tmp_path) == before
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_no_commit_leaves_a_file_that_looks_damaged(tmp_path, seed):
     random = Random(seed)
-    with Store(tmp_path, durable=False) as store:
+    with open_lmdb(tmp_path) as environment:
         for _ in range(25):
-            churn(store, random, random.choice([1, 20, 500]))
+            churn(environment, random, random.choice([1, 20, 500]))
             assert damage_in(tmp_path / "state") == ""
