@@ -8,6 +8,7 @@ it again, and an entry in the shared state keeps our peers from ending the crawl
 resume goes on from the list's last bookmark, which is never committed ahead of its seeds.
 """
 
+import logging
 from collections import deque
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
@@ -27,6 +28,8 @@ from swarm.errors import UsageError
 from swarm.web.seeds.bookmarks import OPENING_SEEDS, Bookmark, ListItem
 from swarm.web.seeds.lists import Seed
 from swarm.web.seeds.rows import Position
+
+log = logging.getLogger(__name__)
 
 # The head of a list ends after this many seeds or seconds. Its seeds start in order of rank.
 HEAD_SEEDS = 10_000
@@ -70,6 +73,7 @@ class SeedLoader:
         self._positions = {list_id: saved.position for list_id, saved in self._saved.items()}
         self._items = self._all_items()
         self._has_read_all = False
+        self._is_long = False  # The list goes on after its opening seeds.
         self._portions: deque[_Portion] = deque()  # Read, and not yet added.
 
     async def check(self) -> bool:
@@ -97,7 +101,8 @@ class SeedLoader:
         for list_id, saved in self._saved.items():
             if self._keeps_routes and not saved.with_routes:
                 del self._positions[list_id]
-        if not self._has_read_all:
+        self._is_long = not self._has_read_all
+        if self._is_long:
             # A crawl that has ended fetches nothing, and stays ended unless a seed is new.
             seed_set.begin_list(at_once=not has_ended)
             if not has_ended:
@@ -153,6 +158,8 @@ class SeedLoader:
             replication.after(lambda: shared.set(READING, shared.me, False))
         await commits.flush()
         self.is_done = True
+        if self._is_long:
+            log.info("The seeds are all read.")
 
     async def _refuse_new_seeds(self) -> None:
         for portion in self._portions:
