@@ -32,7 +32,7 @@ from swarm.web.seeds.rows import Position
 log = logging.getLogger(__name__)
 
 # The head of a list ends after this many seeds or seconds. Its seeds start in order of rank.
-HEAD_SEEDS = 10_000
+HEAD_SEEDS = 4000
 HEAD_SECONDS = 0.5
 
 _LOADING = b"loading"

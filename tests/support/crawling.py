@@ -157,6 +157,7 @@ async def _crawl(folder, seeds, options, web, disk):
         folder=folder,
         named=[parse_seed(seed) for seed in seeds],
         listed=list(read_seeds(io.BytesIO("\n".join(options.pop("listed", ())).encode()), print)),
+        lists=options.pop("lists", ()),
         retry_failed=options.pop("retry_failed", False),
         refetch_lost=options.pop("refetch_lost", False),
         recrawl=options.pop("recrawl", False),

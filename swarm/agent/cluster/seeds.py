@@ -20,7 +20,7 @@ from swarm.agent.model.checks import is_valid_request
 from swarm.agent.model.opic import seed_cash
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.records import BARE, NO_LIMIT, NO_LINKS, OWN_DEPTH, REQUESTED, Meta, Record
-from swarm.agent.model.sites import extension_of, path_of, seed_key
+from swarm.agent.model.sites import extension_of, seed_key, seed_keys
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
@@ -70,11 +70,8 @@ def _key_in(index: ScopeIndex, seed: Seed) -> bytes:
     if not seed.is_plain:
         name = f"{Request.unpacked(seed.url, seed.request).fingerprint} {bool(seed.data)}"
         return seed_key(seed.url, seed.scope, name=name)
-    if not path_of(seed.url).endswith("/"):
-        as_folder = seed_key(seed.url, seed.scope, is_folder=True)
-        if as_folder in index:
-            return as_folder
-    return seed_key(seed.url, seed.scope)
+    key, as_folder = seed_keys(seed.url, seed.scope)
+    return as_folder if as_folder and as_folder in index else key
 
 
 class SeedSet:

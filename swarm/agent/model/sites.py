@@ -49,6 +49,16 @@ def seed_key(url: str, own_scope: str = "", is_folder: bool = False, name: str =
     return keys.scope_seed(prefix, name or duplicate_key(url))
 
 
+def seed_keys(url: str, own_scope: str) -> tuple[bytes, bytes | None]:
+    """A plain seed's `seed_key`, and the one that it has as a folder if that is another."""
+    _, host, target = split(url)
+    site, name, path = site_prefix(host, own_scope), duplicate_key(url), path_of(target)
+    key = keys.scope_seed(keys.scope_folder(site, folder_of(path)), name)
+    if path.endswith("/"):
+        return key, None
+    return key, keys.scope_seed(keys.scope_folder(site, path + "/"), name)
+
+
 def extension_of(own_scope: str, area: str) -> str:
     """A record's scope extension, from its seed's own scope and the site and path that it adds."""
     return f"{own_scope} {area}" if own_scope else area

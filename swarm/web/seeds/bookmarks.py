@@ -59,7 +59,7 @@ def read_from_bookmark(
         if position is None or (yield from rows.skip_to(position)):
             for count, seed in enumerate(seeds, 1):
                 yield seed
-                if count % SEEDS_BETWEEN_BOOKMARKS == 0 and (position := rows.position()):
-                    yield Bookmark(list_id, position)
+                if count % SEEDS_BETWEEN_BOOKMARKS == 0:
+                    yield Bookmark(list_id, rows.position())
             return
     yield from read_from_bookmark(open_list, on_bad, {})

@@ -23,9 +23,16 @@ _AUTHORITY = re.compile(r"[/\\]*+([^/\\?#]*+)")
 _HOST = re.compile(r"(?:[a-z0-9_-]+\.)*[a-z0-9_-]+\.?|\[.+\]")
 _IPV4 = re.compile(r"[\d.]+")
 _SECOND_URL = re.compile(r"\shttps?://", re.IGNORECASE)
+# A domain or a URL that normalising leaves as it is. Nearly every line of a long list is one.
+_PLAIN = re.compile(
+    r"(https?://)?+(?:(?!xn--)[a-z0-9-]{1,40}+\.){1,5}+(?!txt|[ct]sv|xlsx)[a-z]{2,20}+"
+    r"(/(?!\.)(?:[\w?=&~+-]++|\.|/(?!\.)){0,100}+)?+",
+    re.ASCII,
+)
 
 _NOTE = re.compile(r"\s#")
 _LIST_MARK = re.compile(r"(?:(\d{1,18})[.):]?|[-*•]) +(?=\S+$)")
+_RANK = re.compile(r"[0-9]{1,15}")
 _THOUSANDS = re.compile(r"\d{1,3}(?:[,. '\xa0\u202f]\d{3}){1,5}")
 _NUMBER = re.compile(r"\d{1,15}(?:[.,]\d+)?(?:[eE]\+?0?\d)?")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
@@ -102,6 +109,16 @@ def parse_seed(text: str) -> Seed:
         _, route = found
         return Seed(url, None, not scheme, request=Request(url, route=route).packed())
     return Seed(url, None, not scheme)
+
+
+def _plain_seed(text: str) -> Seed | None:
+    """What `parse_seed` gives, in a fraction of the time, or None if the text needs that."""
+    plain = _PLAIN.fullmatch(text)
+    if plain is None or len(text) > MAX_URL_CHARS // 2:
+        return None
+    scheme, path = plain.groups()
+    url = text if scheme else "https://" + text
+    return Seed(url if path else url + "/", None, not scheme)
 
 
 def _bad(text: str, why: str) -> UsageError:
@@ -229,11 +246,15 @@ def _count_filled(cells: list[str]) -> int:
 def _seed_in(cells: list[str]) -> Seed:
     """With no header to go by: the first URL, else the first domain, and the first whole number."""
     if len(cells) == 1:
+        if seed := _plain_seed(cells[0]):
+            return seed
         text = _NOTE.split(cells[0], maxsplit=1)[0].strip()
         mark = _LIST_MARK.match(text)
         if not mark:
             return parse_seed(text)
         cells = [mark[1] or "", text[mark.end() :]]
+    elif len(cells) == 2 and _RANK.fullmatch(cells[0]) and (seed := _plain_seed(cells[1])):
+        return Seed(seed.url, int(cells[0]), seed.bare)
     candidates = [(i, cell) for i, cell in enumerate(cells) if not cell.isdigit()]
     candidates.sort(key=lambda candidate: ("://" not in candidate[1], "." not in candidate[1]))
     column, seed = _first_seed(candidates)

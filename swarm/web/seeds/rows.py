@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Generator, Iterator
 from functools import partial
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 from typing import BinaryIO, NamedTuple
 
 import webencodings
@@ -63,9 +63,9 @@ class Rows:
 
     def __init__(self, stream: BinaryIO) -> None:
         self._unread = _lines(stream)
-        self._count = 0  # The lines taken from `_unread`.
-        self._digest = xxh3_128()
-        self._lines = self._numbered_lines()
+        self._lines = enumerate(self._unread, 1)
+        self._count = 0  # The lines up to the end of the last row.
+        self._digest = xxh3_128()  # Of those lines.
         # Lines that were read ahead, as a sample or in search of a closing quote.
         self._ahead: deque[tuple[int, str]] = deque()
         self._delimiter = ","
@@ -76,10 +76,8 @@ class Rows:
         """Says that the last row was a header, so that those to come are split as it was."""
         self._columns = count
 
-    def position(self) -> Position | None:
-        """The place after the last row, or None while lines have been read ahead."""
-        if self._ahead:
-            return None
+    def position(self) -> Position:
+        """The place after the last row."""
         table = self._delimiter, self._columns, self._delimiters_after_url
         return Position(self._count, self._digest.digest(), *table)
 
@@ -88,6 +86,7 @@ class Rows:
 
         Returns False if the lines up to there have changed. The rows are then of no more use.
         """
+        self._unread = chain([line for _, line in self._ahead], self._unread)
         self._ahead.clear()
         for skips, start in enumerate(range(self._count, position.lines, _LINES_SKIPPED_AT_ONCE)):
             lines = list(islice(self._unread, min(position.lines - start, _LINES_SKIPPED_AT_ONCE)))
@@ -97,6 +96,7 @@ class Rows:
             self._digest.update("\n".join([*lines, ""]).encode())
             if skips % _SKIPS_BETWEEN_PAUSES == 0:
                 yield
+        self._lines = enumerate(self._unread, self._count + 1)
         self._delimiter = position.delimiter
         self._columns = position.columns
         self._delimiters_after_url = position.delimiters_after_url
@@ -137,14 +137,12 @@ class Rows:
         self._delimiter = delimiter
         self._columns = lines[0].count(delimiter) + 1
 
-    def _numbered_lines(self) -> Iterator[tuple[int, str]]:
-        for line in self._unread:
-            self._count += 1
-            self._digest.update(f"{line}\n".encode())
-            yield self._count, line
-
     def _next_line(self) -> tuple[int, str] | None:
-        return self._ahead.popleft() if self._ahead else next(self._lines, None)
+        entry = self._ahead.popleft() if self._ahead else next(self._lines, None)
+        if entry:
+            self._count, line = entry
+            self._digest.update(f"{line}\n".encode())
+        return entry
 
     def _cells(self, line: str) -> list[str]:
         delimiters = line.count(self._delimiter)
@@ -179,7 +177,7 @@ class Rows:
         except csv.Error:
             return line.split(self._delimiter)
         for _ in range(reader.line_num - 1):
-            self._ahead.popleft()
+            self._next_line()
         return cells
 
 

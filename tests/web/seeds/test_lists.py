@@ -3,11 +3,11 @@ import io
 import itertools
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swarm.errors import UsageError
-from swarm.web.seeds.lists import Seed, parse_seed, read_seeds
+from swarm.web.seeds.lists import Seed, _plain_seed, parse_seed, read_seeds
 from swarm.web.seeds.rows import MAX_LINE_CHARS
 from swarm.web.urls import normalise
 from tests.support.pages import quick
@@ -191,3 +191,20 @@ def test_columns_with_no_header_are_told_from_commas_in_urls(text, paths):
 def test_a_list_that_may_be_a_table_is_refused_with_the_remedy(text):
     with pytest.raises(UsageError, match=r"line 1 may be one URL or several columns.*header"):
         read(text)
+
+
+HOST_PIECES = ["a", "b1", "-", "xn--", "0", "0x1", ".", ".", ".com", ".txt", "A", "_"]
+PATH_PIECES = ["/", "/", ".", "..", "a", "?", "=", "&", "~", "+", "%2e", "#/", "'"]
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(["", "http://", "https://"]),
+    st.lists(st.sampled_from(HOST_PIECES), max_size=4).map("".join),
+    st.sampled_from([".com", ".co.uk", ".csv", ".1", ""]),
+    st.lists(st.sampled_from(PATH_PIECES), max_size=5).map("".join),
+)
+def test_the_quick_way_gives_what_the_parser_does(scheme, name, suffix, path):
+    text = scheme + name + suffix + path
+    if seed := _plain_seed(text):
+        assert seed == parse_seed(text)
