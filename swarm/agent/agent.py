@@ -253,14 +253,15 @@ class Agent:
                 )
 
     async def _make_way_for_start(self) -> None:
-        """Waits for the first hand-over and the first tokens, which need a swarm at rest."""
+        """Waits for the first hand-over and the first tokens, which more seeds would hold up."""
         parts = self._parts
         allotment = parts.shared.roster.version(ALLOTMENTS, "")
 
         def has_started() -> bool:
             is_allotted = parts.shared.roster.version(ALLOTMENTS, "") != allotment
             has_tokens = is_allotted or not parts.budget.balances
-            return parts.ownership.settled and not parts.delivery.owed and has_tokens
+            is_handed_over = parts.ownership.settled and not parts.delivery.owed
+            return is_handed_over and has_tokens and not parts.reconciler.busy
 
         with trio.move_on_after(MAX_START_SECONDS):
             await parts.ticked.until(has_started)
