@@ -15,6 +15,12 @@ from swarm.ring.membership import Member
 WINDOW = 8
 FIRST_RESEND_SECONDS = 1.0
 MAX_RESEND_SECONDS = 8.0
+# So few pieces cannot have clogged the path, so the first resends do not back off. Linux has the
+# same rule for TCP's thin streams.
+THIN_PIECES = 4
+LINEAR_RESENDS = 4
+# Reports of one gap that come within this time are taken to be from before it was filled.
+REFILL_SECONDS = 0.5
 # One answer that lacks acknowledged pieces may only be late. For this long, the replica lost them.
 BEHIND_SECONDS = 4.0
 
@@ -59,9 +65,11 @@ class Flow:
         self.logged = stream.written  # Only what is on our own disk may be sent.
         self._sent = stream.acknowledged
         self._timeout = FIRST_RESEND_SECONDS
+        self._resends = 0  # Since the last piece was acknowledged.
         self._resend_at = 0.0
         self._behind_since = math.inf
         self._filled_gap = -1  # The last piece that was sent again because the replica missed it.
+        self._refill_at = 0.0
 
     def to_send(self, now: float) -> Sequence[int]:
         """Gives the numbers of the pieces to send now."""
@@ -71,7 +79,9 @@ class Flow:
             self._sent = acknowledged
             self._resend_at = now + self._timeout
         elif now >= self._resend_at:
-            self._timeout = min(2 * self._timeout, MAX_RESEND_SECONDS)
+            self._resends += 1
+            if self._sent - acknowledged > THIN_PIECES or self._resends > LINEAR_RESENDS:
+                self._timeout = min(2 * self._timeout, MAX_RESEND_SECONDS)
             self._sent = acknowledged
             self._resend_at = now + self._timeout
         pieces = range(self._sent, min(self.logged, acknowledged + WINDOW))
@@ -83,6 +93,7 @@ class Flow:
         done = range(self.stream.acknowledged, min(pieces, self.logged))
         if done:
             self.stream.acknowledged = done.stop
+            self._resends = 0
             self._timeout = FIRST_RESEND_SECONDS
             self._resend_at = now + self._timeout
         return done
@@ -95,11 +106,14 @@ class Flow:
         self._behind_since = min(self._behind_since, now)
         return now < self._behind_since + BEHIND_SECONDS
 
-    def fill_gap(self, piece: int) -> None:
+    def fill_gap(self, piece: int, now: float) -> None:
         """Goes back at once to a piece that the replica has missed, as TCP's fast retransmit does.
 
-        Every later piece in the window reports the same gap, so only the first report counts.
+        Every later piece in the window reports the same gap, so only the first report counts,
+        until enough time has passed to show that the piece was lost again.
         """
-        if piece == self.stream.acknowledged and piece != self._filled_gap:
+        is_news = piece != self._filled_gap or now >= self._refill_at
+        if piece == self.stream.acknowledged and is_news:
+            self._refill_at = now + REFILL_SECONDS
             self._filled_gap = piece
             self._sent = piece

@@ -37,6 +37,7 @@ class IdleState(NamedTuple):
     unsure: bool = False  # It is still finding out what work it has, which tokens need not await.
     unfinished: tuple[Unfinished, ...] = ()
     pages_held: int = 0  # Those from which its program may still follow links.
+    tally: dict[str, int] = {}  # noqa: RUF012  Its counts over the records that it holds.
 
 
 class NextStep(StrEnum):

@@ -10,7 +10,7 @@ from typing import Any
 
 from swarm.agent.admin.progress import Progress, nearest_limit
 from swarm.agent.admin.report import Activity, BusyHost, Rates, StalledHost, StatusReport
-from swarm.agent.admin.totals import count_repeats, status_reports, total_tally
+from swarm.agent.admin.totals import count_repeats, final_tally, status_reports, total_tally
 from swarm.agent.cluster.idle import PEERS_WORK
 from swarm.agent.model.history import CHANGES
 from swarm.agent.model.records import RenderState
@@ -161,7 +161,7 @@ def gather(
         )
         for name in view.members
     }
-    tally = total_tally(shared, statuses)
+    tally = final_tally(shared, reports, ended) or total_tally(shared, statuses)
     work = Work()
     for status in statuses.values():
         work.add(status.work)

@@ -11,6 +11,9 @@ captured one page. That difference, the *correction*, is measured whenever the p
 The last report of an agent that was taken over lacks its last captures, and the correction makes up
 for them. A later report would add them a second time. So the correction also holds that agent's own
 work as it was then known, and we go by that until the agent is on the ring again.
+
+That is an estimate, and a summary needs more. So the end of a crawl comes with its *final tally*,
+taken while every agent was idle. An agent that has missed some peer's last report goes by that.
 """
 
 from collections import Counter
@@ -20,7 +23,7 @@ from dataclasses import replace
 
 from swarm.agent.admin.report import StatusReport
 from swarm.agent.state.counters import Tally, Work
-from swarm.agent.state.shared import SAFE, SharedState
+from swarm.agent.state.shared import FINAL_TALLY, SAFE, TERMINATION, SharedState
 from swarm.codec import ProtocolError, unpack
 from swarm.exchange.messages import Report
 from swarm.ring.membership import TAKEN_OVER
@@ -62,6 +65,21 @@ def total_tally(shared: SharedState, reports: Mapping[str, StatusReport]) -> Tal
         )
     # Many agents find the same link, so these two are known only from where the links end up.
     return replace(Tally.from_names(+counts), queued=held.queued, skipped=held.skipped)
+
+
+def final_tally(
+    shared: SharedState, reports: Mapping[str, Report], ended: str | None
+) -> Tally | None:
+    """The tally with which the crawl has ended, unless the agents' last reports tell more."""
+    end, final = shared.roster[TERMINATION].get(""), shared.roster[FINAL_TALLY].get("")
+    if not (end and final and end.ended == ended and end.stamp == final.stamp != 0):
+        return None
+    # An agent that returns after the end may bring captures that the final tally lacks.
+    peers = shared.view.accountable.keys() - {shared.me}
+    has_last_reports = all(name in reports and reports[name].ended for name in peers)
+    if has_last_reports and _is_exact(shared, status_reports(shared, reports)):
+        return None
+    return Tally.from_names(final.counts)
 
 
 def measure_correction(

@@ -233,7 +233,7 @@ class Replication:
         else:
             self._log.remove(message.stream, flow.acknowledge(message.pieces, now))
             if message.gap:
-                flow.fill_gap(message.pieces)
+                flow.fill_gap(message.pieces, now)
         self._send(now)
         self._wake_tick.set()
 

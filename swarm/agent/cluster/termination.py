@@ -29,12 +29,14 @@ from swarm.agent.phase import Lifecycle
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import (
     BLOCKED,
+    FINAL_TALLY,
     NAMED,
     OPTIONS,
     RECRAWL,
     TERMINATION,
     UNFINISHED,
     CrawlEnd,
+    FinalTally,
     SharedState,
 )
 from swarm.exchange.messages import Idle, Poll, ProgramsAwaited
@@ -132,7 +134,7 @@ class Termination:
         if self._lifecycle.is_loading:
             unsure = True
         elif self._budget.out_of_time:
-            self._end(NextStep.LIMIT)
+            self._end(NextStep.LIMIT, {})
         if not idle:
             return
         if pages_held < self._pages_held:
@@ -168,6 +170,7 @@ class Termination:
             held_back=held_back and not self._shared.settings.continuous,
             unsure=unsure,
             pages_held=self._pages_held,
+            tally=tally.to_names(),
         )
 
     def _receive_poll(self, sender: str, poll: Poll) -> None:
@@ -203,13 +206,13 @@ class Termination:
                 for name in states:
                     self._router.send(name, ProgramsAwaited())
             case NextStep.LIMIT:
-                self._end(NextStep.LIMIT)
+                self._end(NextStep.LIMIT, states)
             case NextStep.INCOMPLETE if not self._shared.settings.continuous:
                 left = add_up(work for state in answers for work in state.unfinished)
                 self._shared.set(UNFINISHED, "", left)
-                self._end(NextStep.INCOMPLETE)
+                self._end(NextStep.INCOMPLETE, states)
             case NextStep.COMPLETE if not self._shared.settings.continuous:
-                self._end(NextStep.COMPLETE)
+                self._end(NextStep.COMPLETE, states)
 
     def _within_budget(self, state: IdleState, spent: Mapping[str, int]) -> IdleState:
         """Unfinished work for which the budget has no room is held back by that limit instead."""
@@ -236,8 +239,13 @@ class Termination:
             if not report.ended:
                 yield Unfinished(Cause.UNDELIVERED, max(report.backlog, 1), (name,))
 
-    def _end(self, ending: NextStep) -> None:
+    def _end(self, ending: NextStep, states: Mapping[str, IdleState]) -> None:
+        """Writes the end. `states` are the answers to the last wave, if it ends at quiescence."""
         end = CrawlEnd(self._job_digest(), ending.value, self._shared.counter(RECRAWL))
+        counts: Counter[str] = Counter()
+        for name in sorted(states.keys() & self._shared.view.accountable.keys()):
+            counts.update(states[name].tally)
+        self._shared.set(FINAL_TALLY, "", FinalTally(end.stamp if states else 0, dict(counts)))
         self._shared.set(TERMINATION, "", end)
 
     def _knowledge_digest(self) -> int:

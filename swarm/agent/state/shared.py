@@ -35,6 +35,13 @@ class CrawlEnd(NamedTuple):
     recrawl: int  # The recrawl that it ends.
 
 
+class FinalTally(NamedTuple):
+    """The sum of the agents' tallies in the wave that ended the crawl."""
+
+    stamp: int  # That of the `CrawlEnd`, or 0 if the crawl ended with no wave.
+    counts: dict[str, int]
+
+
 class Allotment(NamedTuple):
     """A division of what is left of the crawl budget among the agents."""
 
@@ -72,6 +79,7 @@ ALLOTMENTS = Section("allotment", Allotment)
 TERMINATION = Section("verdict", CrawlEnd)
 # What the crawl had left when it last ended `incomplete`.
 UNFINISHED = Section("unfinished", tuple[Unfinished, ...])
+FINAL_TALLY = Section("final tally", FinalTally)
 PAUSED = Section("paused", bool)
 STOPPED = Section("stopped", bool)  # An agent that resumes with this set clears it.
 
@@ -105,6 +113,7 @@ SECTIONS: tuple[Section[Any], ...] = (
     ALLOTMENTS,
     TERMINATION,
     UNFINISHED,
+    FINAL_TALLY,
     *ORDERS,
 )
 

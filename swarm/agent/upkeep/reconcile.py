@@ -328,6 +328,8 @@ class Reconciler:
             for key, record in keyed:
                 if self._placement.by == "ip":  # The lobby's pin may be among what was lost.
                     self._crawldb.tell_lobby(key, record.url)
+                if self._shared.view.rollbacks and self._crawldb.review(key):
+                    record = self._crawldb.get(key) or record  # Its capture may have been lost.
                 await self._extract_from(key, record)
             await self._pace()
         await self._commits.flush()

@@ -110,3 +110,19 @@ def test_an_agent_that_was_cut_off_until_the_end_hands_over_before_it_gives_its_
     simulation.at(35, simulation.heal)
     result = simulation.run(seconds=200)
     assert {each.statistics.pages for each in result.summaries} == {150}
+
+
+def test_an_agent_that_is_killed_as_the_crawl_ends_gives_the_true_totals_alone():
+    simulation = simulate(agents=2, delay=0.2, max_pages=40)
+
+    def kill_once_it_knows():
+        agent = simulation.machines[1].agent
+        if agent and agent._parts.termination.recorded_end and agent._parts.shared.saved:
+            simulation.crash(1)
+        else:
+            simulation.at(trio.current_time() + 0.001, kill_once_it_knows)
+
+    simulation.at(1, kill_once_it_knows)
+    simulation.after_end(simulation.restart_alone, 1)
+    last = simulation.run(seconds=100).summaries[-1]
+    assert (last.agent, last.statistics.ended, last.statistics.pages) == (1, "limit", 40)

@@ -232,3 +232,29 @@ def test_an_agent_that_returns_and_misses_its_peers_last_reports_counts_no_page_
     )
     result = simulation.run(seconds=200)
     assert [each.statistics.pages for each in result.summaries] == [150, 150, 150]
+
+
+def test_pages_whose_records_a_restore_has_lost_count_as_repeats():
+    simulation = simulate(agents=2, replicas=0, delay=0.5)
+    simulation.at(2, simulation.back_up, 0)
+    simulation.at(3, simulation.leave, 1)
+    simulation.at(3.1, simulation.join)
+    simulation.at(8, simulation.restore, 0)
+    simulation.at(9, simulation.restart, 0)
+    result = simulation.run(seconds=200)
+    copies = sum(pages.total() for pages in result.archived)
+    assert result.statistics.repeats == copies - 150 > 0
+
+
+def test_heartbeats_that_come_late_do_not_make_a_restored_folder_pass_for_a_copy():
+    web = SyntheticWeb.parse("powerlaw,pages=60,hosts=6,skew=0,links=3,size=300")
+    simulation = Simulation(web, 3, delay=1, replicas=1, mode="exchange", seed=2)
+    simulation.at(0.5, simulation.back_up, 2)
+    simulation.at(3, lambda: simulation.set(None, 0, cut=True))
+    simulation.at(5, simulation.restore, 2)
+    simulation.at(5.1, lambda: (simulation.set(2, 0, cut=False), simulation.set(2, 1, cut=True)))
+    simulation.at(5.2, simulation.restart, 2)
+    # Agent 0 now learns from agent 1 of the old run's last heartbeats.
+    simulation.at(8, lambda: simulation.set(1, 0, cut=False))
+    simulation.at(10, simulation.heal)
+    assert simulation.run(seconds=200).statistics.ended == "complete"

@@ -60,6 +60,8 @@ class Lineage:
         self._lost: dict[int, Run] = {}  # The runs that we have written off, by incarnation.
         self._seen = store.local.load(b"peers' runs", dict[str, Run], {})
         self._doubted: dict[str, tuple[int, float]] = {}  # By peer: a run's token, and since when.
+        # By peer, when and from which address its own gossip last came and was admitted.
+        self._admitted: dict[str, tuple[float, str]] = {}
         self._refusal = ""
         self._refusal_on_commit = ""
         self._folder = folder
@@ -85,17 +87,21 @@ class Lineage:
         seen = self._seen.get(sender, run)
         if _is_same(run, seen) or _descends(gossip.runs, seen):
             self._seen[sender] = max(run, seen) if _is_same(run, seen) else run
+            self._admitted[sender] = now, gossip.address
             return True
         token, since = self._doubted.get(sender, (None, now))
         if token != run.token:
             self._doubted[sender] = run.token, now
         elif now >= since + DOUBT_SECONDS:
+            # Peers may pass on a dead run's heartbeats late, so only its own word shows it alive.
+            heard_at, address = self._admitted.get(sender, (since, ""))
             beat = detector.beats.get(sender)
             is_heard = beat is not None and beat.incarnation == seen.incarnation
-            alive = is_heard and sender not in detector.suspected
-            member = self._shared.view.members.get(sender)
-            running_at = member.address if alive and member else ""
-            self._router.send_at(gossip.address, Diverged(run, seen, running_at), sender)
+            expected = self._shared.view.expected  # The detector watches no others.
+            if heard_at >= since + SUSPECT_SECONDS:
+                self._router.send_at(gossip.address, Diverged(run, seen, address), sender)
+            elif not is_heard or sender in detector.suspected or sender not in expected:
+                self._router.send_at(gossip.address, Diverged(run, seen, ""), sender)
         return False
 
     def cut(self) -> Callable[[], None]:
