@@ -94,7 +94,7 @@ def test_with_each_agent_frozen_in_turn_the_others_answer_and_name_it(tmp_path, 
                     for words in [
                         ("status",),
                         ("status", "--hosts"),
-                        ("status", "--host", seeds[0]),
+                        ("status", "--host", HOSTS[0]),
                         ("status", "--urls"),
                         ("status", "--outcome", "dropped"),
                         ("why", seeds[0]),
@@ -129,6 +129,7 @@ def test_leave_forget_and_stop_work_beside_a_frozen_agent(tmp_path, which):
     web = ("--synthetic", "powerlaw,pages=1e6,hosts=24,starts=24,latency=0", "--delay", 3)
     with started("crawl", *web, "--agents", 3, "--replicas", 1, *out) as crawl:
         first_line_with("Scope", crawl.stderr)
+        until(lambda: not absent({"status": run_json("status", *out)}))
         with frozen(children(crawl)[which]):
             [name] = until(lambda: absent({"status": run_json("status", *out)}))
             other = next(a.name for a in swarm.Swarm(tmp_path).status().agents if a.name != name)
