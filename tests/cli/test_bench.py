@@ -32,7 +32,7 @@ def test_a_sweep_gives_json_csv_a_report_and_its_plots(command):
     saved = list(csv.DictReader(Path("rows.csv").read_text().splitlines()))
     assert saved == [{k: "" if v is None else str(v) for k, v in row.items()} for row in rows]
     page = Path("report.html").read_text()
-    assert page.count("<svg") == 3 and '<td class="number">1.000</td>' in page
+    assert page.count("<figure") == 3 and '<td class="number">1.000</td>' in page
     assert [path.name[:12] for path in sorted(Path("plots").iterdir())] == [
         *("1-measures-b", "2-coverage-o", "3-each-pairs")
     ]

@@ -89,18 +89,18 @@ def html(totals: Totals) -> str:
     page = HtmlReport("Format profile")
     labels = _labels(totals)
     page.paragraph(headline(totals))
-    plots: list[tuple[str, str, str, Callable[[Any], str]]] = [
-        ("Formats by count", "count", "records", "{:,.0f}".format),
-        ("Formats by size", "bytes", "size of the content", decimal),
-        ("Time spent by format", "cpu_seconds", "CPU time", _milliseconds),
+    plots: list[tuple[str, str, Callable[[Any], str]]] = [
+        ("Formats by count", "count", "{:,.0f}".format),
+        ("Formats by size", "bytes", decimal),
+        ("CPU time by format", "cpu_seconds", _milliseconds),
     ]
-    for title, key, unit, spell in plots:
+    for title, key, spell in plots:
         values = Counter({row["puid"]: row[key] for row in totals["formats"]})
         top = values.most_common(PLOTTED_FORMATS)
         if len(top) < len(values):
             title += f": the first {len(top)} of {len(values):,}"
         if top:
-            page.bars(title, [(labels[puid], value) for puid, value in top], unit, spell)
+            page.bars(title, [(labels[puid], value) for puid, value in top], spell)
     if totals["years"]:
         _plot_years(page, totals)
     faults = [[row["file"], str(row["offset"]), row["what"]] for row in totals["faults"]]
@@ -119,7 +119,7 @@ def _plot_years(page: HtmlReport, totals: Totals) -> None:
         layers.get(row["puid"], rest)[row["year"]] += row["count"]
         whole[row["year"]] += row["count"]
     years = sorted(whole)
-    with page.plot("Formats by year") as axes:
+    with page.panels("Formats by year", 1, height=3) as (axes,):
         below = [0.0] * len(years)
         for puid, layer in [*layers.items(), ("", rest)]:
             if layer:
@@ -129,11 +129,10 @@ def _plot_years(page: HtmlReport, totals: Totals) -> None:
                 below = [low + share for low, share in zip(below, shares, strict=True)]
         axes.set_ylabel("% of the year's records")
         axes.tick_params("x", labelrotation=90 if len(years) > 8 else 0)
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize="small")
 
 
 def _labels(totals: Totals) -> dict[str, str]:
-    """A label for each PUID. The id comes first, since a long label is cut short."""
+    """A label for each PUID."""
     return {
         row["puid"]: f"{row['puid']} {row['name']} {row['version']}".strip()
         for row in totals["formats"]

@@ -153,7 +153,9 @@ def _pairs(page: HtmlReport, sweep: Sweep, outcome: TrialResult) -> None:
 
 def _label(sweep: Sweep, row: Row, names: Sequence[str]) -> str:
     return ", ".join(
-        _network(sweep, row[name]) if name == "network" else f"{name} {spelt(row[name])}"
+        _network(sweep, row[name])
+        if name == "network"
+        else f"{name.replace('_', ' ')} {spelt(row[name])}"
         for name in names
     )
 

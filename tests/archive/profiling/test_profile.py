@@ -75,7 +75,7 @@ def test_formats_come_from_the_content_with_sizes_and_lengths(tmp_path, capsys):
     ]
     assert views.tables(totals)[2].rows == [["text/html", "image/png", 1]]
     page = lxml.html.parse(report)
-    assert len(page.xpath("//svg")) == 4
+    assert (len(page.xpath("//dl[@class='bars']")), len(page.xpath("//figure"))) == (3, 1)
     assert "no WARC or ARC record begins here" in page.getroot().text_content()
 
 
@@ -132,11 +132,16 @@ def test_text_stays_text_in_a_report():
     page.heading(nasty)
     page.paragraph(nasty)
     page.table([nasty, "n"], [[nasty, 1234]])
-    page.bars(nasty, [(nasty, 1)], nasty)
+    page.bars(nasty, [(nasty, 1)], lambda value: nasty)
     tree = lxml.html.fromstring(page.html())
     assert tree.xpath("//script | //*[@src]") == []
     assert tree.text_content().count(nasty) == 9
     assert tree.xpath("//td[@class='number']/text()") == ["1,234"]
+    with page.panels(nasty, 1) as (axes,):
+        axes.plot([1], label=nasty)
+    tree = lxml.html.fromstring(page.html())
+    assert tree.xpath("//script") == []
+    assert tree.xpath("//*[@class='wide']")[0].text_content().count(nasty) == 2
 
 
 def test_a_missing_extra_gets_the_line_that_installs_it(monkeypatch):
