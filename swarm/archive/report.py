@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from swarm.archive.extras import needs
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -159,7 +160,7 @@ def _lay_out(figure: "Figure", title: str, width: float, columns: int, height: f
     """Arranges the figure's panels in so many columns, and returns it as SVG. Sizes are inches."""
     rows = math.ceil(len(figure.axes) / columns)
     grid = figure.add_gridspec(rows, columns)
-    entries = {}
+    entries: dict[str, Artist] = {}
     for number, axes in enumerate(figure.axes):
         axes.set_subplotspec(grid[number])
         axes.set_title(_wrapped(axes.get_title(), width / columns - 0.5))
