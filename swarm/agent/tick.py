@@ -12,7 +12,7 @@ from swarm.agent.admin.reporter import Reporter
 from swarm.agent.cluster.delivery import Delivery
 from swarm.agent.cluster.gossip import Gossiper
 from swarm.agent.cluster.handover import Ownership
-from swarm.agent.cluster.idle import has_own_work, why_not_idle
+from swarm.agent.cluster.idle import has_own_work, is_crawling, why_not_idle
 from swarm.agent.cluster.replica import ReplicaStore
 from swarm.agent.cluster.replication import Replication
 from swarm.agent.cluster.router import Router
@@ -104,6 +104,8 @@ class Tick:
         self.workload.admit_work(reports, now)
 
         # Tell our peers.
+        if not is_crawling(snapshot):
+            self.delivery.answer_all()
         self.metrics.step(now)
         self.reporter.step(snapshot, work.obstacle, self.rebalancer.balance.load, now)
         if now >= self._save_at:

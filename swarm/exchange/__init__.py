@@ -4,7 +4,8 @@ The protocol, which does no I/O and is driven by `swarm.agent.cluster`:
 
 - `messages`: every message, and its form on the wire.
 - `outbox`: which records to send a peer next, and when to send them again.
-- `streams`: the same for commits on their way to a replica.
+- `answers`: the acknowledgements that wait to ride on a batch.
+- `streams`: what `outbox` does, for commits on their way to a replica.
 - `modes`: when to fetch a slow peer's URLs in place of sending them (cross-over).
 - `leases`: the permission to do so, which keeps the swarm polite.
 

@@ -1,7 +1,8 @@
 """Every message between agents, and its form on the wire.
 
-A message is the msgpack array `[version, crawl, sender, recipient, type, fields]`. Any of them may
-be lost, repeated or overtaken: each is either asked for again or safe to act on twice.
+A message is the msgpack array `[version, crawl, sender, recipient, type, fields]`. Further pairs
+of type and fields are *riders*: other messages for the same member, which share the envelope. Any
+message may be lost, repeated or overtaken: each is either asked for again or safe to act on twice.
 """
 
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from swarm.ring.roster import Entry
 from swarm.ring.waves import IdleState
 
 VERSION = 2
+_HEAD_PARTS = 6  # The items of the array that come before any rider.
 
 
 @extensible
@@ -115,6 +117,7 @@ class Batch:
     seeds: dict[str, int]  # The recipient needs these chunks to scope what it will find.
     clock: float  # The sender's wall time, by which a wait becomes the time that remains.
     records: tuple[tuple[bytes, bytes], ...]
+    may_hold: float = 0.0  # For how many seconds each answer to it may wait. See `answers`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,6 +126,7 @@ class Receipt:
 
     number: int
     taken: bool
+    held: float = 0.0  # For how many seconds this answer waited to be sent.
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +137,7 @@ class Safe:
     replicas: Entry
     # Under `--key ip`: by domain, the partition that its records went on to.
     pins: dict[bytes, int]
+    held: float = 0.0  # For how many seconds this answer waited to be sent.
 
 
 @dataclass(frozen=True, slots=True)
@@ -327,6 +332,7 @@ class Envelope(NamedTuple):
     sender: str
     recipient: str  # Empty for whoever is at the address.
     message: Message
+    riders: tuple[Message, ...] = ()
 
 
 class UnknownVersion(ProtocolError):
@@ -349,26 +355,38 @@ def lane_of(message: Message) -> Lane:
 
 
 def encode(envelope: Envelope) -> bytes:
-    crawl, sender, recipient, message = envelope
-    return pack((VERSION, crawl, sender, recipient, _NUMBERS[type(message)], message))
+    crawl, sender, recipient, message, riders = envelope
+    parts: list[object] = [VERSION, crawl, sender, recipient]
+    for each in (message, *riders):
+        parts += _NUMBERS[type(each)], each
+    return pack(parts)
 
 
-def type_of(data: bytes) -> type[Message]:
-    """The type of a message that we encoded ourselves, without the cost of checking its fields."""
-    _version, _crawl, _sender, _recipient, number, _fields = unpack(tuple[Any, ...], data)
-    return TYPES[int(number)]
+def pick(data: bytes, *kinds: type[Message]) -> list[Message]:
+    """The messages of these types in an envelope of our own, without the cost of reading others."""
+    _version, _crawl, _sender, _recipient, *parts = unpack(tuple[Any, ...], data)
+    pairs = zip(parts[::2], parts[1::2], strict=True)
+    return [_read(number, fields) for number, fields in pairs if TYPES[number] in kinds]
 
 
 def decode(data: bytes) -> Envelope:
     parts = unpack(tuple[Any, ...], data)
     version, crawl, sender, recipient, number, fields = convert(
-        tuple[int, str, str, str, int, Any], parts
+        tuple[int, str, str, str, int, Any], parts[:_HEAD_PARTS]
     )
     # The envelope, `Hello` and `Refusal` keep their form in every version, so that agents of
     # different releases can tell each other why they cannot work together.
     kind = TYPES[number] if 0 <= number < len(TYPES) else None
     if version != VERSION and kind is not Refusal:
         raise UnknownVersion(version, convert(Hello, fields).address if kind is Hello else None)
-    if kind is None:
+    riders = tuple(
+        _read(*convert(tuple[int, Any], parts[start : start + 2]))
+        for start in range(_HEAD_PARTS, len(parts), 2)
+    )
+    return Envelope(crawl, sender, recipient, _read(number, fields), riders)
+
+
+def _read(number: int, fields: object) -> Message:
+    if not 0 <= number < len(TYPES):
         raise ProtocolError(f"unknown type of message: {number}")
-    return Envelope(crawl, sender, recipient, convert(kind, fields))
+    return convert(TYPES[number], fields)

@@ -4,6 +4,7 @@ The outbox itself is on disk: it is every record in a partition that we do not o
 bookkeeping, which a restart rebuilds. A batch is answered twice: with a *receipt* when it arrives,
 and as *safe* when it is on the disks of the peer and its replicas. Only then may its records leave
 our disk. One batch at a time awaits its receipt, so a slow network holds a queue of one.
+While we pause between batches we need no answer, so the peer may hold its answers (see `answers`).
 
 In a *hand-over*, a partition passes from us to the peer. All its records are then *owed*: the peer
 may not fetch there until it has them.
@@ -18,6 +19,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import islice
+
+from swarm.exchange.answers import MAX_HOLD_SECONDS
 
 # A batch grows while it arrives within a second, and shrinks when it does not.
 MIN_BATCH_BYTES = 2**13
@@ -58,6 +61,7 @@ class BatchInFlight:
     size: int = 0  # Of the rows, in bytes.
     rows_read: int = 0  # To fill it.
     owed: bool = False  # It is part of a hand-over.
+    may_hold: float = 0.0  # For how many seconds the peer may hold each answer to it.
     timeout: float = FIRST_RESEND_SECONDS
     received: bool = False
     probe: int | None = None  # The number of the first probe that went after it.
@@ -65,8 +69,9 @@ class BatchInFlight:
     link_partitions: list[int] = field(default_factory=list)  # Where its links are from.
 
     def lose(self, resend_at: float) -> None:
-        """Marks it as lost, to be sent again at `resend_at`."""
+        """Marks it as lost, to be sent again at `resend_at` and then answered at once."""
         self.lost = True
+        self.may_hold = 0.0
         self.resend_at = resend_at
         self.timeout = FIRST_RESEND_SECONDS
 
@@ -113,6 +118,11 @@ class Outbox:
     def owing(self) -> bool:
         """Whether some of what `owe` named is not yet safe with the peer."""
         return bool(self._owed_scans) or any(batch.owed for batch in self._batches.values())
+
+    @property
+    def is_quick(self) -> bool:
+        """Whether the last batch arrived soon, so that the next will not delay what rides on it."""
+        return self._trip_seconds <= QUICK_SECONDS
 
     def note(self, kind: BatchKind, partition: int, count: int) -> None:
         """Records have been committed to one of the peer's partitions."""
@@ -180,19 +190,25 @@ class Outbox:
         if not batch.rows:
             return None
         self._next_at = now if any(self._scans) else now + pause
+        if not batch.owed:
+            # The receipt is back in time for the next batch. A hand-over holds up the peer's work.
+            spare = self._next_at - now - self._trip_seconds
+            batch.may_hold = max(0.0, min(spare, MAX_HOLD_SECONDS))
+            batch.resend_at += batch.may_hold
         assert batch.number not in self._batches, "a batch's number is used once"
         self._batches[batch.number] = batch
         self._on_wire = batch
         return batch
 
-    def receipt(self, number: int, taken: bool, now: float) -> None:
+    def receipt(self, number: int, taken: bool, now: float, held: float = 0.0) -> None:
         """Takes the peer's receipt for a batch or a probe, and adapts the size of batches."""
         if self._on_wire and self._on_wire.overtaken_by(number):
+            self._on_wire.sent_at += self._on_wire.may_hold  # Our patience was no round-trip time.
             self._on_wire.lose(now)
         batch = self._batches.get(number)
         if batch is None or batch.received:
             return
-        self._trip_seconds = now - batch.sent_at
+        self._trip_seconds = max(0.0, now - batch.sent_at - max(0.0, held))
         if not taken:
             batch.sent_at = now + REFUSED_SECONDS
             batch.lose(batch.sent_at)
@@ -200,15 +216,15 @@ class Outbox:
         batch.received = True
         batch.lost = False
         self._on_wire = None
-        batch.resend_at = now + max(batch.timeout, 2 * FIRST_RESEND_SECONDS)
+        batch.resend_at = now + batch.may_hold + max(batch.timeout, 2 * FIRST_RESEND_SECONDS)
         if self._trip_seconds > QUICK_SECONDS:
             self._batch_bytes = max(MIN_BATCH_BYTES, self._batch_bytes // 2)
         elif batch.size >= self._batch_bytes:
             self._batch_bytes = min(MAX_BATCH_BYTES, self._batch_bytes * 2)
 
-    def safe(self, number: int, now: float) -> list[Row]:
+    def safe(self, number: int, now: float, held: float = 0.0) -> list[Row]:
         """Takes the peer's word that a batch is safe. Gives the rows that may leave our disk."""
-        self.receipt(number, True, now)
+        self.receipt(number, True, now, held)
         batch = self._batches.pop(number, None)
         for earlier in self._batches.values():
             if earlier.overtaken_by(number):
@@ -222,13 +238,14 @@ class Outbox:
         """How long a link queued now would take to reach the peer, in seconds.
 
         That is the round trip, once for each batch that must go first. Our pause between batches
-        is left out, and so is the peer's wait for its disks.
+        is left out, and so are the peer's waits for its disks and for a ride.
         """
         batch = self._on_wire
         if batch is None:
             return self._trip_seconds if self._can_pack() else 0.0
         batch_rows = min(len(batch.rows) * max(1.0, self._batch_bytes / batch.size), MAX_ROWS_READ)
-        return max(self._trip_seconds, now - batch.sent_at) * (1 + self._backlog / batch_rows)
+        under_way = now - batch.sent_at - batch.may_hold
+        return max(self._trip_seconds, under_way) * (1 + self._backlog / batch_rows)
 
     def sample(self, most: int) -> tuple[bytes, ...]:
         """Keys of links that have yet to reach the peer, spread over its partitions."""

@@ -37,7 +37,7 @@ def sent():
 
 
 def test_real_messages_come_back_the_same_and_no_part_of_one_passes(sent):
-    examples = {messages.type_of(data): data for data in sent}
+    examples = {type(messages.decode(data).message): data for data in sent}
     assert len(examples) > 12
     for data in examples.values():
         assert messages.encode(messages.decode(data)) == data
@@ -76,3 +76,14 @@ def test_a_version_that_we_could_not_count_on_from_is_refused(tmp_path):
         SharedState(store, "a" * 8, {}).merge(
             (Entry(PAUSED.title, "", MAX_INTEGER - 1, pack(True)),)
         )
+
+
+def test_riders_share_an_envelope_and_a_broken_one_is_refused():
+    riders = messages.Receipt(1, True, 0.5), messages.Poll(2)
+    envelope = messages.Envelope("crawl", "a", "b", messages.Batch(3, {}, 0.0, ()), riders)
+    assert messages.decode(messages.encode(envelope)) == envelope
+    assert messages.pick(messages.encode(envelope), messages.Poll) == [riders[1]]
+    poll = messages.TYPES.index(messages.Poll)
+    for rider in [(poll,), (-1, (2,)), (poll, ("two",))]:
+        with pytest.raises(ProtocolError):
+            messages.decode(pack((messages.VERSION, "", "", "", poll, (1,), *rider)))

@@ -103,3 +103,32 @@ def test_a_link_behind_many_done_records_is_reached_in_bounded_steps():
         batch = outbox.pack(0.0, pause=1.0)
     assert [value for _, value in batch.rows] == [b"link"]
     assert max(rows_read) <= MAX_ROWS_READ + 1
+
+
+def test_the_time_that_an_answer_may_be_held_is_no_cost_and_calls_for_no_probe():
+    disk = Disk()
+    disk.add(0, BatchKind.LINKS, 1)
+    batch = disk.outbox.pack(0, 1.5)
+    assert batch.may_hold == 1.5
+    assert (disk.outbox.cost(1.5), disk.outbox.resends(1.5)) == (0, [])
+    assert disk.outbox.cost(2) == 0.5
+    disk.outbox.receipt(batch.number, True, 1.75, held=1.5)
+    disk.add(0, BatchKind.LINKS, 2)
+    assert disk.outbox.cost(1.75) == 0.25
+    assert disk.outbox.pack(1.75, 1.5).may_hold == 1.25
+
+
+def test_a_hand_over_a_backlog_and_a_lost_batch_are_answered_at_once():
+    owing, behind, losing = Disk(), Disk(), Disk()
+    owing.add(0, BatchKind.LINKS, 1)
+    owing.outbox.owe(0)
+    assert owing.outbox.pack(0, 1).may_hold == 0
+    for number in range(10):
+        behind.add(0, BatchKind.LINKS, number)
+    assert behind.outbox.pack(0, 1).may_hold == 0
+    losing.add(0, BatchKind.LINKS, 1)
+    losing.outbox.pack(0, 1)
+    (probe,) = losing.outbox.resends(2)
+    losing.outbox.receipt(probe.number, True, 2)
+    assert [batch.may_hold for batch in losing.outbox.resends(2)] == [0]
+    assert losing.outbox.cost(2) == 1

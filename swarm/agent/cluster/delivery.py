@@ -4,7 +4,8 @@ A record leaves our disk only when its owner has it on its own disk and on its r
 URL is always on some agent's disk. A batch is taken only by the owner of all that it holds, so no
 record is ever forwarded behind the back of a hand-over.
 
-`exchange.outbox` decides what to send and when. This module reads the disk and does the sending.
+`exchange.outbox` decides what to send and when, and `exchange.answers` keeps the answers that wait
+to ride on a batch. This module reads the disk and does the sending.
 """
 
 import math
@@ -29,6 +30,7 @@ from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import SharedState
 from swarm.agent.world import World
+from swarm.exchange.answers import Answer, HeldAnswers
 from swarm.exchange.messages import Batch, Receipt, Safe
 from swarm.exchange.outbox import BatchInFlight, BatchKind, Outbox
 from swarm.ring.membership import REPLICAS
@@ -81,7 +83,9 @@ class Delivery:
         self._busy: dict[str, float] = {}  # When to look at each outbox that is not empty.
         self._runs: dict[str, _PeerRun] = {}  # Of the busy peers, as we last sent to them.
         self._unsafe: set[tuple[str, int]] = set()  # Batches taken, and not yet acknowledged.
+        self._answers = HeldAnswers()
         self._wake = Signal()
+        self._wake_at = -math.inf  # When `run` will next look, unless it is woken.
         router.on(Batch, self._take)
         router.on(Receipt, self._received)
         router.on(Safe, self._safe)
@@ -123,6 +127,11 @@ class Delivery:
             if self._run_of(peer) != run:
                 self._serve_soon(peer)
 
+    def answer_all(self) -> None:
+        """Sends the answers that wait for a ride. Call it when we expect to find no more links."""
+        for peer in self._answers.due(math.inf):
+            self._send_answers(peer)
+
     async def run(self) -> None:
         while True:
             now = trio.current_time()
@@ -131,7 +140,10 @@ class Delivery:
                 if self.outboxes[peer].empty:
                     del self._busy[peer], self._runs[peer]
                     self._wake_tick.set()
-            await self._wake.wait(min(self._busy.values(), default=math.inf))
+            for peer in self._answers.due(now):
+                self._send_answers(peer)
+            self._wake_at = min([self._answers.next_deadline, *self._busy.values()])
+            await self._wake.wait(self._wake_at)
 
     def _serve(self, peer: str, now: float) -> float:
         """Sends what is due. Gives when to look again, if nothing happens sooner."""
@@ -150,7 +162,8 @@ class Delivery:
             pause = PAUSE_SECONDS_PER_PEER * len(self._gossiper.present)
         if fresh := outbox.pack(now, pause):
             self._count_links(peer, fresh)
-            self._send(peer, fresh)
+            # On a slow connection our answers would be late, and the peer would blame its own.
+            self._send(peer, fresh, self._answers.take(peer, now) if outbox.is_quick else ())
         due = outbox.due(now)
         return math.inf if due is None else due
 
@@ -184,11 +197,34 @@ class Delivery:
             work.links_sent += links
             work.links_to[peer] += links
 
-    def _send(self, peer: str, batch: BatchInFlight) -> None:
-        message = Batch(batch.number, self._seed_set.have, self._world.clock(), tuple(batch.rows))
-        self._router.send(peer, message)
+    def _send(self, peer: str, batch: BatchInFlight, answers: Sequence[Answer] = ()) -> None:
+        rows = tuple(batch.rows)
+        message = Batch(
+            batch.number, self._seed_set.have, self._world.clock(), rows, batch.may_hold
+        )
+        self._router.send(peer, message, *answers)
         if batch.owed:
             self._world.disk.reach("hand-over")
+        self._mark_sent(answers)
+
+    def _answer(self, peer: str, answer: Answer, may_hold: float) -> None:
+        """Sends an answer within so many seconds, on a batch of ours if one leaves in that time."""
+        now = trio.current_time()
+        deadline = self._answers.hold(peer, answer, may_hold, now)
+        if deadline <= now:
+            self._send_answers(peer)
+        elif deadline < self._wake_at:
+            self._wake.set()
+
+    def _send_answers(self, peer: str) -> None:
+        answers = self._answers.take(peer, trio.current_time())
+        self._router.send(peer, *answers)
+        self._mark_sent(answers)
+
+    def _mark_sent(self, answers: Sequence[Answer]) -> None:
+        """Passes the crash point that follows an acknowledgement, if there is one among these."""
+        if any(isinstance(answer, Safe) for answer in answers):
+            self._world.disk.reach("acknowledge")
 
     def _take(self, sender: str, batch: Batch) -> None:
         """Merges a peer's batch if we can, and acknowledges it once it is safe."""
@@ -196,7 +232,7 @@ class Delivery:
         # to one of them will do.
         name = sender, batch.number if batch.records else 0
         if name in self._unsafe:
-            self._router.send(sender, Receipt(batch.number, True))
+            self._answer(sender, Receipt(batch.number, True), may_hold=0.0)
             return
         rows = [(key, wire.decode(key, value)) for key, value in batch.records]
         owned = self._placement.owned
@@ -205,7 +241,7 @@ class Delivery:
             and self._seed_set.covers(batch.seeds)
             and not (self._commits.backpressure or self._commits.full)
         )
-        self._router.send(sender, Receipt(batch.number, taken))
+        self._answer(sender, Receipt(batch.number, taken), batch.may_hold if taken else 0.0)
         if not taken:
             return
         skew = self._world.clock() - batch.clock
@@ -216,17 +252,20 @@ class Delivery:
                 pins[keys.domain_id_in(key)] = keys.partition_in(home)
         self._unsafe.add(name)
         self._replication.after(lambda: self._unsafe.remove(name))
-        self._replication.after(lambda: self._acknowledge(sender, batch.number, pins))
+        # The sender needs a pin at once, since without it more links take the long way round.
+        number, may_hold = batch.number, 0.0 if pins else batch.may_hold
+        self._replication.after(lambda: self._acknowledge(sender, number, pins, may_hold))
 
-    def _acknowledge(self, sender: str, number: int, pins: dict[bytes, int]) -> None:
+    def _acknowledge(
+        self, sender: str, number: int, pins: dict[bytes, int], may_hold: float
+    ) -> None:
         """Tells the sender that its batch is safe, and which replicas have it."""
         if replicas := self._shared.roster.entry(REPLICAS, self._shared.me):
-            self._router.send(sender, Safe(number, replicas, pins))
-            self._world.disk.reach("acknowledge")
+            self._answer(sender, Safe(number, replicas, pins), may_hold)
 
     def _received(self, sender: str, receipt: Receipt) -> None:
         if outbox := self.outboxes.get(sender):
-            outbox.receipt(receipt.number, receipt.taken, trio.current_time())
+            outbox.receipt(receipt.number, receipt.taken, trio.current_time(), receipt.held)
             self._serve_soon(sender)
 
     def _safe(self, sender: str, safe: Safe) -> None:
@@ -239,6 +278,6 @@ class Delivery:
         outbox = self.outboxes.get(sender)
         if outbox is None:
             return
-        for key, value in outbox.safe(safe.number, trio.current_time()):
+        for key, value in outbox.safe(safe.number, trio.current_time(), safe.held):
             self._crawldb.remove_delivered(key, value)
         self._serve_soon(sender)

@@ -127,6 +127,11 @@ def has_own_work(agent: Snapshot) -> bool:
     return agent.loading or agent.fetching or agent.has_work or agent.reconciling or agent.paused
 
 
+def is_crawling(agent: Snapshot) -> bool:
+    """Whether the agent is at work on pages, and so is likely to have more links for its peers."""
+    return (agent.fetching or agent.has_work) and not (agent.paused or agent.stopped)
+
+
 def waiting_for(agent: Snapshot) -> str:
     """Completes the status's "Waiting for". It is empty if the agent is simply at work."""
     if not agent.started:

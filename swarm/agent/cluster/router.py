@@ -63,15 +63,18 @@ class Router:
         """
         self._handlers[kind] = handler
 
-    def send(self, name: str, message: Message) -> None:
-        """Sends to a member by name. A message to ourselves is handled at once."""
+    def send(self, name: str, message: Message, *riders: Message) -> None:
+        """Sends to a member by name, in one envelope. What we send ourselves is handled at once."""
         if name == self._shared.me:
-            self._handlers[type(message)](name, message)
+            for each in (message, *riders):
+                self._handlers[type(each)](name, each)
         elif member := self._shared.view.members.get(name):
-            self.send_at(member.address, message, name)
+            self.send_at(member.address, message, name, riders)
 
-    def send_at(self, address: str, message: Message, name: str = "") -> None:
-        data = messages.encode(Envelope(self._shared.crawl, self._shared.me, name, message))
+    def send_at(
+        self, address: str, message: Message, name: str = "", riders: tuple[Message, ...] = ()
+    ) -> None:
+        data = messages.encode(Envelope(self._shared.crawl, self._shared.me, name, message, riders))
         if not isinstance(message, Reply):  # Watching and collecting are no cost of the crawl.
             self._work.traffic[_TRAFFIC.get(type(message), "gossip")] += len(data)
             self._work.messages += 1
@@ -96,17 +99,12 @@ class Router:
 
     def deliver(self, data: bytes) -> None:
         try:
-            crawl, sender, recipient, message = messages.decode(data)
+            crawl, sender, recipient, message, riders = messages.decode(data)
             # An address can pass to another agent, or to another crawl with the same secret.
             if recipient not in ("", self._shared.me):
                 return
-            if crawl == self._shared.crawl or isinstance(message, _FromAnyone):
-                known = sender in self._shared.view.expected
-                handler = self._handlers.get(type(message))
-                if handler and (known or isinstance(message, _FromAnyone | _FromStranger)):
-                    handler(sender, message)
-            elif isinstance(message, Gossip):
-                self.send_at(message.address, Refusal("it belongs to another crawl"), sender)
+            for each in (message, *riders):
+                self._hand_on(crawl, sender, each)
         except ProtocolError as error:
             self._work.malformed += 1
             if isinstance(error, UnknownVersion) and error.address:
@@ -114,3 +112,12 @@ class Router:
             if type(error) not in self._complained:
                 self._complained.add(type(error))
                 log.warning("Dropped a message: %s.", error)
+
+    def _hand_on(self, crawl: str, sender: str, message: Message) -> None:
+        if crawl == self._shared.crawl or isinstance(message, _FromAnyone):
+            known = sender in self._shared.view.expected
+            handler = self._handlers.get(type(message))
+            if handler and (known or isinstance(message, _FromAnyone | _FromStranger)):
+                handler(sender, message)
+        elif isinstance(message, Gossip):
+            self.send_at(message.address, Refusal("it belongs to another crawl"), sender)

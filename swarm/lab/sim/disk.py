@@ -42,6 +42,7 @@ class SimulatedDisk(Disk):
         super().__init__(durable=False)
         self.free = free  # Writes use it up, and fail part of the way through when it runs out.
         self.reached: Counter[str] = Counter()
+        self.commit_times: list[float] = []  # When each of the agent's commits was on disk.
         self.crashed: str | None = None
         self._crashes: dict[str, int] = {}
         self._files: dict[Path, _File] = {}
@@ -133,6 +134,8 @@ class SimulatedDisk(Disk):
         _check_point(point)
         self._require_alive()
         self.reached[point] += 1
+        if point == "commit" and trio.lowlevel.in_trio_run():
+            self.commit_times.append(trio.current_time())
         if self._crashes.get(point) == self.reached[point]:
             self.crashed = point
             raise Crashed(point)

@@ -88,7 +88,7 @@ async def _hear(shared: SharedState, bus: Bus) -> tuple[str, str]:
     """Takes in the next message, and gives its crawl and its sender."""
     while True:
         try:
-            crawl, sender, _, message = messages.decode(await bus.receive())
+            crawl, sender, _, message, _ = messages.decode(await bus.receive())
             if crawl and isinstance(message, Gossip) and message.roster:
                 shared.merge(message.roster)
         except UnknownVersion as error:

@@ -4,6 +4,7 @@ It believes the web's log, the messages on the network and the files on the disk
 the agents say of themselves against those.
 """
 
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
@@ -29,8 +30,8 @@ from swarm.lab.synthetic.responder import NO_ANSWER
 from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.web.urls import split
 
-# No acknowledgement is larger, and decoding the larger messages would be slow.
-_MAX_ACKNOWLEDGEMENT_BYTES = 4096
+# A time that is worked out by subtraction may be off by this much.
+_ROUNDING_SECONDS = 1e-9
 _PAGE_STATUSES = (200, 304)
 # Any other answer of the synthetic web is a passing trouble, after which the URL is asked again.
 _FINAL_STATUSES = (*_PAGE_STATUSES, 404)
@@ -66,8 +67,8 @@ class Checker:
         self._lost_records: set[str] = set()  # The URLs whose done records a restore has undone.
         self._first_answers: dict[str, list[WebRequest]] = defaultdict(list)  # By host.
         self._unanswered: set[str] = set()  # The hosts that were down when they were first asked.
-        # By receiver, sender and batch number, how many commits the receiver had made on taking it.
-        self._taken: dict[tuple[str, str, int], int] = {}
+        # By receiver, sender and batch number, when the receiver took the batch.
+        self._taken: dict[tuple[str, str, int], float] = {}
 
     def begin_round(self) -> None:
         """Notes that a recrawl has begun, in which each URL is fetched once more."""
@@ -126,18 +127,16 @@ class Checker:
 
     def message(self, source: str, target: str, payload: bytes, disk: SimulatedDisk) -> None:
         """Checks custody: an agent must commit a batch before it calls the batch safe."""
-        if len(payload) > _MAX_ACKNOWLEDGEMENT_BYTES:
-            return
-        kind = messages.type_of(payload)
-        if kind is Receipt or kind is Safe:
-            message = messages.decode(payload).message
-            commits = disk.reached["commit"]
-            if isinstance(message, Receipt) and message.taken:
-                self._taken.setdefault((source, target, message.number), commits)
-            elif (
-                isinstance(message, Safe) and self._taken[source, target, message.number] == commits
-            ):
-                raise BrokenInvariant(f"{source} acknowledged a batch before its commit")
+        now = trio.current_time()
+        for answer in messages.pick(payload, Receipt, Safe):
+            if isinstance(answer, Receipt) and answer.taken:
+                self._taken.setdefault((source, target, answer.number), now - answer.held)
+            elif isinstance(answer, Safe):
+                # An answer may have waited for a ride, and a commit during that wait is too late.
+                taken_at, safe_at = self._taken[source, target, answer.number], now - answer.held
+                before = bisect_left(disk.commit_times, taken_at - _ROUNDING_SECONDS)
+                if before == bisect_left(disk.commit_times, safe_at + _ROUNDING_SECONDS):
+                    raise BrokenInvariant(f"{source} acknowledged a batch before its commit")
 
     def summary(self, agent: int, statistics: Statistics) -> None:
         """Checks an agent's last words: that the crawl has not ended early, and its totals."""
