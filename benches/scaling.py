@@ -4,9 +4,9 @@ python benches/scaling.py cores [--pages N]
 python benches/scaling.py simulated [--hosts N] [--delay SECONDS] [--agents N,N,N]
 
 A simulated agent's rate is in virtual time, from the start until 99% of the pages are fetched. Its
-CPU time includes the simulated web and network, the gathering of the swarm and its end. By default
-an agent waits for its hosts, at some 45 pages a second. `--delay 0 --hosts 100` keeps it as busy as
-a real core would be.
+CPU time includes the simulated web and network, the gathering of the swarm and its end, but not the
+simulator's checks of the summaries and the archives. By default an agent waits for its hosts, at
+some 45 pages a second. `--delay 0 --hosts 100` keeps it as busy as a real core would be.
 """
 
 import json
@@ -59,11 +59,21 @@ def simulate(agents: int, hosts_each: int, delay: float) -> Costs:
     # The look through every archive afterwards is no work of the agents.
     check, ended = simulation.checker.archives, []
     simulation.checker.archives = lambda *given: ended.append(time.process_time()) or check(*given)
+    # Nor is the check of each agent's summary against the web's whole log.
+    check_summary, checking = simulation.checker.summary, []
+
+    def timed_check(*given: object) -> None:
+        began = time.process_time()
+        check_summary(*given)
+        checking.append(time.process_time() - began)
+
+    simulation.checker.summary = timed_check
     started = time.process_time()
     result = simulation.run()
     if len(result.fetches) != pages:
         sys.exit(f"{agents} agents made {len(result.fetches)} fetches of {pages} pages")
-    costs = Costs(0.99 * pages / agents / result.time_to(0.99), (ended[0] - started) / pages)
+    cpu = ended[0] - started - sum(checking)
+    costs = Costs(0.99 * pages / agents / result.time_to(0.99), cpu / pages)
     traffic = result.statistics.traffic
     print(
         f"{agents:6} {pages:7,} {costs.rate:14.1f} {costs.cpu * 1e6:7.0f} "

@@ -95,6 +95,14 @@ class Sites:
                 found.append(host if robots is None else robots)
         return found
 
+    def robots_so_far(self) -> dict[str, object]:
+        """All that `rules_read` depends on, for a caller to tell whether that has changed."""
+        return {
+            host: (site.robots, frozenset(site.robots_served))
+            for host, site in self._sites.items()
+            if site.robots is not None or site.robots_served
+        }
+
     def redirecting_to(self, hosts: Collection[str]) -> set[str]:
         """The hosts whose robots.txt has led to any of these, by one redirect or several."""
         found = {*hosts}

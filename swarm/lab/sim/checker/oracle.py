@@ -249,9 +249,8 @@ class Checker:
         pages = [answers for url, answers in self._answers.items() if self._web.has_page(url)]
         broken = [answers for url, answers in self._answers.items() if not self._web.has_page(url)]
         given_up = self._given_up()
-        unasked = {
-            url for url in self.reach.linked_from(self._answers) if split(url)[1] in given_up
-        }
+        linked = self.reach.linked_from(self._answers) if given_up else ()
+        unasked = {url for url in linked if split(url)[1] in given_up}
         # A capture that was deleted is no second copy, whatever excused the next fetch.
         surely_repeated = sum(
             max(0, self._count_kept(answers) - 1 - max(self._refetched[url], self._deletions[url]))

@@ -24,6 +24,8 @@ class Reach:
         self._added: list[str] = []
         self._history = [settings]
         self._depths: dict[str, int] | None = None
+        # Each agent's summary asks for `required`, so its last answer is kept with its inputs.
+        self._required: tuple[object, frozenset[str]] = (None, frozenset())
 
     @property
     def settings(self) -> Settings:
@@ -52,7 +54,10 @@ class Reach:
                 and all(self._verdicts(url))
             )
 
-        return set(self._search(is_required, self.settings.max_depth))
+        inputs = self._seeds, self.settings, set(without_hosts), self._sites.robots_so_far()
+        if inputs != self._required[0]:
+            self._required = inputs, frozenset(self._search(is_required, self.settings.max_depth))
+        return set(self._required[1])
 
     def linked_from(self, urls: Iterable[str]) -> set[str]:
         """The seeds, and the links on these URLs."""
