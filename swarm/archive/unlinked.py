@@ -103,7 +103,7 @@ def unlinked(
 ) -> list[str]:
     """The selected pages that have a version, and that no live link leads to from a root."""
     assert selection.until
-    if not _has_second_visit(catalog):
+    if not _may_hold_recrawl(catalog, sources):
         return []
     faults: list[ArchiveFault] = []
     entries = replace(runner, on_fault=faults.append).map(_entry, sources, every_record=True)
@@ -128,9 +128,11 @@ def _is_content(chosen: Chosen) -> bool:
     return is_on_web and original is not None and (original.status or 200) < 300
 
 
-def _has_second_visit(catalog: Catalog) -> bool:
-    """Whether the index alone leaves it open that a link was lost. It spares most first crawls."""
-    return any(len(history.captures) > 1 for history in catalog.histories(None))
+def _may_hold_recrawl(catalog: Catalog, sources: list[Source]) -> bool:
+    """A quick test, which spares most first crawls and other tools' files a reading in full."""
+    urls = ([each.url for each in history.captures] for history in catalog.histories(None))
+    has_repeat = any(len(set(each)) < len(each) for each in urls)
+    return has_repeat and any(_AGENT_AND_SERIAL.search(source.path.name) for source in sources)
 
 
 class _Graph:

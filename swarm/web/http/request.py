@@ -8,8 +8,8 @@ the visit that sends it has it `decrypted`.
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 from urllib.parse import quote_plus, unquote_plus
 
 from xxhash import xxh3_128_hexdigest
@@ -23,8 +23,9 @@ MAX_REQUEST_BYTES = 2**18
 # A program's data for one request, packed. It is read and sent with the record each time.
 MAX_DATA_BYTES = 2**16
 
-FormValue = str | float | Sequence[str | float]
-Form = Mapping[str, FormValue] | Iterable[tuple[str, FormValue]]
+# A value is text, a number or a list of these. With that type, mypy would refuse a form that mixes
+# them, so they are checked at the call.
+Form = Mapping[str, Any] | Iterable[tuple[str, Any]]
 
 METHOD = re.compile(r"[A-Z][A-Z_-]*")
 # Any header may hold a key, so only those that are known to hold none are archived as they are.
