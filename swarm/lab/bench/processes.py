@@ -23,12 +23,12 @@ from swarm.agent.settings import SHARED
 from swarm.agent.world import Crossed, Web, World
 from swarm.exchange.zeromq import open_bus
 from swarm.lab.bench.workers import open_workers
+from swarm.lab.sim.policies import seeds_for
 from swarm.lab.sim.result import Fetch, ModeSwitch, Result
 from swarm.lab.synthetic.responder import LoggedRequest
 from swarm.lab.synthetic.spec import WebSpec
 from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.signals import Event
-from swarm.web.seeds.lists import Seed
 
 # For all the processes to start, on a machine with far fewer cores than agents.
 JOIN_SECONDS = 600.0
@@ -64,8 +64,7 @@ def run_processes(
         Launch(folder=folder / name, name=name, options=own, join_seconds=JOIN_SECONDS)
         for name in names
     ]
-    seeds = [Seed(url, None, False) for url in (*web.seeds, *sorted(world["popular_urls"]))]
-    launches[0] = replace(launches[0], options=options, listed=seeds)
+    launches[0] = replace(launches[0], options=options, listed=seeds_for(web, world))
     run_agent = partial(_agent, web.spec, world, secret, folder / "address")
     with open_workers(agents) as workers:
         futures = [workers.submit(trio.run, partial(run_agent, launch)) for launch in launches]

@@ -1,10 +1,11 @@
 """Checks the policies that a researcher tries, and turns them into what an agent is given."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from swarm.errors import UsageError
 from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.web.seeds.lists import Seed
 from swarm.web.urls import split
 
 # The interval is a part of each hop between agents, so a longer one only keeps a simulation idle.
@@ -21,9 +22,14 @@ def check_policies(batch_seconds: float | None, popular: int) -> None:
 
 
 def policies_for(web: SyntheticWeb, batch_seconds: float | None, popular: int) -> dict[str, Any]:
-    """Fields of each agent's `World`. The caller must also give the popular URLs as seeds."""
+    """Fields of each agent's `World`. The first agent must be given `seeds_for` them."""
     check_policies(batch_seconds, popular)
     return {"batch_seconds": batch_seconds, "popular_urls": web.most_linked(popular)}
+
+
+def seeds_for(web: SyntheticWeb, policies: Mapping[str, Any]) -> list[Seed]:
+    """The web's seeds, and then the popular URLs, which no agent sends to their owners."""
+    return [Seed(url, None, False) for url in (*web.seeds, *sorted(policies["popular_urls"]))]
 
 
 def key_for(partition: Callable[[str], object], web: SyntheticWeb) -> str:

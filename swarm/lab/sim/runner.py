@@ -23,7 +23,7 @@ from swarm.lab.sim.checker import BrokenInvariant, Checker
 from swarm.lab.sim.checker.excuses import Kind
 from swarm.lab.sim.machine import EPOCH, Machine, MachineState, true_clock
 from swarm.lab.sim.network import Conditions, Network
-from swarm.lab.sim.policies import key_for, policies_for
+from swarm.lab.sim.policies import key_for, policies_for, seeds_for
 from swarm.lab.sim.result import ModeSwitch, Result, Summary
 from swarm.lab.sim.sites import Sites
 from swarm.lab.sim.transport import WatchedTransport
@@ -85,8 +85,8 @@ class Runner:
         self._world = {**policies, "partition": partition, "switch_rule": switch, **(world or {})}
         self.sites = Sites()
         self.checker = Checker(web, self.sites, Settings.of(self._options))
-        self._popular = sorted(self._world["popular_urls"])
-        self.checker.reach.add_seeds(self._popular)
+        self._seeds = seeds_for(web, self._world)
+        self.checker.reach.add_seeds(seed.url for seed in self._seeds)
         self._excuses = self.checker.excuses
         self._consumer_seconds = consumer_seconds
         self.machines: list[Machine] = []
@@ -228,9 +228,7 @@ class Runner:
             folder=machine.folder,
             name=machine.name,
             options=options | self._amended | self._own_options.get(machine.index, {}),
-            listed=[Seed(url, None, False) for url in (*self.web.seeds, *self._popular)]
-            if first
-            else (),
+            listed=self._seeds if first else (),
             join=() if first else others[:4],
             join_seconds=float("inf"),
             amends=not describes,
