@@ -2,9 +2,9 @@
 
 python benches/long_crawl.py [--pages N] [--plot FILE]
 
-One durable agent crawls the in-process synthetic web, which has a host for every ten pages fetched
-and 60 links a page, 18 of them to other hosts. Times are CPU time. Bytes written are the
-process's `wchar`, less the size of the WARC files.
+One durable agent crawls the in-process synthetic web, which has a host for every ten pages fetched.
+A page has 60 links, of which 18 lead to other hosts and most are new. Times are CPU time. Bytes
+written are the `wchar` of the process, less the size of its WARC files.
 """
 
 import os
@@ -40,8 +40,9 @@ class Sample(NamedTuple):
 
 
 async def crawl(out: Path, pages: int) -> list[Sample]:
-    spec = f"uniform,pages={50 * pages},hosts={pages // 10},skew=0.5,links=60,foreign=0.3,latency=0"
-    options = {"out": out, "synthetic": f"{spec},starts={pages // 1000}", "max_pages": pages}
+    spec = f"uniform,pages={500 * pages},hosts={pages // 10},skew=0.5,links=60,foreign=0.3"
+    spec += f",latency=0,starts={pages // 1000}"
+    options = {"out": out, "synthetic": spec, "max_pages": pages}
     tune_garbage_collector()  # As the command does.
     engine = Engine(make_job((), (), options))
     async with trio.open_nursery() as nursery:

@@ -37,6 +37,11 @@ class QueueIndex:
     def entries(self, host_id: bytes, start: bytes = b"") -> Iterator[bytes]:
         """A host's committed entries from `start` on, best first, less those deleted since."""
         table = self._table
+        # `start` is most often the head that was found last, and a look-up costs less than a scan.
+        is_settled = start not in table.pending and start not in table.flushing
+        if start > host_id and is_settled and start in self:
+            yield start
+            start = keys.after(start)
         for entry, _ in table.scan(host_id, start):
             if table.pending.get(entry, table.flushing.get(entry, b"")) is not None:
                 yield entry
