@@ -54,10 +54,18 @@ CREATE TABLE answers (
 );
 CREATE TABLE bodies (body INT PRIMARY KEY, node INT);
 CREATE TABLE links (body INT, target INT);
+CREATE TABLE doms (node INT, timestamp TEXT, body INT);
 CREATE TABLE referrals (node INT, referrer INT, robots INT);
 CREATE TABLE roots (node INT PRIMARY KEY);
 CREATE TABLE live (node INT, body INT, PRIMARY KEY (node, body)) WITHOUT ROWID;
 CREATE TABLE reached (node INT PRIMARY KEY);
+"""
+# A DOM may outlast the source that it was made from, so it keeps only the links that scripts made.
+_DROP_SOURCES_LINKS_FROM_DOMS = """
+DELETE FROM links WHERE (body, target) IN (
+    SELECT doms.body, target FROM doms
+    CROSS JOIN answers USING (node, timestamp) CROSS JOIN links ON links.body = answers.body
+)
 """
 _ADD_UNEXPLAINED_ROOTS = """
 INSERT OR IGNORE INTO roots SELECT DISTINCT node FROM referrals WHERE NOT EXISTS (
@@ -165,6 +173,8 @@ class _Graph:
         """Works out which links are live, and follows them from the roots."""
         database = self._database
         database.execute("CREATE INDEX links_by_body ON links (body, target)")
+        database.execute("CREATE INDEX answers_by_node ON answers (node, timestamp)")
+        database.execute(_DROP_SOURCES_LINKS_FROM_DOMS)
         database.execute(
             "CREATE TABLE ever_linked AS "
             "SELECT DISTINCT target, node AS source FROM links JOIN bodies USING (body)"
@@ -196,6 +206,8 @@ class _Graph:
             referral = answer.node, _node(answer.referrer), robots
             database.execute("INSERT INTO referrals VALUES (?, ?, ?)", referral)
         elif answer.node != answer.shown_by:  # A DOM is reached whenever its page is.
+            dom = answer.shown_by, entry.timestamp, answer.body
+            database.execute("INSERT INTO doms VALUES (?, ?, ?)", dom)
             database.execute(
                 "INSERT OR IGNORE INTO live VALUES (?, ?)", (answer.shown_by, answer.node)
             )
@@ -290,7 +302,7 @@ def _rendering(document: Document) -> _Answer | None:
     location = normalise(record.headers.get(LOCATION_FIELD.lower(), "")) or page
     links = extract(dom_response(location, record.body), purpose=Purpose(True, True, page))
     node = _node(record.url)
-    body = _hash(f"{node} {record.headers.get('warc-payload-digest')} {location}")
+    body = _hash(f"{node} {record.headers.get('warc-record-id')}")
     return _Answer(node, body, [_node(url) for url in links], replaces=True, shown_by=_node(page))
 
 

@@ -145,6 +145,17 @@ def test_the_links_that_scripts_make_count_too(tmp_path):
     assert nights.unlinked() == ["app", "app#/route", "lost"]
 
 
+def test_an_old_dom_keeps_only_the_links_that_its_scripts_made(tmp_path):
+    async def app(tab):
+        return links("scripted")
+
+    site = {"/": SHELL + links("static"), "/app.js": SCRIPT}
+    nights = Nights(tmp_path, site, with_browser=ScriptedBrowser(app))
+    nights.crawl({"/": SHELL}, render="never")
+    assert HOME + "scripted" in nights.web.urls
+    assert nights.unlinked() == ["static"]
+
+
 async def test_a_round_counts_only_with_the_files_of_every_agent(tmp_path):
     hosts = [f"http://site{n}.test/" for n in range(16)]
     web, address = MadeUpWeb({"/": links(*hosts, "page"), "/page": "Text"}), free_address()
