@@ -23,9 +23,6 @@ _PLAIN = re.compile(
     r"((?:[a-zA-Z0-9_/.?=&~!$()*+,;:@-]++|%(?!2[eE]))++)(?:#|\Z)"
 )
 
-# The commonest links that are not worth a parse.
-_OTHER_SCHEMES = ("javascript:", "mailto:", "tel:")
-
 # Names that mean a session and nothing else. "sid" is as often a story or a shop, so it and its
 # like count only with a value that looks like a token.
 _SESSION_PARAMETER = re.compile(
@@ -85,7 +82,7 @@ def resolver(base: str) -> Callable[[str], str | None]:
         elif rest[0] not in "/.?" and ":" not in rest:
             url = folder + rest
         else:
-            return None if rest.startswith(_OTHER_SCHEMES) else normalise(reference, base)
+            return normalise(reference, base)
         return url if len(url) <= MAX_URL_CHARS else None
 
     return resolve
@@ -103,6 +100,8 @@ def _parse_origin(origin: str) -> str | None:
     return url and url[:-1]
 
 
+# Each step of a visit asks about the same URL.
+@lru_cache(maxsize=512)
 def split(url: str) -> tuple[str, str, str]:
     """The origin, host and request target of a normalised URL. An IPv6 host keeps its brackets."""
     # This runs for every link, so it counts: "http://" has 7 characters, and "https://" has 8.

@@ -501,8 +501,9 @@ def _least_link_depth(a: Record, b: Record) -> int:
 
 def _read_at(via: Record, outcome: Record, a: Record, b: Record) -> int:
     """The `read_at` of a merged record. Of two copies of one capture, the nearer reading wins."""
-    copies = (a, b) if a.state == b.state and _outcome_order(a) == _outcome_order(b) else (outcome,)
-    nearest = min(_reading_of(each, b if each is a else a) for each in copies)
+    nearest = _reading_of(outcome, b if outcome is a else a)
+    if a.state == b.state and _outcome_order(a) == _outcome_order(b):
+        nearest = min(nearest, _reading_of(b, a))  # Then `outcome` is `a`.
     return nearest if nearest > distance(via) else 0
 
 

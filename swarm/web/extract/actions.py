@@ -9,6 +9,8 @@ Throughout, `url` is a normalised link and `source` is the URL of the page that 
 
 import re
 from enum import IntEnum
+from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 from urllib.parse import unquote_plus
 
@@ -96,9 +98,15 @@ _SEPARATOR = re.compile("[&;]")
 # An id in a path. One of four digits that could be a year is more often an article's date.
 _ID = re.compile(r"(?!(?:19|20)\d\d$)\d+")
 # A URL with no query is an action only if its path matches this, which few do.
+# Grouping the words by their first letter halves the time of a search.
+_COMMAND_WORDS = (
+    _set("log sign melden connexion cerrar ulos") | _PATH_CHANGE_VERBS | _PATH_VIEW_VERBS
+)
 _MAY_BE_COMMAND = re.compile(
-    "log|sign|melden|connexion|cerrar|ulos|"
-    + "|".join(sorted(_PATH_CHANGE_VERBS | _PATH_VIEW_VERBS))
+    "|".join(
+        f"{letter}(?:{'|'.join(word[1:] for word in words)})"
+        for letter, words in groupby(sorted(_COMMAND_WORDS), key=lambda word: word[0])
+    )
 )
 
 
@@ -122,7 +130,7 @@ def action_in(url: str, source: str, logged_in: bool = False) -> Action | None:
 
     For a visitor who is `logged_in` a mistake does harm, so doubtful links count as actions too.
     """
-    if "?" not in url and not _MAY_BE_COMMAND.search(split(url)[2].lower()):
+    if "?" not in url and not _may_be_command(url):
         return None
     link = _parse(url)
     if _logs_out(link, logged_in):
@@ -137,7 +145,7 @@ def added_command(url: str, source: str) -> str:
 
     One such link proves nothing, since /git/diff may be a chapter. The caller counts them.
     """
-    if not _MAY_BE_COMMAND.search(split(url)[2].lower()):
+    if not _may_be_command(url):
         return ""
     link = _parse(url)
     segment = _added_segment(link, _parse(source))
@@ -186,6 +194,11 @@ def has_numbered_version(url: str) -> bool:
     return not link.is_file and any(
         key in ("version", "revision") and value.isdigit() for key, value in link.parameters
     )
+
+
+@lru_cache(maxsize=1)  # Two rules ask in turn.
+def _may_be_command(url: str) -> bool:
+    return bool(_MAY_BE_COMMAND.search(split(url)[2].lower()))
 
 
 def _parse(url: str) -> _Address:

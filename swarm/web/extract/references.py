@@ -13,7 +13,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from swarm.web.extract.scripted import MAX_ROUTES
-from swarm.web.urls import folder_url, resolver, route_at, split
+from swarm.web.urls import folder_url, normalise, resolver, route_at, split
 
 # Distinct references in one response. A listing of a huge folder has about this many in 16 MB.
 MAX_LINKS = 200_000
@@ -26,10 +26,13 @@ MAX_RESOLVED_CHARS = 2**23
 
 # What a remembered reference takes beside its text, counted in characters.
 _ENTRY_CHARS = 120
+_FOLDER_CHARS = 1200  # The same for a folder.
 # A query is UTF-8 on pages in these codecs, and in the page's own codec on all others.
 _UTF8_QUERY_CODECS = ("utf-", "replacement")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]+")
 _NOTHING_TO_FETCH = re.compile(r"\s*+(?:#|data:|\Z)")
+# The commonest links that are not worth a parse.
+_OTHER_SCHEMES = ("javascript:", "mailto:", "tel:")
 _FROM_ORIGIN = ("/", "https://", "http://")
 _FROM_FOLDER = re.compile(r"[\w.%~-][^:]*+\Z|[\w.%~-]++[/?]", re.ASCII)
 
@@ -123,7 +126,7 @@ class References:
     def resolve_into(self, links: Links) -> None:
         most = min(MAX_LINKS, MAX_BASE_CHARS_IN_ALL // len(self.base))
         room = most
-        resolver = _PageResolver(self.base, self.codec)
+        folder = _RESOLVED.folder_of(self.base, self.codec)
         # Guesses come last, and yield to all the rest.
         for kind in filter(self._by_kind.get, _KINDS):
             known: Collection[str] = self._by_kind[kind]
@@ -136,9 +139,9 @@ class References:
             room -= len(known)
             # Browsers fetch nothing for an empty source, for url(#shape) or for a data URL.
             references = known if kind is _PAGE else filterfalse(_NOTHING_TO_FETCH.match, known)
-            _merge(links, resolver.urls_of(references), kind)
+            _merge(links, folder.urls_of(references, self.base), kind)
         if self._move is not None and not links.moves_to:
-            links.moves_to = next(iter(resolver.urls_of([self._move])), "")
+            links.moves_to = next(iter(folder.urls_of([self._move], self.base)), "")
         if self.routes:
             distinct = islice(dict.fromkeys(self.routes), min(most, MAX_ROUTES))
             routes = (route_at(encode_query(each, self.codec), self.base) for each in distinct)
@@ -159,61 +162,68 @@ def _merge(links: Links, urls: Iterable[str], kind: Kind) -> None:
     links.update(new)
 
 
-class _ResolvedReferences:
-    """A cache of the URL that each reference stands for, which starts afresh when it is full.
+class _Folder:
+    """The resolver of the references on one folder's pages, with the URLs that it has made.
 
     "/about" means the same throughout an origin, and "about" throughout a folder, so each origin
     and each folder has a table. What depends on the page itself, such as "?page=2", is not kept.
     """
 
-    def __init__(self) -> None:
-        self.chars = 0  # Whoever adds to a table adds to this.
-        self._tables: dict[tuple[str, str], dict[str, str]] = {}
+    __slots__ = ("_codec", "_in_folder", "_in_origin", "_resolve")
 
-    def table(self, prefix: str, codec: str) -> dict[str, str]:
-        if self.chars > MAX_RESOLVED_CHARS:
-            # A parsing thread may be using the old tables, so they are dropped and not emptied.
-            self._tables = {}
-            self.chars = 0
-        table = self._tables.get((prefix, codec))
-        if table is None:
-            table = self._tables[prefix, codec] = {}
-            self.chars += len(prefix) + 3 * _ENTRY_CHARS
-        return table
-
-
-_RESOLVED = _ResolvedReferences()
-
-
-class _PageResolver:
-    """The resolver of one page's references, with its origin's and its folder's cached URLs."""
-
-    def __init__(self, base: str, codec: str) -> None:
-        self._base = base
+    def __init__(self, url: str, codec: str, in_origin: dict[str, str]) -> None:
         self._codec = codec
-        self._in_origin = _RESOLVED.table(split(base)[0], codec)
-        self._in_folder = _RESOLVED.table(folder_url(base), codec)  # It ends in a slash.
-        self._resolve = resolver(base)
+        self._in_origin = in_origin
+        self._in_folder: dict[str, str] = {}
+        self._resolve = resolver(url)
 
-    def urls_of(self, references: Iterable[str]) -> Iterable[str]:
+    def urls_of(self, references: Iterable[str], base: str) -> Iterable[str]:
         """The normalised URLs, in order, of those references that name one."""
         in_origin, in_folder = self._in_origin.get, self._in_folder.get
         learn = self._learn
-        return filter(None, [in_origin(r) or in_folder(r) or learn(r) for r in references])
+        return filter(None, [in_origin(r) or in_folder(r) or learn(r, base) for r in references])
 
-    def _learn(self, reference: str) -> str | None:
-        is_ascii = reference.isascii()
-        url = self._resolve(reference if is_ascii else encode_query(reference, self._codec))
-        if url is None:
-            return None
+    def _learn(self, reference: str, base: str) -> str | None:
+        if reference == "#":
+            return base
+        encoded = reference if reference.isascii() else encode_query(reference, self._codec)
         if reference.startswith(_FROM_ORIGIN):
-            self._in_origin[reference] = url
+            table = self._in_origin
         elif _FROM_FOLDER.match(reference):
-            self._in_folder[reference] = url
+            table = self._in_folder
         else:
-            return url
-        _RESOLVED.chars += len(reference) + len(url) + _ENTRY_CHARS
+            return None if reference.startswith(_OTHER_SCHEMES) else normalise(encoded, base)
+        if url := self._resolve(encoded):
+            table[reference] = url
+            _RESOLVED.chars += len(reference) + len(url) + _ENTRY_CHARS
         return url
+
+
+class _ResolvedReferences:
+    """A cache of the URL that each reference stands for, which starts afresh when it is full."""
+
+    def __init__(self) -> None:
+        self.chars = 0
+        # Both are by URL and codec.
+        self._origins: dict[tuple[str, str], dict[str, str]] = {}
+        self._folders: dict[tuple[str, str], _Folder] = {}
+
+    def folder_of(self, page_url: str, codec: str) -> _Folder:
+        if self.chars > MAX_RESOLVED_CHARS:
+            # A parsing thread may be using the old tables, so they are dropped and not emptied.
+            self._origins = {}
+            self._folders = {}
+            self.chars = 0
+        url = folder_url(page_url)
+        folder = self._folders.get((url, codec))
+        if folder is None:
+            in_origin = self._origins.setdefault((split(url)[0], codec), {})
+            folder = self._folders[url, codec] = _Folder(url, codec, in_origin)
+            self.chars += len(url) + _FOLDER_CHARS
+        return folder
+
+
+_RESOLVED = _ResolvedReferences()
 
 
 def encode_query(reference: str, codec: str) -> str:

@@ -1,5 +1,6 @@
 """Undoes Content-Encoding in bounded pieces. Whatever decodes is used, and nothing raises."""
 
+import struct
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -7,6 +8,7 @@ from itertools import chain
 from typing import cast
 
 import brotli  # type: ignore[import-untyped]
+import deflate
 from isal import isal_zlib as zlib
 
 if sys.version_info >= (3, 14):
@@ -48,13 +50,20 @@ def decode(source: Source, codings: Sequence[str], limit: int | None) -> Iterato
 
 
 def gunzip(data: bytes, limit: int) -> bytes | None:
-    """What `decode` gives, in one call, if `data` is one sound gzip member. Otherwise None."""
-    decoder = zlib.decompressobj(_GZIP)
-    try:
-        output = decoder.decompress(data, limit)
-    except _ERRORS:
+    """What `decode` gives, if `data` is one sound gzip member within `limit`. Otherwise None.
+
+    libdeflate takes under half of isal's time, but cannot stream, and must be told the size.
+    """
+    size = int.from_bytes(data[-4:], "little")
+    if not 0 < size <= limit:
         return None
-    return output if len(output) == limit or (decoder.eof and not decoder.unused_data) else None
+    try:
+        output = deflate.gzip_decompress(data, size)
+    except deflate.DeflateError:
+        return None
+    # It stops silently after the first member, so we look for where that member's trailer is.
+    trailer = struct.pack("<II", deflate.crc32(output), len(output))
+    return bytes(output) if data.find(trailer) == len(data) - len(trailer) else None
 
 
 def ends_early(source: Source, coding: str, limit: int) -> bool:

@@ -42,6 +42,7 @@ records = st.builds(
     modified=few,
     history=st.sampled_from([b"", pack(History(1.0)), pack(History(2.0, 1, 1, 1.0))]),
     requeues=few,
+    extra_hops=few,
     round=few,
     state=few,
     attempts=few,

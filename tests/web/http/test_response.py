@@ -52,6 +52,13 @@ WHOLE = {
 def test_whatever_decodes_is_used(case):
     assert coded(*WHOLE[case]).content(None) == TEXT
     assert coded(*WHOLE[case]).content(10) == TEXT[:10]
+    assert coded(*WHOLE[case]).content(2**20) == TEXT
+
+
+@pytest.mark.parametrize("second", [b"one", b"two", b"a longer one"])
+def test_a_last_member_that_looks_like_the_whole_hides_no_other(second):
+    body = gzip.compress(b"one", mtime=0) + gzip.compress(second, mtime=0)
+    assert coded("gzip", body).content(100) == b"one" + second
 
 
 @pytest.mark.parametrize("coding", [*FAST, "deflate"])
