@@ -33,6 +33,10 @@ class DomainBudget:
             return usage._replace(recrawl=self._crawldb.recrawl, pages=0, bytes=0)
         return usage
 
+    def pages_begun(self, key: bytes) -> int:
+        """The domain's pages that have been charged, and those whose visits are under way."""
+        return self.usage(key).pages + self._reserved[keys.domain_key(key)]
+
     def refusal(self, key: bytes, record: Record) -> Reason | None:
         """The limit that parks this URL, if any."""
         max_pages = self._shared.settings.max_pages_per_domain

@@ -11,7 +11,10 @@ The queues are on disk. A host in memory is in exactly one of three states:
     leased    in neither, because it has given out all the leases that it may
 
 A *host lease* is the right to make one request to a host. Only a ready host gives one, so its
-requests keep their gap. A host with no work leaves memory once its gap has passed. Hosts for which
+requests keep their gap. Once its response has arrived a lease can be *freed*. It then holds only
+its URL, and the host can give another while the response is being read and archived.
+
+A host with no work leaves memory once its gap has passed. Hosts for which
 memory has no room wait in the *backlog* on disk, by rank.
 
 There is a ready heap for each `Lane`, so that hosts which hang cannot take every connection. And a
@@ -56,6 +59,7 @@ class _HostQueue:
     host: Host
     scan_from: bytes  # No entry of the queue before this one is still to be taken.
     leases: int = 0
+    connections: int = 0  # Its leases that have not been freed.
     # The key of a lease whose request has not begun. Until it has, no gap is set, so the host
     # gives no other lease.
     exclusive_key: bytes = b""
@@ -103,6 +107,8 @@ class Frontier:
         # By host id, the URL of each side entry. These go before the host's queue on disk.
         self._side_entries: dict[bytes, dict[bytes, str]] = {}
         self._tickets = count(1)
+        self._freed: set[bytes] = set()  # The keys of the leases that need no connection any more.
+        self._passed_over: dict[bytes, bytes] = {}  # By leased key, an entry that a scan passed.
 
     def offer(self, host_id: bytes) -> None:
         """Looks again at the whole of a host's queue."""
@@ -165,7 +171,7 @@ class Frontier:
         assert ticket == queue.ticket, "take() must follow top()"
         assert not (queue.is_waiting or queue.exclusive_key), "a host is in one state at a time"
         queue.ticket = 0
-        entry = self._seek_head(queue)
+        entry = self._confirm_head(queue)
         if entry is None or rank_in_entry(entry) != queue.rank:
             self._make_ready(queue)
             return None
@@ -173,6 +179,7 @@ class Frontier:
         lease = HostLease(queue.host, entry, key_in_entry(entry), queue.rank, side_url)
         self.leases[lease.key] = lease
         queue.leases += 1
+        queue.connections += 1
         queue.exclusive_key = lease.key
         return lease
 
@@ -182,15 +189,29 @@ class Frontier:
         queue.exclusive_key = b""
         self._schedule(queue, now)
 
+    def free(self, lease: HostLease, now: float) -> None:
+        """The lease's request has ended and set its gap, so another may have its connection."""
+        self._freed.add(lease.key)
+        queue = self._queues[lease.host.host_id]
+        self._return_connection(queue, lease)
+        self._schedule(queue, now)
+
     def release(self, lease: HostLease, now: float) -> None:
         """Ends a lease. If its URL is still queued, a later lease takes it up again."""
         queue = self._queues[lease.host.host_id]
         assert queue.host is lease.host, "a leased host stays in memory"
         del self.leases[lease.key]
         queue.leases -= 1
-        if queue.exclusive_key == lease.key:
-            queue.exclusive_key = b""
-        queue.scan_from = min(queue.scan_from, lease.entry)
+        was_freed = lease.key in self._freed
+        if was_freed:
+            self._freed.remove(lease.key)
+        else:
+            self._return_connection(queue, lease)
+        entry = self._passed_over.pop(lease.key, None)
+        if entry and entry in self._index:
+            queue.scan_from = min(queue.scan_from, entry)
+        elif was_freed and queue.ticket and not self._side_entries:
+            return  # The host is ready already, for the same URL as before.
         if queue.is_under_review and self._seek_head(queue) == lease.entry:
             queue.is_under_review = False
         self._schedule(queue, now)
@@ -285,7 +306,15 @@ class Frontier:
             if key not in self.leases:
                 queue.scan_from = entry
                 return entry if self._may_fetch(key, rank_in_entry(entry)) else None
+            self._passed_over[key] = entry
         return None
+
+    def _confirm_head(self, queue: _HostQueue) -> bytes | None:
+        """As `_seek_head`, with no scan if the last one stopped at an entry that still holds."""
+        entry = queue.scan_from
+        if self._side_entries or entry not in self._index or key_in_entry(entry) in self.leases:
+            return self._seek_head(queue)
+        return entry if self._may_fetch(key_in_entry(entry), rank_in_entry(entry)) else None
 
     def _side_head(self, host_id: bytes) -> bytes | None:
         """The host's oldest side entry. Those that are not ours to fetch are dropped."""
@@ -313,10 +342,17 @@ class Frontier:
         del self.hosts[queue.host.host_id]
         del self._queues[queue.host.host_id]
 
+    def _return_connection(self, queue: _HostQueue, lease: HostLease) -> None:
+        queue.connections -= 1
+        if queue.exclusive_key == lease.key:
+            queue.exclusive_key = b""
+
     def _may_lease(self, queue: _HostQueue) -> bool:
         if queue.is_waiting or queue.exclusive_key:
             return False
-        return queue.leases < self._connections()
+        # A host that always had a lease could never make room for a better one in the backlog.
+        in_use = queue.connections if self._backlog.best is None else queue.leases
+        return in_use < self._connections()
 
     def _schedule(self, queue: _HostQueue, now: float) -> None:
         if not self._may_lease(queue):

@@ -9,6 +9,7 @@ Start with `visit`, the object that carries a fetch, and `chain`, which lists it
     gate            the one way to the web, with requests to other hosts and logins
     canary          asks a failing host for a page that it has served, before a URL is given up
     silence         keeps an outage of our own network from failing hosts that we have not reached
+    cohort          has the visits whose responses have arrived take their steps together
     changes         tells a page that says something new from one whose bytes alone have changed
     extract         reads a response for its links
     capture         writes a response into the archive

@@ -15,6 +15,7 @@ from swarm.agent.model.records import Record
 from swarm.agent.output.feed import Feed, Item
 from swarm.agent.state.shared import SharedState
 from swarm.agent.timers import Timers
+from swarm.agent.visit.cohort import Lockstep
 from swarm.agent.visit.visit import FIRST_CAPTURE, Comparison
 from swarm.agent.world import World
 from swarm.archive.warc.notes import Barred
@@ -72,13 +73,14 @@ class Recorder:
         self._writer = writer
         self._feed = feed
         self._timers = timers
+        self._lockstep = Lockstep()
         self._parsing_threads = trio.CapacityLimiter(PARSING_THREADS)
 
     async def parse(self, response: Response, job: Callable[[], T]) -> T:
         """Runs and times a job that reads the decoded body, in a thread if that is large."""
         job = partial(self._timers.timed, "parse", job)
         if response.fits(MAX_INLINE_PARSED_BYTES):
-            return await _run_inline(job)
+            return await self._run_inline(job)
         async with self._parsing_threads:
             return await self._world.disk.run(job)
 
@@ -107,7 +109,7 @@ class Recorder:
         if size > MAX_INLINE_BYTES:
             records = await self._world.disk.run(job)
         else:
-            records = await _run_inline(job)
+            records = await self._run_inline(job)
         return Draft(records, when, size, earlier, comparison)
 
     def keep(
@@ -141,14 +143,9 @@ class Recorder:
         note = Place(self._me, serial, offset)
         self._feed.add(Item(serial, offset, note, 0, depth, page=True, change=UNAVAILABLE))
 
-
-async def _run_inline(job: Callable[[], T]) -> T:
-    """Runs a heavy job on the event loop, with a pause on each side.
-
-    The visits under way then do that job one after another, with its code and tables in the
-    processor's caches, which saves a fifth of a page's time.
-    """
-    await trio.lowlevel.cancel_shielded_checkpoint()
-    result = job()
-    await trio.lowlevel.cancel_shielded_checkpoint()
-    return result
+    async def _run_inline(self, job: Callable[[], T]) -> T:
+        """Runs a heavy job on the event loop, as a step of its own: see `cohort`."""
+        await self._lockstep.pause()
+        result = job()
+        await self._lockstep.pause()
+        return result

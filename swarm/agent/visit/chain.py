@@ -46,6 +46,7 @@ from swarm.agent.visit.visit import (
     Action,
     Answer,
     Comparison,
+    JoinCohort,
     Reading,
     Visit,
     give_up,
@@ -99,6 +100,7 @@ class VisitChain:
     ) -> None:
         self._keyring = keyring
         self._crawldb = crawldb
+        self._preconditions = preconditions
         self._domain_budget = domain_budget
         self._gate = gate
         self._side_fetcher = side_fetcher
@@ -127,12 +129,13 @@ class VisitChain:
             self._fetch,
             login.check_session,
             acceptance.check,
+            self._join_cohort,
             self._compare,
             self._extract_links,
             judge_rendering,
         )
 
-    async def run(self, lease: HostLease) -> Record | None:
+    async def run(self, lease: HostLease, join_cohort: JoinCohort) -> Record | None:
         """Visits the lease's URL. Returns its done record if the visit made a capture."""
         # A side request is no URL of the queue: it serves a login, or a visit to another host.
         if lease.side_url:
@@ -142,7 +145,7 @@ class VisitChain:
         record = self._refresh_record(lease)
         if record is None:
             return None
-        visit = Visit(lease, record)
+        visit = Visit(lease, record, join_cohort)
         try:
             for step in self._route_steps if visit.request.route else self._steps:
                 answer = await step(visit)
@@ -233,6 +236,14 @@ class VisitChain:
             return RETRY
         # An error response that is not tried again is archived like any other.
         return give_up(result) if isinstance(result, Failure) else PROCEED
+
+    async def _join_cohort(self, visit: Visit) -> Answer:
+        """Lets the host go on, unless this response, like a redirect, may bear on its next one."""
+        response = visit.response
+        is_plain = response.status in (200, 304) and not response.truncated
+        if is_plain and not (response.body.on_disk or self._preconditions.depend_on(visit)):
+            await visit.join_cohort(visit.lease, len(response.body))
+        return PROCEED
 
     async def _compare(self, visit: Visit) -> Answer:
         """Compares the response with the URL's last capture: by its bytes, and then by its text."""

@@ -3,12 +3,15 @@
 It also applies backpressure: no visit starts while the commit, the disk or the caller's program
 is behind, and fewer start at once while the event loop is slow.
 
+A visit whose response has arrived frees its host, and waits in a `Cohort`. It starts the next visit
+itself if it can, so that this task need not wake for each page.
+
 Hosts that hang must not take every connection from those that answer. So the hosts that are failing
 or untried get only a part of them, and a first request that hangs makes way for the untried hosts.
 """
 
 import math
-from collections import Counter
+from functools import partial
 
 import trio
 
@@ -21,6 +24,8 @@ from swarm.agent.output.feed import Feed
 from swarm.agent.state.commit import GroupCommit
 from swarm.agent.state.shared import SharedState
 from swarm.agent.visit.chain import VisitChain
+from swarm.agent.visit.cohort import MAX_WAIT_SECONDS, Cohort
+from swarm.agent.visit.visit import JoinCohort
 from swarm.ring.escrow import EscrowBalance
 from swarm.signals import Event, Signal
 
@@ -67,7 +72,11 @@ class Dispatcher:
         self._wake_tick = wake_tick
         self._max_visits = min(shared.settings.concurrency, max_connections)
         self._starts_at_once = STARTS_AT_ONCE
-        self._visits_in_lane: Counter[Lane] = Counter()
+        self._starts_left = 0  # Until this task next runs.
+        self._cohort = Cohort()
+        # By key, the lane of each visit that has yet to join a cohort or to end.
+        self._requesting: dict[bytes, Lane] = {}
+        self._visits_in_lane = [0 for _ in Lane]
         # The visits to untried hosts, oldest first, each with when it may be broken off.
         self._first_visits: dict[HostLease, tuple[float, trio.CancelScope]] = {}
         # When this task should next run. How much later it does run shows how long a pass takes.
@@ -121,6 +130,9 @@ class Dispatcher:
                 self._has_ended_visit = False
                 if not self._frontier.leases and wake_at == math.inf:
                     commits.hurry()  # Any further work is among the links that await the commit.
+                if not self._requesting or self._cohort.due_at <= now:
+                    self._cohort.release()
+                wake_at = min(wake_at, self._cohort.due_at)
                 self._due_at = max(wake_at, now)
                 await self._wake.wait(wake_at)
                 woke_at = trio.current_time()
@@ -150,7 +162,7 @@ class Dispatcher:
     def _start_visits(self, nursery: trio.Nursery, now: float) -> tuple[float, bool]:
         """Returns when to look again, and whether a host of our own is left waiting for us."""
         frontier = self._frontier
-        started = 0
+        self._starts_left = self._starts_at_once
         while True:
             closed = self._full_lanes()
             rank = frontier.top(now, closed)
@@ -158,21 +170,33 @@ class Dispatcher:
                 break
             if len(frontier.leases) >= self._max_visits:
                 return math.inf, not is_guest_rank(rank)
-            if started == self._starts_at_once:
+            if not self._starts_left:
                 return now, not is_guest_rank(rank)
-            started += 1
-            if lease := frontier.take():
-                lane = lease.host.lane
-                self._visits_in_lane[lane] += 1
-                nursery.start_soon(self._visit, lease, lane, self._budget.reserve(rank))
+            self._start_visit(nursery, rank)
         if Lane.UNTRIED in closed and frontier.has_ready(Lane.UNTRIED):
             is_behind = len(frontier.leases) >= self._max_visits
             return min(frontier.next_at, self._break_off_first_visits(now)), is_behind
         return frontier.next_at, False
 
+    def _start_visit(self, nursery: trio.Nursery, rank: int) -> None:
+        """Leases the host at the top of the frontier, unless its queue has changed."""
+        self._starts_left -= 1
+        if lease := self._frontier.take():
+            lane = self._requesting[lease.key] = lease.host.lane
+            self._visits_in_lane[lane] += 1
+            nursery.start_soon(self._visit, nursery, lease, self._budget.reserve(rank))
+
+    def _start_next(self, nursery: trio.Nursery, now: float) -> None:
+        """Starts one visit in the place of a request that has ended, if nothing is in the way."""
+        has_room = self._starts_left and len(self._frontier.leases) < self._max_visits
+        if has_room and self._may_start(now) and not self._commits.backpressure:
+            rank = self._frontier.top(now, self._full_lanes())
+            if rank is not None and not self._budget.obstacle(rank):
+                self._start_visit(nursery, rank)
+
     def _full_lanes(self) -> tuple[Lane, ...]:
-        failing = self._visits_in_lane[Lane.FAILING]
-        if failing + self._visits_in_lane[Lane.UNTRIED] >= UNPROVEN_SHARE * self._max_visits:
+        _, untried, failing = self._visits_in_lane
+        if failing + untried >= UNPROVEN_SHARE * self._max_visits:
             return Lane.UNTRIED, Lane.FAILING
         return (Lane.FAILING,) if failing >= FAILING_SHARE * self._max_visits else ()
 
@@ -185,28 +209,51 @@ class Dispatcher:
                 scope.cancel()
         return math.inf
 
-    async def _run_first_visit(self, lease: HostLease) -> Record | None:
+    async def _run_first_visit(self, lease: HostLease, join: JoinCohort) -> Record | None:
         with trio.CancelScope() as scope:
             self._first_visits[lease] = trio.current_time() + FIRST_ANSWER_SECONDS, scope
             try:
-                return await self._chain.run(lease)
+                return await self._chain.run(lease, join)
             finally:
                 del self._first_visits[lease]
         self._chain.put_off(lease)
         return None
 
-    async def _visit(self, lease: HostLease, lane: Lane, reserved: EscrowBalance | None) -> None:
+    async def _visit(
+        self, nursery: trio.Nursery, lease: HostLease, reserved: EscrowBalance | None
+    ) -> None:
+        join = partial(self._join_cohort, nursery)
         # Only a request for robots.txt is broken off, so that no page is asked for twice.
-        if lane is Lane.UNTRIED and self._shared.settings.robots == "obey":
-            done = await self._run_first_visit(lease)
+        if self._requesting[lease.key] is Lane.UNTRIED and self._shared.settings.robots == "obey":
+            done = await self._run_first_visit(lease, join)
         else:
-            done = await self._chain.run(lease)
-        self._visits_in_lane[lane] -= 1
+            done = await self._chain.run(lease, join)
+        if lease.key in self._requesting:
+            self._end_request(lease)
         self._budget.spend(reserved, done)
         if done:
             self.captured.emit(done)
         now = trio.current_time()
         self._frontier.release(lease, now)
-        self._due_at = min(self._due_at, now)
         self._has_ended_visit = True
+        self._wake_up(now)
+
+    async def _join_cohort(self, nursery: trio.Nursery, lease: HostLease, size: int) -> None:
+        frontier = self._frontier
+        now = trio.current_time()
+        due_at = now + MAX_WAIT_SECONDS
+        self._end_request(lease)
+        frontier.free(lease, now)
+        if trio.current_effective_deadline() > now:
+            self._start_next(nursery, now)
+        is_work_left = frontier.top(now) is not None
+        if is_work_left or not self._requesting or min(frontier.next_at, due_at) < self._due_at:
+            self._wake_up(now)
+        await self._cohort.join(size, due_at)
+
+    def _end_request(self, lease: HostLease) -> None:
+        self._visits_in_lane[self._requesting.pop(lease.key)] -= 1
+
+    def _wake_up(self, now: float) -> None:
+        self._due_at = min(self._due_at, now)
         self._wake.set()

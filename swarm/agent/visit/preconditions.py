@@ -101,6 +101,13 @@ class Preconditions:
         self._add_sitemaps(visit, rules)
         return PROCEED
 
+    def depend_on(self, visit: Visit) -> bool:
+        """Whether the checks of the host's next URL need this response to be read first."""
+        settings = self._shared.settings
+        if settings.max_bytes is not None or settings.max_bytes_per_domain is not None:
+            return True
+        return self._traps.is_watching(visit.key, visit.record)
+
     async def _fetch_robots(self, visit: Visit) -> Answer:
         rules = await self._robots_cache.fetch(visit.lease, visit.origin)
         if isinstance(rules, Failure):

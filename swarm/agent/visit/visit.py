@@ -10,6 +10,7 @@ Each step reads what earlier steps left on the `Visit`, adds its own part, and g
 The steps are listed in `chain`.
 """
 
+from collections.abc import Awaitable, Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -98,6 +99,9 @@ class Reading(NamedTuple):
 FIRST_CAPTURE = Comparison()
 _UNREAD = Reading()
 
+# Frees a lease whose body of so many bytes has arrived, and waits for other visits: see `cohort`.
+JoinCohort = Callable[[HostLease, int], Awaitable[None]]
+
 
 class Visit:
     """One try at one URL, under one host lease. It makes one request at most."""
@@ -105,7 +109,8 @@ class Visit:
     # The fetch step sets this, and no earlier step may read it.
     response: Response
 
-    def __init__(self, lease: HostLease, record: Record) -> None:
+    def __init__(self, lease: HostLease, record: Record, join_cohort: JoinCohort) -> None:
+        self.join_cohort = join_cohort
         self.lease = lease
         self.host = lease.host
         self.key = lease.key

@@ -18,6 +18,7 @@ from tests.support.crawling import MadeUpWeb, links
 def test_host_leases_match_a_naive_model(tmp_path, monkeypatch, room, gap, seed):
     monkeypatch.setattr(module, "MAX_HOSTS", room)
     random, queued, fresh, out, free_at = Random(seed), set(), set(), [], {}
+    freed = []
     with Store(tmp_path, durable=False) as store:
         frontier = Frontier(store, lambda key, rank: True, lambda host, key: None, lambda: 1)
 
@@ -34,26 +35,38 @@ def test_host_leases_match_a_naive_model(tmp_path, monkeypatch, room, gap, seed)
             busy = {lease.host.host_id for lease in out}
             busy |= {host_id for host_id, at in free_at.items() if at > now}
             ready = [entry for entry in queued if entry[:HOST_ID_BYTES] not in busy]
+            ready = [entry for entry in ready if entry not in {lease.entry for lease in freed}]
             lease = None
             while lease is None and frontier.top(now) is not None:
                 lease = frontier.take()
             assert len(frontier.hosts) <= room
             if lease:
                 assert lease.entry in ready
-                assert lease.rank == min(map(rank_in_entry, ready))
+                # A host with a freed lease cannot leave memory to make room for a better one.
+                is_exact = room == 100 or not freed
+                assert lease.rank == min(map(rank_in_entry, ready)) or not is_exact
                 out.append(lease)
             else:  # Only hosts that are resting or at work may keep the others out.
-                assert not ready or len(busy) >= room
+                held = {lease.host.host_id for lease in freed if room < 100}
+                others = [entry for entry in ready if entry[:HOST_ID_BYTES] not in held]
+                assert not others or len(busy | held) >= room
             # Work that is left is never hidden, or the crawl would end early.
-            assert not queued or out or list(frontier.ranks(now))
+            assert not queued or out or freed or list(frontier.ranks(now))
 
-        def finish(now):
+        def end_request(now):
             lease = out.pop(random.randrange(len(out)))
+            free_at[lease.host.host_id] = now + gap
+            lease.host.wait_until(now + gap)
+            if random.random() < 0.5:
+                frontier.free(lease, now)
+                freed.append(lease)
+            else:
+                finish(lease, now)
+
+        def finish(lease, now):
             if random.random() < 0.8:
                 queued.remove(lease.entry)
                 store.queue.put(lease.entry, None)
-            free_at[lease.host.host_id] = now + gap
-            lease.host.wait_until(now + gap)
             frontier.release(lease, now)
 
         for now in range(3000):
@@ -66,10 +79,12 @@ def test_host_leases_match_a_naive_model(tmp_path, monkeypatch, room, gap, seed)
                 store.queue.put(entry, b"")
             elif step < 0.35:
                 commit()
-            elif step < 0.7 or not out:
+            elif step < 0.45 and freed:
+                finish(freed.pop(random.randrange(len(freed))), now)
+            elif step < 0.75 or not out:
                 take(now)
             else:
-                finish(now)
+                end_request(now)
             if now > 300 and not (queued or fresh):
                 break
         assert not queued

@@ -131,6 +131,15 @@ class TrapDefence:
             return Reason.TRAP_COMBINING_FILTERS
         return None
 
+    def is_watching(self, key: bytes, record: Record) -> bool:
+        """Whether reading this page may change what `screen` says of others like it."""
+        return (
+            bool(record.flags & NEAR_DUPLICATE)
+            or key in self._passed_combinations
+            or hash(record.source) in self._lookalikes
+            or self.wants_fingerprint(key, record)
+        )
+
     def wants_fingerprint(self, key: bytes, record: Record) -> bool:
         """Whether this page is to have the second reading."""
         is_chosen = keys.is_sampled(key, SAMPLE_ONE_IN) or keys.domain_id_in(key) in self._watched
@@ -139,7 +148,7 @@ class TrapDefence:
         return (
             record.depth >= SUSPECT_DEPTH
             or _is_from_sibling_host(record)
-            or self._domain_budget.usage(key).pages >= SUSPECT_PAGES
+            or self._domain_budget.pages_begun(key) > SUSPECT_PAGES
         )
 
     def is_calendar_page(self, record: Record) -> bool:

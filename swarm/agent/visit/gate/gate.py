@@ -250,9 +250,9 @@ class Gate:
             found = await self.dns.resolve(name)
             self._seconds["dns"] += trio.current_time() - started
             return found
+        GUARD_IN_FORCE.set(self._guard)
         if addresses := fixed_addresses(name):
             return addresses
-        GUARD_IN_FORCE.set(self._guard)
         if self._resolves or self._dials_unseen:
             refusal = await self._guard.refusal_by_proxy(origin, name, self.dns)
             return Failure(url, Reason.PRIVATE_ADDRESS, refusal) if refusal else ()
