@@ -13,6 +13,7 @@ The package knows of no swarm. Each line below imports only the lines after it:
     jobs                        runs a function over every record, in worker processes
     document                    a page that is read from an archive
     page                        one capture, with its content, text, links and Markdown
+    notes                       the records in which a crawl says what its captures do not show
     warc                        writes, reads and verifies WARC records
     storage, report             files, S3 and the cache; a self-contained HTML page
     extras                      the error for a missing optional library

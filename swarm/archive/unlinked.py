@@ -22,12 +22,12 @@ from typing import NamedTuple
 
 from xxhash import xxh3_64_intdigest
 
+from swarm.archive import notes
 from swarm.archive.catalog import Catalog
 from swarm.archive.document import Document
 from swarm.archive.jobs.runner import Runner
 from swarm.archive.selection import FORBIDDEN, GONE, Chosen, Selection, choose
 from swarm.archive.storage.sources import Source
-from swarm.archive.warc import notes
 from swarm.archive.warc.record import (
     DOM_URI,
     LOCATION_FIELD,

@@ -8,7 +8,7 @@ from swarm.agent.model.reasons import DOMAIN_LIMITS
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.shared import RECRAWL, SharedState
 from swarm.agent.state.store import Store
-from swarm.archive.warc.notes import Named, Note, RoundEnd
+from swarm.archive.notes import Named, Note, RoundEnd
 from swarm.archive.warc.writer import WarcWriter
 from swarm.ring.waves import NextStep
 

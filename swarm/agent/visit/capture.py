@@ -18,7 +18,7 @@ from swarm.agent.timers import Timers
 from swarm.agent.visit.cohort import Lockstep
 from swarm.agent.visit.visit import FIRST_CAPTURE, Comparison
 from swarm.agent.world import World
-from swarm.archive.warc.notes import Barred
+from swarm.archive.notes import Barred
 from swarm.archive.warc.writer import CaptureDetails, Prepared, Revisit, WarcWriter
 from swarm.web.http.response import MAX_KEPT_BYTES, Response
 

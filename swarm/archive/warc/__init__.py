@@ -7,5 +7,4 @@
   `compression` knows gzip and Zstandard.
 - To index and check: `cdxj` has the index lines, `surt` their keys, and `verify` the checks.
   `methods` gives a request other than GET a key of its own, and `dates` reads and writes dates.
-- `notes` has the metadata records in which a crawl says what its captures do not show.
 """
