@@ -2,19 +2,33 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from http.cookiejar import CookieJar
+from typing import TYPE_CHECKING
 
 from swarm.errors import UsageError
 from swarm.web.fetch.options import COOKIE_TEXT_START
 from swarm.web.seeds.lists import Seed
 from swarm.web.urls import split
 
+if TYPE_CHECKING:
+    from http.cookiejar import CookieJar
+
 _SEPARATOR = re.compile(r"[;\0-\x1f\x7f]")
 _Row = tuple[str, bool, str, bool, int, str, str]
 
 
-def cookie_text(cookies: Mapping[str, str] | CookieJar, seeds: Sequence[Seed]) -> str | None:
+def holds_cookies(value: object) -> bool:
+    """Whether `cookies=` was given the cookies themselves, and not the name of their file."""
+    if value is None:
+        return False
+    from http.cookiejar import CookieJar  # It imports the whole of urllib's client.
+
+    return isinstance(value, Mapping | CookieJar)
+
+
+def cookie_text(cookies: "Mapping[str, str] | CookieJar", seeds: Sequence[Seed]) -> str | None:
     """A mapping's cookies go to the hosts of these seeds. Returns None if there is no cookie."""
+    from http.cookiejar import CookieJar
+
     # The jars of httpx and requests are mappings too, but know where each cookie belongs.
     jar = getattr(cookies, "jar", cookies)
     rows = _from_jar(jar) if isinstance(jar, CookieJar) else _from_mapping(jar, seeds)
@@ -28,7 +42,7 @@ def cookie_text(cookies: Mapping[str, str] | CookieJar, seeds: Sequence[Seed]) -
     return COOKIE_TEXT_START + "\n".join(lines) if lines else None
 
 
-def _from_jar(jar: CookieJar) -> Iterator[_Row]:
+def _from_jar(jar: "CookieJar") -> Iterator[_Row]:
     for each in jar:
         if not each.domain:
             raise UsageError(f"the cookie {each.name!r} names no domain: give cookies= as a dict")

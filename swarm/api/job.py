@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from http.cookiejar import CookieJar
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from swarm.agent.launch import Hyperlink
 from swarm.agent.settings import EVERY_OPTION, LAB_KEYS, SETUP, Settings
 from swarm.agent.world import Web
-from swarm.api.cookies import cookie_text
+from swarm.api.cookies import cookie_text, holds_cookies
 from swarm.api.options import absolute, read_options
 from swarm.api.request import Encrypt, Request, encrypted
 from swarm.api.seed_lists import SeedFile
@@ -68,7 +67,7 @@ class _SyntheticSeeds:
 def make_job(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], **rest: Any) -> Job:
     """Checks the seeds and the options in `given`. `rest` holds the job's other fields."""
     cookies = given.get("cookies")
-    is_jar = isinstance(cookies, Mapping | CookieJar)
+    is_jar = holds_cookies(cookies)
     values = read_options({**given, "cookies": None} if is_jar else given)
     for name, value in values.items():
         if value and EVERY_OPTION[name].metavar == "FILE":
@@ -79,8 +78,8 @@ def make_job(seeds: Seeds, files: Sequence[SeedFile], given: Mapping[str, Any], 
         raise UsageError("upload= needs out=, where files wait while the storage is away")
     named, lists = _split_seeds(seeds)
     lists += files
-    if isinstance(cookies, Mapping | CookieJar):
-        options["cookies"] = cookie_text(cookies, named)
+    if is_jar:
+        options["cookies"] = cookie_text(given["cookies"], named)
     if options.get("synthetic") or setup.get("graph"):
         from swarm.lab.synthetic.spec import WebSpec
 

@@ -102,6 +102,8 @@ def _parse_origin(origin: str) -> str | None:
 
 # Each step of a visit asks about the same URL.
 @lru_cache(maxsize=512)
+# A visit asks a dozen times for its own URL, and up to 1,024 visits are under way.
+@lru_cache(maxsize=2048)
 def split(url: str) -> tuple[str, str, str]:
     """The origin, host and request target of a normalised URL. An IPv6 host keeps its brackets."""
     # This runs for every link, so it counts: "http://" has 7 characters, and "https://" has 8.

@@ -146,8 +146,9 @@ class Visit:
         record = self.record
         if record.role in (SEED, SITEMAP) or not record.source:
             return ()
-        if any(name.lower() == "referer" for name, _ in self.request.headers):
-            return ()
+        for name, _ in self.request.headers:
+            if name.lower() == "referer":
+                return ()
         value = referer(record.source, record.url)
         return (("Referer", value),) if value else ()
 
