@@ -102,12 +102,14 @@ class Reporter:
         uploaded = self._uploads.conclude(done)
         # We report the end only once a crash could not make us forget it.
         durable = old.ended or self._shared.saved
+        # A stranger may void the end, and our peers must be there to hear of that.
+        may_go = not (snapshot.meeting_stranger or self._awaits_rest(now))
         report = Report(
             ring=self._ownership.drained_under,
             owes=self._delivery.owed,
             seeds=self._seed_set.have,
             accounts=self._budget.accounts(obstacle),
-            ended=done and durable and uploaded and not self._awaits_rest(now),
+            ended=done and durable and uploaded and may_go,
             orders=self._shared.orders,
             load=load,
             status=old.status,

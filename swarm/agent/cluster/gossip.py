@@ -85,6 +85,8 @@ class Gossiper:
         self._urgent = False  # Our report has changed in a way that peers are waiting for.
         self._warned_of_refusal = False
         self._strangers: dict[str, float] = {}  # When we first heard from each that was no member.
+        # By present peer whose run we have yet to admit, when we learnt of it or last doubted it.
+        self._new_runs: dict[str, float] = {}
         self._lineage = lineage
         self._judged_at = math.inf
         self._listen_until = -math.inf
@@ -122,7 +124,12 @@ class Gossiper:
         return any(name in self._shared.view.accountable.get(self._me, {}) for name in self.unmet)
 
     def is_meeting_stranger(self, now: float) -> bool:
-        """Whether an agent of our crawl has lately come to us, and is not in our roster yet."""
+        """Whether an agent of our crawl has lately come, and we do not yet know what it brings.
+
+        It is not in our roster yet, or is a member whose new run may have started from a backup.
+        """
+        if any(now < since + STRANGER_SECONDS for since in self._new_runs.values()):
+            return True
         members = self._shared.view.members
         return any(
             name not in members and now < since + STRANGER_SECONDS
@@ -174,6 +181,11 @@ class Gossiper:
                 log.info("Agent %s is %s.", name, "absent" if name in absent else "back")
         self.absent = absent
         self.present = tuple(name for name in expected if name not in absent and name != self._me)
+        self._new_runs = {
+            name: self._new_runs.get(name, now)
+            for name in self.present
+            if self._lineage.has_yet_to_admit(name, self.detector.beats.get(name))
+        }
 
     def spread(self, now: float) -> None:
         """Opens exchanges if a heartbeat is due, and sends urgent news to every peer."""
@@ -218,11 +230,11 @@ class Gossiper:
         return [address for address in self._seed_nodes.addresses if address not in known]
 
     def _targets(self) -> Sequence[str]:
-        """The suspected peers, the next peer in turn, and one absent peer in case it is back."""
+        """The suspected and the new, the next peer in turn, and an absent one that may be back."""
         if not self._rotation:
             self._rotation = self._random.sample(self.present, len(self.present))
         suspected = self.detector.suspected
-        targets = [name for name in self.present if name in suspected]
+        targets = [name for name in self.present if name in suspected or name in self._new_runs]
         if self._rotation:
             targets.append(self._rotation.pop())
         if self.absent:
@@ -250,6 +262,7 @@ class Gossiper:
         if sender not in shared.view.members:
             self._strangers.setdefault(sender, trio.current_time())
         if not self._lineage.admits(sender, gossip, self.detector, trio.current_time()):
+            self._new_runs[sender] = trio.current_time()
             return
         if gossip.roster and gossip.digest != shared.roster.digest:
             shared.merge(gossip.roster)

@@ -26,7 +26,7 @@ class Snapshot:
     loading: bool = False  # It is reading the seeds of its launch.
     seed_lists_unread: bool = False  # Some member has not read its seed list to the end.
     ring_empty: bool = False
-    meeting_stranger: bool = False  # An agent of its crawl, which may have state, is no member yet.
+    meeting_stranger: bool = False  # An agent has come, and may bring state or have lost some.
     handing_over: bool = False  # It does not yet hold every partition that it owns.
     uncommitted: bool = False  # Records, shared state or seeds have changed since the last commit.
     undelivered: bool = False  # It has records for a peer that the peer has not acknowledged.

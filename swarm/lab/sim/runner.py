@@ -97,6 +97,7 @@ class Runner:
         self._after_exit: dict[Machine, Callable[[], object]] = {}
         self._own_options: dict[int, dict[str, Any]] = {}
         self._added: dict[Machine, list[Seed]] = {}
+        self._added_while_running: list[Seed] = []
         self._forgotten: set[int] = set()
         self.summaries: list[Summary] = []
         self._amended: dict[str, Any] = {}  # The options that `resume` has changed.
@@ -147,6 +148,7 @@ class Runner:
         def erase() -> None:
             shutil.rmtree(machine.folder, ignore_errors=True)
             machine.state = "destroyed"
+            self._excuses.erase(machine.index, since=0.0)
 
         self._kill_then(machine, erase)
 

@@ -110,6 +110,9 @@ class Simulation(Runner):
         def put_back() -> None:
             done = machine.done_urls()
             machine.restore()
+            if not any(each.has_joined for each in self.machines if each is not machine):
+                # No peer can tell it of the seeds that were added since, so the user must.
+                self._added[machine] += self._added_while_running
             self.checker.lose_records(url for url, _ in done - machine.done_urls())
 
         self._kill_then(machine, put_back)
@@ -151,6 +154,7 @@ class Simulation(Runner):
             except SwarmError:  # This agent's run is over.
                 continue
             self.checker.reach.add_seeds(urls)
+            self._added_while_running += seeds
             return
 
     def join(self, **options: Any) -> int:

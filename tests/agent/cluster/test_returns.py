@@ -258,3 +258,18 @@ def test_heartbeats_that_come_late_do_not_make_a_restored_folder_pass_for_a_copy
     simulation.at(8, lambda: simulation.set(1, 0, cut=False))
     simulation.at(10, simulation.heal)
     assert simulation.run(seconds=200).statistics.ended == "complete"
+
+
+def test_a_restore_is_noticed_though_a_new_agent_takes_the_folder_on_trust():
+    web = SyntheticWeb.parse("powerlaw,pages=60,hosts=6,skew=0,links=3,size=300")
+    simulation = Simulation(web, 2, delay=0.3, replicas=1, mode="exchange", seed=2)
+
+    def return_beside_a_new_agent():
+        simulation.restore(1)
+        simulation.join()
+        simulation.at(trio.current_time() + 2, simulation.restart, 1)
+
+    simulation.at(1.5, simulation.back_up, 1)
+    simulation.after_end(return_beside_a_new_agent)
+    result = simulation.run(seconds=200)
+    assert set().union(*result.archived) == result.reachable

@@ -8,6 +8,9 @@ to see whether the old run is still alive:
 - If it is, the new one is a copy, and is refused before it has fetched anything.
 - If not, the folder has gone back in time. The agent is told so, and writes a `Rollback` into the
   roster. The swarm then fetches the lost captures again, and finds the lost links in its archives.
+
+Peers that remember less may admit the new run at once. So one that has yet to admit it keeps the
+crawl from ending for a while: see `Gossiper.is_meeting_stranger`.
 """
 
 import logging
@@ -22,7 +25,7 @@ from swarm.agent.state.store import Store
 from swarm.agent.world import World
 from swarm.errors import SwarmError
 from swarm.exchange.messages import RUN_TOKEN_BITS, Diverged, Gossip, Run
-from swarm.ring.failure_detector import SUSPECT_SECONDS, FailureDetector
+from swarm.ring.failure_detector import SUSPECT_SECONDS, Beat, FailureDetector
 from swarm.ring.membership import ROLLBACKS, Rollback
 
 log = logging.getLogger(__name__)
@@ -62,6 +65,7 @@ class Lineage:
         self._doubted: dict[str, tuple[int, float]] = {}  # By peer: a run's token, and since when.
         # By peer, when and from which address its own gossip last came and was admitted.
         self._admitted: dict[str, tuple[float, str]] = {}
+        self._unadmitted: set[str] = set()  # The peers whose last gossip was not.
         self._refusal = ""
         self._refusal_on_commit = ""
         self._folder = folder
@@ -74,6 +78,12 @@ class Lineage:
     def runs(self) -> tuple[Run, ...]:
         """For our gossip: the present run, and then those that it descends from or answers for."""
         return self._run, *(each.run for each in self._earlier), *self._lost.values()
+
+    def has_yet_to_admit(self, name: str, beat: Beat | None) -> bool:
+        """Whether we doubt a peer's run, or know of it only from the `beat` that others pass on."""
+        seen = self._seen.get(name)
+        is_new_run = seen is not None and beat is not None and beat.incarnation > seen.incarnation
+        return is_new_run or name in self._unadmitted
 
     def raise_if_refused(self) -> None:
         if self._refusal:
@@ -88,7 +98,9 @@ class Lineage:
         if _is_same(run, seen) or _descends(gossip.runs, seen):
             self._seen[sender] = max(run, seen) if _is_same(run, seen) else run
             self._admitted[sender] = now, gossip.address
+            self._unadmitted.discard(sender)
             return True
+        self._unadmitted.add(sender)
         token, since = self._doubted.get(sender, (None, now))
         if token != run.token:
             self._doubted[sender] = run.token, now
