@@ -307,6 +307,8 @@ class Agent:
         ended = self._parts.termination.ended and not self.settings.stay
         if ended or self._lifecycle.is_stopped:
             raise SwarmError("the crawl has ended: with --stay it takes seeds at any time")
+        if self.has_left:
+            raise SwarmError(f"agent {self.name} has left the swarm: give the seeds to another")
         return self._parts.seed_set.add(seeds)
 
     def _running(self) -> list[str]:

@@ -79,6 +79,11 @@ class Run(NamedTuple):
         return self.incarnation << RUN_TOKEN_BITS | self.token
 
 
+# Records and their acknowledgements come with their sender's run. Gossip would tell of it a moment
+# later, and a restore that went back only so far would escape notice. See `joining.lineage`.
+NO_RUN = Run(0, 0, 0)
+
+
 @dataclass(frozen=True, slots=True)
 class Hello:
     """A request to join, from an agent with no crawl yet. A `Gossip` with the roster answers it."""
@@ -118,6 +123,7 @@ class Batch:
     clock: float  # The sender's wall time, by which a wait becomes the time that remains.
     records: tuple[tuple[bytes, bytes], ...]
     may_hold: float = 0.0  # For how many seconds each answer to it may wait. See `answers`.
+    run: Run = NO_RUN
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,6 +144,7 @@ class Safe:
     # Under `--key ip`: by domain, the partition that its records went on to.
     pins: dict[bytes, int]
     held: float = 0.0  # For how many seconds this answer waited to be sent.
+    run: Run = NO_RUN
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +164,7 @@ class Piece:
     clock: float
     last: bool
     data: bytes
+    run: Run = NO_RUN
 
 
 @dataclass(frozen=True, slots=True)

@@ -199,8 +199,9 @@ class Delivery:
 
     def _send(self, peer: str, batch: BatchInFlight, answers: Sequence[Answer] = ()) -> None:
         rows = tuple(batch.rows)
+        run = self._gossiper.lineage.run
         message = Batch(
-            batch.number, self._seed_set.have, self._world.clock(), rows, batch.may_hold
+            batch.number, self._seed_set.have, self._world.clock(), rows, batch.may_hold, run
         )
         self._router.send(peer, message, *answers)
         if batch.owed:
@@ -244,6 +245,7 @@ class Delivery:
         self._answer(sender, Receipt(batch.number, taken), batch.may_hold if taken else 0.0)
         if not taken:
             return
+        self._gossiper.lineage.note_progress(sender, batch.run)
         skew = self._world.clock() - batch.clock
         pins = {}
         for key, value in rows:
@@ -261,7 +263,8 @@ class Delivery:
     ) -> None:
         """Tells the sender that its batch is safe, and which replicas have it."""
         if replicas := self._shared.roster.entry(REPLICAS, self._shared.me):
-            self._answer(sender, Safe(number, replicas, pins), may_hold)
+            safe = Safe(number, replicas, pins, run=self._gossiper.lineage.run)
+            self._answer(sender, safe, may_hold)
 
     def _received(self, sender: str, receipt: Receipt) -> None:
         if outbox := self.outboxes.get(sender):
@@ -273,6 +276,7 @@ class Delivery:
         # The peer's replicas are stored in the same commit as the removals. So if the peer dies, we
         # know who has what it took from us.
         self._shared.merge((safe.replicas,))
+        self._gossiper.lineage.note_progress(sender, safe.run)
         for domain, partition in safe.pins.items():
             self._placement.learn_pin(domain, partition % PARTITIONS)
         outbox = self.outboxes.get(sender)

@@ -87,7 +87,7 @@ class Gossiper:
         self._strangers: dict[str, float] = {}  # When we first heard from each that was no member.
         # By present peer whose run we have yet to admit, when we learnt of it or last doubted it.
         self._new_runs: dict[str, float] = {}
-        self._lineage = lineage
+        self.lineage = lineage
         self._judged_at = math.inf
         self._listen_until = -math.inf
         self._awaited_beat = 0  # After a stall, the heartbeat of ours that a peer must answer.
@@ -108,7 +108,7 @@ class Gossiper:
         """The peers that may know more of the crawl than we do, while we have met none since our
         restart or a long stall. We cannot tell whether they are down, or have finished without us.
         """
-        if not self._was_away and (self._lineage.is_first_run or self.detector.has_met_a_peer):
+        if not self._was_away and (self.lineage.is_first_run or self.detector.has_met_a_peer):
             return ()
         view = self._shared.view
         our_replicas = view.accountable.get(self._me, {})
@@ -164,7 +164,7 @@ class Gossiper:
 
     def judge(self, now: float) -> None:
         """Updates `absent` and `present` from the failure detector."""
-        self._lineage.raise_if_refused()
+        self.lineage.raise_if_refused()
         if now > self._judged_at + STALL_SECONDS:
             self._listen_until = now + LISTEN_SECONDS
             if self.present and now > self._judged_at + AWAY_SECONDS:
@@ -184,7 +184,7 @@ class Gossiper:
         self._new_runs = {
             name: self._new_runs.get(name, now)
             for name in self.present
-            if self._lineage.has_yet_to_admit(name, self.detector.beats.get(name))
+            if self.lineage.has_yet_to_admit(name, self.detector.beats.get(name))
         }
 
     def spread(self, now: float) -> None:
@@ -214,7 +214,7 @@ class Gossiper:
                 router.send(name, notice)
 
     def save(self) -> None:
-        self._lineage.save()
+        self.lineage.save()
         for name, known in self.known.items():
             self._saved.save(name, known)
 
@@ -252,7 +252,7 @@ class Gossiper:
             {self._me: beats[self._me]} if leg == NOTICE else beats,
             {name: self.known[name][0] for name in (self.known if leg == OPENING else reports)},
             {name: self.known[name][1] for name in reports},
-            self._lineage.runs,
+            self.lineage.runs,
         )
 
     def _receive(self, sender: str, gossip: Gossip) -> None:
@@ -261,7 +261,7 @@ class Gossiper:
             return
         if sender not in shared.view.members:
             self._strangers.setdefault(sender, trio.current_time())
-        if not self._lineage.admits(sender, gossip, self.detector, trio.current_time()):
+        if not self.lineage.admits(sender, gossip, self.detector, trio.current_time()):
             self._new_runs[sender] = trio.current_time()
             return
         if gossip.roster and gossip.digest != shared.roster.digest:
@@ -287,7 +287,7 @@ class Gossiper:
     def _note_answer(self, sender: str, answer: Gossip) -> None:
         self.detector.time_answer(sender, answer.beats)
         # An answer has all the roster that we lack, so one to a fresh heartbeat ends our listening.
-        awaited = Beat(self._lineage.incarnation, self._awaited_beat)
+        awaited = Beat(self.lineage.incarnation, self._awaited_beat)
         if self._awaited_beat and answer.beats.get(self._me, (0, 0)) >= awaited:
             self._awaited_beat = 0
             self._was_away = False

@@ -144,6 +144,7 @@ class ReplicaStore:
                 replica.whole_pieces = replica.pieces + 1
             else:
                 self._rows(replica).hold(piece.number, piece.data)
+            self._gossiper.lineage.note_progress(sender, piece.run)
             replica.pieces += 1
             replica.skew = self._world.clock() - piece.clock
             self._replicas[sender, piece.stream] = replica

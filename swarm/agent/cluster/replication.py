@@ -200,7 +200,8 @@ class Replication:
             for index in flow.to_send(now):
                 if logged := self._log.get(number, index):
                     last, data = logged
-                    piece = Piece(number, index, self._world.clock(), last, data)
+                    run = self._gossiper.lineage.run
+                    piece = Piece(number, index, self._world.clock(), last, data, run)
                     self._router.send(flow.stream.replica, piece)
             if flow.stream.wants_copy:
                 self._commits.want()

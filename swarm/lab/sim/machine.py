@@ -18,6 +18,7 @@ from swarm.archive.storage.layout import find_paths
 from swarm.archive.warc.reader import records
 from swarm.lab.sim.disk import Crashed, SimulatedDisk
 from swarm.lab.sim.virtual import Process
+from swarm.web.seeds.lists import Seed
 
 # The wall clock at the start of every run.
 EPOCH = 1_800_000_000.0
@@ -95,6 +96,13 @@ class Machine:
                         if record.state >= FAILED
                     }
         return done
+
+    def lacking(self, seeds: list[Seed]) -> list[Seed]:
+        """Those of the seeds that its state lacks. One that is just starting is not asked."""
+        if self.state == "running":
+            return self.agent.new_among(seeds) if self.agent else seeds
+        with open_stopped([self.folder]) as agents:
+            return [seed for seed in seeds if all(agent.lacks(seed) for agent in agents)]
 
     @property
     def _backup(self) -> Path:

@@ -97,7 +97,6 @@ class Runner:
         self._after_exit: dict[Machine, Callable[[], object]] = {}
         self._own_options: dict[int, dict[str, Any]] = {}
         self._added: dict[Machine, list[Seed]] = {}
-        self._added_while_running: list[Seed] = []
         self._forgotten: set[int] = set()
         self.summaries: list[Summary] = []
         self._amended: dict[str, Any] = {}  # The options that `resume` has changed.

@@ -110,9 +110,7 @@ class Simulation(Runner):
         def put_back() -> None:
             done = machine.done_urls()
             machine.restore()
-            if not any(each.has_joined for each in self.machines if each is not machine):
-                # No peer can tell it of the seeds that were added since, so the user must.
-                self._added[machine] += self._added_while_running
+            self._added[machine] += self._lost_seeds()  # Only the user can give these again.
             self.checker.lose_records(url for url, _ in done - machine.done_urls())
 
         self._kill_then(machine, put_back)
@@ -154,7 +152,6 @@ class Simulation(Runner):
             except SwarmError:  # This agent's run is over.
                 continue
             self.checker.reach.add_seeds(urls)
-            self._added_while_running += seeds
             return
 
     def join(self, **options: Any) -> int:
@@ -226,6 +223,14 @@ class Simulation(Runner):
         # With no agent up yet, try again almost at once. Otherwise, let the order spread first.
         pause = 0.5 if agents else 0.001
         self.at(trio.current_time() + pause, self._order, action, machine)
+
+    def _lost_seeds(self) -> list[Seed]:
+        """The crawl's seeds that no member has any more."""
+        seeds = [Seed(url, None, False) for url in self.checker.reach.seeds]
+        for machine in self.machines:
+            if machine.state not in ("left", "destroyed"):
+                seeds = machine.lacking(seeds)
+        return seeds
 
     def _thaw(self, machine: Machine) -> None:
         if machine.process.frozen:

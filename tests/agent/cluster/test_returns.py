@@ -8,10 +8,11 @@ import trio
 from swarm.errors import SwarmError
 from swarm.exchange import messages
 from swarm.exchange.bus import Lane
-from swarm.exchange.messages import Piece
+from swarm.exchange.messages import Batch, Piece, Safe
 from swarm.exchange.streams import FIRST_RESEND_SECONDS
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.web.seeds.lists import Seed
 
 WEB = "powerlaw,pages=150,hosts=10,skew=0,links=5,size=300"
 
@@ -273,3 +274,38 @@ def test_a_restore_is_noticed_though_a_new_agent_takes_the_folder_on_trust():
     simulation.after_end(return_beside_a_new_agent)
     result = simulation.run(seconds=200)
     assert set().union(*result.archived) == result.reachable
+
+
+def test_a_restore_that_goes_back_only_past_one_acknowledgement_is_noticed(caplog):
+    web = SyntheticWeb.parse("powerlaw,pages=60,hosts=6,skew=0,links=3,size=300")
+    simulation = Simulation(web, 2, delay=1, replicas=0, mode="exchange", seed=2)
+
+    def undo_the_next_batch(source, target, lane, payload):
+        if source.startswith("agent0") and messages.pick(payload, Batch):
+            simulation.back_up(1)
+        elif source.startswith("agent1") and messages.pick(payload, Safe):
+            simulation.network.observers.remove(undo_the_next_batch)
+            simulation.at(trio.current_time(), simulation.restore, 1)
+            simulation.at(trio.current_time() + 0.5, simulation.restart, 1)
+
+    simulation.at(3.1, simulation.network.observers.append, undo_the_next_batch)
+    assert simulation.run(seconds=100).coverage == 1
+    assert "older than what its peers know" in caplog.text
+
+
+def test_an_agent_that_has_left_takes_no_seeds():
+    simulation, refusals = simulate(agents=2, delay=0.2, latency=0.1), []
+
+    def add_once_it_has_left():
+        agent = simulation.machines[1].agent
+        if not agent.has_left:
+            simulation.at(trio.current_time() + 0.05, add_once_it_has_left)
+            return
+        with pytest.raises(SwarmError, match="has left") as refusal:
+            agent.perform("add", {"seeds": (Seed("http://site1.test/1.html", None, False),)})
+        refusals.append(refusal)
+
+    simulation.at(2, simulation.leave, 1)
+    simulation.at(2, add_once_it_has_left)
+    simulation.run(seconds=100)
+    assert refusals

@@ -66,6 +66,7 @@ class Lineage:
         # By peer, when and from which address its own gossip last came and was admitted.
         self._admitted: dict[str, tuple[float, str]] = {}
         self._unadmitted: set[str] = set()  # The peers whose last gossip was not.
+        self._has_news = False  # The next commit, which may rely on `_seen`, must store it.
         self._refusal = ""
         self._refusal_on_commit = ""
         self._folder = folder
@@ -73,6 +74,11 @@ class Lineage:
         self._shared = shared
         self._router = router
         router.on(Diverged, self._receive)
+
+    @property
+    def run(self) -> Run:
+        """The present run, as far as it is on disk."""
+        return self._run
 
     @property
     def runs(self) -> tuple[Run, ...]:
@@ -84,6 +90,13 @@ class Lineage:
         seen = self._seen.get(name)
         is_new_run = seen is not None and beat is not None and beat.incarnation > seen.incarnation
         return is_new_run or name in self._unadmitted
+
+    def note_progress(self, sender: str, run: Run) -> None:
+        """Notes how far a peer had got when it sent something that we may come to rely on."""
+        seen = self._seen.get(sender)
+        if seen and _is_same(run, seen) and run.commits > seen.commits:
+            self._seen[sender] = run
+            self._has_news = True
 
     def raise_if_refused(self) -> None:
         if self._refusal:
@@ -121,6 +134,8 @@ class Lineage:
         run = self._run._replace(commits=self._run.commits + 1)
         refusal = self._refusal_on_commit
         self._local.save(b"runs", (_OwnRun(run, self._start), *self._earlier))
+        if self._has_news:
+            self.save()
 
         def committed() -> None:
             self._run = run
@@ -129,6 +144,7 @@ class Lineage:
         return committed
 
     def save(self) -> None:
+        self._has_news = False
         self._local.save(b"peers' runs", self._seen)
 
     def _receive(self, sender: str, news: Diverged) -> None:

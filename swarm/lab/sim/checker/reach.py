@@ -54,14 +54,14 @@ class Reach:
                 and all(self._verdicts(url))
             )
 
-        inputs = self._seeds, self.settings, set(without_hosts), self._sites.robots_so_far()
+        inputs = self.seeds, self.settings, set(without_hosts), self._sites.robots_so_far()
         if inputs != self._required[0]:
             self._required = inputs, frozenset(self._search(is_required, self.settings.max_depth))
         return set(self._required[1])
 
     def linked_from(self, urls: Iterable[str]) -> set[str]:
         """The seeds, and the links on these URLs."""
-        return set(self._seeds).union(*map(self._web.links, filter(self._web.has_page, urls)))
+        return set(self.seeds).union(*map(self._web.links, filter(self._web.has_page, urls)))
 
     def objection(self, url: str) -> str:
         """Why the crawl must not fetch this URL. Empty if it may."""
@@ -87,7 +87,7 @@ class Reach:
         )
 
     @property
-    def _seeds(self) -> list[str]:
+    def seeds(self) -> list[str]:
         return [*self._web.seeds, *self._added]
 
     def _verdicts(self, url: str) -> list[bool]:
@@ -101,14 +101,14 @@ class Reach:
     def _passes_filters(self, url: str, settings: Settings) -> bool:
         if any(re.search(pattern, url) for pattern in settings.exclude):
             return False
-        if not settings.include or url in self._seeds:
+        if not settings.include or url in self.seeds:
             return True
         return any(re.search(pattern, url) for pattern in settings.include)
 
     def _search(self, admits: Callable[[str], bool], max_depth: int | None) -> dict[str, int]:
         depths = {}
-        seen = set(self._seeds)
-        queue = deque((url, 0) for url in self._seeds)
+        seen = set(self.seeds)
+        queue = deque((url, 0) for url in self.seeds)
         while queue:
             url, depth = queue.popleft()
             if not admits(url):
