@@ -53,7 +53,7 @@ _SCANNER = _scanner(
     scripts="script::text",
 )
 
-_CHARS_PER_TAG = 16  # Few pages are denser.
+_BYTES_PER_TAG = 16  # Few pages are denser.
 _PROBE = "swarm:end-of-part"
 _FRAGMENT = re.compile(r"#[^\0]*+")
 _REFERENCES = attrgetter("references")
@@ -74,13 +74,14 @@ def read(source: Source, found: References) -> None:
     if len(content) <= MAX_TAGS_AT_ONCE * len("<a>") or content.count(b"<") <= MAX_TAGS_AT_ONCE:
         columns = _SCANNER.extract(content, encoding=encoding).to_dict()
     else:
-        columns = _scan_in_parts(source.decode()[1], found)
+        in_utf8 = content if encoding == "UTF-8" else source.decode()[1].encode()
+        columns = _scan_in_parts(in_utf8, found)
     if readings := _add_columns(columns, source, found):
         _read_directives(readings, source, found)
         # A frame's own document does not speak for the page, or nest further.
         inner_pages = (inner for reading in readings for inner in reading.inner_pages)
         for inner in dict.fromkeys(islice(inner_pages, MAX_TAGS_AT_ONCE)):
-            _add_columns(_scan_in_parts(inner, found), source, found)
+            _add_columns(_scan_in_parts(inner.encode(), found), source, found)
     if source.purpose.guesses and (pictures := tags.lazy_backgrounds(content, encoding)):
         found.add_all(pictures, Kind.GUESSED_REQUISITE)
 
@@ -91,7 +92,7 @@ def _codec_of(encoding: str) -> str:
     return known.codec_info.name if (known := lookup(encoding)) else "utf-8"
 
 
-def _scan_in_parts(page: str, found: References) -> dict[str, list[str]]:
+def _scan_in_parts(page: bytes, found: References) -> dict[str, list[str]]:
     columns: dict[str, list[str]] = defaultdict(list)
     for part in _scanned_parts(page):
         for name, values in part.items():
@@ -102,8 +103,8 @@ def _scan_in_parts(page: str, found: References) -> dict[str, list[str]]:
     return columns
 
 
-def _scanned_parts(page: str) -> Iterator[dict[str, list[str]]]:
-    """The columns of each part of a page.
+def _scanned_parts(page: bytes) -> Iterator[dict[str, list[str]]]:
+    """The columns of each part of a page, which is in UTF-8.
 
     A part may not end within a tag, a comment or a script. Most places are none of these, so we cut
     at any ">", and add a link that the scanner finds only if the cut was sound. After an unsound
@@ -111,18 +112,19 @@ def _scanned_parts(page: str) -> Iterator[dict[str, list[str]]]:
     """
     start = 0
     while start < len(page):
-        size = MAX_TAGS_AT_ONCE * _CHARS_PER_TAG
-        while page.count("<", start, start + size) > MAX_TAGS_AT_ONCE:
+        size = MAX_TAGS_AT_ONCE * _BYTES_PER_TAG
+        while page.count(b"<", start, start + size) > MAX_TAGS_AT_ONCE:
             size //= 2
-        end = page.rfind(">", start, start + size) + 1
-        columns = _SCANNER.extract(f"{page[start:end]}<a href={_PROBE}>").to_dict()
+        end = page.rfind(b">", start, start + size) + 1
+        part = page[start:end] + f"<a href={_PROBE}>".encode()
+        columns = _SCANNER.extract(part, encoding="UTF-8").to_dict()
         if not end or columns["links"][-1:] != [_PROBE]:
             break
         columns["links"].pop()
         yield columns
         start = end
-    for part in split_markup(page[start:], MAX_TAGS_AT_ONCE):
-        yield _SCANNER.extract(part).to_dict()
+    for markup in split_markup(page[start:].decode(errors="replace"), MAX_TAGS_AT_ONCE):
+        yield _SCANNER.extract(markup).to_dict()
 
 
 def _add_columns(

@@ -21,7 +21,10 @@ MAX_STRINGS = 50_000
 _CONTEXT_CHARS = 40
 _STRING = rf"""(?P<quote>["'`])(?P<text>[^"'`\s]{{1,{MAX_GUESS_CHARS}}}+)(?P=quote)"""
 # Each of these starts with a fixed text, which the engine finds far faster than a choice of texts.
-_FILE_END = re.compile(rf"""\.(?:{FILE_TYPES})(?:[?#][^"'`\s.]{{0,300}}+[\w.=&-]{{0,99}}+)?["'`]""")
+_FILE_END = re.compile(
+    r"""\.(?=[a-z0-9]++["'`?#])"""  # Most dots fail this, which is quicker than trying each type.
+    rf"""(?:{FILE_TYPES})(?:[?#][^"'`\s.]{{0,300}}+[\w.=&-]{{0,99}}+)?["'`]"""
+)
 _IMPORTS = [
     re.compile(rf"import(?<![\w$.]import)\s*+\(?\s*+{_STRING}(?!\s*+\+)"),
     re.compile(rf"from(?<![\w$.]from)\s*+{_STRING}"),
@@ -117,21 +120,21 @@ def _files(code: str, *, bare_names: bool = False) -> Iterator[tuple[str, bool]]
         start = code.rfind(code[end], max(end - MAX_GUESS_CHARS, 0), mark.start())
         if start < 0 or not is_file(text := _unescape(code[start + 1 : end])):
             continue
-        before = code[max(start - _CONTEXT_CHARS, 0) : start]
-        is_absolute = text.startswith(("http://", "https://", "//"))
-        if not is_absolute and (
-            _NOT_WHOLE_BEFORE.search(before) or _NOT_WHOLE_AFTER.match(code, end + 1)
-        ):
-            continue
-        if "/" in text or bare_names or _LOADS_IT.search(before):
-            yield text, bool(_FROM_SCRIPT.match(code, end + 1))
+        if not text.startswith(("http://", "https://", "//")):
+            before = code[max(start - _CONTEXT_CHARS, 0) : start]
+            if not ("/" in text or bare_names or _LOADS_IT.search(before)):
+                continue
+            if _NOT_WHOLE_AFTER.match(code, end + 1) or _NOT_WHOLE_BEFORE.search(before):
+                continue
+        yield text, bool(_FROM_SCRIPT.match(code, end + 1))
 
 
 def _unescape(text: str) -> str:
     """Undoes the escapes that JSON writers put in URLs."""
     if "\\" not in text:
         return text
-    return _ESCAPE.sub(lambda escape: chr(int(escape[1] or "2f", 16)), text.replace("\\/", "/"))
+    text = text.replace("\\/", "/").replace("\\u002F", "/")  # These are most of them.
+    return _ESCAPE.sub(lambda escape: chr(int(escape[1] or "2f", 16)), text)
 
 
 def _page_of(source: Source) -> str:

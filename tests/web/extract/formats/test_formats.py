@@ -142,7 +142,7 @@ def test_deep_nesting_reaches_the_scanner_in_parts(monkeypatch):
 
     class Spy:
         def extract(self, part, **options):
-            sizes.append(part.count("<"))
+            sizes.append(part.count(b"<" if isinstance(part, bytes) else "<"))
             return scanner.extract(part, **options)
 
     monkeypatch.setattr(page, "_SCANNER", Spy())
