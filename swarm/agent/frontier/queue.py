@@ -37,6 +37,9 @@ from swarm.agent.state.tables import Backlog, QueueIndex
 
 # Enough to keep an agent busy at a gap of ten seconds.
 MAX_HOSTS = 20_000
+# One look for the best host takes at most this many from the backlog. After a restart memory is
+# empty, and the backlog may hold millions, none of which we may fetch until the hand-over ends.
+SWAPS_AT_ONCE = 16
 # In the backlog, a snoozed host that has made room for another comes after every real rank.
 _SNOOZED_RANK = 2**63
 _LANES = tuple(Lane)
@@ -107,6 +110,7 @@ class Frontier:
         # By host id, the URL of each side entry. These go before the host's queue on disk.
         self._side_entries: dict[bytes, dict[bytes, str]] = {}
         self._tickets = count(1)
+        self._has_swaps_left = False  # The last `top` stopped at `SWAPS_AT_ONCE`.
         self._freed: set[bytes] = set()  # The keys of the leases that need no connection any more.
         self._passed_over: dict[bytes, bytes] = {}  # By leased key, an entry that a scan passed.
 
@@ -138,17 +142,23 @@ class Frontier:
         A broad crawl finds links to many hosts for each that it fetches, so where that entry
         tells enough, the host's queue is not read.
         """
-        for host_id, entry in first_changes.items():
-            if queue := self._queues.get(host_id):
-                self._look_again(queue, entry)
-            elif len(self.hosts) >= MAX_HOSTS and self._is_fetchable(entry):
-                self._backlog.add(host_id, rank_in_entry(entry))  # It may be there by a better one.
-            else:
-                self.offer(host_id)
+        for entry in first_changes.values():
+            self.offer_from(entry)
         self._backlog.committed()
+
+    def offer_from(self, entry: bytes) -> None:
+        """Looks again at a host's queue, in which nothing is new to us before this entry."""
+        host_id = keys.host_id_in_entry(entry)
+        if queue := self._queues.get(host_id):
+            self._look_again(queue, entry)
+        elif len(self.hosts) >= MAX_HOSTS and self._is_fetchable(entry):
+            self._backlog.add(host_id, rank_in_entry(entry))  # It may be there by a better one.
+        else:
+            self.offer(host_id)
 
     def top(self, now: float, closed: Container[Lane] = ()) -> int | None:
         """Advances to `now`, and returns the rank of the best ready host in any lane not closed."""
+        swaps = 0
         while True:
             self._advance(now)
             best = None
@@ -159,8 +169,11 @@ class Frontier:
                     self._top_lane = lane
             # With a lane closed, a swap could give up a host that can work for one that cannot.
             victim = None if closed else best
-            if self._backlog.best is None or not self._swap_in(self._backlog.best, victim):
+            entry = self._backlog.best
+            self._has_swaps_left = swaps == SWAPS_AT_ONCE
+            if entry is None or self._has_swaps_left or not self._swap_in(entry, victim):
                 return best[0] if best else None
+            swaps += 1
 
     def has_ready(self, lane: Lane) -> bool:
         return self._head(lane) is not None
@@ -218,7 +231,9 @@ class Frontier:
 
     @property
     def next_at(self) -> float:
-        """When the first of the waiting hosts is due."""
+        """When `top` may next find more: at once, or when the first waiting host is due."""
+        if self._has_swaps_left:
+            return -math.inf
         return self._waiting[0][0] if self._waiting else math.inf
 
     def ranks(self, now: float) -> Iterator[tuple[int, bool]]:

@@ -290,15 +290,14 @@ class CrawlDb:
         self._undecided.setdefault(page, []).append(link)
         self._note_undecided()
 
-    def take_undecided(self) -> Iterator[tuple[Record, tuple[UndecidedLink, ...]]]:
+    def take_undecided(self, partition: int) -> Iterator[tuple[Record, tuple[UndecidedLink, ...]]]:
         """Removes and yields each committed row. Judge its links before the next `await`."""
-        for partition in self.partitions():
-            for rows in self._table.pages(keys.undecided_prefix(partition)):
-                for key, data in rows:
-                    if len(key) == keys.UNDECIDED_KEY_BYTES and self._table.get(key) is not None:
-                        row = stored.decode(UndecidedLinks, data)
-                        self._remove(key, row)
-                        yield undecided.unpacked(row)
+        for rows in self._table.pages(keys.undecided_prefix(partition)):
+            for key, data in rows:
+                if len(key) == keys.UNDECIDED_KEY_BYTES and self._table.get(key) is not None:
+                    row = stored.decode(UndecidedLinks, data)
+                    self._remove(key, row)
+                    yield undecided.unpacked(row)
 
     def note_none_undecided(self) -> None:
         """Call this once every row has been taken, and none added meanwhile."""

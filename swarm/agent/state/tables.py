@@ -6,7 +6,7 @@ look-up sees every write, and an iteration sees what is committed and must not s
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
-from itertools import chain, islice, takewhile
+from itertools import chain, groupby, islice, takewhile
 from typing import Generic, NamedTuple, TypeVar
 
 from swarm.agent.model import keys
@@ -50,11 +50,20 @@ class QueueIndex:
         """The keys of the URLs that were queued at the last commit, for one host or for all."""
         return (keys.key_in_entry(entry) for entry, _ in self._table.scan(host_id))
 
-    def host_ids(self, start: bytes = b"") -> Iterator[bytes]:
-        """Each host with queued URLs, from `start` round to `start`. The caller may await."""
-        later = self._table.prefixes(keys.HOST_ID_BYTES, start)
-        earlier = takewhile(lambda each: each < start, self._table.prefixes(keys.HOST_ID_BYTES))
-        return chain(later, earlier)
+    def heads(self, start: bytes = b"") -> Iterator[bytes]:
+        """Each host's best entry, from the host `start` round to it again.
+
+        The caller may await between them, so an entry may have gone, or have a better before it.
+        """
+        earlier = takewhile(lambda entry: entry < start, self._heads_from(b""))
+        return chain(self._heads_from(start), earlier)
+
+    def _heads_from(self, start: bytes) -> Iterator[bytes]:
+        while rows := self._table.page(start=start):
+            for _, entries in groupby((entry for entry, _ in rows), keys.host_id_in_entry):
+                yield next(entries)
+            last_entry, _ = rows[-1]
+            start = keys.after_all_with(keys.host_id_in_entry(last_entry))
 
 
 class Backlog:

@@ -25,6 +25,7 @@ from swarm.agent.cluster.seeds import SeedSet
 from swarm.agent.frontier.discovery import Discovery
 from swarm.agent.frontier.queue import Frontier
 from swarm.agent.model.history import Place, history_in
+from swarm.agent.model.keys import host_id_in_entry
 from swarm.agent.model.placement import Placement
 from swarm.agent.model.reasons import Reason
 from swarm.agent.model.records import CAPTURED, Record, RenderState
@@ -191,8 +192,10 @@ class Reconciler:
     async def _decide_links(self) -> None:
         self._undecided_came = False
         await self._commits.flush()  # Scans see only what is committed.
-        for page, links in self._crawldb.take_undecided():
-            self._discovery.decide(page, links)
+        for partition in self._crawldb.partitions():
+            for page, links in self._crawldb.take_undecided(partition):
+                self._discovery.decide(page, links)
+                await self._pace()
             await self._pace()
         if not self._undecided_came:
             self._crawldb.note_none_undecided()
@@ -304,14 +307,14 @@ class Reconciler:
             return
         self._offer_wanted = False
         start, self._offer_from = self._offer_from, b""
-        for count, host_id in enumerate(self._queue.host_ids(start), 1):
-            self._frontier.offer(host_id)
+        for count, entry in enumerate(self._queue.heads(start), 1):
+            self._frontier.offer_from(entry)
             if count % PAGE_ROWS == 0:
                 self.offering = True
                 await self._commits.pace()
                 self.offering = False
                 if self._offer_wanted:
-                    self._offer_from = host_id
+                    self._offer_from = host_id_in_entry(entry)
                     break
         self._wake_tick.set()
 

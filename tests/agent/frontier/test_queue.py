@@ -6,7 +6,7 @@ import pytest
 
 from swarm.agent.frontier import queue as module
 from swarm.agent.frontier.queue import Frontier
-from swarm.agent.model.keys import HOST_ID_BYTES, queue_entry, rank_in_entry
+from swarm.agent.model.keys import HOST_ID_BYTES, backlog_entry, queue_entry, rank_in_entry
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import QueueIndex
 from tests.support.crawling import MadeUpWeb, links
@@ -102,3 +102,18 @@ def test_a_crawl_of_more_hosts_than_fit_is_whole_and_polite(tmp_path, monkeypatc
     assert min(gap for host in range(15) for gap in web.gaps(f"//h{host}.")) >= options.get(
         "delay", 1
     )
+
+
+def test_after_a_restart_a_long_backlog_comes_in_a_few_hosts_at_a_time(tmp_path):
+    host_ids = [number.to_bytes(HOST_ID_BYTES) for number in range(100)]
+    with Store(tmp_path, durable=False) as store:
+        for host_id in host_ids:
+            store.queue.put(queue_entry(bytes(2) + host_id + bytes(10), 1), b"")
+            store.backlog.put(backlog_entry(host_id, 1), b"")
+        store.commit_now()
+        frontier = Frontier(store, lambda key, rank: True, lambda host, key: None, lambda: 1)
+        frontier.committed({})
+        assert (frontier.top(0), len(frontier.hosts)) == (1, module.SWAPS_AT_ONCE)
+        while frontier.next_at <= 0:
+            frontier.top(0)
+        assert list(frontier.hosts) == host_ids
