@@ -107,6 +107,8 @@ class Delivery:
 
     def owe(self) -> None:
         """Starts a hand-over: sends all that we hold in our peers' partitions."""
+        if len(self._placement.owned) == PARTITIONS:  # In a large state, looking takes a second.
+            return
         for partition in self._crawldb.partitions():
             if outbox := self._outbox(partition):
                 outbox.owe(partition)
