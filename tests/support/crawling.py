@@ -167,7 +167,7 @@ async def _crawl(folder, seeds, options, web, disk):
     stop_after, since = options.pop("stop_after", 10**6), options.pop("since", 0)
     browser = options.pop("with_browser", lambda settings: None)
     world = World(
-        open_bus=lambda: network.open_bus("agent:1"),
+        open_bus=lambda: network.open_bus("127.0.0.1:1"),
         web=lambda settings: web,
         browser=browser,
         disk=disk,

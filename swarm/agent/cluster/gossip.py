@@ -19,6 +19,7 @@ from swarm.agent.cluster.router import Router
 from swarm.agent.state.shared import SharedState
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import SavedReports
+from swarm.exchange.endpoints import split_address
 from swarm.exchange.messages import Gossip, Hello, Refusal, Report, Revision
 from swarm.ring.failure_detector import (
     ABSENT_SECONDS,
@@ -30,6 +31,7 @@ from swarm.ring.failure_detector import (
 from swarm.ring.membership import REPLICAS
 from swarm.ring.roster import Entry
 from swarm.signals import Signal
+from swarm.web.net.guard import is_loopback
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +44,9 @@ STALL_SECONDS = 1.0
 AWAY_SECONDS = ABSENT_SECONDS - SUSPECT_SECONDS
 # After any stall it reads the messages that have piled up for this long, before it fetches again.
 LISTEN_SECONDS = 0.25
+# A lone agent that others can reach listens this long on a resume. Its folder may be from a backup
+# that is older than its peers, who would ask after it with each heartbeat.
+RESUME_LISTEN_SECONDS = 3 * BEAT_SECONDS + LISTEN_SECONDS
 # A stranger that doubts our folder says so within this time, even if messages are lost.
 STRANGER_SECONDS = 3 * DOUBT_SECONDS
 
@@ -85,11 +90,18 @@ class Gossiper:
         self._urgent = False  # Our report has changed in a way that peers are waiting for.
         self._warned_of_refusal = False
         self._strangers: dict[str, float] = {}  # When we first heard from each that was no member.
-        # By present peer whose run we have yet to admit, when we learnt of it or last doubted it.
+        # By present peer whose run we have yet to admit, when we learnt of it.
         self._new_runs: dict[str, float] = {}
+        # Once a doubted run is admitted, it needs a few exchanges to tell us what it has lost.
+        self._doubting_until = -math.inf
         self.lineage = lineage
         self._judged_at = math.inf
         self._listen_until = -math.inf
+        host, _ = split_address(router.bus.address)
+        if not (lineage.is_first_run or len(shared.view.expected) > 1 or is_loopback(host)):
+            self._listen_until = trio.current_time() + RESUME_LISTEN_SECONDS
+        # By stranger that knows an earlier run of ours, when it last spoke.
+        self._former_peers: dict[str, float] = {}
         self._awaited_beat = 0  # After a stall, the heartbeat of ours that a peer must answer.
         self._was_away = False  # No peer has answered since a stall of `AWAY_SECONDS`.
         # Our last status stands until we have a new one, so that the totals do not dip.
@@ -128,6 +140,8 @@ class Gossiper:
 
         It is not in our roster yet, or is a member whose new run may have started from a backup.
         """
+        if now < self._doubting_until:
+            return True
         if any(now < since + STRANGER_SECONDS for since in self._new_runs.values()):
             return True
         members = self._shared.view.members
@@ -139,6 +153,12 @@ class Gossiper:
     def in_touch_until(self, now: float) -> float:
         """Until when we may act on what we know. It has passed if we must listen first."""
         if now < self._listen_until or (self._awaited_beat and self.present):
+            return -math.inf
+        # Such a stranger may well own partitions that we take for ours.
+        if any(
+            name not in self._shared.view.members and now < heard_at + SUSPECT_SECONDS
+            for name, heard_at in self._former_peers.items()
+        ):
             return -math.inf
         return self._judged_at + STALL_SECONDS
 
@@ -166,7 +186,7 @@ class Gossiper:
         """Updates `absent` and `present` from the failure detector."""
         self.lineage.raise_if_refused()
         if now > self._judged_at + STALL_SECONDS:
-            self._listen_until = now + LISTEN_SECONDS
+            self._listen_until = max(self._listen_until, now + LISTEN_SECONDS)
             if self.present and now > self._judged_at + AWAY_SECONDS:
                 self._was_away = True
             awaits = self.present or self._was_away
@@ -261,8 +281,11 @@ class Gossiper:
             return
         if sender not in shared.view.members:
             self._strangers.setdefault(sender, trio.current_time())
+            ours = gossip.revisions.get(self._me)
+            if ours and ours.incarnation != self.lineage.incarnation:
+                self._former_peers[sender] = trio.current_time()
         if not self.lineage.admits(sender, gossip, self.detector, trio.current_time()):
-            self._new_runs[sender] = trio.current_time()
+            self._doubting_until = trio.current_time() + SUSPECT_SECONDS
             return
         if gossip.roster and gossip.digest != shared.roster.digest:
             shared.merge(gossip.roster)

@@ -97,6 +97,11 @@ class Machine:
                     }
         return done
 
+    def known_agents(self) -> set[str]:
+        """The names of the agents that its state has heard of. No agent may be running."""
+        with open_stopped([self.folder]) as agents:
+            return {name for agent in agents for name in agent.known_agents}
+
     def lacking(self, seeds: list[Seed]) -> list[Seed]:
         """Those of the seeds that its state lacks. One that is just starting is not asked."""
         if self.state == "running":

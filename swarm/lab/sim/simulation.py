@@ -111,6 +111,7 @@ class Simulation(Runner):
             done = machine.done_urls()
             machine.restore()
             self._added[machine] += self._lost_seeds()  # Only the user can give these again.
+            self._write_off_strangers(machine)
             self.checker.lose_records(url for url, _ in done - machine.done_urls())
 
         self._kill_then(machine, put_back)
@@ -223,6 +224,15 @@ class Simulation(Runner):
         # With no agent up yet, try again almost at once. Otherwise, let the order spread first.
         pause = 0.5 if agents else 0.001
         self.at(trio.current_time() + pause, self._order, action, machine)
+
+    def _write_off_strangers(self, restored: Machine) -> None:
+        """If all its peers have gone, the archives of those that it never knew are no crawl's."""
+        others = [each for each in self.machines if each is not restored]
+        if all(each.state in ("left", "destroyed") for each in others):
+            known = restored.known_agents()
+            for each in others:
+                if each.name not in known:
+                    self._excuses.erase(each.index, since=0.0)
 
     def _lost_seeds(self) -> list[Seed]:
         """The crawl's seeds that no member has any more."""

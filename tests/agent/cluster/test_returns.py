@@ -309,3 +309,13 @@ def test_an_agent_that_has_left_takes_no_seeds():
     simulation.at(2, add_once_it_has_left)
     simulation.run(seconds=100)
     assert refusals
+
+
+def test_a_backup_from_before_any_peer_joined_leaves_them_their_hosts():
+    web = SyntheticWeb.parse("powerlaw,pages=60,hosts=6,skew=0,links=3,size=300")
+    simulation = Simulation(web, 1, delay=1, seed=2)
+    simulation.at(2, simulation.back_up, 0)
+    simulation.at(2.5, simulation.join)
+    simulation.at(5, simulation.restore, 0)
+    simulation.at(5.5, simulation.restart, 0)
+    assert simulation.run(seconds=100).coverage == 1  # The checker times each host's gaps.

@@ -65,7 +65,6 @@ class Lineage:
         self._doubted: dict[str, tuple[int, float]] = {}  # By peer: a run's token, and since when.
         # By peer, when and from which address its own gossip last came and was admitted.
         self._admitted: dict[str, tuple[float, str]] = {}
-        self._unadmitted: set[str] = set()  # The peers whose last gossip was not.
         self._has_news = False  # The next commit, which may rely on `_seen`, must store it.
         self._refusal = ""
         self._refusal_on_commit = ""
@@ -86,10 +85,9 @@ class Lineage:
         return self._run, *(each.run for each in self._earlier), *self._lost.values()
 
     def has_yet_to_admit(self, name: str, beat: Beat | None) -> bool:
-        """Whether we doubt a peer's run, or know of it only from the `beat` that others pass on."""
+        """Whether a peer's latest `beat`, which others may pass on, is from a run new to us."""
         seen = self._seen.get(name)
-        is_new_run = seen is not None and beat is not None and beat.incarnation > seen.incarnation
-        return is_new_run or name in self._unadmitted
+        return seen is not None and beat is not None and beat.incarnation > seen.incarnation
 
     def note_progress(self, sender: str, run: Run) -> None:
         """Notes how far a peer had got when it sent something that we may come to rely on."""
@@ -111,9 +109,7 @@ class Lineage:
         if _is_same(run, seen) or _descends(gossip.runs, seen):
             self._seen[sender] = max(run, seen) if _is_same(run, seen) else run
             self._admitted[sender] = now, gossip.address
-            self._unadmitted.discard(sender)
             return True
-        self._unadmitted.add(sender)
         token, since = self._doubted.get(sender, (None, now))
         if token != run.token:
             self._doubted[sender] = run.token, now
