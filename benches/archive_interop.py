@@ -20,6 +20,7 @@ import httpx
 import trio
 from nginx import nginx
 from replaying import replaying
+from sites import ONLY_LOOPBACK
 from warcio.archiveiterator import ArchiveIterator
 from writing import new_writer
 
@@ -56,7 +57,7 @@ def crawl_synthetic():
 
 def crawl_site():
     with nginx(Path("nginx").absolute(), f"root {SITE};") as site:
-        run("crawl", site.url(), "--delay=0", "--out=all/site")
+        run("crawl", site.url(), "--delay=0", "--out=all/site", *ONLY_LOOPBACK)
         paths = [hit.path for hit in site.take_hits() if hit.status == 200]
     return {
         site.url(path): (SITE / (path[1:].partition("?")[0] or "index.html")).read_bytes()

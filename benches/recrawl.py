@@ -16,6 +16,7 @@ from pathlib import Path
 
 from nginx import nginx
 from replaying import replaying
+from sites import ONLY_LOOPBACK
 
 SITE = Path("/usr/share/doc/python3.11/html")
 PAGES = ("/index.html", "/library/re.html", "/_static/py.svg")
@@ -31,7 +32,7 @@ def main(wayback):
         for name in ("first", "unchanged", "one page edited"):
             if name == "one page edited":
                 (root / PAGES[1][1:]).write_text("<title>Edited</title>")
-            swarm("crawl", site.url(), "--delay=0", "--recrawl", "--out=crawl")
+            swarm("crawl", site.url(), "--delay=0", "--recrawl", "--out=crawl", *ONLY_LOOPBACK)
             statuses = Counter(hit.status for hit in site.take_hits())
             print(f"{name}: answers by status {dict(sorted(statuses.items()))}")
             assert name == "first" or statuses[200] == (name != "unchanged")
