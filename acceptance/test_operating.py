@@ -17,6 +17,9 @@ from tests.support.troubled_web import BUSY, CLOSED, FORBIDDEN, HOSTS, troubled_
 FAILING = {BUSY: "HTTP 503", CLOSED: "connect", FORBIDDEN: "HTTP 403"}
 
 SCREENS = [{"width": 1280, "height": 720}, {"width": 360, "height": 640}]
+FAILING_NOTICE = """[...document.querySelectorAll('#notices p')]
+    .map(notice => [notice.getBoundingClientRect().bottom, notice.innerText])
+    .find(([, text]) => text.startsWith('Failing'))"""
 
 
 @contextmanager
@@ -55,9 +58,8 @@ def failing(state):
 def first_screen_names_the_failing(tab):
     for screen in SCREENS:
         tab.set_viewport_size(screen)
-        notice = tab.locator("#notices p", has_text="Failing")
-        box, text = notice.bounding_box(), notice.inner_text()
-        assert box["y"] + box["height"] <= screen["height"]
+        bottom, text = tab.evaluate(FAILING_NOTICE)
+        assert 0 < bottom <= screen["height"]
         assert text.count("127.0.1.") == len(FAILING)
         for host, reason in FAILING.items():
             assert f"{host} ({reason})" in text or f"{host} (away, {reason})" in text
@@ -124,7 +126,7 @@ def test_with_each_agent_frozen_in_turn_the_others_answer_and_name_it(tmp_path, 
 
 
 @pytest.mark.parametrize("which", [0, 1, 2])
-def test_leave_forget_and_stop_work_beside_a_frozen_agent(tmp_path, which):
+def test_leave_and_stop_work_beside_a_frozen_agent(tmp_path, which):
     out = ("--out", tmp_path)
     web = ("--synthetic", "powerlaw,pages=1e6,hosts=24,starts=24,latency=0", "--delay", 3)
     with started("crawl", *web, "--agents", 3, "--replicas", 1, *out) as crawl:
@@ -134,15 +136,33 @@ def test_leave_forget_and_stop_work_beside_a_frozen_agent(tmp_path, which):
             [name] = until(lambda: absent({"status": run_json("status", *out)}))
             other = next(a.name for a in swarm.Swarm(tmp_path).status().agents if a.name != name)
             assert name in run("leave", other, *out)[1]
-            if which == 0:
-                assert name in run("forget", name, *out)[0]
-                run("stop", *out)
-            else:
-                assert name in run("stop", *out)[1]
+            assert name in run("stop", *out)[1]
             said, log = ended(crawl)
     assert said.startswith("Stopped") and "hung, and was killed" in log
     assert not list(tmp_path.rglob("*.open"))
     run("verify", tmp_path)
+
+
+@pytest.mark.parametrize(("which", "hears"), [(0, True), (0, False), (1, True), (2, True)])
+def test_the_others_go_on_when_a_frozen_agent_has_been_forgotten(tmp_path, which, hears):
+    out, handle = ("--out", tmp_path), swarm.Swarm(tmp_path)
+    web = ("--synthetic", "powerlaw,pages=1e6,hosts=24,starts=24,latency=0", "--delay", 3)
+    with started("crawl", *web, "--agents", 3, *out) as crawl:
+        first_line_with("Scope", crawl.stderr)
+        until(lambda: not absent({"status": run_json("status", *out)}))
+        with frozen(pid := children(crawl)[which]):
+            [name] = until(lambda: absent({"status": run_json("status", *out)}))
+            assert name in run("forget", name, *out)[0]
+            if hears:
+                os.kill(pid, signal.SIGCONT)
+                first_line_with("The others go on", crawl.stderr)
+            run("stop", *out)
+            assert ended(crawl)[0].startswith("Stopped")
+    before = handle.status()
+    assert {agent.name: agent.state for agent in before.agents}[name] == "forgotten"
+    after = run_json("crawl", *out, "--delay", 0, "--max-pages", before.pages + 100)
+    assert (after["ended"], after["pages"]) == ("limit", before.pages + 100)
+    assert [agent["share"] > 0 for agent in after["agents"]].count(True) == 3
 
 
 @pytest.mark.parametrize("replicas", [0, 1])

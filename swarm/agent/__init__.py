@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from swarm.agent.agent import Agent, open_agent
     from swarm.agent.cluster.idle import PEERS_WORK
     from swarm.agent.cluster.seed_chunks import chunks_of
+    from swarm.agent.departure import Forgotten
     from swarm.agent.model.remembered import CLEAR, FILTERS, remembered
     from swarm.agent.model.unfinished import undelivered
     from swarm.agent.output.feed import Followed, Item, folder_with
@@ -60,6 +61,7 @@ __all__ = [
     "AgentStatistics",
     "Block",
     "Followed",
+    "Forgotten",
     "HostStatistics",
     "Item",
     "Listed",
@@ -91,6 +93,7 @@ _NAMES_BY_MODULE = {
     "agent": ["Agent", "open_agent"],
     "cluster.idle": ["PEERS_WORK"],
     "cluster.seed_chunks": ["chunks_of"],
+    "departure": ["Forgotten"],
     "model.remembered": ["CLEAR", "FILTERS", "remembered"],
     "model.unfinished": ["undelivered"],
     "output.feed": ["Followed", "Item", "folder_with"],

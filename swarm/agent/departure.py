@@ -26,6 +26,10 @@ LINGER_SECONDS = 1.5
 FAREWELL_SECONDS = 1.0
 
 
+class Forgotten(SwarmError):
+    """The swarm has given this agent up, so it can never take part again."""
+
+
 class Departure:
     """The part of the tick that takes an agent out of the swarm and stops it."""
 
@@ -52,7 +56,7 @@ class Departure:
     def raise_if_forgotten(self) -> None:
         me = self._shared.me
         if me in self._shared.view.forgotten:
-            raise SwarmError(f"the swarm has forgotten agent {me}: to join again, use a new folder")
+            raise Forgotten(f"the swarm has forgotten agent {me}: to join again, use a new folder")
 
     def leave_if_ready(self, snapshot: Snapshot, reports: Mapping[str, Report]) -> None:
         """Completes a `swarm leave`, once we hold nothing that the swarm could need."""

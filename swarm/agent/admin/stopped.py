@@ -51,6 +51,7 @@ class Stopped(NamedTuple):
     commands: Commands
     unread: int  # The pages in its feed that no program is done with.
     lacks: Callable[[Seed], bool]  # Says whether a seed would be new to its crawl.
+    is_forgotten: bool  # It may not know, if it hung or was down while those beside it heard.
 
     @property
     def name(self) -> str:
@@ -78,7 +79,7 @@ class Stopped(NamedTuple):
 
     @property
     def is_member(self) -> bool:
-        return self.shared.me in self.shared.view.expected
+        return self.shared.me in self.shared.view.expected and not self.is_forgotten
 
 
 class _Opened(NamedTuple):
@@ -105,7 +106,8 @@ def open_stopped(folders: Iterable[Path]) -> Iterator[list[Stopped]]:
                     opened.append(_Opened(folder, store, shared))
         reports = _latest_reports(opened)
         names = [each.shared.me for each in opened]
-        agents = [_as_stopped(each, reports, names, stack) for each in opened]
+        forgotten = {name for each in opened for name in each.shared.view.forgotten}
+        agents = [_as_stopped(each, reports, names, forgotten, stack) for each in opened]
         yield sorted(agents, key=lambda agent: not agent.is_member)
         for _, store, _ in opened:
             if store.pending:  # An order was given, so a crawl that had ended may have more to do.
@@ -133,7 +135,11 @@ def _built(index: HostIndex, store: Store, stack: ExitStack) -> HostIndex:
 
 
 def _as_stopped(
-    agent: _Opened, reports: dict[str, Report], names: list[str], stack: ExitStack
+    agent: _Opened,
+    reports: dict[str, Report],
+    names: list[str],
+    forgotten: set[str],
+    stack: ExitStack,
 ) -> Stopped:
     """Builds one agent's commands, and brings its own entry in `reports` up to date.
 
@@ -163,4 +169,5 @@ def _as_stopped(
         commands=Commands(store, shared, statistics, lambda: names, crawldb, orders, hosts),
         unread=FeedItems(store, Item).count(),
         lacks=partial(is_new, store),
+        is_forgotten=shared.me in forgotten,
     )

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ class Slot:
     info: AgentInfo | None = None  # Set once the agent has started, and kept if it dies.
     final: Statistics | None = None  # Set once the agent has finished.
     drained: bool = False  # All of its feed has been read into the inbox.
-    withdrawn: bool = False  # The crawl stopped before it could join.
+    withdrawn: bool = False  # The crawl stopped before it could join, or has forgotten it.
 
     @property
     def local_address(self) -> str | None:
@@ -94,21 +95,28 @@ class LaunchPlan:
                 if agent.has_open_files or (agent.unread and job.feed)
             }
             self._returning = [
-                agent.name for agent in stopped if job.feed and agent.unread and not agent.is_member
+                agent.name
+                for agent in stopped
+                if job.feed and agent.unread and not (agent.is_member or agent.is_forgotten)
             ]
+            # A forgotten agent cannot run, so a new one takes its place beside the members. With
+            # no member to join, it is started all the same, and says what to do.
+            forgotten = {agent.folder for agent in stopped if agent.is_forgotten and members}
 
         # A crawl that got nothing, as when it began with no network, has only its failures to try.
         self._retries_failed = setup.retry_failed or bool(self.before and self.before.has_failed)
 
-        numbers = set(range(1, setup.agents + 1))
-        numbers.update(number for number, path in existing.items() if path in needed)
-        self._departed = [path for number, path in existing.items() if number not in numbers]
+        usable = (number for number in count(1) if folder.agent(number) not in forgotten)
+        wanted = set(islice(usable, setup.agents))
+        kept = {number: path for number, path in existing.items() if path not in forgotten}
+        numbers = wanted | {number for number, path in kept.items() if path in needed}
+        self._departed = [path for number, path in kept.items() if number not in numbers]
         self.slots = [
             Slot(
                 folder=folder.agent(number),
                 listen=_with_port_offset(setup.listen or "127.0.0.1:0", number - 1),
                 advertise=setup.advertise and _with_port_offset(setup.advertise, number - 1),
-                surplus=number > setup.agents,
+                surplus=number not in wanted,
                 has_state=folder.agent(number) in known_members,
             )
             for number in sorted(numbers)

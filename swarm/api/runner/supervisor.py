@@ -14,7 +14,7 @@ from functools import partial
 
 import trio
 
-from swarm.agent import Statistics
+from swarm.agent import Forgotten, Statistics
 from swarm.api.folder import Folder
 from swarm.api.runner.inbox import Inbox
 from swarm.api.runner.local import AgentHandle, AgentSpec, open_local
@@ -157,6 +157,12 @@ class Supervisor:
                 return await self._run_agent(slot)
             except Exception as error:  # noqa: BLE001 (All but a death is raised again.)
                 cause = _root_cause(error)
+            others = [each for each in self.slots if each is not slot and not each.withdrawn]
+            if isinstance(cause, Forgotten) and slot.info and others:
+                log.warning("%s has been forgotten. The others go on without it.", slot.folder.name)
+                slot.withdrawn = True
+                self._publish_addresses()
+                return
             # A child whose folder was deleted fails in all sorts of ways, and can join afresh.
             lost_state = self._plan.uses_children and slot.info and not _state_exists(slot)
             if not (isinstance(cause, AgentDied) or lost_state):
