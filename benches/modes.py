@@ -94,7 +94,7 @@ def healthy(bench):
 @functools.cache
 def starved(bench):
     words = f"{EIGHT} --delay 0.1 --network {healthy(bench)} --synthetic {WEB}"
-    rows = bench.run("starved", f"--modes exchange,adaptive {words}", "coverage")
+    rows = bench.run("starved", f"--modes exchange,adaptive {words}")
     bench.judge("all end at coverage 1", set(column(rows, "coverage")) == {1})
     bench.at_most("time to 99% over exchange's", ratio(rows, "seconds_to_99", "exchange"), 1 / 2)
     return words, rows
@@ -106,11 +106,11 @@ def repeats(bench):
     bench.at_most("repeats over crossover's", ratio(rows, "repeats", "crossover"), 1 / 3)
 
 
-def quarter(bench, name, limit, most, plot=None):
+def quarter(bench, name, limit, most):
     # Hosts of nearly one size, or the largest alone would set the pace.
     web, network = f"{WEB},skew=0.3,latency=0.2", "bandwidth=30,pairs=0.25,from=3,until=90"
     words = f"--modes exchange,adaptive {EIGHT} {limit} --network {network} --synthetic {web}"
-    rows = bench.run(name, words, plot)
+    rows = bench.run(name, words)
     bench.judge("all end at coverage 1", set(column(rows, "coverage")) == {1})
     for measure in ("seconds_to_99", "seconds"):
         bench.at_most(f"{measure} over exchange's", ratio(rows, measure, "exchange"), most)
@@ -121,7 +121,7 @@ def capacity(bench):
 
 
 def politeness(bench):
-    quarter(bench, "politeness", "--delay 2", 1.25, "each-pair")
+    quarter(bench, "politeness", "--delay 2", 1.25)
 
 
 def bandwidth(bench):
