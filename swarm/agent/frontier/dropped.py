@@ -12,6 +12,7 @@ from swarm.agent.model.reasons import Reason
 from swarm.agent.state.crawldb import CrawlDb
 from swarm.agent.state.store import Store
 from swarm.agent.state.tables import DroppedLink, DroppedSample
+from swarm.web.urls import split
 
 # Enough to see what kinds of page a host has, and so whether it belongs in the scope.
 MAX_SAMPLE_PER_HOST = 100
@@ -30,6 +31,7 @@ class DroppedLinks:
         self._crawldb = crawldb
         self._size = self._sample.size()
         self._recent: set[int] = set()  # The hashes of URLs. It starts afresh when it is full.
+        self._full_hosts: set[str] = set()  # The sample has room for only a thousand such.
 
     def add(
         self, urls: Sequence[str], source: str, reason: Reason, rule: Callable[[str], str]
@@ -44,9 +46,14 @@ class DroppedLinks:
             if hash(url) in self._recent or self._size >= MAX_SAMPLE:
                 continue
             self._recent.add(hash(url))
+            _, host, _ = split(url)
+            if host in self._full_hosts:
+                continue
             key = self._placement.key(url)
             on_host = self._sample.count_on_host(keys.host_id_in(key))
-            if on_host < MAX_SAMPLE_PER_HOST and self._sample.get(key) is None:
+            if on_host >= MAX_SAMPLE_PER_HOST:
+                self._full_hosts.add(host)
+            elif self._sample.get(key) is None:
                 self._sample.add(key, DroppedLink(url, reason, rule(url), source))
                 self._size += 1 if on_host else 2  # A host's count is a row too.
 
@@ -56,4 +63,5 @@ class DroppedLinks:
         for reason in (Reason.OUT_OF_SCOPE, Reason.SEED_DEPTH):
             self._crawldb.work.dropped.pop(reason, None)
         self._size = 0
+        self._full_hosts.clear()
         self._recent.clear()
