@@ -14,7 +14,7 @@ def test_each_limit_is_stated_as_it_is_set():
     )
     assert len(rows) > 40
     for stated, module, names in rows:
-        numbers = re.findall(r"(\d[\d,]*)( [KMG]iB)?", stated)
-        values = {int(digits.replace(",", "")) * UNITS[unit] for digits, unit in numbers}
+        numbers = re.findall(r"(\d[\d,]*(?:\.\d+)?)( [KMG]iB)?", stated)
+        values = {float(digits.replace(",", "")) * UNITS[unit] for digits, unit in numbers}
         for name in re.findall(r"[A-Z_]+", names):
             assert getattr(import_module(f"swarm.{module}"), name) in values, name
