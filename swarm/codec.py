@@ -7,6 +7,7 @@ from a peer.
 
 import dataclasses
 import math
+import operator
 from collections.abc import Callable
 from enum import Enum
 from functools import cache
@@ -100,9 +101,13 @@ def _reader(kind: Any) -> _Reader:
 def _row(build: Callable[..., Any], kinds: tuple[Any, ...]) -> _Reader:
     """Builds a reader for an array of fixed length, whose items have these types."""
     readers = [_reader(kind) for kind in kinds]
-    return lambda value: build(
-        *[read(item) for read, item in zip(readers, tuple.__iter__(value), strict=True)]
-    )
+
+    def read(value: Any) -> Any:
+        if tuple.__len__(value) != len(readers):
+            raise ValueError(f"{len(value)} fields, and not {len(readers)}")
+        return build(*map(operator.call, readers, value))
+
+    return read
 
 
 def _integer(value: Any) -> Any:

@@ -57,10 +57,11 @@ class _Counters:
         for attribute, name in self._NAMES.items():
             value = getattr(self, attribute)
             if isinstance(value, int):
-                counts[name] = value
-            else:
-                counts.update({f"{name}{key}": count for key, count in value.items()})
-        return {name: count for name, count in counts.items() if count}
+                if value:
+                    counts[name] = value
+            elif value:
+                counts.update({f"{name}{key}": count for key, count in value.items() if count})
+        return counts
 
 
 @dataclass(slots=True)
