@@ -34,9 +34,9 @@ if TYPE_CHECKING:
     from swarm.agent.admin.why import Trace
     from swarm.agent.agent import Agent, open_agent
     from swarm.agent.cluster.idle import PEERS_WORK
+    from swarm.agent.cluster.joining.remembered import CLEAR, FILTERS, remembered
     from swarm.agent.cluster.seed_chunks import chunks_of
     from swarm.agent.departure import Forgotten
-    from swarm.agent.model.remembered import CLEAR, FILTERS, remembered
     from swarm.agent.model.unfinished import undelivered
     from swarm.agent.output.feed import Followed, Item, folder_with
     from swarm.agent.output.file_server import (
@@ -94,7 +94,7 @@ _NAMES_BY_MODULE = {
     "cluster.idle": ["PEERS_WORK"],
     "cluster.seed_chunks": ["chunks_of"],
     "departure": ["Forgotten"],
-    "model.remembered": ["CLEAR", "FILTERS", "remembered"],
+    "cluster.joining.remembered": ["CLEAR", "FILTERS", "remembered"],
     "model.unfinished": ["undelivered"],
     "output.feed": ["Followed", "Item", "folder_with"],
     "output.file_server": ["BLOCK_BYTES", "LISTED_AT_ONCE", "Block", "Listed", "SealedFiles"],

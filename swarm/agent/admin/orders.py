@@ -9,10 +9,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from swarm.agent.cluster.joining.remembered import CLEAR, combine
 from swarm.agent.cluster.seed_chunks import CHUNK_SEEDS
 from swarm.agent.cluster.seeds import is_valid
 from swarm.agent.frontier.host import MAX_WAIT_SECONDS
-from swarm.agent.model.remembered import CLEAR, combine
 from swarm.agent.settings import check
 from swarm.agent.state.shared import BLOCKED, DELAYS, NAMED, OPTIONS, PAUSED, STOPPED, SharedState
 from swarm.agent.visit.gate import is_local

@@ -5,7 +5,6 @@ undecided   links that wait for the rest of a seed list
 history     what a URL's earlier visits found
 reasons     why a URL was parked or failed
 unfinished  why a crawl ended with work left
-remembered  how a run's options combine with those that the crawl has
 keys        the layout of every stored key
 stored      the form of records on disk
 wire        their form between agents

@@ -5,8 +5,8 @@ if any of it is refused, the folder stays as it was.
 """
 
 from swarm.agent.cluster.joining.join import join
+from swarm.agent.cluster.joining.remembered import combine
 from swarm.agent.launch import Launch
-from swarm.agent.model.remembered import combine
 from swarm.agent.model.unfinished import Cause
 from swarm.agent.settings import OPTIONS as DECLARED
 from swarm.agent.settings import SHARED, Reach, Settings, check, check_schedule, flag
