@@ -17,6 +17,12 @@ from tests.support.troubled_web import BUSY, CLOSED, FORBIDDEN, HOSTS, troubled_
 FAILING = {BUSY: "HTTP 503", CLOSED: "connect", FORBIDDEN: "HTTP 403"}
 
 SCREENS = [{"width": 1280, "height": 720}, {"width": 360, "height": 640}]
+# The command, with a supervisor that leaves a frozen agent alone however long the checks take.
+PATIENT = (
+    "-c",
+    "from swarm.api.runner import supervisor; supervisor.HUNG_SECONDS = 3600\n"
+    "import swarm.cli; raise SystemExit(swarm.cli.main())",
+)
 FAILING_NOTICE = """[...document.querySelectorAll('#notices p')]
     .map(notice => [notice.getBoundingClientRect().bottom, notice.innerText])
     .find(([, text]) => text.startsWith('Failing'))"""
@@ -74,7 +80,7 @@ def test_with_each_agent_frozen_in_turn_the_others_answer_and_name_it(tmp_path, 
     out = ("--out", tmp_path / "crawl")
     with (
         troubled_web() as seeds,
-        started("crawl", *seeds, "--agents", 3, "--delay", 3, *out) as crawl,
+        started("crawl", *seeds, "--agents", 3, "--delay", 3, *out, program=PATIENT) as crawl,
         profile(browser) as context,
     ):
         first_line_with("Scope", crawl.stderr)
@@ -182,6 +188,8 @@ def test_a_crawl_ends_whole_though_an_agent_stays_frozen(tmp_path, replicas):
     assert captures.keys() == archived(tmp_path / "undisturbed").keys()
     assert (final["pages"], final["queued"]) == (len(captures), 0)
     assert final["repeats"] == captures.total() - len(captures)
+    later = run_json("status", "--out", out)
+    assert (later["ended"], later["pages"], later["queued"]) == ("complete", len(captures), 0)
     run("verify", out)
 
 

@@ -24,11 +24,11 @@ def serve(spec, **keywords):
 
 
 @contextmanager
-def started(*words, secret=None, **keywords):
+def started(*words, secret=None, program=("-m", "swarm"), **keywords):
     """The command, running in a process group of its own."""
     environment = {name: value for name, value in os.environ.items() if name != "SWARM_SECRET"}
     with subprocess.Popen(
-        [sys.executable, "-m", "swarm", *map(str, words)],
+        [sys.executable, *program, *map(str, words)],
         env=environment | ({"SWARM_SECRET": secret} if secret else {}),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

@@ -108,7 +108,10 @@ def open_stopped(folders: Iterable[Path]) -> Iterator[list[Stopped]]:
         names = [each.shared.me for each in opened]
         forgotten = {name for each in opened for name in each.shared.view.forgotten}
         agents = [_as_stopped(each, reports, names, forgotten, stack) for each in opened]
-        yield sorted(agents, key=lambda agent: not agent.is_member)
+        # One that was taken over may have missed all that followed, so it does not speak for them.
+        views = [each.shared.view for each in opened]
+        behind = {name for view in views for name in view.expected if name not in view.accountable}
+        yield sorted(agents, key=lambda agent: (not agent.is_member, agent.name in behind))
         for _, store, _ in opened:
             if store.pending:  # An order was given, so a crawl that had ended may have more to do.
                 LastRun.load(store)._replace(ended="stopped").save(store)
