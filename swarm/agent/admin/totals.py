@@ -58,6 +58,10 @@ def total_tally(shared: SharedState, reports: Mapping[str, StatusReport]) -> Tal
     correction = max(corrections.values(), key=lambda each: each.get(_AS_OF, 0), default={})
     counts = Counter(correction)
     counted = {name: key for name, key in _takeover_keys(shared).items() if key in correction}
+    # The correction may allow for a takeover that we have yet to hear of, such as our own.
+    for name in view.members:
+        if (key := _takeover_key(name, _count_takeovers(shared, name) + 1)) in correction:
+            counted[name] = key
     counts.update(_own_work({name: reports[name] for name in reports if name not in counted}))
     for key in counted.values():
         counts.update(
@@ -137,9 +141,17 @@ def _takeover_keys(shared: SharedState) -> dict[str, str]:
     for name in view.members:
         if name in view.accountable or name in view.left:
             continue
-        if takeovers := sum(stream.startswith(name) for stream in shared.roster[TAKEN_OVER]):
-            prefixes[name] = f"takeover {takeovers} of {name}:"
+        if takeovers := _count_takeovers(shared, name):
+            prefixes[name] = _takeover_key(name, takeovers)
     return prefixes
+
+
+def _count_takeovers(shared: SharedState, agent: str) -> int:
+    return sum(stream.startswith(agent) for stream in shared.roster[TAKEN_OVER])
+
+
+def _takeover_key(agent: str, number: int) -> str:
+    return f"takeover {number} of {agent}:"
 
 
 def _of_visits(counts: Mapping[str, int]) -> dict[str, int]:

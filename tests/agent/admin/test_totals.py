@@ -7,6 +7,7 @@ import trio
 
 from swarm.agent.admin.report import StatusReport
 from swarm.agent.admin.totals import total_tally
+from swarm.agent.state.shared import TAKEN_OVER
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
 
@@ -68,8 +69,19 @@ def test_an_agent_that_has_been_away_takes_the_latest_correction():
     theirs = StatusReport(tally={"pages": 9}, at_rest_under=0, correction={"pages": -3, "as of": 8})
     members = ("me", "peer")
     view = SimpleNamespace(members=members, expected=members, accountable=members, version=1)
-    shared = SimpleNamespace(me="me", view=view)
+    shared = SimpleNamespace(me="me", view=view, roster={TAKEN_OVER: {}})
     assert total_tally(shared, {"me": ours, "peer": theirs}).pages == 7
+
+
+def test_an_agent_that_has_not_heard_of_its_takeover_counts_its_work_once():
+    # The peer has fetched 9 pages and taken over all 4 of ours, though our last report had 1.
+    correction = {"pages": 3, "takeover 1 of me:": 1, "takeover 1 of me:pages": 1, "as of": 8}
+    ours = StatusReport(tally={"pages": 4}, at_rest_under=0)
+    theirs = StatusReport(tally={"pages": 13}, moved={"pages": 4}, correction=correction)
+    members = ("me", "peer")
+    view = SimpleNamespace(members=members, expected=members, accountable=members, version=1)
+    shared = SimpleNamespace(me="me", view=view, roster={TAKEN_OVER: {}})
+    assert total_tally(shared, {"me": ours, "peer": theirs}).pages == 13
 
 
 def test_repeats_are_still_counted_after_a_recrawl_and_a_forget():
