@@ -7,9 +7,9 @@ import trio
 
 from swarm.agent.admin.report import StatusReport
 from swarm.agent.admin.totals import total_tally
-from swarm.agent.state.shared import TAKEN_OVER
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
+from swarm.ring.membership import TAKEN_OVER
 
 WEB = "powerlaw,pages=150,hosts=10,skew=0,links=5,size=300"
 
