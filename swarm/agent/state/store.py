@@ -4,6 +4,7 @@ The tables live in a log-structured merge tree, for which see `lsm`.
 """
 
 import fcntl
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -24,6 +25,8 @@ from swarm.archive.storage.disk import Disk
 from swarm.codec import unpack
 from swarm.errors import SwarmError
 from swarm.signals import Event
+
+log = logging.getLogger(__name__)
 
 __all__ = ["PAGE_ROWS", "Row", "Store", "Table"]
 
@@ -231,20 +234,37 @@ def _make_tree_if_missing(path: Path, disk: Disk) -> None:
             if old.has_manifest or _format_of(old) > FORMAT:
                 return
             old_tables = _tables_of_format_1(old)
+            log.info("Copying the state in %s to this release's format, once.", path.parent)
         elif files_of_tree(path) and not new_file.exists():
             raise damaged(data_file, "is missing")
-        for left_over in [*files_of_tree(path), new_file]:
-            disk.remove(left_over)
-        catalog = stack.enter_context(closing(Catalog(new_file, disk.durable)))
-        catalog.create(FORMAT)
-        disk.sync_folder(path)
-        tree = stack.enter_context(closing(Tree(path, catalog, disk)))
-        for name, table in old_tables.items():
-            for number, rows in enumerate(table.pages(), 1):
-                tree.table(name).pending.update(rows)
-                if number % _COPIED_PAGES == 0:
-                    tree.commit_now()
-            tree.commit_now()
-        tree.mark_end()
+        _remove_tree(new_file, disk)
+        try:
+            _write_tree(new_file, old_tables, disk)
+        except (lmdb.Error, OSError):
+            _remove_tree(new_file, disk)  # Half a copy would keep a full disk full.
+            raise
     disk.rename(new_file, data_file)
     disk.sync_folder(path)
+
+
+def _write_tree(catalog_file: Path, tables: dict[str, Table], disk: Disk) -> None:
+    """Makes a tree beside its catalog, with the rows of these tables."""
+    with closing(Catalog(catalog_file, disk.durable)) as catalog:
+        catalog.create(FORMAT)
+        disk.sync_folder(catalog_file.parent)
+        with closing(Tree(catalog_file.parent, catalog, disk)) as tree:
+            for name, table in tables.items():
+                for number, rows in enumerate(table.pages(), 1):
+                    tree.table(name).pending.update(rows)
+                    if number % _COPIED_PAGES == 0:
+                        tree.commit_now()
+                tree.commit_now()
+            tree.mark_end()
+
+
+def _remove_tree(catalog_file: Path, disk: Disk) -> None:
+    """The catalog goes last, since journals or runs without one are taken for damage."""
+    for file in files_of_tree(catalog_file.parent):
+        disk.remove(file)
+    disk.sync_folder(catalog_file.parent)
+    disk.remove(catalog_file)

@@ -1,3 +1,5 @@
+import errno
+
 import lmdb
 import pytest
 
@@ -91,6 +93,21 @@ def test_format_1_is_copied_out_of_lmdb_whole_though_that_is_killed(tmp_path, mo
         with Store(tmp_path, durable=False) as store:
             assert dict(store.robots.scan()) == dict(store.records.scan()) == ROWS
             assert store.local.load(b"format", int, 0) == FORMAT
+
+
+def test_a_copy_of_format_1_that_fills_the_disk_gives_the_room_back(tmp_path, monkeypatch):
+    write_format_1(tmp_path, {b"local": {b"format": b"\x01"}, b"records": ROWS})
+
+    def fill_up(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(SwarmError, match="No space"):
+        patch.setattr(Disk, "reach", fill_up)
+        Store(tmp_path, durable=False)
+    left = {path.name for path in (tmp_path / "state").iterdir()}
+    assert left == {"data.mdb", "lock", "lock.mdb"}
+    with Store(tmp_path, durable=False) as store:
+        assert dict(store.records.scan()) == ROWS
 
 
 def test_a_later_layout_is_refused_and_left_as_it_is(tmp_path):

@@ -167,7 +167,11 @@ def _dead_ranges(table: Table, starts: list[bytes]) -> Job[KeyRanges]:
 def _clear(
     run: Run, prefix: bytes, start: bytes, end: bytes, deleted: list[bytes], needed: set[bytes]
 ) -> Job[None]:
-    """Lists in `deleted` the run's blocks within a dead range, and in `needed` its other keys."""
+    """Clears a dead range from one run.
+
+    The blocks that lie wholly within it are listed in `deleted`. A block that reaches beyond it
+    must stay, so its rows in the range are listed in `needed`, as keys that need a tombstone.
+    """
     within = list(run.last_keys(prefix, start, end))
     for edge in (start, end):
         block = run.block_at(prefix, edge)

@@ -62,7 +62,9 @@ class Journal:
                 raise damaged(path, "has an entry that is overwritten")
             if number == known_end.number and offset < known_end.length:
                 raise damaged(path, f"is cut short or overwritten, at {offset:,} bytes")
-            if offset < len(data) and self.path(number + 1).exists():
+            # A checkpoint begins only after a whole entry, so the first file is then not empty.
+            is_torn = offset < len(data) or (number == first and not data)
+            if is_torn and self.path(number + 1).exists():
                 raise damaged(path, f"is cut short or overwritten, at {offset:,} bytes")
             self.end = JournalEnd(number, offset)
             number += 1

@@ -107,7 +107,7 @@ class Tree:
         if self._job is None and self.update is None:
             self._debt = 0
             self._job = self._next_job()
-        # Each row is yet to be written by its checkpoint, and then once for each level.
+        # Each row is yet to be sorted and written by its checkpoint, and merged once at each level.
         runs = self._catalog.manifest.runs
         self._debt += weight * (3 + (runs[0].level if runs else 0))
 
@@ -145,7 +145,8 @@ class Tree:
         assert self.update
         manifest, output, deleted = self.update
         self._journal.open()  # The manifest may name a journal that has no entry yet.
-        if output.blocks:
+        # A merge's first step may find only deleted rows. Its run is then listed, and is empty.
+        if any(run.number == output.info.number for run in manifest.all_runs):
             with self._disk.open(self._folder / output.info.file_name) as file:
                 if file.tell() > output.start:  # A crash or a full disk left part of an update.
                     self._disk.truncate(file, output.start)
@@ -164,7 +165,8 @@ class Tree:
         self._close_runs()
         self._catalog.refresh()
         self._open_runs()
-        if self._catalog.manifest.first_journal == self._journal.end.number:
+        is_checkpointed = self._catalog.manifest.first_journal == self._journal.end.number
+        if is_checkpointed:
             for table in self.tables.values():
                 table.frozen = FrozenMemtable({})
         self._job = self._next_job()
@@ -182,8 +184,9 @@ class Tree:
 
     def mark_end(self) -> None:
         """Notes how long the journal is, so that a copy cut short is refused. It blocks."""
+        self._journal.open()  # The manifest must name no file that a power cut could take.
         manifest = self._catalog.manifest
-        if self._journal.end.length and manifest.journal_end != self._journal.end:
+        if manifest.journal_end != self._journal.end:
             self._catalog.write(manifest._replace(journal_end=self._journal.end), {}, {})
 
     def close(self) -> None:
@@ -204,6 +207,7 @@ class Tree:
         return weight
 
     def _next_job(self) -> Job[Update] | None:
+        """Begins a checkpoint if one is due, and otherwise a step of a merge if one is."""
         manifest = self._catalog.manifest
         merge = compaction.due_merge(manifest)
         is_full = self._weight >= self._checkpoint_bytes

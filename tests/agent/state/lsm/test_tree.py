@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from swarm.agent.state.lsm import compaction, runs, table
+from swarm.agent.state.lsm import catalog, compaction, runs, table
 from swarm.agent.state.lsm.merging import KeyRanges
 from swarm.agent.state.lsm.tree import files_of_tree
 from swarm.agent.state.store import Store
@@ -187,3 +187,45 @@ def test_ranges_that_touch_are_joined():
         ranges.add(start.encode(), end.encode())
     assert list(ranges) == [(b"b", b"h"), (b"j", b"m")]
     assert [ranges.skip(key) for key in (b"a", b"b", b"g", b"h")] == [b"a", b"h", b"h", b"h"]
+
+
+def test_a_merge_whose_first_step_finds_only_deleted_rows_goes_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(compaction, "MIN_DEAD_ROWS", 1000)
+    with open_store(tmp_path) as store:
+        for value in (b"v", None):
+            for number in range(80):
+                store.backlog.put(key_of(number), value)  # Its name sorts first.
+            store.commit_now()
+        fill(store, range(100_000, 100_400))
+    with open_store(tmp_path) as store:
+        assert store.queue.count() == 400
+
+
+def test_a_lost_first_journal_is_not_taken_for_an_empty_state(tmp_path):
+    with open_store(tmp_path) as store:
+        fill(store, [1])  # It is killed here, before any checkpoint or `mark_end`.
+    (tmp_path / "state" / "journal-000000").unlink()
+    with pytest.raises(SwarmError, match="journal-000000 is missing"):
+        open_store(tmp_path)
+
+
+def test_an_emptied_journal_is_noticed_after_a_stop_in_the_middle_of_a_checkpoint(tmp_path):
+    with open_store(tmp_path) as store:
+        store.queue.put(b"k", bytes(6000))
+        store.cut()
+        store.write()
+        store.written()
+        store.mark_end()
+    with open_store(tmp_path) as store:
+        assert store.queue.get(b"k") == bytes(6000)
+    (tmp_path / "state" / "journal-000000").write_bytes(b"")
+    with pytest.raises(SwarmError, match="journal-000000 is cut short"):
+        open_store(tmp_path)
+
+
+def test_the_catalog_outgrows_its_first_memory_map(tmp_path, monkeypatch):
+    monkeypatch.setattr(catalog, "_MIN_MAP_BYTES", 2**16)
+    for first in (0, 1000):
+        with open_store(tmp_path) as store:
+            fill(store, range(first, first + 1000))
+            assert store.queue.count() == first + 1000
