@@ -1,6 +1,6 @@
 """The metadata records in which a crawl tells a reader what its captures do not show.
 
-Each has one or two WARC fields as its block. Their names and values are part of the stored format.
+Each has a few WARC fields as its block. Their names and values are part of the stored format.
 """
 
 from typing import NamedTuple
@@ -38,13 +38,21 @@ class RoundEnd(NamedTuple):
 
     round: str  # The crawl and the number of the recrawl.
     agents: tuple[str, ...]
+    former_agents: tuple[str, ...] = ()  # They have left the crawl, and their captures are its own.
+
+    @property
+    def crawl(self) -> str:
+        return self.round.rpartition(" ")[0]
 
     @property
     def url(self) -> str:
         return ROUND_URI
 
     def fields(self) -> Fields:
-        return [("finished-round", self.round), ("agents", " ".join(self.agents))]
+        fields = [("finished-round", self.round), ("agents", " ".join(self.agents))]
+        if self.former_agents:
+            fields.append(("former-agents", " ".join(self.former_agents)))
+        return fields
 
 
 Note = Barred | Named | RoundEnd
@@ -57,6 +65,7 @@ def read(record: WarcRecord) -> Note | None:
     lines = (line.partition(": ") for line in record.body.read().decode("latin-1").splitlines())
     fields = {name: value for name, _, value in lines}
     if record.url == ROUND_URI and fields.keys() >= {"finished-round", "agents"}:
-        return RoundEnd(fields["finished-round"], tuple(fields["agents"].split()))
+        former = tuple(fields.get("former-agents", "").split())
+        return RoundEnd(fields["finished-round"], tuple(fields["agents"].split()), former)
     about_url: list[Note] = [Barred(record.url), Named(record.url)]
     return next((note for note in about_url if dict(note.fields()) == fields), None)

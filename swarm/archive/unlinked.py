@@ -4,11 +4,13 @@ This is mark-and-sweep over the archive's own links. A URL is left out only on e
 rules all err towards keeping it.
 
 The *roots* are the URLs that the crawl did not come to by a link which the archive shows: seeds,
-what a program asked for, what a script opened, and the captures of other tools.
+what a program asked for, what a script opened, and the captures of other tools. Swarm 0.1.0 did not
+say how it came to a URL, so its captures are roots until their crawl captures them again.
 
 A link is *live* until a later answer from its page replaces it. That answer must be whole and no
 passing error, and its round must have run to its end on every agent. In a round that was cut short,
-the link may have moved to a page that was not fetched.
+the link may have moved to a page that was not fetched. The same goes for another crawl, whose scope
+may be narrower, so an answer replaces only those of its own crawl.
 """
 
 import logging
@@ -46,12 +48,15 @@ log = logging.getLogger(__name__)
 
 _AGENT_AND_SERIAL = re.compile(r"([^-]+)-([0-9]{5,})\.warc\.gz(?:\.open)?$")
 
-# A node is the hash of a URL. Two that collide can only keep each other. A body is the hash of what
+# A node is the hash of a URL without its tracking parameters, and a spelling that of the URL with
+# them. A crawl may fetch several spellings, and each answers for itself. A body is the hash of what
 # a capture's links were read from, so the links of an unchanged page are stored once.
 _TABLES = """
 CREATE TABLE answers (
-    node INT, timestamp TEXT, agent TEXT, serial INT, at INT, body INT, replaces INT
+    node INT, spelling INT, timestamp TEXT, agent TEXT, serial INT, at INT, body INT, replaces INT,
+    role TEXT
 );
+CREATE TABLE crawls (agent TEXT PRIMARY KEY, crawl TEXT);
 CREATE TABLE bodies (body INT PRIMARY KEY, node INT);
 CREATE TABLE links (body INT, target INT);
 CREATE TABLE doms (node INT, timestamp TEXT, body INT);
@@ -72,6 +77,13 @@ INSERT OR IGNORE INTO roots SELECT DISTINCT node FROM referrals WHERE NOT EXISTS
     SELECT 1 FROM ever_linked WHERE target = referrals.node AND source IN (referrer, robots)
 )
 """
+_ADD_ROOTS_WITH_NO_ROLE = """
+INSERT OR IGNORE INTO roots SELECT node FROM answers AS old LEFT JOIN crawls AS own USING (agent)
+WHERE role = '' AND NOT EXISTS (
+    SELECT 1 FROM answers AS new CROSS JOIN crawls USING (agent)
+    WHERE new.node = old.node AND new.role != '' AND crawls.crawl = own.crawl
+)
+"""
 _MARK = """
 WITH RECURSIVE marked (node) AS (
     SELECT node FROM roots
@@ -89,12 +101,14 @@ class _Answer(NamedTuple):
     """What one record says of its URL's links."""
 
     node: int
+    spelling: int
     body: int
     targets: list[int] | None  # None for a revisit, whose links are those of its body.
     replaces: bool  # Whether it stands in for the earlier answers, and does not just add to them.
     shown_by: int  # The node of the page whose links these are. A DOM is a node apart from it.
     referrer: str = ""
     is_root: bool = False
+    role: str | None = None  # Empty for a capture that does not say, and None for no capture.
 
 
 class _Entry(NamedTuple):
@@ -160,6 +174,8 @@ class _Graph:
             match entry.says:
                 case notes.RoundEnd() as end:
                     ends.setdefault(end.round, {})[agent] = end, (serial, entry.offset)
+                    members = ((each, end.crawl) for each in end.agents + end.former_agents)
+                    self._database.executemany("REPLACE INTO crawls VALUES (?, ?)", members)
                 case notes.Named(url):
                     self._add_root(_node(url))
                 case _Answer() as answer:
@@ -181,6 +197,7 @@ class _Graph:
         )
         database.execute("CREATE INDEX ever_linked_by_target ON ever_linked (target, source)")
         database.execute(_ADD_UNEXPLAINED_ROOTS)
+        database.execute(_ADD_ROOTS_WITH_NO_ROLE)
         database.executemany("INSERT OR IGNORE INTO live VALUES (?, ?)", self._live_bodies())
         database.execute(_MARK)
 
@@ -193,9 +210,9 @@ class _Graph:
 
     def _add(self, entry: _Entry, agent: str, serial: int, answer: _Answer) -> None:
         database = self._database
-        place = agent, serial, entry.offset
-        row = answer.node, entry.timestamp, *place, answer.body, answer.replaces
-        database.execute("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+        when = entry.timestamp, agent, serial, entry.offset
+        row = answer.node, answer.spelling, *when, answer.body, answer.replaces, answer.role
+        database.execute("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         if answer.targets is not None:
             self._add_links(answer.body, answer.shown_by, answer.targets)
         if answer.is_root:
@@ -222,13 +239,14 @@ class _Graph:
         self._database.execute("INSERT OR IGNORE INTO roots VALUES (?)", (node,))
 
     def _live_bodies(self) -> Iterator[tuple[int, int]]:
-        """Each node's bodies, from the latest back to the first that replaces those before it."""
+        """Each crawl's bodies for each spelling, back to the first that replaces the earlier."""
         rows = self._database.execute(
-            "SELECT node, body, replaces, agent, serial, at FROM answers "
-            "ORDER BY node, timestamp DESC, agent, serial DESC, at DESC"
+            "SELECT spelling, crawl, node, body, replaces, agent, serial, at "
+            "FROM answers LEFT JOIN crawls USING (agent) "
+            "ORDER BY spelling, crawl, timestamp DESC, agent, serial DESC, at DESC"
         )
-        for _, answers in groupby(rows, lambda row: row[0]):
-            for node, body, replaces, agent, serial, offset in answers:
+        for _, answers in groupby(rows, lambda row: row[:2]):
+            for _, _, node, body, replaces, agent, serial, offset in answers:
                 yield node, body
                 is_in_finished_round = (serial, offset) < self.finished_at.get(agent, (0, 0))
                 if replaces and is_in_finished_round:
@@ -250,7 +268,7 @@ def _entry(document: Document) -> _Entry | None:
         says = notes.read(record)
     if isinstance(says, notes.Barred):
         node = _node(says.url)
-        says = _Answer(node, node, [], replaces=True, shown_by=node)
+        says = _Answer(node, _spelling(says.url), node, [], replaces=True, shown_by=node)
     return says and _Entry(record.path.name, record.offset, record.timestamp, says)
 
 
@@ -268,14 +286,20 @@ def _capture(document: Document) -> _Answer:
     referrer = normalise(document.referrer or "") or ""
     # The crawl looks for this sitemap whether or not anything names it.
     is_guessed = record.url.split("/", 3)[-1] == "sitemap.xml"
+    is_seed = bool(document.role) and not referrer
+    targets = None if is_revisit else [_node(url) for url in _targets(document)]
+    # A redirect that only sets a cookie or a session id says nothing of the page.
+    is_detour = not is_success and targets == [node]
     return _Answer(
         node,
+        _spelling(record.url),
         body=_hash(f"{node} {content}"),
-        targets=None if is_revisit else [_node(url) for url in _targets(document)],
-        replaces=is_final and not (document.truncated or is_variant),
+        targets=targets,
+        replaces=is_final and not (document.truncated or is_variant or is_detour),
         shown_by=node,
         referrer=referrer,
-        is_root=is_requested or is_guessed or not referrer or document.role == "robots",
+        is_root=is_requested or is_guessed or is_seed or document.role == "robots",
+        role=document.role or "",
     )
 
 
@@ -287,7 +311,7 @@ def _targets(document: Document) -> Iterator[str]:
     yield from extract(response, purpose=purpose, error_page=is_seeds_404)
     if not 200 <= response.status < 300:
         return
-    if document.role == "robots":
+    if document.role == "robots" or response.url.split("/", 3)[-1] == "robots.txt":
         yield from Robots.parse(response.content(MAX_ROBOTS_BYTES + 1), "", response.url).sitemaps
     elif sitemaps.is_sitemap(response):
         yield from (entry.url for batch in sitemaps.Listing(response) for entry in batch)
@@ -303,12 +327,17 @@ def _rendering(document: Document) -> _Answer | None:
     links = extract(dom_response(location, record.body), purpose=Purpose(True, True, page))
     node = _node(record.url)
     body = _hash(f"{node} {record.headers.get('warc-record-id')}")
-    return _Answer(node, body, [_node(url) for url in links], replaces=True, shown_by=_node(page))
+    targets = [_node(url) for url in links]
+    return _Answer(node, node, body, targets, replaces=True, shown_by=_node(page))
 
 
 def _node(uri: str) -> int:
     url = None if uri.startswith(DOM_URI) else normalise(uri)
     return _hash(duplicate_key(without_tracking(url)) if url else uri)
+
+
+def _spelling(url: str) -> int:
+    return _hash(duplicate_key(normalise(url) or url))
 
 
 def _hash(text: str) -> int:

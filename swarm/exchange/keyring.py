@@ -102,5 +102,8 @@ class Keyring:
 
 
 def users_key_path() -> Path:
-    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+    state = os.environ.get("XDG_STATE_HOME", "")
+    # XDG says to ignore a relative path. The key would be lost with the working directory.
+    if not Path(state).is_absolute():
+        state = os.path.expanduser("~/.local/state")  # noqa: PTH111
     return Path(state, "swarm", "secret")

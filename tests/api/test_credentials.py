@@ -1,6 +1,7 @@
 """The credentials in a program's requests reach their host, and no file of the crawl."""
 
 import gzip
+import json
 import pickle
 import stat
 
@@ -10,6 +11,7 @@ import trio
 import swarm
 from swarm.agent.state.store import Table
 from swarm.exchange.keyring import users_key_path
+from swarm.web.http.request import Request
 from tests.api.test_following import HOME, Site, moved
 from tests.support.commands import SECRET, free_address
 
@@ -140,3 +142,16 @@ def test_a_temporary_crawl_keeps_its_key_in_memory(site, tmp_path, monkeypatch):
         next(pages)
         assert list(tmp_path.glob("*/swarm.json")) and not list(tmp_path.rglob("secret"))
     assert received(site) == sent("a")
+
+
+@pytest.mark.parametrize("field", ["token", "jwt", "bearerToken"])
+def test_a_token_is_a_credential_and_a_cursor_is_none(field):
+    seed = swarm.Request(HOME, json={field: "hunter2", "page_token": "7"}).as_seed()
+    archived = Request.unpacked(HOME, seed.request).archived_body
+    assert json.loads(archived) == {field: "[redacted]", "page_token": "7"}
+
+
+def test_the_key_does_not_move_with_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_STATE_HOME", "state")
+    assert users_key_path() == tmp_path / ".local/state/swarm/secret"

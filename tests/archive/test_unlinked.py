@@ -174,3 +174,35 @@ async def test_a_round_counts_only_with_the_files_of_every_agent(tmp_path):
     both = swarm.archive.open([tmp_path / "a", tmp_path / "b"], workers=1)
     assert sorted(both.unlinked()) == sorted(host + "page" for host in hosts[1:])
     assert swarm.archive.open(tmp_path / "a", workers=1).unlinked() == []
+
+
+def test_a_redirect_between_two_spellings_takes_no_link_away(tmp_path):
+    site = {
+        "/": links("hub", "short"),
+        "/hub": links("leaf"),
+        "/short": lambda url: moved("/hub?utm_source=x"),
+        "/hub?utm_source=x": lambda url: moved("/hub"),
+    }
+    nights = Nights(tmp_path, site)
+    nights.crawl({})
+    assert nights.unlinked() == []
+    nights.crawl({"/hub?utm_source=x": 403})
+    assert nights.unlinked() == []
+
+
+def test_a_redirect_to_itself_takes_no_link_away(nights):
+    nights.crawl({"/hub": [answer(302, location="/hub", set_cookie="a=b"), 503]})
+    assert nights.unlinked() == []
+
+
+def test_one_crawl_takes_no_link_from_another(nights, tmp_path):
+    changes = {"/": links("hub"), "/hub": links("leaf", "page")}
+    watch = Nights(tmp_path / "watch", changes, scope="page", random=2, since=2 * DAY)
+    assert watch.crawl({}, since=3 * DAY) == "complete"
+    assert swarm.archive.open([nights.folder, watch.folder], workers=1).unlinked() == []
+
+
+def test_a_round_that_follows_a_limit_does_not_count_before_its_end(nights):
+    assert nights.crawl({"/": links("hub"), "/hub": links("page")}, max_pages=1) == "limit"
+    assert nights.crawl({}, stop_after=2) != "complete"
+    assert nights.unlinked() == []

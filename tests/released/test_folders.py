@@ -20,7 +20,9 @@ import swarm.archive
 from tests.released.web import (
     AGENT_PORTS,
     PATIENCE_SECONDS,
+    Page,
     chain_site,
+    html,
     many_sites,
     news_site,
     serve,
@@ -143,6 +145,17 @@ def test_a_finished_round_is_not_fetched_again(unpack):
     assert summary["ended"] == "complete"
     assert web.log == []
     assert records(folder) == before
+
+
+def test_an_old_page_that_loses_its_link_leaves_the_corpus(unpack):
+    folder, pages = unpack("rounds"), news_site(3)
+    assert swarm.archive.open(folder, workers=1).unlinked() == []
+    pages[f"{NEWS}/"] = Page(html("Home", "/dated", "/plain", "/once", "/always"))
+
+    with serve(pages) as web, swarm.crawl(out=folder, proxy=web.proxy, recrawl=True) as fetched:
+        assert len(list(fetched)) == 6
+
+    assert swarm.archive.open(folder, workers=1).unlinked() == [f"{NEWS}/etag"]
 
 
 def test_a_third_round_writes_revisits_of_the_old_captures(unpack):

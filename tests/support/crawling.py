@@ -166,13 +166,14 @@ async def _crawl(folder, seeds, options, web, disk):
     )
     stop_after, since = options.pop("stop_after", 10**6), options.pop("since", 0)
     browser = options.pop("with_browser", lambda settings: None)
+    random = Random(options.pop("random", 1))  # It gives the agent and the crawl their names.
     world = World(
         open_bus=lambda: network.open_bus("127.0.0.1:1"),
         web=lambda settings: web,
         browser=browser,
         disk=disk,
         clock=lambda: EPOCH + since + trio.current_time() - started,
-        random=Random(1),
+        random=random,
     )
     async with open_agent(launch, world) as agent:
         with trio.move_on_after(stop_after):

@@ -42,7 +42,8 @@ class ArchiveNotes:
             self._noted_round = recrawl
             self._store.local.save(_NOTED_ROUND, recrawl)
             agents = shared.view.expected
-            self._write(RoundEnd(f"{shared.crawl} {recrawl}", agents))
+            former = tuple(name for name in shared.view.members if name not in agents)
+            self._write(RoundEnd(f"{shared.crawl} {recrawl}", agents, former))
 
     def _has_run_to_its_end(self) -> bool:
         """Whether the round has ended with no limit but the depth, which cuts every round alike."""

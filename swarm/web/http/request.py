@@ -36,7 +36,8 @@ _PUBLIC_HEADER = re.compile(
 )
 _SECRET_FIELD = re.compile(
     r"pass(?:w|phrase|code)|pwd|secret|credential|(?:api|private).?key|authorization"
-    r"|(?:access|refresh|auth|session|api).?token|(?<![a-z])(?:pass|pw|pin|otp|auth)(?![a-z])",
+    r"|(?:access|refresh|auth|session|api).?token|^token$|bearer"
+    r"|(?<![a-z])(?:pass|pw|pin|otp|auth|jwt)(?![a-z])",
     re.IGNORECASE,
 )
 _CONTENT_LENGTH = re.compile(rb"(?<=\r\nContent-Length: )\d+")
