@@ -100,8 +100,6 @@ def _parse_origin(origin: str) -> str | None:
     return url and url[:-1]
 
 
-# Each step of a visit asks about the same URL.
-@lru_cache(maxsize=512)
 # A visit asks a dozen times for its own URL, and up to 1,024 visits are under way.
 @lru_cache(maxsize=2048)
 def split(url: str) -> tuple[str, str, str]:

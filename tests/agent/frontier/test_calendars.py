@@ -64,6 +64,12 @@ def test_a_calendar_ends_about_a_year_from_its_content(tmp_path, style):
     assert 24 < len(web.urls) < 40
 
 
+def test_a_seed_may_be_a_page_of_a_calendar(tmp_path):
+    web = MadeUpWeb({"*": "The annual report."})
+    crawl = web.crawl(tmp_path, SEED + "reports/2024/", delay=0)
+    assert (crawl.statistics.pages, crawl.statistics.ended) == (1, "complete")
+
+
 def test_what_is_parked_can_be_fetched(tmp_path):
     web = site(MONTH_URLS["path"], months_from, events_in([0]))
     crawl = web.crawl(tmp_path, SEED, delay=0)

@@ -123,7 +123,8 @@ class Calendars:
             return True
         calendar.add_content(page.day)
         # A month may show nothing but the numbers of its days, so their content counts as its own.
-        if (parent := dated(source)) and parent.calendar != page.calendar:
+        parent = dated(source) if source else None  # A seed has no source.
+        if parent and parent.calendar != page.calendar:
             self._calendar(parent).add_content(parent.day)
         return False
 
