@@ -13,6 +13,7 @@ import socket
 import subprocess
 import sys
 from collections import Counter
+from typing import cast
 
 from distributed import Client, as_completed
 
@@ -34,7 +35,8 @@ def run_agent(words, secret):
 
 def main(scheduler, folder, *words):
     with Client(scheduler) as client:
-        places = client.run(free_address)
+        # Dask does not declare the types of its results.
+        places = cast("dict[str, tuple[str, int]]", client.run(free_address))
         if not places:
             sys.exit("The cluster has no workers.")
         addresses = {worker: f"{host}:{port}" for worker, (host, port) in places.items()}
@@ -49,6 +51,7 @@ def main(scheduler, folder, *words):
             agent = client.submit(run_agent, shared + own, secret, workers=[worker], pure=False)
             agents[agent] = addresses[worker]
         print(f"Watch it with: swarm status --watch --at {min(agents.values())}", file=sys.stderr)
+        result = {}
         for agent, (code, printed, last_words) in as_completed(agents, with_results=True):
             if code:
                 sys.exit(f"The agent at {agents[agent]} exited with {code}: {last_words}")

@@ -57,7 +57,7 @@ def entities(page, model):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser = argparse.ArgumentParser(description=(__doc__ or "").partition("\n")[0])
     parser.add_argument("paths", nargs="*", default=["crawl"])
     parser.add_argument("--model")
     parser.add_argument("--scheduler")

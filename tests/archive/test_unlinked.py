@@ -110,6 +110,12 @@ def test_a_depth_limit_cuts_no_round_short(tmp_path):
     assert nights.unlinked() == ["page"]
 
 
+def test_a_shallower_round_takes_no_link_away(nights):
+    changes = {"/": links("hub"), "/leaf": links("page")}
+    assert nights.crawl(changes, max_depth=1) == "limit"
+    assert nights.unlinked() == []
+
+
 def test_a_page_that_is_made_a_seed_is_kept_at_once(nights):
     nights.crawl({"/": "No links"})
     assert nights.unlinked() == ["hub", "leaf", "page"]
