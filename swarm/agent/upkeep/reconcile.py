@@ -331,8 +331,9 @@ class Reconciler:
             for key, record in keyed:
                 if self._placement.by == "ip":  # The lobby's pin may be among what was lost.
                     self._crawldb.tell_lobby(key, record.url)
-                if self._shared.view.rollbacks and self._crawldb.review(key):
-                    record = self._crawldb.get(key) or record  # Its capture may have been lost.
+                if self._shared.view.rollbacks:  # Its capture may have been lost.
+                    self._crawldb.review(key)
+                    record = self._crawldb.get(key) or record
                 await self._extract_from(key, record)
             await self._pace()
         await self._commits.flush()
@@ -354,7 +355,10 @@ class Reconciler:
             again = record._replace(round=record.round + 1, rendering=RenderState.AGAIN)
             self._crawldb.receive(key, again, skew=0.0)
         answer = Place(record.agent, record.serial, record.offset)
-        for place in dict.fromkeys([answer, history_in(record.history).place]):
+        # If two agents have captured the body, the history may name the other's copy.
+        has_body = record.state == CAPTURED and record.status in (200, 304)
+        body = answer if has_body else history_in(record.history).place
+        for place in dict.fromkeys([answer, body]):
             # Each agent reads its own archive, but nobody will read that of one that is gone.
             is_for_us = place.agent == me or place.agent not in self._shared.view.accountable
             if not place.agent or not is_for_us or self._shared.is_lost(place.agent, place.serial):

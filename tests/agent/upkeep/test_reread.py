@@ -6,6 +6,9 @@ from collections import Counter
 import pytest
 
 import swarm
+from swarm.agent.model import keys, stored
+from swarm.agent.model.history import history_in
+from swarm.agent.model.records import Record
 from swarm.agent.state.store import Store
 from swarm.lab.sim.simulation import Simulation
 from swarm.lab.synthetic.web import SyntheticWeb
@@ -154,3 +157,17 @@ def test_the_pages_of_an_agent_that_has_left_are_fetched_again_only_if_out_of_re
     result = simulation.run(seconds=100)
     assert result.statistics.repeats == result.repeats
     assert (result.repeats == 0) == is_beside
+
+
+def test_a_page_is_not_fetched_again_for_want_of_a_second_copy_of_it(tmp_path):
+    web = MadeUpWeb({"/": links("/a"), "/a": ""})
+    web.crawl(tmp_path, "http://a.test/", exclude=("/a$",))
+    with Store(tmp_path) as store:  # A merge leaves this, once two agents have captured a page.
+        for key, data in list(store.records.scan()):
+            record = stored.decode(Record, data) if keys.is_url_key(key) else None
+            if record and record.page:
+                history = history_in(record.history)._replace(agent="0" * 8).packed()
+                store.records.put(key, stored.encode(record._replace(history=history)))
+        store.commit_now()
+    web.crawl(tmp_path, "http://a.test/", exclude=())
+    assert paths(web) == ["/a"]
