@@ -118,8 +118,8 @@ def test_with_each_agent_frozen_in_turn_the_others_answer_and_name_it(tmp_path, 
                         with started(*words, *out) as command:
                             said = "".join(command.communicate())
                         slowest = max(slowest, time.monotonic() - began_at)
-                        # A collection lacks that agent's open file, and the host may be its own.
-                        codes = [1] if "collect" in words else [0, 2] if "--host" in words else [0]
+                        # A collection may lack that agent's open file, and the host may be its own.
+                        codes = {0, 1 if "collect" in words else 2 if "--host" in words else 0}
                         assert name in said and command.returncode in codes, said
                     with started("status", "--watch", "--json", *out) as watch:
                         assert absent({"status": json.loads(watch.stdout.readline())}) == [name]

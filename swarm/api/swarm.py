@@ -213,7 +213,11 @@ class Swarm:
         target = Path(into).expanduser()
         if self.folder and target.resolve().is_relative_to(self.folder.resolve()):
             raise UsageError(f"{into} is inside the crawl's folder: collect into another")
-        clients = file_clients(self.status(), self.folder, self._at, self._client.secret)
+        status = self.status()
+        for agent in status.agents:
+            if agent.state in AWAY:
+                log.warning("Agent %s is absent.", agent.name)
+        clients = file_clients(status, self.folder, self._at, self._client.secret)
         with closing(Portal()) as portal:
             return portal.submit(collect, target, clients).result()
 
