@@ -147,6 +147,9 @@ class Table:
         hidden = self.memtable.rows
         passed = 0
         for rows in merged(self.older_layers(), start, end, self.gaps):
+            if rows.keys() <= hidden.keys() and max(rows) < end:  # A quicker way past a long gap.
+                passed += len(rows)
+                continue
             for key in sorted(rows):
                 if key >= end:
                     break

@@ -8,6 +8,7 @@ A commit and an update of the runs each take three steps, of which only the seco
 One task does all of these, one after another. Readers see no change until the third step.
 """
 
+from operator import countOf
 from pathlib import Path
 
 from swarm.agent.state.lsm import compaction
@@ -26,6 +27,8 @@ from swarm.signals import Event
 CHECKPOINT_BYTES = 2**25
 # Compaction holds the event loop for rows of this weight at a time: some ten milliseconds.
 _SLICE_BYTES = 2**20
+# Until its checkpoint, a scan may have to pass each deleted row. So deletions bring that nearer.
+_EXTRA_BYTES_A_TOMBSTONE = 400
 
 
 def files_of_tree(folder: Path) -> list[Path]:
@@ -203,6 +206,7 @@ class Tree:
         for name, writes in commit.items():
             self.table(name).memtable.apply(writes)
             weight += weight_of(writes, writes.values())
+            weight += countOf(writes.values(), None) * _EXTRA_BYTES_A_TOMBSTONE
         self._weight += weight
         return weight
 
