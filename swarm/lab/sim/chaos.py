@@ -256,14 +256,17 @@ class _Script:
         all_finished = all(
             m.state in ("finished", "left", "destroyed") for m in simulation.machines
         )
-        if last and last.ended in ("complete", "limit") and all_finished:
+        # A folder from a backup may wait for an agent that has since left or been forgotten.
+        missed = {each.name for each in last.agents if each.state in _AWAY} if last else set()
+        all_forgotten = not any(
+            m.state == "destroyed" and m.name in missed for m in simulation.machines
+        )
+        if last and last.ended in ("complete", "limit") and all_finished and all_forgotten:
             return
         if resumes == _MAX_RESUMES:
             raise BrokenInvariant(f"after {resumes} resumes, the crawl is {last and last.ended}")
         when = max(trio.current_time(), self._sites_back_at)
         simulation.at(when, simulation.resume)
-        # A folder from a backup may wait for an agent that has since left or been forgotten.
-        missed = {each.name for each in last.agents if each.state in _AWAY} if last else set()
         for machine in simulation.machines:
             if machine.state in ("destroyed", "left") and machine.name in missed:
                 simulation.destroy(machine.index)  # To forget an agent is to give up its archive.
