@@ -67,7 +67,8 @@ class Departure:
             return
         is_a_replica = any(me in replicas for replicas in view.accountable.values())
         seeds_shared = all(report.seeds == self._seed_set.have for report in reports.values())
-        if seeds_shared and not is_a_replica:
+        # With no peer present, nobody would learn that we had left, and all would wait for us.
+        if reports and seeds_shared and not is_a_replica:
             self._replication.leave()
 
     def stop_if_done(self, reports: Mapping[str, Report], now: float) -> None:

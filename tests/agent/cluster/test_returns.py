@@ -319,3 +319,13 @@ def test_a_backup_from_before_any_peer_joined_leaves_them_their_hosts():
     simulation.at(5, simulation.restore, 0)
     simulation.at(5.5, simulation.restart, 0)
     assert simulation.run(seconds=100).coverage == 1  # The checker times each host's gaps.
+
+
+def test_an_agent_that_is_cut_off_does_not_leave_unheard():
+    web = SyntheticWeb.parse("powerlaw,pages=10,hosts=1,size=300")
+    simulation = Simulation(web, 2, delay=1, replicas=0, seed=2)
+    idle = 1 - simulation.owner("site0.test")  # It has nothing to hand over.
+    simulation.at(2, simulation.split, [idle])
+    simulation.at(3, simulation.leave, idle)
+    simulation.at(14, simulation.heal)
+    assert simulation.run(seconds=60).statistics.ended == "complete"
