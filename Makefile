@@ -1,7 +1,7 @@
 # Each target makes the virtual environment that it needs.
 PYTHON ?= python3
 
-.PHONY: demo test acceptance lower-bounds lint bench
+.PHONY: demo test slow-tests acceptance lower-bounds lint bench
 
 demo: .venv-demo/installed
 	rm -rf demo
@@ -11,7 +11,11 @@ demo: .venv-demo/installed
 
 # Many tests wait for other processes, so two cores keep three workers busy.
 test: .venv/installed
-	.venv/bin/pytest -n 3
+	.venv/bin/pytest -n 3 -m "not slow"
+
+# The tests that take many seconds each, which would put `make test` over its five minutes.
+slow-tests: .venv/installed
+	.venv/bin/pytest -n 3 -m slow
 
 # Needs Debian 12, and root for the first run. Try ACCEPTANCE="-k dokuwiki".
 acceptance: .venv/installed

@@ -25,6 +25,7 @@ from tests.support.commands import (
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_the_dask_example_runs_one_swarm_on_two_workers(tmp_path):
     with serve("pages=40,hosts=20") as served, dask_cluster(tmp_path / "dask") as (scheduler, _):
         script = [sys.executable, ROOT / "examples/dask_agents.py", scheduler, tmp_path / "web"]

@@ -41,6 +41,7 @@ def command(capsys, tmp_path, monkeypatch):
     return run_here
 
 
+@pytest.mark.slow
 def test_orders_reach_a_running_swarm_and_outlast_it(tmp_path, command):
     with serve("pages=1000,hosts=4,skew=0,robots=0") as served:
         host, added = urlsplit(served.origin(0)).hostname, served.origin(1) + "/added"
@@ -83,6 +84,7 @@ def test_orders_reach_a_running_swarm_and_outlast_it(tmp_path, command):
             ended(process)
 
 
+@pytest.mark.slow
 def test_a_stop_is_carried_to_an_agent_that_was_down(tmp_path, monkeypatch):
     monkeypatch.setattr("swarm.api.client.rpc.FIRST_REPLY_SECONDS", 2)
     here, there = free_address(), free_address()

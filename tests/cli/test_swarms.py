@@ -79,6 +79,7 @@ def test_agents_started_apart_form_one_swarm_though_the_first_starts_last(tmp_pa
     assert not list(tmp_path.rglob("secret"))
 
 
+@pytest.mark.slow
 def test_limits_are_exact_and_a_resume_may_change_the_agents(tmp_path):
     with serve(WEB + ",starts=2") as served:
         new = ("crawl", *served.seeds, *ANYWHERE, "--delay", 0, "--out", tmp_path)
@@ -103,6 +104,7 @@ def test_max_depth_gives_the_pages_that_are_so_near(tmp_path):
     assert "--max-depth (now 2)" in out
 
 
+@pytest.mark.slow
 def test_the_same_command_finishes_after_any_kill_or_interrupt(tmp_path):
     with serve(SLOW_WEB) as served:
         command = ("crawl", *served.seeds, *ANYWHERE, *SLOWLY, "--agents", 2, "--out", tmp_path)
@@ -127,6 +129,7 @@ def test_the_same_command_finishes_after_any_kill_or_interrupt(tmp_path):
     assert_whole(tmp_path, served)
 
 
+@pytest.mark.slow
 def test_a_lost_disk_is_forgotten_and_its_pages_are_fetched_again(tmp_path):
     with serve(SLOW_WEB) as served:
         command = ("crawl", *served.seeds, *ANYWHERE, *SLOWLY, "--agents", 2, "--out", tmp_path)

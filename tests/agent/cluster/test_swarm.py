@@ -77,6 +77,7 @@ def test_max_bytes_stops_near_its_limit():
 
 
 @pytest.mark.parametrize(("replicas", "key"), [(0, "domain"), (1, "domain"), (1, "ip")])
+@pytest.mark.slow
 def test_growing_to_eight_and_shrinking_to_two_repeats_nothing(replicas, key):
     simulation = simulate(
         1, "powerlaw,pages=400,hosts=20,skew=0,size=300", delay=1, replicas=replicas, key=key

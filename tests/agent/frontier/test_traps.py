@@ -99,6 +99,7 @@ def test_endless_sub_domains_share_one_budget(
     assert 30 < len(web.urls) <= 101
 
 
+@pytest.mark.slow
 def test_a_long_chain_of_real_pages_is_crawled_whole(tmp_path):
     def article(url):
         number = int(url.removeprefix(SEED))

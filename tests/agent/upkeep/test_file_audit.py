@@ -88,6 +88,7 @@ def test_refetch_lost_leaves_no_index_of_a_file_that_is_gone(tmp_path, web):
     assert verify([folder]).clean
 
 
+@pytest.mark.slow
 def test_refetch_lost_covers_an_agent_that_has_left_and_pages_not_yet_delivered(tmp_path):
     out = tmp_path / "out"
     with swarm.crawl(synthetic=SPEC, agents=2, out=out) as pages:

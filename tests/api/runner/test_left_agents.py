@@ -1,5 +1,6 @@
 """An agent that has left is not started again, unless its folder needs it."""
 
+import pytest
 import trio
 
 import swarm
@@ -9,6 +10,7 @@ from swarm.lab.synthetic.web import SyntheticWeb
 from tests.support.commands import run
 
 
+@pytest.mark.slow
 def test_the_open_file_of_an_agent_that_was_killed_after_it_left_is_sealed(tmp_path):
     with swarm.crawl(synthetic="pages=80,hosts=20,latency=0", agents=2, out=tmp_path) as pages:
         count = len(list(pages))
@@ -28,6 +30,7 @@ def test_the_open_file_of_an_agent_that_was_killed_after_it_left_is_sealed(tmp_p
     assert last.sealed.exists()
 
 
+@pytest.mark.slow
 async def test_what_is_followed_from_the_pages_of_an_agent_that_has_left_is_fetched(tmp_path):
     spec = "pages=12,hosts=12,latency=0,robots=0"
     urls = SyntheticWeb.parse(spec).reachable

@@ -7,6 +7,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from swarm.lab import CRASH_POINTS, Simulation, SyntheticWeb
 
 
@@ -26,6 +28,7 @@ def trace(seed):
     return repr((messages, result.fetches, result.switches, replace(result.statistics, stages={})))
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_run_in_any_process():
     here = trace(1)
     assert here.split(",") == trace(1).split(",") != trace(2).split(",")
@@ -35,6 +38,7 @@ def test_one_seed_gives_one_run_in_any_process():
         assert there.split(",") == here.split(",")  # As lists, for a short report.
 
 
+@pytest.mark.slow
 def test_the_example_shows_that_a_replica_saves_the_wait():
     example = Path(__file__).parents[3] / "examples" / "experiment.py"
     _, alone, replicated = subprocess.check_output([sys.executable, example]).splitlines()
