@@ -16,6 +16,7 @@ That is an estimate, and a summary needs more. So the end of a crawl comes with 
 taken while every agent was idle. An agent that has missed some peer's last report goes by that.
 """
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
@@ -30,6 +31,7 @@ from swarm.ring.membership import TAKEN_OVER
 
 # A correction is dated by how many messages all the agents had sent, which needs no clock.
 _AS_OF = "as of"
+_TAKEOVER_KEY = re.compile(r"takeover (?P<number>\d+) of (?P<agent>\w+):")
 
 
 def status_reports(shared: SharedState, reports: Mapping[str, Report]) -> dict[str, StatusReport]:
@@ -58,10 +60,11 @@ def total_tally(shared: SharedState, reports: Mapping[str, StatusReport]) -> Tal
     correction = max(corrections.values(), key=lambda each: each.get(_AS_OF, 0), default={})
     counts = Counter(correction)
     counted = {name: key for name, key in _takeover_keys(shared).items() if key in correction}
-    # The correction may allow for a takeover that we have yet to hear of, such as our own.
-    for name in view.members:
-        if (key := _takeover_key(name, _count_takeovers(shared, name) + 1)) in correction:
-            counted[name] = key
+    # The correction may allow for takeovers that we have yet to hear of, such as our own.
+    for match in filter(None, map(_TAKEOVER_KEY.fullmatch, correction)):
+        name = match["agent"]
+        if name in view.members and int(match["number"]) > _count_takeovers(shared, name):
+            counted[name] = match.string
     counts.update(_own_work({name: reports[name] for name in reports if name not in counted}))
     for key in counted.values():
         counts.update(
@@ -142,16 +145,12 @@ def _takeover_keys(shared: SharedState) -> dict[str, str]:
         if name in view.accountable or name in view.left:
             continue
         if takeovers := _count_takeovers(shared, name):
-            prefixes[name] = _takeover_key(name, takeovers)
+            prefixes[name] = f"takeover {takeovers} of {name}:"
     return prefixes
 
 
 def _count_takeovers(shared: SharedState, agent: str) -> int:
     return sum(stream.startswith(agent) for stream in shared.roster[TAKEN_OVER])
-
-
-def _takeover_key(agent: str, number: int) -> str:
-    return f"takeover {number} of {agent}:"
 
 
 def _of_visits(counts: Mapping[str, int]) -> dict[str, int]:

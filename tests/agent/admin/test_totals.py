@@ -73,9 +73,11 @@ def test_an_agent_that_has_been_away_takes_the_latest_correction():
     assert total_tally(shared, {"me": ours, "peer": theirs}).pages == 7
 
 
-def test_an_agent_that_has_not_heard_of_its_takeover_counts_its_work_once():
+@pytest.mark.parametrize("takeovers", [1, 2])  # Two replicas that are cut apart both take over.
+def test_an_agent_that_has_not_heard_of_its_takeover_counts_its_work_once(takeovers):
     # The peer has fetched 9 pages and taken over all 4 of ours, though our last report had 1.
-    correction = {"pages": 3, "takeover 1 of me:": 1, "takeover 1 of me:pages": 1, "as of": 8}
+    key = f"takeover {takeovers} of me:"
+    correction = {"pages": 3, key: 1, f"{key}pages": 1, "as of": 8}
     ours = StatusReport(tally={"pages": 4}, at_rest_under=0)
     theirs = StatusReport(tally={"pages": 13}, moved={"pages": 4}, correction=correction)
     members = ("me", "peer")
