@@ -169,7 +169,7 @@ def gather(
     captured_by = _greatest_first(tally.captured)
     captures = sum(captured_by.values())
     failures = _greatest_first(tally.failed)
-    repeats = count_repeats(shared, statuses, tally, absent)
+    repeats = count_repeats(shared, statuses, tally, absent, ended)
     overlap: float | None = 1 + repeats / captures if captures else 1.0
     if settings.mode == Mode.CROSSOVER and len(members) > 1:
         overlap = None

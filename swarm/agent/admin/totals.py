@@ -107,9 +107,17 @@ def measure_correction(
 
 
 def count_repeats(
-    shared: SharedState, reports: Mapping[str, StatusReport], total: Tally, absent: Collection[str]
+    shared: SharedState,
+    reports: Mapping[str, StatusReport],
+    total: Tally,
+    absent: Collection[str],
+    ended: str | None,
 ) -> int:
     """The captures in the crawl's archives that no record names and no later visit called for."""
+    taken_over = {name for name in absent if name not in shared.view.accountable}
+    if ended == "incomplete" and not _is_confirmed(shared, reports, total):
+        # The total may be from before such an agent came back.
+        taken_over |= {name for name in shared.view.members if _count_takeovers(shared, name)}
     made = 0
     for name in shared.view.members:
         report = reports.get(name, StatusReport())
@@ -117,7 +125,7 @@ def count_repeats(
             # What it had not uploaded is in no archive, so fetching that again repeats nothing.
             # Its captures of URLs that were visited again still count among the requeues.
             made += max(shared.roster[SAFE].get(name, 0), total.made[name])
-        elif total.queued and name in absent and name not in shared.view.accountable:
+        elif total.queued and name in taken_over:
             # It was taken over. What its replica never got may still be queued, and so no repeat.
             made += total.captured[name]
         else:
@@ -132,6 +140,12 @@ def _is_exact(shared: SharedState, reports: Mapping[str, StatusReport]) -> bool:
         name in reports and reports[name].at_rest_under in (view.version, None)
         for name in view.accountable
     )
+
+
+def _is_confirmed(shared: SharedState, reports: Mapping[str, StatusReport], total: Tally) -> bool:
+    """Whether the agents are known to hold records of just the captures that the total has."""
+    held = Tally.from_names(_held(shared, reports))
+    return _is_exact(shared, reports) and held.captured == total.captured
 
 
 def _takeover_keys(shared: SharedState) -> dict[str, str]:

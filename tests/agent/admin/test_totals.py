@@ -140,3 +140,24 @@ def test_an_agent_that_is_killed_as_the_crawl_ends_gives_the_true_totals_alone()
     simulation.after_end(simulation.restart_alone, 1)
     last = simulation.run(seconds=100).summaries[-1]
     assert (last.agent, last.statistics.ended, last.statistics.pages) == (1, "limit", 40)
+
+
+def test_captures_that_an_incomplete_end_did_not_know_of_are_no_repeats():
+    web = SyntheticWeb.parse("powerlaw,pages=30,hosts=1,links=5,size=300")
+    simulation = Simulation(web, 2, delay=0.3, replicas=1, mode="exchange", seed=2)
+    owner = simulation.owner("site0.test")
+
+    def tell_the_owner_of_the_end(replica):
+        if simulation.summaries:
+            simulation.machines[owner].agent._parts.shared.merge(replica._parts.shared.published)
+        else:
+            simulation.at(trio.current_time() + 0.1, tell_the_owner_of_the_end, replica)
+
+    # The replica never gets the last captures, and the site's trouble keeps their URLs queued.
+    simulation.at(3, lambda: simulation.set(owner, None, cut=True))
+    simulation.at(5, simulation.outage, "site0.test", 2000, 429, 1400)
+    simulation.at(5, lambda: tell_the_owner_of_the_end(simulation.machines[1 - owner].agent))
+    result = simulation.run(seconds=200)
+    last = result.summaries[-1]
+    assert (last.agent, last.statistics.ended) == (owner, "incomplete")
+    assert last.statistics.repeats == result.repeats == 0
