@@ -25,6 +25,7 @@ class Pipe:
         self._stream = trio.SocketStream(trio.socket.from_stdlib_socket(connection))
         self._to_writer, self._outgoing = trio.open_memory_channel[bytes](math.inf)
         self._buffer = bytearray()
+        self.received_bytes = 0  # It also grows while a long message is on its way.
 
     def send(self, *message: Any) -> None:
         """Queues a message without waiting. Messages arrive in order while the other end lives."""
@@ -63,6 +64,7 @@ class Pipe:
             if not data:
                 return False
             self._buffer += data
+            self.received_bytes += len(data)
         return True
 
 

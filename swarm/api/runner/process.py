@@ -8,6 +8,7 @@ The two exchange these messages, and the first three start the agent:
     parent   "call", number, method, arguments
     child    "answer", number, result, error
     parent   "acknowledge", feed items, what was followed from them
+    child    "heartbeat"                           its loop runs, even if the agent is closing
     child    "log", logger name, level, text
     parent   "close"                               save and exit
     child    "error", exception                    the agent has failed, and the child exits
@@ -107,7 +108,6 @@ class ChildAgent:
         self._statistics: Statistics | None = None
         self._heard_at = -math.inf
         self._heard_since = math.inf
-        self._silent_seconds = 0.0
         self._call_numbers = count()
         self._answers: dict[int, tuple[Any, Exception | None]] = {}
         self._error: Exception | None = None
@@ -160,16 +160,22 @@ class ChildAgent:
         """A watchdog, which returns once the child is closing or has been killed.
 
         It counts its own ticks and not the clock. So a time in which this process was frozen too,
-        as by Ctrl-Z or a laptop's sleep, is not held against the child.
+        as by Ctrl-Z or a laptop's sleep, is not held against the child. Any byte is a sign of
+        life, since a program that blocks our loop may leave a long message half read for minutes.
         """
+        silent_seconds = 0.0
         while not self._closing:
-            if self._silent_seconds >= patience_seconds():
-                self._error = AgentHung(f"killed after {self._silent_seconds:.0f} s of silence")
+            if silent_seconds >= patience_seconds():
+                self._error = AgentHung(f"killed after {silent_seconds:.0f} s of silence")
                 kill()
                 return
+            received_before = self._pipe.received_bytes
             with trio.move_on_after(_WATCHDOG_SECONDS):
                 await self._changed.until(lambda: self._closing)
-            self._silent_seconds += _WATCHDOG_SECONDS
+            if self._pipe.received_bytes == received_before:
+                silent_seconds += _WATCHDOG_SECONDS
+            else:
+                silent_seconds = 0.0
 
     async def run(self, process: trio.Process) -> None:
         """Handles the child's messages until it exits, and raises if it failed or died."""
@@ -191,7 +197,6 @@ class ChildAgent:
             raise AgentDied(f"exited with code {code}")
 
     def _handle(self, message: tuple[Any, ...]) -> None:
-        self._silent_seconds = 0.0
         match message:
             case ("ready",):
                 self._ready = True

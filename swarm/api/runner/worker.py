@@ -21,6 +21,7 @@ from swarm.api.runner.pipe import Pipe, picklable_error
 from swarm.errors import SwarmError, UsageError, ungroup
 
 STATISTICS_SECONDS = 0.5
+HEARTBEAT_SECONDS = 2.0  # The parent waits for ten seconds at the least.
 # Python looks for reference cycles after every 700 new objects. Visits under way hold tens of
 # thousands of live ones, so at that rate it scans them again and again for nothing.
 GC_THRESHOLD = 10_000
@@ -80,6 +81,8 @@ class _Worker:
         logging.getLogger("swarm").setLevel(logging.INFO)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(self._pipe.run_writer)
+            beating = trio.CancelScope()
+            nursery.start_soon(self._beat, beating)
             try:
                 with self._running:
                     await self._serve()
@@ -87,8 +90,16 @@ class _Worker:
                 self._pipe.send("error", picklable_error(ungroup(error)))
             if self._web.transport:
                 await self._web.transport.aclose()  # It is this process's own copy.
+            beating.cancel()
             # This goes through the same queue as the log records, so the last of them is sent.
             token.run_sync_soon(self._pipe.finish_sending)
+
+    async def _beat(self, scope: trio.CancelScope) -> None:
+        """Shows that we are alive. The statistics cease while we save after SIGTERM or an error."""
+        with scope:
+            while True:
+                await trio.sleep(HEARTBEAT_SECONDS)
+                self._pipe.send("heartbeat")
 
     async def _serve(self) -> None:
         async with trio.open_nursery() as nursery:
