@@ -186,6 +186,7 @@ class Wiring:
             seed_set,
             self.replication,
             self.wake_tick,
+            lambda: self.termination.recorded_end == "complete",
         )
         self.crossover = CrossOver(world, shared, router, gossiper, self.delivery, self.wake_tick)
         self.budget = CrawlBudget(store, shared, detector, now)

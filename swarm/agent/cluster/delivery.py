@@ -10,7 +10,7 @@ to ride on a batch. This module reads the disk and does the sending.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 from typing import NamedTuple
 
@@ -65,9 +65,11 @@ class Delivery:
         seed_set: SeedSet,
         replication: Replication,
         wake_tick: Signal,
+        is_complete: Callable[[], bool],
     ) -> None:
         self.outboxes: dict[str, Outbox] = {}
         self._wake_tick = wake_tick
+        self._is_complete = is_complete
         self._world = world
         self._commits = commits
         self._shared = shared
@@ -249,9 +251,10 @@ class Delivery:
             return
         self._gossiper.lineage.note_progress(sender, batch.run)
         skew = self._world.clock() - batch.clock
+        is_final = self._is_complete()
         pins = {}
         for key, value in rows:
-            self._crawldb.receive(key, value, skew)
+            self._crawldb.receive(key, value, skew, is_final)
             if self._placement.by == "ip" and (home := self._crawldb.home(key)) != key:
                 pins[keys.domain_id_in(key)] = keys.partition_in(home)
         self._unsafe.add(name)

@@ -351,11 +351,15 @@ class CrawlDb:
             if isinstance(held, Record) and _was_visited(held):
                 self.moved.count(held, -1)
 
-    def receive(self, key: bytes, value: Value, skew: float) -> None:
-        """Merges what another agent held, whose wall clock is `skew` seconds behind ours."""
+    def receive(self, key: bytes, value: Value, skew: float, is_final: bool = False) -> None:
+        """Merges what another agent held, whose wall clock is `skew` seconds behind ours.
+
+        We judge for ourselves whether a rule holds a URL back, unless the sender's word `is_final`
+        because the crawl has ended, and no visit will follow.
+        """
         match value:
             case Record():
-                if value.state == PARKED:  # We judge for ourselves whether a rule holds it back.
+                if value.state == PARKED and not is_final:
                     value = records.requeued(value, value.round)
                 if _was_visited(value):
                     self._count_as_moved(key, -1)

@@ -161,3 +161,20 @@ def test_captures_that_an_incomplete_end_did_not_know_of_are_no_repeats():
     last = result.summaries[-1]
     assert (last.agent, last.statistics.ended) == (owner, "incomplete")
     assert last.statistics.repeats == result.repeats == 0
+
+
+def test_urls_that_robots_txt_bars_stay_skipped_when_a_complete_crawl_is_handed_over():
+    simulation = simulate(agents=1, delay=0.1)
+    for number in range(10):
+        simulation.at(0, simulation.set_robots, f"site{number}.test", ["/1"])
+
+    def resume_with_more_agents():
+        simulation.resume(stay=True)
+        simulation.join(stay=True)
+        simulation.at(trio.current_time() + 10, simulation.stop, 0)
+        simulation.at(trio.current_time() + 10, simulation.stop, 1)
+
+    simulation.after_end(resume_with_more_agents)
+    before, *_, after = (each.statistics for each in simulation.run(seconds=200).summaries)
+    assert len(after.agents) == 2
+    assert (after.queued, after.skipped) == (0, before.skipped) != (0, {})
