@@ -37,7 +37,7 @@ from swarm.lab.synthetic.web import SyntheticWeb
 from swarm.ring.failure_detector import ABSENT_SECONDS
 
 EVEN = "powerlaw,skew=0,latency=0,size=500"
-# The command line, with small WARC files, and a SIGKILL the nth time that it reaches a point.
+# The command line, with small WARC files and checkpoints, and a SIGKILL the nth time at a point.
 DOOMED = """
 import functools, itertools, os, sys
 from swarm.api.runner import local
@@ -47,7 +47,7 @@ times = itertools.count(1)
 local.Disk.reach = lambda disk, at: at == point and next(times) == int(nth) and os.kill(
     os.getpid(), 9
 )
-local.World = functools.partial(local.World, rotate_bytes=20_000)
+local.World = functools.partial(local.World, rotate_bytes=20_000, checkpoint_bytes=50_000)
 sys.exit(main(words))
 """
 
