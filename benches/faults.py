@@ -107,7 +107,7 @@ def crash_points(root):
     """One agent crawls and a second joins. The first is killed at the point, and resumed."""
     for point in CRASH_POINTS:
         web = SyntheticWeb.parse(f"{EVEN},pages=600,hosts=20")
-        nth = {"append": 40, "fsync": 20, "commit": 20, "hand-over": 1}.get(point, 5)
+        nth = {"append": 40, "fsync": 20, "journal": 20, "commit": 20, "hand-over": 1}.get(point, 5)
         with web.serve() as served, ExitStack() as stack:
             address, doomed = free_address(), (sys.executable, "-c", DOOMED, point, str(nth))
             options = (*served.seeds, *LOOPBACK, "--delay", 0.3, "--replicas", 0)
