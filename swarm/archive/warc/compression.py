@@ -4,17 +4,13 @@ A `.warc.zst` file may begin with a skippable frame that holds the dictionary of
 the IIPC's "Zstandard Compression for WARC Files" lays down.
 """
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import BinaryIO, NamedTuple, Protocol, cast
 
 from isal import igzip_lib
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from swarm.zstd import zstd
 
 GZIP_MAGIC = b"\x1f\x8b\x08"
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"

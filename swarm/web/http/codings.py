@@ -1,7 +1,6 @@
 """Undoes Content-Encoding in bounded pieces. Whatever decodes is used, and nothing raises."""
 
 import struct
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
@@ -11,10 +10,7 @@ import brotli  # type: ignore[import-untyped]
 import deflate
 from isal import isal_zlib as zlib
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from swarm.zstd import zstd
 
 # A misconfigured proxy compresses twice; nobody does it more often.
 MAX_CODINGS = 3
